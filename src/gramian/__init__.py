@@ -1,0 +1,1 @@
+"""Functional least squares and gradient descent on JAX."""

@@ -1,0 +1,1 @@
+"""Where data come in: checks, precision, blocks, frames, streams and clusters."""

@@ -1,0 +1,1 @@
+"""Pure building blocks: the model, its moments, and the arithmetic under them."""

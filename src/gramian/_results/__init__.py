@@ -1,0 +1,1 @@
+"""The frozen pytrees that the public functions return, and how they print."""

@@ -1,0 +1,1 @@
+"""Pure pieces of model selection: fitting and scoring candidates on folds."""

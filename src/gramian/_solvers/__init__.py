@@ -1,0 +1,1 @@
+"""Pure solvers: each turns moments or rows into coefficients and a status."""
