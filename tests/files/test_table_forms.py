@@ -19,6 +19,11 @@ def read(folder, content, name="table.csv", target="y", weights=None, **options)
 
 SAME = {
     "tabs": (CLEAN.replace(",", "\t"), {}),
+    "quoted tabs": (
+        '""\t"x"\t"é"\t"y"\n"1"\t"1234.5"\t"a"\t"-2"\n'
+        '"2"\t"0.25"\t"b"\t"4"\n"3"\t"7"\t"a"\t"6.5"\n',
+        {},
+    ),
     "decimal commas": (COMMAS, {}),
     "thousands points": (COMMAS.replace("1234", "1.234"), {"thousands": "."}),
     "thousands spaces": (COMMAS.replace("1234", "1\xa0234"), {"thousands": " "}),

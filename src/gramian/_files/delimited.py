@@ -103,7 +103,7 @@ def open_delimited(path: Path, stored: Path, options: ReadOptions) -> Source:
 
 
 def _sniff(database: duckdb.DuckDBPyConnection, file: str, options: ReadOptions) -> _Layout:
-    given = "sample_size=2048, auto_type_candidates=['DOUBLE'], strict_mode=false"
+    given = "sample_size=2048, auto_type_candidates=['DOUBLE']"
     if options.separator is not None:
         given += f", delim={literal(options.separator)}"
     if options.skip is not None:
