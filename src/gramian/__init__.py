@@ -1,1 +1,20 @@
 """Functional least squares and gradient descent on JAX."""
+
+from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
+from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
+
+__all__ = [
+    "Factor",
+    "Fit",
+    "FitWarning",
+    "Moments",
+    "Params",
+    "Status",
+    "merge",
+    "moments",
+    "mse",
+    "mse_grad",
+    "predict",
+    "qr_factor",
+    "step",
+]

@@ -1,0 +1,75 @@
+"""Moments and QR factors, which stand in for X and y."""
+
+import dataclasses
+import functools
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gramian._boundary.open import open_data
+from gramian._boundary.side import side_of
+from gramian._core.factor import Factor
+from gramian._core.moments import Moments
+from gramian._core.record import add_response_axis, drop_response_axis
+from gramian._core.rows import Rows
+
+__all__ = ["Factor", "Moments", "merge", "moments", "qr_factor"]
+
+S = TypeVar("S", Moments, Factor)
+
+
+def moments(X: Any, y: Any = None, *, weights: Any = None) -> Moments:
+    """Total weight, means and centred products of the rows, in one pass.
+
+    They stand in for ``X, y`` wherever the mathematics allows, at a cost that does not depend on
+    the number of rows.
+
+    >>> m = gm.moments([0, 1, 2, 3], [1, 3, 2, 6])
+    >>> print(m.x_mean, m.xx, m.xy)
+    [1.5] [[5.]] [7.]
+    """
+    with open_data(X, y, weights) as data:
+        return data.deliver(data.run(_moments))
+
+
+def qr_factor(X: Any, y: Any = None, *, weights: Any = None) -> Factor:
+    """A mergeable QR factor of the rows, in one pass.
+
+    It stands in for ``X, y`` as moments do. It costs several times more, and does not square the
+    condition number: use it for ill-conditioned data that can be read only once.
+    """
+    with open_data(X, y, weights) as data:
+        return data.deliver(data.run(_factor))
+
+
+def merge(first: S, *others: S) -> S:
+    """The moments, or the QR factor, of all the rows behind the arguments.
+
+    >>> m = gm.merge(gm.moments([0, 1], [1, 3]), gm.moments([2, 3], [2, 6]))
+    >>> print(m.count, m.xx)
+    4.0 [[5.]]
+    """
+    parts: tuple[Any, ...] = (first, *others)
+    for part in parts:
+        if not isinstance(part, Moments | Factor) or type(part) is not type(first):
+            kinds = ", ".join(sorted({type(part).__name__ for part in parts}))
+            raise TypeError(f"merge takes all Moments or all Factors, but was given {kinds}")
+        shapes = [(np.shape(s._x_origin), np.shape(s._y_origin)) for s in (first, part)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {shapes[1]}")
+    vector = np.ndim(first._y_origin) == 0
+    with side_of(parts) as side:
+        opened: list[Any] = [
+            side.enter(add_response_axis(part) if vector else part) for part in parts
+        ]
+        merged = side.leave(functools.reduce(lambda a, b: a._merge(b), opened))
+        merged = dataclasses.replace(merged, _schema=first._schema)
+        return side.leave(drop_response_axis(merged)) if vector else merged
+
+
+def _moments(rows: Rows) -> Moments:
+    return rows.moments()
+
+
+def _factor(rows: Rows) -> Factor:
+    return rows.factor()

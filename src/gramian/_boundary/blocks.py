@@ -1,0 +1,42 @@
+"""The few shapes in which host rows reach a kernel, so that a new row count seldom compiles."""
+
+import jax
+import numpy as np
+
+from gramian._core.block import Block
+
+
+def block_size(n_rows: int | None, width: int) -> int:
+    """Rows in each block of a pass; ``n_rows`` is None for a stream."""
+    if n_rows is not None and n_rows <= 64 and width > 256:
+        size = 64
+    elif n_rows is not None and n_rows <= 512:
+        size = 512
+    elif n_rows is not None and n_rows <= 131_072:
+        size = 2048
+    elif jax.default_backend() == "cpu":
+        size = min(max(2048, _floor_power(2**18 // width)), 16_384)  # about the size of a cache
+    else:
+        size = 131_072  # an accelerator pays for each transfer and launch
+    return min(size, _floor_power(2**25 // width))
+
+
+def whole_size(n_rows: int) -> int:
+    """The row count rounded up, by at most a quarter once it is past 64."""
+    step = max(16, _floor_power(n_rows) // 4)
+    return -(-n_rows // step) * step
+
+
+def padded(block: Block, size: int) -> Block:
+    """The block, lengthened with copies of its first row at weight zero."""
+    n = len(block.w)
+    if n == size:
+        return block
+    X, y, w = (np.empty((size, *a.shape[1:])) for a in block)
+    X[:n], y[:n], w[:n] = block
+    X[n:], y[n:], w[n:] = (X[0], y[0], 0) if n else (0, 0, 0)
+    return Block(X, y, w)  # type: ignore[arg-type]
+
+
+def _floor_power(n: int) -> int:
+    return 1 << max(n, 1).bit_length() - 1

@@ -1,0 +1,153 @@
+"""Passes over rows that stay on the host: checked, and sent to kernels block by block."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from gramian._boundary.blocks import block_size, padded, whole_size
+from gramian._boundary.checks import check_finite
+from gramian._core.block import Block
+from gramian._core.rows import Rows, S, T
+
+
+class HostRows(Rows):
+    """Rows given by ``pieces``. All else is built on that."""
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        """Float64 blocks of ``size`` rows, in order and unpadded: the last may be shorter.
+
+        Without ``check`` the search for NaN may be skipped.
+        """
+        raise NotImplementedError
+
+    @property
+    def block_size(self) -> int:
+        return block_size(self.n_rows, self.n_features + self.n_responses)
+
+    def blocks(self, check: bool = True) -> Iterator[Block]:
+        size = self.block_size
+        return (padded(piece, size) for piece in self.pieces(size, check))
+
+    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+        # NaN reaches the summary, so the rows are searched only when there is one to find.
+        blocks = self.blocks(check=not self.rereadable)
+        first = of_block(next(blocks), *args)
+        summary = fold(lambda total, block: total._merge(of_block(block, *args)), first, blocks)
+        if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(summary)):
+            for _ in self.pieces(self.block_size) if self.rereadable else ():
+                pass
+            raise ValueError(
+                "X, y or weights hold values whose squares overflow float64: rescale them"
+            )
+        return summary
+
+    def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
+        return fold(lambda total, block: update(total, block, *args), carry, self.blocks())
+
+    def total(self, of_block: Callable[..., T], *args: Any) -> T:
+        parts = (of_block(block, *args) for block in self.blocks())
+        return fold(_add, next(parts), parts)
+
+    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+        size = self.block_size
+
+        def evaluate(piece: Block) -> T:
+            values = per_row(padded(piece, size), *args)
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(piece.w)], values)
+
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *map(evaluate, self.pieces(size)))
+
+    def whole(self) -> Block:
+        if self.n_rows is None:
+            raise TypeError("this needs all rows in memory: pass arrays or a frame, not batches")
+        return jax.device_put(padded(next(self.pieces(self.n_rows)), whole_size(self.n_rows)))
+
+    def expanded(self, expand: Callable[..., Any], basis: Any, n_features: int) -> "HostRows":
+        return ExpandedRows(self, expand, basis, n_features)
+
+
+@jax.jit
+def _add(a: T, b: T) -> T:
+    return jax.tree.map(operator.add, a, b)
+
+
+def fold(update: Callable[[T, Any], T], carry: T, blocks: Iterator[Any]) -> T:
+    """A reduction that reads only a few blocks ahead of the kernels, which bounds its memory."""
+    behind = carry
+    for count, block in enumerate(blocks, 1):
+        carry = update(carry, block)
+        if count % 4 == 0:
+            jax.block_until_ready(behind)
+            behind = carry
+    return carry
+
+
+class ArrayRows(HostRows):
+    """Rows in memory, or the ``chosen`` ones among them.
+
+    ``X`` is anything with a 2-D ``shape`` that a slice or an index array turns into an ndarray.
+    """
+
+    n_rows: int
+
+    def __init__(
+        self,
+        X: Any,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        names: tuple[str, ...] | None = None,
+        chosen: np.ndarray | None = None,
+    ) -> None:
+        self.X, self.y, self.weights, self.names, self.chosen = X, y, weights, names, chosen
+        self.n_rows = len(y if chosen is None else chosen)
+        self.n_features, self.n_responses = X.shape[1], y.shape[1]
+        self._clean = False
+
+    def subset(self, index: np.ndarray) -> "ArrayRows":
+        """The rows at ``index``, in that order, without a copy."""
+        chosen = index if self.chosen is None else self.chosen[index]
+        rows = ArrayRows(self.X, self.y, self.weights, self.names, chosen)
+        rows._clean = self._clean
+        return rows
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        for start in range(0, max(self.n_rows, 1), size):
+            span = slice(start, start + size)
+            index = span if self.chosen is None else self.chosen[span]
+            X = np.asarray(self.X[index], np.float64)
+            y = np.asarray(self.y[index], np.float64)
+            w = np.ones(len(y)) if self.weights is None else self.weights[index]
+            if check and not self._clean:
+                places = range(start, start + size) if self.chosen is None else index
+                check_finite("X", X, places, self.names)
+            yield Block(X, y, w)  # type: ignore[arg-type]
+        self._clean |= check
+
+    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+        summary = super().summarise(of_block, *args)
+        self._clean = True
+        return summary
+
+
+class ExpandedRows(HostRows):
+    """Rows whose features are computed a block at a time."""
+
+    def __init__(
+        self, rows: HostRows, expand: Callable[..., Any], basis: Any, n_features: int
+    ) -> None:
+        self.rows, self.expand, self.basis = rows, expand, basis
+        self.n_features, self.n_responses = n_features, rows.n_responses
+        self.n_rows, self.rereadable = rows.n_rows, rows.rereadable
+
+    def subset(self, index: np.ndarray) -> "ExpandedRows":
+        rows = self.rows.subset(index)  # type: ignore[attr-defined]
+        return ExpandedRows(rows, self.expand, self.basis, self.n_features)
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        for piece in self.rows.pieces(size, check):
+            n = len(piece.w)
+            X = self.expand(padded(piece, whole_size(size)).X, self.basis)
+            yield piece._replace(X=np.asarray(X)[:n])  # type: ignore[arg-type]

@@ -1,0 +1,53 @@
+"""The textbook pieces: a linear model, its squared error, the gradient and one step."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from gramian._core.block import Block
+from gramian._core.factor import Factor
+from gramian._core.moments import Moments
+from gramian._core.record import Values
+from gramian._core.summary import intercept_of
+
+
+class Params(NamedTuple):
+    """A linear model: ``coef`` (p,) and ``intercept`` (), or (p, k) and (k,) for k responses."""
+
+    coef: Values
+    intercept: Values
+
+
+def predict(params: Params, X: Array) -> Array:
+    """(..., n, k), for ``coef`` (..., p, k) and ``intercept`` (..., k)."""
+    return X @ params.coef + params.intercept[..., None, :]
+
+
+def squared(residual: Array, w: Array) -> Array:
+    """Σ wᵢ rᵢ² for each response, (..., k), from ``residual`` (..., n, k)."""
+    return ((w[:, None] * residual) * residual).sum(-2)  # a dropped row's r² alone might overflow
+
+
+def squared_grad(params: Params, block: Block) -> Params:
+    """The gradient of Σ wᵢ rᵢ², which is 2 XᵀW r."""
+    pull = 2 * block.w[:, None] * (predict(params, block.X) - block.y)
+    return Params(block.X.T @ pull, pull.sum(0))
+
+
+def summary_mse(params: Params, summary: Moments | Factor) -> Array:
+    """The MSE of each response, (..., k). From moments it cancels when the fit is near perfect."""
+    coef = params.coef
+    if isinstance(summary, Factor):
+        spread = ((summary.rx @ coef - summary.ry) ** 2).sum(-2)
+    else:
+        spread = jnp.maximum(summary.yy + (coef * (summary.xx @ coef - 2 * summary.xy)).sum(-2), 0)
+    return spread / summary.weight + (params.intercept - intercept_of(summary, coef)) ** 2
+
+
+def apply_gradient(
+    params: Any, opt_state: Any, gradient: Any, optimizer: optax.GradientTransformation
+) -> tuple[Any, Any]:
+    updates, opt_state = optimizer.update(gradient, opt_state, params)
+    return optax.apply_updates(params, updates), opt_state

@@ -1,0 +1,80 @@
+"""Centred second moments: all that squared loss needs of tall data."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from gramian._core.block import Block
+from gramian._core.precision import kernel
+from gramian._core.record import Values, per_response
+from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
+
+#: Moments of this many features take 800 MB in float64.
+MAX_FEATURES = 10_000
+
+
+class Moments(Summary):
+    """Weighted sums of centred products, from ``moments`` and ``merge``.
+
+    - ``weight``: the total weight. ``count``: the number of rows of positive weight.
+    - ``x_mean`` (p,) and ``y_mean``, () or (k,).
+    - ``xx`` (p, p); ``xy``, (p,) or (p, k); ``yy``, () or (k,), each response with itself.
+    """
+
+    xx: Values
+    xy: Values = per_response()
+    yy: Values = per_response()
+
+    @kernel()
+    def _merge(self, other: "Moments") -> "Moments":
+        fields, between = merge_centres(self, other)
+        dx, dy = mean_shift(self, other)
+        return Moments(
+            **fields,
+            xx=self.xx + other.xx + jnp.outer(between * dx, dx),
+            xy=self.xy + other.xy + jnp.outer(between * dx, dy),
+            yy=self.yy + other.yy + (between * dy) * dy,
+        )
+
+
+@kernel()
+def block_moments(block: Block) -> Moments:
+    fields = centre_of(block)
+    X, y, w = centred(block, Summary(**fields))
+    wX, wy = w[:, None] * X, w[:, None] * y
+    return Moments(**fields, xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))
+
+
+class Quadratic(NamedTuple):
+    """MSE(w) = wᵀ gram w − 2 crossᵀw + null for each response, at the best intercept.
+
+    ``gram`` is (p, p), ``cross`` (p, k) and ``null`` (k,).
+    """
+
+    gram: Array
+    cross: Array
+    null: Array
+
+
+def quadratic(m: Moments, fit_intercept: bool) -> Quadratic:
+    gram, cross, null = m.xx / m.weight, m.xy / m.weight, m.yy / m.weight
+    if fit_intercept:
+        return Quadratic(gram, cross, null)
+    x, y = m.x_mean, m.y_mean
+    return Quadratic(gram + jnp.outer(x, x), cross + jnp.outer(x, y), null + y * y)
+
+
+def unit_scale(mean_squares: Array) -> Array:
+    """Square roots to divide columns by: 1 where a column is all zeros."""
+    return jnp.sqrt(jnp.where(mean_squares > 0, mean_squares, 1))
+
+
+def check_width(n_features: int) -> None:
+    if n_features > MAX_FEATURES:
+        raise ValueError(
+            f"X has {n_features:,} features, and moments and QR factors hold at most "
+            f"{MAX_FEATURES:,}. For data in memory with more features than rows, pass X and y "
+            "to ols, ridge, lasso or path, which then form no p x p matrix; for other data use "
+            "descend with a batch_size."
+        )

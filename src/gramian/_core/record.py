@@ -1,0 +1,89 @@
+"""Frozen pytrees with a readable ``repr``, and the response axis of their fields."""
+
+import dataclasses
+import enum
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+#: An array that users see: NumPy when their data were, JAX otherwise.
+Values: TypeAlias = Any
+
+T = TypeVar("T")
+
+
+def static(**options: Any) -> Any:
+    """A hashable field that is part of the pytree's structure, not a leaf."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+def per_response(**options: Any) -> Any:
+    """A field whose last axis counts responses. Users with a vector ``y`` never see that axis."""
+    return dataclasses.field(metadata={"per_response": True}, **options)
+
+
+@dataclass_transform(
+    eq_default=False,
+    frozen_default=True,
+    kw_only_default=True,
+    field_specifiers=(static, per_response),
+)
+class Record:
+    """Subclasses are frozen, keyword-only dataclasses, registered as pytrees."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+        jax.tree_util.register_dataclass(cls)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"  {field.name}={self._show(field.name)},"
+            for field in dataclasses.fields(self)
+            if field.repr and field.name[0] != "_" and getattr(self, field.name) is not None
+        ]
+        return "\n".join([f"{type(self).__name__}(", *lines, ")"])
+
+    def _show(self, name: str) -> str:
+        return brief(getattr(self, name))
+
+
+def brief(value: Any) -> str:
+    """A value on one line: short arrays in full, others by dtype and shape."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, Record):
+        return f"{type(value).__name__}(...)"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {brief(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, np.ndarray | np.generic | jax.Array):
+        return repr(value)
+    if isinstance(value, jax.core.Tracer) or value.ndim > 1 or value.size > 12:
+        return f"{value.dtype}{list(value.shape)}"
+    return np.array2string(
+        np.asarray(value), 200, separator=", ", formatter={"float_kind": "{:.6g}".format}
+    )
+
+
+def drop_response_axis(tree: T) -> T:
+    return _on_responses(lambda leaf: leaf[..., 0], tree)
+
+
+def add_response_axis(tree: T) -> T:
+    return _on_responses(lambda leaf: leaf[..., None], tree)
+
+
+def _on_responses(change: Callable[[Any], Any], tree: Any) -> Any:
+    if not isinstance(tree, Record):
+        return tree
+    changed = {}
+    for field in dataclasses.fields(tree):
+        value = getattr(tree, field.name)
+        if field.metadata.get("per_response"):
+            changed[field.name] = jax.tree.map(change, value)
+        elif isinstance(value, Record):
+            changed[field.name] = _on_responses(change, value)
+    return dataclasses.replace(tree, **changed)

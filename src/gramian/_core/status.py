@@ -1,0 +1,43 @@
+"""Whether a fit can be trusted."""
+
+import enum
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+
+class Status(enum.IntEnum):
+    """The verdict on a fit. Where several apply, the largest is given.
+
+    Sweeps, paths and results from JAX input hold these as integer arrays, which compare with
+    the members: ``result.status == gm.Status.OK``.
+
+    - ``OK``: the fit is the minimiser, to the tolerance asked for.
+    - ``RANK_DEFICIENT``: many coefficient vectors fit equally well; this is the shortest.
+    - ``ILL_CONDITIONED``: the route taken kept fewer than half of the dtype's digits.
+    - ``NOT_CONVERGED``: the iterations ran out before the tolerance was met.
+    - ``DIVERGED``: the objective grew; the coefficients mean nothing.
+    - ``NONFINITE_INPUT``: JAX input held NaN, infinity or a value that is out of range, such as
+      a negative weight or penalty. NumPy input raises instead.
+    """
+
+    OK = 0
+    RANK_DEFICIENT = 1
+    ILL_CONDITIONED = 2
+    NOT_CONVERGED = 3
+    DIVERGED = 4
+    NONFINITE_INPUT = 5
+
+
+def verdict(**conditions: ArrayLike) -> Array:
+    """The worst status whose condition holds, as in ``verdict(not_converged=gap > tol)``."""
+    worst = jnp.int32(Status.OK)
+    for name, holds in conditions.items():
+        worst = jnp.maximum(worst, jnp.where(holds, jnp.int32(Status[name.upper()]), 0))
+    return worst
+
+
+def all_finite(tree: object) -> Array:
+    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
