@@ -1,0 +1,92 @@
+"""Ordinary least squares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gramian._boundary import checks
+from gramian._boundary.data import Data
+from gramian._boundary.open import open_data
+from gramian._boundary.warn import warn
+from gramian._core.status import Status
+from gramian._results.least_squares import LeastSquaresFit
+from gramian._solvers.least_squares import METHODS, Answer, least_squares
+
+__all__ = ["LeastSquaresFit", "ols"]
+
+
+def ols(
+    X: Any,
+    y: Any = None,
+    *,
+    method: str = "auto",
+    weights: Any = None,
+    fit_intercept: bool = True,
+) -> LeastSquaresFit:
+    """The minimiser of Σ weightᵢ (xᵢ·w + b − yᵢ)², and the shortest w if there are many.
+
+    ``X`` is (n, p), or moments or a QR factor in place of ``X, y``. ``method`` is one of:
+
+    - ``"auto"``: ``"normal"`` where that keeps about 11 digits, and refinement where it does
+      not. Small problems always take ``"qr"``.
+    - ``"normal"``: the normal equation on centred, scaled moments. One pass, and the fastest.
+    - ``"svd"``: the singular value decomposition of a QR factor. One pass.
+    - ``"qr"``: a QR factor, then refinement with twice the working digits, which reaches the
+      exact solution for the data as given. It reads the rows again, where they allow that.
+
+    Derivatives with respect to X, y and weights come from the optimality condition.
+
+    >>> fit = gm.ols([0, 1, 2, 3], [1, 3, 2, 6])
+    >>> print(fit.coef, fit.intercept, fit.rank)
+    [1.4] 0.9 1
+    """
+    checks.choice("method", method, METHODS)
+    with open_data(X, y, weights) as data:
+        answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
+        fit = data.deliver(fit_of(answer, bool(fit_intercept)))
+        warn_of(data, answer, method, data.label)
+        return fit
+
+
+def fit_of(answer: Answer, fit_intercept: bool) -> LeastSquaresFit:
+    return LeastSquaresFit(
+        coef=answer.params.coef,
+        intercept=answer.params.intercept,
+        status=answer.status,
+        rank=answer.solution.spectrum.rank,
+        condition=answer.solution.spectrum.condition,
+        _fit_intercept=fit_intercept,
+    )
+
+
+def warn_of(data: Data, answer: Answer, method: str, label: Callable[[int], str]) -> None:
+    """On the host, say why a fit is doubtful and what to do. ``label`` names a column."""
+    if not data.host or int(answer.status) == Status.OK:
+        return
+    spectrum, reasons = answer.solution.spectrum, []
+    rank, width = int(spectrum.rank), len(spectrum.scale)
+    on_moments = method == "normal" or (method == "auto" and not data.rows.has_factor)
+    better = "the rows with the default method" + " or a gm.qr_factor of them" * on_moments
+    if rank < width:
+        columns = np.flatnonzero(spectrum.dependent)
+        named = ", ".join(label(int(j)) for j in columns[:10])
+        named += f" and {len(columns) - 10:,} more" * (len(columns) > 10)
+        which = f"column {named} is" if len(columns) == 1 else f"columns {named} are"
+        reasons.append(
+            f"X has rank {rank:,} but {width:,} columns: {which} constant or linearly dependent, "
+            "so many coefficients fit equally well and these are the shortest. Drop columns, "
+            "add rows or use gm.ridge."
+        )
+        if on_moments:
+            reasons.append(
+                f"Moments cannot tell this from near dependence: to check, fit {better}."
+            )
+    if int(answer.status) == Status.ILL_CONDITIONED:
+        refined = method in ("auto", "qr") and data.rows.rereadable
+        cause = f"X has condition number {float(spectrum.condition):.1e}"
+        if not np.isfinite(answer.solution.error) or not np.isfinite(answer.params.coef).all():
+            cause = "X or y is too large or too small for float64 and needs rescaling"
+        remedy = "Drop nearly dependent columns or use gm.ridge" if refined else f"Fit {better}"
+        reasons.append(f"{cause}, and fewer than half of the digits can be trusted. {remedy}.")
+    warn(" ".join(reasons))

@@ -1,0 +1,18 @@
+"""The result of ordinary least squares."""
+
+from gramian._core.record import Values, static
+from gramian._results.fit import Fit
+
+
+class LeastSquaresFit(Fit):
+    """A ``Fit`` from ``ols``.
+
+    - ``rank``: the number of independent columns of X, not counting the intercept.
+    - ``condition``: the condition number of X, or of its independent part.
+
+    Both are judged on columns of unit scale, centred if there is an intercept.
+    """
+
+    rank: Values
+    condition: Values
+    _fit_intercept: bool = static()

@@ -1,0 +1,118 @@
+"""Least squares in one step, from moments or from a QR factor, with an estimate of its error."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from gramian._core.double import Double, double
+from gramian._core.factor import Factor, pseudo_rows
+from gramian._core.magnitude import nonzero, norm
+from gramian._core.moments import Moments, quadratic
+from gramian._core.precision import kernel
+from gramian._core.status import all_finite
+from gramian._core.summary import Summary, intercept_of
+from gramian._solvers import spectrum as spectra
+from gramian._solvers.spectrum import Spectrum
+
+
+class Solution(NamedTuple):
+    """``coef`` (p, k) and ``intercept`` (k,), and what is known of them.
+
+    - ``spread`` and ``misfit`` (k,): the root mean square of the residual of the null model and
+      of this one. ``misfit_error``: the relative error of ``misfit``.
+    - ``error``: that of the coefficients in unit scale, against their size or, if it is larger,
+      ``spread``.
+    - ``contraction``: the relative error of ``spectrum``, and so the share of the coefficients'
+      error that a round of refinement leaves.
+    - ``enough``: whether more passes over the rows would gain too little to pay for.
+    """
+
+    coef: Double
+    intercept: Double
+    centre: Summary
+    spectrum: Spectrum
+    spread: Array
+    misfit: Array
+    misfit_error: Array
+    error: Array
+    contraction: Array
+    enough: Array
+    finite: Array
+
+
+def ample(error: Array) -> Array:
+    """Whether a relative error leaves 11 digits in float64, or 5 in float32."""
+    return error <= jnp.finfo(error.dtype).eps ** 0.7
+
+
+def doubtful(error: Array) -> Array:
+    """Whether a relative error leaves fewer than half of the digits."""
+    return ~(error <= jnp.finfo(error.dtype).eps ** 0.5)
+
+
+@kernel("fit_intercept")
+def from_moments(m: Moments, fit_intercept: bool) -> Solution:
+    """The normal equation, XᵀX w = Xᵀy, on centred columns of unit scale."""
+    gram, cross, null = quadratic(m, fit_intercept)
+    info = jnp.finfo(gram.dtype)
+    spectrum = spectra.of_gram(gram, fit_intercept * m.x_mean)
+    scale, full = nonzero(spectrum.scale)[:, None], spectrum.rank == len(gram)
+    coef = jnp.linalg.solve(spectra.unit_gram(gram, spectrum.scale), cross / scale) / scale
+    coef = jnp.where(full, coef, spectrum.solve(cross))
+
+    squares = jnp.concatenate([jnp.diag(gram), null])
+    varies = jnp.concatenate([m._x_offset, m._y_offset]) != 0
+    small = jnp.minimum(squares, squares * m.weight) < info.tiny / info.eps
+    underflow = (small & (varies | (squares > 0))).any()
+    error = jnp.where(underflow, jnp.inf, info.eps * spectrum.condition**2)
+
+    spread, size = jnp.sqrt(null), norm(scale * coef)
+    mse = jnp.maximum(null - (coef * cross).sum(0), 0)
+    return Solution(
+        coef=double(coef),
+        intercept=double(intercept_of(m, coef, fit_intercept)),
+        centre=_centre(m),
+        spectrum=spectrum,
+        spread=spread,
+        misfit=jnp.sqrt(mse),
+        misfit_error=_worst_ratio(info.eps * (spread + size) ** 2, mse),
+        error=error,
+        contraction=jnp.where(full, 16 * error, jnp.inf),
+        # The rounding of Xᵀy goes with the size of y, however little of y the fit explains.
+        enough=full & ample(error * jnp.maximum(1, _worst_ratio(spread, size))),
+        finite=all_finite(m) & (m.weight > 0),
+    )
+
+
+@kernel("fit_intercept")
+def from_factor(factor: Factor, fit_intercept: bool) -> Solution:
+    """The singular value decomposition of a root, which does not square the condition number."""
+    A, b = pseudo_rows(factor, fit_intercept)
+    eps = jnp.finfo(A.dtype).eps
+    spectrum, coef = spectra.of_rows(A, b, fit_intercept * factor.x_mean)
+    spread, misfit = norm(b), norm(A @ coef - b)
+    size = jnp.maximum(norm(spectrum.scale[:, None] * coef), spread)
+    condition = spectrum.condition
+    return Solution(
+        coef=double(coef),
+        intercept=double(intercept_of(factor, coef, fit_intercept)),
+        centre=_centre(factor),
+        spectrum=spectrum,
+        spread=spread,
+        misfit=misfit,
+        misfit_error=_worst_ratio(eps * size, misfit),
+        error=eps * condition * (1 + condition * _worst_ratio(misfit, size)),  # Wedin's bound
+        contraction=16 * eps * condition,
+        enough=jnp.bool_(False),
+        finite=all_finite(factor) & (factor.weight > 0),
+    )
+
+
+def _centre(summary: Summary) -> Summary:
+    return Summary(**{f.name: getattr(summary, f.name) for f in dataclasses.fields(Summary)})
+
+
+def _worst_ratio(a: Array, b: Array) -> Array:
+    return jnp.where(a == 0, 0, a / b).max()

@@ -1,0 +1,97 @@
+"""Ordinary least squares: the choice of a route, and the verdict on it."""
+
+from typing import Any, NamedTuple
+
+import jax
+from jax import Array, lax
+
+from gramian._core.factor import block_root
+from gramian._core.model import Params
+from gramian._core.precision import kernel
+from gramian._core.rows import Rows
+from gramian._core.status import all_finite, verdict
+from gramian._core.traced import TracedControl
+from gramian._solvers.direct import Solution, doubtful, from_factor, from_moments
+from gramian._solvers.optimality import differentiable
+from gramian._solvers.refine import refine
+
+METHODS = ("auto", "normal", "qr", "svd")
+
+#: Up to this many products in Xᵀy, the best route costs about a millisecond.
+SMALL = 2**16
+
+#: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
+FAST_CONTRACTION = 1e-4
+
+
+class Answer(NamedTuple):
+    """``params`` has derivatives, and ``solution`` has the rest."""
+
+    params: Params
+    status: Array
+    solution: Solution
+
+
+def least_squares(
+    rows: Rows, basis: Any, *, method: str, fit_intercept: bool, covariance: bool = False
+) -> Answer:
+    """The fit to the rows, or to their expansion in a polynomial ``basis``.
+
+    With ``covariance`` the inverse of XᵀX must be accurate too, which refinement does not make it.
+    """
+    if not isinstance(rows, TracedControl):
+        solution = _solve(rows, basis, method, fit_intercept, covariance)
+        return Answer(Params(solution.coef.hi, solution.intercept.hi), _status(solution), solution)
+    solution = _solve(
+        jax.tree.map(lax.stop_gradient, rows), basis, method, fit_intercept, covariance
+    )
+    params = differentiable(features(rows, basis), solution, fit_intercept)
+    return Answer(params, _status(solution), solution)
+
+
+def features(rows: Rows, basis: Any) -> Rows:
+    return rows if basis is None else basis.expanded(rows)
+
+
+def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: bool) -> Solution:
+    rows = features(raw, basis)
+
+    def factorised() -> Solution:
+        return from_factor(block_root(rows.whole()) if rows.wide else rows.factor(), fit_intercept)
+
+    def refined(start: Solution) -> Solution:
+        return refine(raw, basis, start, fit_intercept) if rows.rereadable else start
+
+    if rows.wide and method == "normal":
+        method = "svd"  # the normal equation would be singular, and larger than the data
+    if method == "normal" or (method == "auto" and not rows.has_factor):
+        return from_moments(rows.moments(), fit_intercept)
+    if method == "svd":
+        return factorised()
+    small = rows.n_rows is not None and rows.n_rows * rows.n_features * rows.n_responses <= SMALL
+    if method == "qr" or small or rows.wide or not rows.rereadable:
+        return refined(factorised())
+
+    quick = from_moments(rows.moments(), fit_intercept)
+
+    def careful() -> Solution:
+        if covariance:
+            return refined(factorised())
+        return refined(rows.branch(_refines_fast(quick), lambda: quick, factorised))
+
+    return rows.branch(quick.enough, lambda: quick, careful)
+
+
+@kernel()
+def _refines_fast(solution: Solution) -> Array:
+    return solution.finite & (solution.contraction <= FAST_CONTRACTION)
+
+
+@kernel()
+def _status(solution: Solution) -> Array:
+    coef = solution.coef
+    return verdict(
+        rank_deficient=solution.spectrum.rank < len(coef.hi),
+        ill_conditioned=doubtful(solution.error) | ~all_finite((coef.hi, solution.intercept.hi)),
+        nonfinite_input=~solution.finite,
+    )
