@@ -1,5 +1,6 @@
 """Functional least squares and gradient descent on JAX."""
 
+from gramian._api.ols import LeastSquaresFit, ols
 from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
 from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
 
@@ -7,6 +8,7 @@ __all__ = [
     "Factor",
     "Fit",
     "FitWarning",
+    "LeastSquaresFit",
     "Moments",
     "Params",
     "Status",
@@ -14,6 +16,7 @@ __all__ = [
     "moments",
     "mse",
     "mse_grad",
+    "ols",
     "predict",
     "qr_factor",
     "step",
