@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gramian._boundary.levels import aligned, common_schema
 from gramian._boundary.open import open_data
 from gramian._boundary.side import side_of
 from gramian._core.factor import Factor
@@ -45,6 +46,8 @@ def qr_factor(X: Any, y: Any = None, *, weights: Any = None) -> Factor:
 def merge(first: S, *others: S) -> S:
     """The moments, or the QR factor, of all the rows behind the arguments.
 
+    Those of frames are matched by their columns' names, and may have seen different levels.
+
     >>> m = gm.merge(gm.moments([0, 1], [1, 3]), gm.moments([2, 3], [2, 6]))
     >>> print(m.count, m.xx)
     4.0 [[5.]]
@@ -54,16 +57,20 @@ def merge(first: S, *others: S) -> S:
         if not isinstance(part, Moments | Factor) or type(part) is not type(first):
             kinds = ", ".join(sorted({type(part).__name__ for part in parts}))
             raise TypeError(f"merge takes all Moments or all Factors, but was given {kinds}")
-        shapes = [(np.shape(s._x_origin), np.shape(s._y_origin)) for s in (first, part)]
-        if shapes[0] != shapes[1]:
-            raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {shapes[1]}")
+    schemas = [part._schema for part in parts if part._schema is not None]
+    schema = common_schema(schemas) if schemas else None
     vector = np.ndim(first._y_origin) == 0
     with side_of(parts) as side:
-        opened: list[Any] = [
-            side.enter(add_response_axis(part) if vector else part) for part in parts
+        opened = [side.enter(part) for part in parts]
+        opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]
+        opened = [aligned(part, schema) if schema else part for part in opened]
+        shapes = [
+            (s._x_origin.shape, np.shape(t._y_origin)) for s, t in zip(opened, parts, strict=True)
         ]
+        if other := next((shape for shape in shapes if shape != shapes[0]), None):
+            raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {other}")
         merged = side.leave(functools.reduce(lambda a, b: a._merge(b), opened))
-        merged = dataclasses.replace(merged, _schema=first._schema)
+        merged = dataclasses.replace(merged, _schema=schema)
         return side.leave(drop_response_axis(merged)) if vector else merged
 
 

@@ -117,7 +117,7 @@ class ArrayRows(HostRows):
         for start in range(0, max(self.n_rows, 1), size):
             span = slice(start, start + size)
             index = span if self.chosen is None else self.chosen[span]
-            X = np.asarray(self.X[index], np.float64)
+            X = np.asarray(_gather(self.X, index), np.float64)
             y = np.asarray(self.y[index], np.float64)
             w = np.ones(len(y)) if self.weights is None else self.weights[index]
             if check and not self._clean:
@@ -130,6 +130,13 @@ class ArrayRows(HostRows):
         summary = super().summarise(of_block, *args)
         self._clean = True
         return summary
+
+
+def _gather(X: Any, index: slice | np.ndarray) -> Any:
+    # `take` is the faster, but it first copies the whole of an array that is not contiguous.
+    if isinstance(index, np.ndarray) and isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        return X.take(index, 0)
+    return X[index]
 
 
 class ExpandedRows(HostRows):

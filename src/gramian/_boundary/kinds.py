@@ -1,0 +1,52 @@
+"""What kind of data an argument is, told without importing the libraries that it may come from."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any
+
+_FRAMES = {"pandas", "polars", "pyarrow", "narwhals"}
+
+
+def is_frame(value: Any) -> bool:
+    return _comes_from(value, _FRAMES, {"DataFrame", "LazyFrame", "Table", "RecordBatch"})
+
+
+def is_series(value: Any) -> bool:
+    return _comes_from(value, _FRAMES, {"Series"})
+
+
+def is_sparse(value: Any) -> bool:
+    return _comes_from(value, {"scipy"}, {"sparray", "spmatrix"})
+
+
+def is_dask(value: Any) -> bool:
+    return _comes_from(value, {"dask", "dask_expr"}, {"Array", "DataFrame", "Series"})
+
+
+def is_stream(value: Any) -> bool:
+    """Whether this gives batches. A list or a tuple does only if its first item is one."""
+    if isinstance(value, Sequence):
+        first = value[0] if len(value) else None
+        if isinstance(first, tuple | list) and first:
+            nested = isinstance(first, tuple) and isinstance(first[0], list)
+            return nested or len(getattr(first[0], "shape", ())) > 0
+        return is_frame(first)
+    if hasattr(value, "__array__") or isinstance(value, Mapping | Set):
+        return False
+    return (isinstance(value, Iterable) or callable(value)) and not (
+        is_frame(value) or is_sparse(value)
+    )
+
+
+def column_names(value: Any) -> list[str] | None:
+    """The names that ``value`` is, as a list; None if it is data."""
+    if isinstance(value, str):
+        return [value]
+    named = isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value)
+    return list(value) if named else None
+
+
+def _comes_from(value: Any, packages: set[str], names: set[str]) -> bool:
+    return any(
+        kind.__name__ in names and kind.__module__.partition(".")[0] in packages
+        for kind in type(value).__mro__
+    )
