@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gramian._boundary.devices import on_devices
 from gramian._boundary.levels import aligned, common_schema
 from gramian._boundary.open import open_data
 from gramian._boundary.side import side_of
@@ -13,34 +14,40 @@ from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.record import add_response_axis, drop_response_axis
 from gramian._core.rows import Rows
+from gramian._core.sharding import Devices, mesh_of
 
 __all__ = ["Factor", "Moments", "merge", "moments", "qr_factor"]
 
 S = TypeVar("S", Moments, Factor)
 
 
-def moments(X: Any, y: Any = None, *, weights: Any = None) -> Moments:
+def moments(X: Any, y: Any = None, *, weights: Any = None, devices: Devices = None) -> Moments:
     """Total weight, means and centred products of the rows, in one pass.
 
     They stand in for ``X, y`` wherever the mathematics allows, at a cost that does not depend on
-    the number of rows.
+    the number of rows. ``X`` is an array, a frame, a sparse matrix, a Dask collection or a stream
+    of batches. ``devices``, a count or a list of JAX devices, shares the rows out among them.
 
     >>> m = gm.moments([0, 1, 2, 3], [1, 3, 2, 6])
     >>> print(m.x_mean, m.xx, m.xy)
     [1.5] [[5.]] [7.]
     """
     with open_data(X, y, weights) as data:
-        return data.deliver(data.run(_moments))
+        return data.deliver(on_devices(data, mesh_of(devices)).run(_moments))
 
 
-def qr_factor(X: Any, y: Any = None, *, weights: Any = None) -> Factor:
+def qr_factor(X: Any, y: Any = None, *, weights: Any = None, devices: Devices = None) -> Factor:
     """A mergeable QR factor of the rows, in one pass.
 
     It stands in for ``X, y`` as moments do. It costs several times more, and does not square the
     condition number: use it for ill-conditioned data that can be read only once.
+
+    >>> f = gm.qr_factor(iter([([0, 1], [1, 3]), ([2, 3], [2, 6])]))
+    >>> print(gm.moments(f).xx.round(12))
+    [[5.]]
     """
     with open_data(X, y, weights) as data:
-        return data.deliver(data.run(_factor))
+        return data.deliver(on_devices(data, mesh_of(devices)).run(_factor))
 
 
 def merge(first: S, *others: S) -> S:

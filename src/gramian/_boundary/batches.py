@@ -63,6 +63,13 @@ class BatchReader:
                 )
             return opened
 
+    def shaped_by(self, first: Any, number: int) -> tuple["BatchReader", Opened]:
+        """A reader that holds all batches to the shape of this one, which has rows."""
+        opened = self.open(first, number)
+        assert opened is not None
+        shape = opened.rows.n_features, opened.rows.n_responses
+        return dataclasses.replace(self, shape=shape), opened
+
     @contextlib.contextmanager
     def naming(self, number: int) -> Iterator[None]:
         try:

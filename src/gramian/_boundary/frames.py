@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian._boundary.checks import as_numeric
 from gramian._boundary.kinds import column_names, is_frame, is_series
-from gramian._boundary.levels import Levels, Survey, UnseenLevel, find_column, settle
+from gramian._boundary.levels import BOOLEAN, Levels, Survey, UnseenLevel, find_column, settle
 from gramian._core.schema import Column, Schema
 
 try:
@@ -99,7 +99,7 @@ class Frame:
     def _levels(self, name: str) -> Levels | None:
         dtype = self.dtypes[name]
         if dtype == nw.Boolean:
-            return Levels(("False", "True"), frozenset(("False", "True")))
+            return BOOLEAN
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return None
         series = self._complete(name)

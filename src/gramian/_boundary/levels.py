@@ -27,6 +27,13 @@ class Levels(NamedTuple):
 #: The input columns in order, with None for a numeric one.
 Survey = dict[str, Levels | None]
 
+BOOLEAN = Levels(("False", "True"), frozenset(("False", "True")))
+
+
+def has_text(survey: Survey) -> bool:
+    """Whether further rows could bring further levels."""
+    return any(found not in (None, BOOLEAN) for found in survey.values())
+
 
 def merge_surveys(a: Survey, b: Survey) -> Survey:
     """The columns of ``a``, with the levels of both. Empty data have an empty survey."""

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from gramian._boundary.checks import as_numeric, check_finite, check_shapes, check_weights
+from gramian._boundary.devices import traced_rows
 from gramian._boundary.host import ArrayRows
 from gramian._boundary.kinds import column_names, is_frame, is_series, is_sparse
 from gramian._boundary.side import Side, has_tracer
 from gramian._core.block import Block
 from gramian._core.schema import Schema
-from gramian._core.traced import TracedRows
 
 #: The most cells of a sparse matrix that are made dense at once: 2 GB.
 MAX_DENSE_CELLS = 2**28
@@ -72,7 +72,7 @@ def open_memory(side: Side, X: Any, y: Any, weights: Any, schema: Schema | None)
         check_finite("X", X, columns=schema.features if schema else None)
     weights = np.ones(len(y), side.dtype) if weights is None else weights
     parts = (jnp.asarray(a, side.dtype) for a in (_matrix(X), _matrix(y), weights))
-    return Opened(TracedRows(Block(*parts)), schema, vector)
+    return Opened(traced_rows(Block(*parts)), schema, vector)
 
 
 def _is_column(series: Any, schema: Schema | None) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian._boundary.batches import BatchReader
 from gramian._boundary.data import Data
-from gramian._boundary.kinds import column_names, is_stream
+from gramian._boundary.kinds import column_names, is_dask, is_stream
 from gramian._boundary.levels import aligned
 from gramian._boundary.memory import open_memory
 from gramian._boundary.side import Side, side_of
@@ -94,12 +94,16 @@ def _side(X: Any, *others: Any) -> contextlib.AbstractContextManager[Side]:
 def _open_rows(
     side: Side, X: Any, y: Any, weights: Any, schema: Schema | None, *, responses: bool
 ) -> Data:
-    if not is_stream(X):
+    if not (is_dask(X) or is_stream(X)):
         opened = open_memory(side, X, y, weights, schema)
-    elif side.host:
-        opened = open_stream(X, BatchReader(y, weights, responses, schema))
+    elif not side.host:
+        raise TypeError("rows that are not in memory cannot be traced: pass their gm.moments")
+    elif is_dask(X):
+        from gramian._boundary.cluster import open_cluster
+
+        opened = open_cluster(X, y, weights, responses, schema)
     else:
-        raise TypeError("batches cannot be traced: take gm.moments(X) first, and pass those")
+        opened = open_stream(X, BatchReader(y, weights, responses, schema))
     return Data(side.host, side.dtype, *opened)
 
 

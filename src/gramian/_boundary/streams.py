@@ -10,7 +10,7 @@ import numpy as np
 
 from gramian._boundary.batches import BatchReader
 from gramian._boundary.host import HostRows
-from gramian._boundary.levels import merge_surveys, settle
+from gramian._boundary.levels import has_text, merge_surveys, settle
 from gramian._boundary.memory import Opened
 from gramian._core.block import Block
 from gramian._core.schema import Schema
@@ -85,14 +85,12 @@ def open_stream(source: Any, reader: BatchReader) -> Opened:
         schema = settle(survey, unseen=True)
         reader = dataclasses.replace(reader, schema=schema, late_level=_LATE_LEVEL)
     elif survey:
-        if any(survey.values()):
+        if has_text(survey):
             begun = None
             rest = (reader.survey(batch, i) for i, batch in batches)
             survey = functools.reduce(merge_surveys, rest, survey)
         reader = dataclasses.replace(reader, schema=settle(survey))
-    opened = reader.open(first, number)
-    assert opened is not None
-    reader = dataclasses.replace(reader, shape=(opened.rows.n_features, opened.rows.n_responses))
+    reader, opened = reader.shaped_by(first, number)
     return Opened(StreamRows(source, reader, begun), opened.schema or own, opened.vector)
 
 

@@ -1,0 +1,98 @@
+import os
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from support import problem, some_weights
+
+import gramian as gm
+
+(X, y), w = problem(n=300), some_weights(n=300)
+X += 1e6  # float32 on a worker would show
+WHOLE = gm.moments(X, y, weights=w)
+CHUNKS = (0, 10, 0, *[29] * 10)
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": np.repeat(list("zyx"), 100), "y": y, "w": w})
+
+
+def assert_whole(m, whole=WHOLE):
+    assert m._schema == whole._schema
+    for name in ("weight", "count", "x_mean", "xx", "xy", "yy"):
+        np.testing.assert_allclose(getattr(m, name), getattr(whole, name), rtol=1e-10, atol=1e-10)
+
+
+def chunked(X=X):
+    return da.from_array(X, (CHUNKS, 2))
+
+
+def partitioned(frame=FRAME):
+    cuts = np.cumsum([0, *CHUNKS])
+    return dd.from_map(lambda a, b: frame[a:b], cuts[:-1].tolist(), cuts[1:].tolist())
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(2, **options) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def test_arrays_in_any_chunks():
+    assert_whole(gm.moments(chunked(), da.from_array(y, 7), weights=w))
+    assert_whole(gm.moments(gm.qr_factor(chunked(), y, weights=w)))
+    kept = da.from_array(w > 0, (CHUNKS,))
+    unknown = [da.from_array(a, (CHUNKS, *a.shape[1:]))[kept] for a in (X, y, w)]
+    assert_whole(gm.moments(*unknown[:2], weights=unknown[2]))
+
+
+def test_scores_and_predictions():
+    params = gm.Params(np.arange(4.0), 1.0)
+    assert gm.mse(params, chunked(), y) == pytest.approx(gm.mse(params, X, y), rel=1e-13)
+    np.testing.assert_allclose(gm.predict(params, chunked()), gm.predict(params, X))
+
+
+def test_a_frame_with_a_series_beside_it():
+    frame = partitioned()
+    m = gm.moments(frame[["a", "b", "c"]], frame["y"], weights=frame["w"])
+    assert_whole(m, gm.moments(FRAME, "y", weights="w"))
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match="partition 4: X has NaN at row 1, column 0"):
+        gm.moments(chunked(np.where(np.arange(300)[:, None] == 40, np.nan, X)), y)
+    with pytest.raises(ValueError, match="X has 300 rows but y has 299"):
+        gm.moments(chunked(), y[1:])
+    with pytest.raises(ValueError, match="all zero"):
+        gm.moments(chunked(), y, weights=0 * w)
+    with pytest.raises(ValueError, match="no rows"):
+        gm.moments(partitioned(FRAME[:0]), "y")
+    with pytest.raises(TypeError, match="partitioned as X is"):
+        gm.moments(partitioned(), y)
+
+
+def test_worker_processes_with_empty_partitions_and_late_levels(client):
+    with dask.config.set(scheduler=client):
+        m = gm.moments(partitioned(), "y", weights="w")
+    assert_whole(m, gm.moments(FRAME, "y", weights="w"))
+
+
+def test_a_lost_worker_does_not_change_the_answer(client, tmp_path):
+    marker = tmp_path / "lost"
+
+    def fail_once(block, block_id=None):
+        if block_id[0] == 7 and not marker.exists():
+            marker.write_text(str(os.getpid()))
+            os._exit(1)
+        return block
+
+    with dask.config.set(scheduler=client):
+        calm = gm.moments(chunked(), y, weights=w)
+        failing = da.from_array(X, (CHUNKS, 4)).map_blocks(fail_once, meta=X[:0])
+        m = gm.moments(failing, y, weights=w)
+    assert int(marker.read_text()) != os.getpid()
+    assert_whole(m)
+    np.testing.assert_array_equal(m.xx, calm.xx)
