@@ -1,0 +1,185 @@
+"""The Gaussian posterior: from rows, from an earlier posterior and more rows, and draws from it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gramian._boundary.checks import integer
+from gramian._boundary.data import Data
+from gramian._boundary.models import open_model, schema_of
+from gramian._boundary.open import check_columns, open_data
+from gramian._boundary.priors import open_prior
+from gramian._boundary.side import has_tracer, side_of
+from gramian._boundary.warn import warn
+from gramian._core.model import Params
+from gramian._core.precision import kernel
+from gramian._core.rows import Rows
+from gramian._core.status import Status
+from gramian._results.posterior import Posterior
+from gramian._solvers.bayes import Prior, posterior
+from gramian._solvers.observed import Observed, observe
+
+__all__ = ["Posterior", "bayes", "sample", "update"]
+
+#: Draws times coefficients: 2 GB in float64.
+MAX_SAMPLE = 250_000_000
+
+
+def bayes(
+    X: Any,
+    y: Any = None,
+    *,
+    prior_mean: Any = 0.0,
+    prior_cov: Any = None,
+    noise_std: Any = None,
+    weights: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+) -> Posterior:
+    """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
+
+    - ``prior_mean``: μ, a number, (p,), or (p, k) for k responses.
+    - ``prior_cov``: S, as one variance, a diagonal (p,) or a matrix (p, p). An infinite variance
+      is a flat prior. None is τ²I, with the τ of greatest evidence.
+    - ``noise_std``: σ, a number or (k,). None is the σ of greatest evidence.
+    - ``weights`` are scaled to average 1, so σ is the noise of an average row.
+    - ``standardize`` puts the prior's spread on unit-variance columns, and ``penalty_factor``
+      (p,) divides each feature's prior variance: zero makes it flat.
+
+    Each response learns its own σ and τ. The status is ``NOT_CONVERGED`` where the evidence only
+    grows as one of them falls to zero, and ``RANK_DEFICIENT``, with NaN for the posterior, where
+    features under a flat prior are dependent.
+
+    >>> post = gm.bayes([[1, 0]], [2], prior_cov=1, noise_std=1, fit_intercept=False)
+    >>> print(post.coef, np.diag(post.cov))
+    [1. 0.] [0.5 1. ]
+    """
+    with open_data(X, y, weights, prior_mean, prior_cov, noise_std, penalty_factor) as data:
+        prior = open_prior(data, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
+        return _fit(data, prior, None, (noise_std is None, prior_cov is None), bool(fit_intercept))
+
+
+def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Posterior:
+    """What ``bayes`` would give on these rows together with all that ``post`` has seen.
+
+    What was learnt is learnt again from all the rows. Weights are on one scale across batches.
+
+    >>> post = gm.bayes([0, 1], [1, 3], prior_cov=0.2, noise_std=1)
+    >>> print(gm.update(post, [2, 3], [2, 6]).coef.round(9))
+    [0.7]
+    """
+    _check_posterior(post)
+    with open_data(X, y, weights, post, schema=schema_of(post)) as data:
+        earlier, vector = open_model(data, post)
+        check_columns(data, earlier._n_inputs)
+        shape = () if data.vector else (data.rows.n_responses,)
+        if shape != np.shape(post.intercept):
+            raise ValueError(
+                f"each row of y has shape {shape}, but in the rows before it had "
+                f"{np.shape(post.intercept)}"
+            )
+        named = Data(data.host, data.dtype, data.rows, post._schema, vector)
+        unknown = (post._learnt_noise, post.prior_scale is not None)
+        return _fit(named, earlier._prior, earlier._observed, unknown, post._fit_intercept)
+
+
+def sample(post: Posterior, count: int, *, seed: Any = 0) -> Params:
+    """Joint draws: ``coef`` (count, p) and ``intercept`` (count,), with a last axis for responses.
+
+    ``seed`` is an integer or a key from ``jax.random.key``.
+
+    >>> gm.sample(gm.bayes([0, 1, 2, 3], [1, 3, 2, 6]), 1000).coef.shape
+    (1000, 1)
+    """
+    _check_posterior(post)
+    if integer("count", count, at_least=1) * np.size(post.coef) > MAX_SAMPLE:
+        raise ValueError(
+            f"{count:,} draws of {np.size(post.coef):,} coefficients are more than the limit of "
+            f"{MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
+        )
+    with side_of(post, seed) as side:
+        opened, vector = open_model(side, post)
+        if not (isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)):
+            seed = jax.random.key(seed if has_tracer(seed) else integer("seed", seed))
+        draws = side.leave(_draws(opened, seed, int(count)))
+        return Params(*(part[..., 0] for part in draws)) if vector else draws
+
+
+def _check_posterior(post: Any) -> None:
+    if not isinstance(post, Posterior):
+        raise TypeError(f"post must be the result of gm.bayes, not {type(post).__name__}")
+    if np.ndim(post.status):
+        raise ValueError("this is a stack of posteriors: use jax.vmap to take each one")
+
+
+def _fit(
+    data: Data,
+    prior: Prior,
+    earlier: Observed | None,
+    unknown: tuple[bool, bool],
+    fit_intercept: bool,
+) -> Posterior:
+    post, collapsed = data.run(_solve, prior, earlier, unknown=unknown, fit_intercept=fit_intercept)
+    post = data.deliver(post)
+    if data.host and post.status != Status.OK:
+        warn(_doubt(post, *np.asarray(collapsed).any(-1)))
+    return post
+
+
+def _solve(
+    rows: Rows,
+    prior: Prior,
+    earlier: Observed | None,
+    *,
+    unknown: tuple[bool, bool],
+    fit_intercept: bool,
+) -> tuple[Posterior, Array]:
+    seen = observe(rows) if earlier is None else earlier._merge(observe(rows))
+    fields, collapsed = posterior(seen, prior, unknown, fit_intercept)
+    fields["prior_scale"] = fields["prior_scale"] if unknown[1] else None
+    options: Any = {"_learnt_noise": unknown[0], "_fit_intercept": fit_intercept}
+    return Posterior(**fields, **options, _observed=seen, _prior=prior), collapsed
+
+
+def _doubt(post: Posterior, no_noise: bool, no_signal: bool) -> str:
+    if post.status == Status.NONFINITE_INPUT:
+        return "the prior or the moments hold values that overflow float64: rescale them"
+    if post.status == Status.RANK_DEFICIENT:
+        return (
+            "there is no posterior, and its fields are NaN: the features under a flat prior are "
+            "dependent, or outnumber the rows. Give them a finite prior_cov, or add rows"
+        )
+    if no_noise:
+        return (
+            "the evidence grows as the noise falls to zero, because the model can fit y exactly. "
+            "The noise is set to almost zero, so intervals may be too narrow: give noise_std"
+        )
+    if no_signal:
+        return (
+            "the evidence grows as the prior's scale falls to zero: X explains no more of y than "
+            "chance would. The coefficients are held at prior_mean, and their intervals are too "
+            "narrow: give prior_cov, or try standardize=True"
+        )
+    if post._observed.squared:
+        return (
+            "moments keep fewer than half the digits of this posterior, since the columns are "
+            "nearly dependent or the fit nearly exact: pass X and y, or gm.qr_factor(X, y)"
+        )
+    return (
+        "rounding leaves fewer than half the digits of this posterior: the fit is nearly exact, "
+        "or the columns are nearly dependent or of very different sizes. Give noise_std or a "
+        "tighter prior_cov, or try standardize=True"
+    )
+
+
+@kernel("count")
+def _draws(post: Posterior, key: Array, count: int) -> Params:
+    p, k = post.coef.shape
+    z = jax.random.normal(key, (count, p + 1, k), post.coef.dtype)
+    shift = jnp.einsum("ijk,njk->nik", post._root, z[:, :p])
+    lever = post._centred(jnp.zeros(p, z.dtype)).reshape(p)
+    return Params(post.coef + shift, post.intercept + lever @ shift + post._level_std() * z[:, p])

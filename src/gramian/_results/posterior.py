@@ -1,0 +1,51 @@
+"""The Gaussian posterior of a linear model."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from gramian._core.record import Values, per_response, static
+from gramian._results.fit import Fit
+from gramian._solvers.bayes import Prior
+from gramian._solvers.observed import Observed
+
+
+class Posterior(Fit):
+    """The result of ``bayes`` and ``update``. With k responses each field gains a last axis.
+
+    - ``coef`` (p,) and ``intercept``: the posterior means, which are also the modes.
+    - ``cov`` (p, p): the covariance of ``coef``.
+    - ``std`` (p,) and ``intercept_std``: the posterior standard deviations.
+    - ``noise_std``: σ, as given or learnt.
+    - ``prior_scale``: the learnt τ of the prior N(μ, τ²I), or None where ``prior_cov`` was given.
+    - ``log_evidence``: log p(y | X, σ, prior). A flat prior counts as a density of 1.
+    """
+
+    cov: Values = per_response()
+    std: Values = per_response()
+    intercept_std: Values = per_response()
+    noise_std: Values = per_response()
+    prior_scale: Values = per_response()
+    log_evidence: Values = per_response()
+    _root: Values = per_response()  # cov = root rootᵀ; a variance taken from it cannot cancel
+    _observed: Observed
+    _prior: Prior
+    _learnt_noise: bool = static()
+    _fit_intercept: bool = static()
+
+    def _centred(self, X: Array) -> Array:
+        """X less the point at which the fitted level does not depend on the coefficients."""
+        m: Any = self._observed.moments
+        if not self._fit_intercept:
+            return X
+        return (X - m._x_origin[..., None, :]) - m._x_offset[..., None, :]
+
+    def _predict(self, X: Array) -> Array:
+        # About the means, since the intercept itself cancels where X has a large offset.
+        level = self._observed.moments.y_mean * self._fit_intercept
+        return self._centred(X) @ self.coef + level[..., None, :]
+
+    def _level_std(self) -> Array:
+        """The deviation of the fitted level at that point, (k,)."""
+        return self._fit_intercept * self.noise_std / jnp.sqrt(self._observed.moments.count)
