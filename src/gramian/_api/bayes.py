@@ -126,7 +126,7 @@ def _fit(
     post, collapsed = data.run(_solve, prior, earlier, unknown=unknown, fit_intercept=fit_intercept)
     post = data.deliver(post)
     if data.host and post.status != Status.OK:
-        warn(_doubt(post, *np.asarray(collapsed).any(-1)))
+        warn(_doubt(post, np.asarray(collapsed)))
     return post
 
 
@@ -145,7 +145,8 @@ def _solve(
     return Posterior(**fields, **options, _observed=seen, _prior=prior), collapsed
 
 
-def _doubt(post: Posterior, no_noise: bool, no_signal: bool) -> str:
+def _doubt(post: Posterior, collapsed: np.ndarray) -> str:
+    no_noise, no_signal = collapsed
     if post.status == Status.NONFINITE_INPUT:
         return "the prior or the moments hold values that overflow float64: rescale them"
     if post.status == Status.RANK_DEFICIENT:
@@ -153,12 +154,12 @@ def _doubt(post: Posterior, no_noise: bool, no_signal: bool) -> str:
             "there is no posterior, and its fields are NaN: the features under a flat prior are "
             "dependent, or outnumber the rows. Give them a finite prior_cov, or add rows"
         )
-    if no_noise:
+    if no_noise.any():
         return (
             "the evidence grows as the noise falls to zero, because the model can fit y exactly. "
             "The noise is set to almost zero, so intervals may be too narrow: give noise_std"
         )
-    if no_signal:
+    if no_signal.any():
         return (
             "the evidence grows as the prior's scale falls to zero: X explains no more of y than "
             "chance would. The coefficients are held at prior_mean, and their intervals are too "

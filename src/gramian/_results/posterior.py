@@ -46,6 +46,11 @@ class Posterior(Fit):
         level = self._observed.moments.y_mean * self._fit_intercept
         return self._centred(X) @ self.coef + level[..., None, :]
 
+    def _spread(self, X: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation of x·w + b, both (n, k)."""
+        lever = jnp.einsum("ni,ijk->njk", self._centred(X), self._root)
+        return self._predict(X), jnp.sqrt((lever**2).sum(1) + self._level_std() ** 2)
+
     def _level_std(self) -> Array:
-        """The deviation of the fitted level at that point, (k,)."""
+        """The deviation of the fitted level where ``_centred`` is zero, (k,)."""
         return self._fit_intercept * self.noise_std / jnp.sqrt(self._observed.moments.count)

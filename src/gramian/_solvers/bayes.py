@@ -68,7 +68,10 @@ def _precision_root(cov: Array, strength: Array) -> tuple[Array, Array, Array]:
     if cov.ndim == 1:
         return jnp.diag(root / jnp.sqrt(jnp.where(flat, 1, cov))), flat, jnp.array(True)
     cov = jnp.where(flat | flat[:, None], jnp.eye(len(flat), dtype=cov.dtype), cov)
-    P, std = solve_triangular(jnp.linalg.cholesky(cov), jnp.diag(root), lower=True), jnp.diag(cov) ** 0.5
+    P, std = (
+        solve_triangular(jnp.linalg.cholesky(cov), jnp.diag(root), lower=True),
+        jnp.diag(cov) ** 0.5,
+    )
     return P, flat, (jnp.abs(cov - cov.T) <= 1e-3 * jnp.outer(std, std)).all()
 
 
@@ -84,7 +87,9 @@ def _conclude(
 ) -> tuple[dict[str, Any], Array]:
     m, eps = seen.moments, jnp.finfo(mean.dtype).eps
     log_scales = log_scales if learnt is None else learnt.log_scales
-    shift, root, chi2, log_evidence = jax.vmap(condition, (EACH_RESPONSE, -1), -1)(problem, log_scales)
+    shift, root, chi2, log_evidence = jax.vmap(condition, (EACH_RESPONSE, -1), -1)(
+        problem, log_scales
+    )
     coef, (noise, scale) = mean + shift, jnp.exp(log_scales)
     std = jnp.linalg.norm(root, axis=1)
     log_evidence += (m._log_weight - m.count * jnp.log(m.weight / m.count)) / 2
@@ -102,6 +107,8 @@ def _conclude(
     typical = jnp.maximum(chi2, m.count)
     magnified = jnp.maximum(gain.max(0), size / jnp.sqrt(typical))
     blurred = ~(jnp.where(seen.squared, magnified**2, magnified) < eps**-0.5)
+    # Along a dependence among the columns, a misfit turns rounding into a shift of the mean.
+    blurred |= gain.max(0) ** 2 * jnp.sqrt(chi2) > eps**-0.5 * size
     improper = (problem.flat[:, None] & ~(gain < 0.03 / eps)).any()
     collapsed = jnp.zeros(log_scales.shape, bool)
     if learnt is not None:

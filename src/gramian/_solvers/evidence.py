@@ -119,7 +119,9 @@ def _search(spectrum: Spectrum, given: Array, unknown: Array) -> Learnt:
     high = jnp.where(unknown[1], high, jnp.minimum(high, log_scale2 + 2 - jnp.log(rho / dof)))
     grid = jnp.linspace(low, high, _GRID)
     values, slopes, _, _ = jax.vmap(profile)(grid)
-    dips = jnp.where((slopes[:-1] < 0) & (slopes[1:] >= 0), jnp.minimum(values[:-1], values[1:]), jnp.inf)
+    dips = jnp.where(
+        (slopes[:-1] < 0) & (slopes[1:] >= 0), jnp.minimum(values[:-1], values[1:]), jnp.inf
+    )
 
     def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (ends[0] + ends[1]) / 2
