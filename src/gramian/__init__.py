@@ -1,5 +1,6 @@
 """Functional least squares and gradient descent on JAX."""
 
+from gramian._api.bayes import Posterior, bayes, sample, update
 from gramian._api.ols import LeastSquaresFit, ols
 from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
 from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
@@ -11,7 +12,9 @@ __all__ = [
     "LeastSquaresFit",
     "Moments",
     "Params",
+    "Posterior",
     "Status",
+    "bayes",
     "merge",
     "moments",
     "mse",
@@ -19,5 +22,7 @@ __all__ = [
     "ols",
     "predict",
     "qr_factor",
+    "sample",
     "step",
+    "update",
 ]
