@@ -1,0 +1,38 @@
+"""Ridge, lasso and elastic-net fits, for one penalty or along a path."""
+
+from typing import Any
+
+from gramian._core.record import Values
+from gramian._results.fit import Fit
+from gramian._results.tidy import Tabular, coef_columns, grid_columns
+
+
+class PenalizedFit(Fit):
+    """The result of ``ridge``, ``lasso`` or ``elastic_net``: a ``Fit``, and
+
+    - ``lam`` and ``l1_ratio``: the penalty.
+    - ``gap``: the duality gap over the null objective, the largest among the responses. The
+      objective is within ``gap`` times the MSE of zero coefficients of its minimum.
+    - ``df``: for ridge, the effective degrees of freedom, the intercept not counted. Else None.
+    """
+
+    lam: Values
+    l1_ratio: Values
+    gap: Values
+    df: Values = None
+
+
+class Path(Fit, Tabular):
+    """The result of ``path``: a ``PenalizedFit`` for each of ``lams`` (L,), along a leading axis.
+
+    ``coef`` is (L, p) or (L, p, k), and ``status``, ``gap`` and ridge's ``df`` are (L,).
+    """
+
+    lams: Values
+    l1_ratio: Values
+    gap: Values
+    df: Values = None
+
+    def _columns(self) -> dict[str, Any]:
+        measures = grid_columns({"lam": self.lams}, gap=self.gap, df=self.df, status=self.status)
+        return measures | coef_columns(self)
