@@ -62,9 +62,9 @@ def choose_fields(
     roles = {source.find(target): "target"}
     if weights is not None and roles.setdefault(source.find(weights), "weights") != "weights":
         raise ValueError(f"Column {target!r} cannot be both the target and the weights.")
-    forced = {source.find(name) for name in options.categorical}
-    excluded = {source.find(name) for name in exclude}
-    named = [] if columns is None else list(dict.fromkeys(map(source.find, columns)))
+    forced = source.find_all(options.categorical)
+    excluded = set(source.find_all(exclude))
+    named = source.find_all(columns or ())
     for i, role in roles.items():
         name = source.names[i]
         for flag, chosen in (("columns", named), ("categorical", forced), ("exclude", excluded)):

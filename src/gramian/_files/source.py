@@ -57,6 +57,12 @@ class Source:
             return folded.index(wanted.casefold())
         raise ValueError(f"{self.path} has no column {name!r}. {self._advice(wanted, folded)}")
 
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        """The positions of columns. An item that is not itself a name is a list with commas."""
+        known = {name.casefold() for name in self.names}
+        lists = ([name] if tidy(name).casefold() in known else name.split(",") for name in names)
+        return list(dict.fromkeys(self.find(name) for items in lists for name in items))
+
     def _advice(self, name: str, folded: list[str]) -> str:
         for above, row in self.top:
             if name in row:

@@ -163,7 +163,7 @@ def open_table(
         extra = [name for name in source.names if name.casefold() not in known]
         if extra and columns is None:
             table.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
-    forced = {first.names[first.find(name)] for name in options.categorical}
+    forced = {first.names[i] for i in first.find_all(options.categorical)}
     table._finish(os.fspath(path_or_glob), forced)
     return table
 

@@ -1,0 +1,60 @@
+"""A table for a command: read with progress, with what the reader decided told to the user."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from gramian._cli.terminal import notice, progress
+from gramian._files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gramian._boundary.data import Data
+    from gramian._files.table import Table
+
+#: Tables of up to this many values (32 MiB) are held in memory, where every route is open.
+IN_MEMORY_VALUES = 2**22
+
+
+def read_table(
+    file: str,
+    target: str,
+    *,
+    weights: str | None = None,
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] | None = None,
+    options: ReadOptions,
+) -> "Table":
+    from gramian._files.table import open_table
+
+    with progress(f"Reading {file}") as update:
+        table = open_table(
+            file,
+            target,
+            weights=weights,
+            columns=columns,
+            exclude=exclude or (),
+            options=options,
+            progress=lambda rows: update(f"Reading {file}: {rows:,} rows"),
+        )
+    for text in table.notices:
+        notice(text)
+    if table.missing:
+        counts = ", ".join(f"{name!r} ({count:,})" for name, count in table.missing.items())
+        dropped = table.rows_read - table.rows_used
+        notice(f"Left out {dropped:,} of {table.rows_read:,} rows, for missing cells in {counts}.")
+    return table
+
+
+@contextlib.contextmanager
+def opened(table: "Table") -> Iterator["Data"]:
+    """The rows with their names, for the library's ``X``: a stream, unless small or wide."""
+    import numpy as np
+
+    from gramian._boundary.open import open_data
+
+    width = len(table.schema.features)
+    streamed = table.rows_used * width > IN_MEMORY_VALUES and table.rows_used >= width
+    arrays = (table, None) if streamed else map(np.concatenate, zip(*table, strict=True))
+    with open_data(*arrays) as data:
+        yield dataclasses.replace(data, schema=table.schema)

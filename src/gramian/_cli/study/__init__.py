@@ -1,0 +1,1 @@
+"""``gramian study``."""

@@ -1,0 +1,19 @@
+import pytest
+from typer.testing import CliRunner
+
+from gramian._cli.app import app
+
+
+@pytest.fixture
+def gramian(tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder, and expect the exit ``status``."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        # With this variable set, the command leaves JAX's configuration alone.
+        env = {"JAX_COMPILATION_CACHE_DIR": ""}
+        result = CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
+        assert result.exit_code == status, result.stderr
+        return result
+
+    return run
