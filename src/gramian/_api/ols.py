@@ -1,6 +1,5 @@
 """Ordinary least squares."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from gramian._boundary import checks
 from gramian._boundary.data import Data
 from gramian._boundary.open import open_data
+from gramian._boundary.polynomial import expanded
 from gramian._boundary.warn import warn
+from gramian._core.basis import Basis
 from gramian._core.status import Status
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._solvers.least_squares import METHODS, Answer, least_squares
@@ -45,7 +46,7 @@ def ols(
     with open_data(X, y, weights) as data:
         answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
         fit = data.deliver(fit_of(answer, bool(fit_intercept)))
-        warn_of(data, answer, method, data.label)
+        warn_of(data, answer, method)
         return fit
 
 
@@ -60,11 +61,12 @@ def fit_of(answer: Answer, fit_intercept: bool) -> LeastSquaresFit:
     )
 
 
-def warn_of(data: Data, answer: Answer, method: str, label: Callable[[int], str]) -> None:
-    """On the host, say why a fit is doubtful and what to do. ``label`` names a column."""
+def warn_of(data: Data, answer: Answer, method: str, basis: Basis | None = None) -> None:
+    """On the host, say why a fit is doubtful and what to do."""
     if not data.host or int(answer.status) == Status.OK:
         return
     spectrum, reasons = answer.solution.spectrum, []
+    label = (data if basis is None else expanded(data, basis)).label
     rank, width = int(spectrum.rank), len(spectrum.scale)
     on_moments = method == "normal" or (method == "auto" and not data.rows.has_factor)
     better = "the rows with the default method" + " or a gm.qr_factor of them" * on_moments
@@ -73,10 +75,10 @@ def warn_of(data: Data, answer: Answer, method: str, label: Callable[[int], str]
         named = ", ".join(label(int(j)) for j in columns[:10])
         named += f" and {len(columns) - 10:,} more" * (len(columns) > 10)
         which = f"column {named} is" if len(columns) == 1 else f"columns {named} are"
+        remedy = "Drop columns, add rows or use gm.ridge" if basis is None else "Lower the degree"
         reasons.append(
             f"X has rank {rank:,} but {width:,} columns: {which} constant or linearly dependent, "
-            "so many coefficients fit equally well and these are the shortest. Drop columns, "
-            "add rows or use gm.ridge."
+            f"so many coefficients fit equally well and these are the shortest. {remedy}."
         )
         if on_moments:
             reasons.append(

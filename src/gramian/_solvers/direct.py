@@ -24,8 +24,8 @@ class Solution(NamedTuple):
       of this one. ``misfit_error``: the relative error of ``misfit``.
     - ``error``: that of the coefficients in unit scale, against their size or, if it is larger,
       ``spread``.
-    - ``contraction``: the relative error of ``spectrum``, and so the share of the coefficients'
-      error that a round of refinement leaves.
+    - ``inverse_error``: the relative error of ``spectrum``, and so about the share of the
+      coefficients' error that a round of refinement leaves.
     - ``enough``: whether more passes over the rows would gain too little to pay for.
     """
 
@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     misfit: Array
     misfit_error: Array
     error: Array
-    contraction: Array
+    inverse_error: Array
     enough: Array
     finite: Array
 
@@ -79,9 +79,9 @@ def from_moments(m: Moments, fit_intercept: bool) -> Solution:
         misfit=jnp.sqrt(mse),
         misfit_error=_worst_ratio(info.eps * (spread + size) ** 2, mse),
         error=error,
-        contraction=jnp.where(full, 16 * error, jnp.inf),
+        inverse_error=error,
         # The rounding of Xᵀy goes with the size of y, however little of y the fit explains.
-        enough=full & ample(error * jnp.maximum(1, _worst_ratio(spread, size))),
+        enough=ample(error * jnp.maximum(1, _worst_ratio(spread, size))),
         finite=all_finite(m) & (m.weight > 0),
     )
 
@@ -104,7 +104,7 @@ def from_factor(factor: Factor, fit_intercept: bool) -> Solution:
         misfit=misfit,
         misfit_error=_worst_ratio(eps * size, misfit),
         error=eps * condition * (1 + condition * _worst_ratio(misfit, size)),  # Wedin's bound
-        contraction=16 * eps * condition,
+        inverse_error=eps * condition,
         enough=jnp.bool_(False),
         finite=all_finite(factor) & (factor.weight > 0),
     )

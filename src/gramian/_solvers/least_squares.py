@@ -11,7 +11,7 @@ from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
 from gramian._core.traced import TracedControl
-from gramian._solvers.direct import Solution, doubtful, from_factor, from_moments
+from gramian._solvers.direct import Solution, ample, doubtful, from_factor, from_moments
 from gramian._solvers.optimality import differentiable
 from gramian._solvers.refine import refine
 
@@ -21,7 +21,7 @@ METHODS = ("auto", "normal", "qr", "svd")
 SMALL = 2**16
 
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
-FAST_CONTRACTION = 1e-4
+REFINABLE = 1e-5
 
 
 class Answer(NamedTuple):
@@ -37,7 +37,8 @@ def least_squares(
 ) -> Answer:
     """The fit to the rows, or to their expansion in a polynomial ``basis``.
 
-    With ``covariance`` the inverse of XᵀX must be accurate too, which refinement does not make it.
+    With ``covariance`` the residual must be accurate too, and the inverse of XᵀX, which refinement
+    does not mend.
     """
     if not isinstance(rows, TracedControl):
         solution = _solve(rows, basis, method, fit_intercept, covariance)
@@ -73,18 +74,19 @@ def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: 
         return refined(factorised())
 
     quick = from_moments(rows.moments(), fit_intercept)
-
-    def careful() -> Solution:
-        if covariance:
-            return refined(factorised())
-        return refined(rows.branch(_refines_fast(quick), lambda: quick, factorised))
-
-    return rows.branch(quick.enough, lambda: quick, careful)
+    enough, refinable = _assess(quick, covariance)
+    return rows.branch(
+        enough, lambda: quick, lambda: refined(rows.branch(refinable, lambda: quick, factorised))
+    )
 
 
-@kernel()
-def _refines_fast(solution: Solution) -> Array:
-    return solution.finite & (solution.contraction <= FAST_CONTRACTION)
+@kernel("covariance")
+def _assess(quick: Solution, covariance: bool) -> tuple[Array, Array]:
+    """Whether a solution from moments can stand, and whether refinement can start from it."""
+    sound = quick.finite & (quick.spectrum.rank == len(quick.coef.hi))
+    if covariance:
+        return sound & quick.enough & ample(quick.misfit_error), sound & ample(quick.inverse_error)
+    return sound & quick.enough, sound & (quick.inverse_error <= REFINABLE)
 
 
 @kernel()

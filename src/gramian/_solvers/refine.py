@@ -24,6 +24,7 @@ class Progress(NamedTuple):
 
     coef: Double
     intercept: Double
+    misfit: Array
     error: Array
     step: Array
     rounds: Array
@@ -31,10 +32,11 @@ class Progress(NamedTuple):
 
 
 class Pull(NamedTuple):
-    """Σ wᵢ rᵢ xᵢ, (p, k), and Σ wᵢ rᵢ, (k,), with weights and residuals in ``_units``."""
+    """Σ wᵢ rᵢ xᵢ, (p, k), Σ wᵢ rᵢ and Σ wᵢ rᵢ², (k,), with weights and residuals in ``_units``."""
 
     coef: Double
     intercept: Double
+    squares: Array
 
 
 def refine(rows: Rows, basis: Any, start: Solution, fit_intercept: bool) -> Solution:
@@ -46,7 +48,13 @@ def refine(rows: Rows, basis: Any, start: Solution, fit_intercept: bool) -> Solu
         return _corrected(now, pull, start, fit_intercept, exhaust=basis is not None)
 
     last = rows.loop(lambda now: now.going, one_round, first)
-    return start._replace(coef=last.coef, intercept=last.intercept, error=last.error)
+    return start._replace(
+        coef=last.coef,
+        intercept=last.intercept,
+        misfit=last.misfit,
+        error=last.error,
+        misfit_error=last.error,
+    )
 
 
 def precise_features(X: Array, basis: Any) -> Double | Array:
@@ -64,9 +72,11 @@ def _units(start: Solution) -> tuple[Array, Array]:
 
 @kernel()
 def _begin(start: Solution) -> tuple[Progress, Pull, tuple[Array, Array]]:
-    step = jnp.full_like(start.spread, jnp.inf)
-    first = Progress(start.coef, start.intercept, start.error, step, jnp.int32(0), start.finite)
-    zero = Pull(double(jnp.zeros_like(start.coef.hi)), double(jnp.zeros_like(step)))
+    step, zeros = jnp.full_like(start.spread, jnp.inf), jnp.zeros_like(start.spread)
+    first = Progress(
+        start.coef, start.intercept, start.misfit, start.error, step, jnp.int32(0), start.finite
+    )
+    zero = Pull(double(jnp.zeros_like(start.coef.hi)), double(zeros), zeros)
     return first, zero, _units(start)
 
 
@@ -75,9 +85,11 @@ def _add_pull(
     pull: Pull, block: Block, basis: Any, coef: Double, intercept: Double, units: Any
 ) -> Pull:
     X = precise_features(block.X, basis)
-    weighted = precise_residual(X, block.y, coef, intercept) * (units[0] * block.w)[:, None]
+    residual = precise_residual(X, block.y, coef, intercept)
+    weighted = residual * (units[0] * block.w)[:, None]
     weighted = Double(hi=units[1] * weighted.hi, lo=units[1] * weighted.lo)
-    return Pull(pull.coef + contract(X, weighted, 0), pull.intercept + weighted.sum(0))
+    squares = pull.squares + (weighted.hi * residual.hi * units[1]).sum(0)
+    return Pull(pull.coef + contract(X, weighted, 0), pull.intercept + weighted.sum(0), squares)
 
 
 @kernel("fit_intercept", "exhaust")
@@ -97,7 +109,9 @@ def _corrected(
     else:
         whitened, level = inverse.T @ pull.coef.hi / total, 0
         change, intercept = inverse @ whitened, now.intercept
-    coef, step = now.coef + change, norm(whitened) + jnp.abs(level)
+    coef, step = now.coef + change, jnp.hypot(norm(whitened), level)
+    mse = pull.squares / (centre.weight * units[0]) - (step * units[1]) ** 2
+    misfit = jnp.sqrt(jnp.maximum(mse, 0)) / units[1]
 
     # An error e in the predictions moves a coefficient by at most e times its row of the inverse.
     reach = norm(inverse, 1)[:, None]
@@ -105,8 +119,8 @@ def _corrected(
     if fit_intercept:
         slack = jnp.minimum(slack, jnp.abs(intercept.hi) / (1 + norm(mean.hi @ inverse)))
     slack = jnp.maximum(0 if exhaust else slack, eps * start.spread)
-    settled = start.contraction * step <= eps / 4 * slack
+    settled = 64 * start.inverse_error * step <= eps * slack
     size = nonzero(jnp.maximum(norm(scale * coef.hi), start.spread))
     error = jnp.where(settled, eps, norm(scale * change) / size).max()
     going = (~settled & (step < now.step)).any() & (now.rounds + 1 < MAX_ROUNDS)
-    return Progress(coef, intercept, error, step, now.rounds + 1, going)
+    return Progress(coef, intercept, misfit, error, step, now.rounds + 1, going)

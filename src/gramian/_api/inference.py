@@ -1,0 +1,171 @@
+"""Standard errors, tests and influence for a least-squares fit."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gramian._api.textbook import _scored
+from gramian._boundary import checks
+from gramian._boundary.data import Data
+from gramian._boundary.models import schema_of
+from gramian._boundary.open import open_data
+from gramian._boundary.warn import warn
+from gramian._core.basis import Basis
+from gramian._core.rows import Rows
+from gramian._core.status import Status
+from gramian._results.fit import Fit
+from gramian._results.inference import Band, Inference, Influence
+from gramian._results.least_squares import LeastSquaresFit
+from gramian._results.polynomial import PolynomialFit
+from gramian._solvers.estimate import Estimate, block_influence, estimate
+from gramian._solvers.inference import COV_TYPES, sandwich, statistics
+
+__all__ = ["Inference", "Influence", "infer", "influence"]
+
+
+def infer(
+    fit: Fit,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    cov_type: str = "classical",
+    level: Any = 0.95,
+) -> Inference:
+    """Standard errors, t tests, intervals and measures of fit for ``ols`` or ``polyfit``.
+
+    ``X``, ``y`` and ``weights`` must be those of the fit. ``cov_type`` is ``"classical"``,
+    σ²(XᵀX)⁻¹, which moments can give too; or ``"HC0"`` to ``"HC3"``, which hold when the
+    noise's variance differs between rows. All use Student's t.
+
+    >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
+    >>> inference = gm.infer(gm.ols(x, y), x, y)
+    >>> print(inference.stderr.round(4), inference.pvalue.round(4), inference.r2.round(4))
+    [0.6481] [0.1633] 0.7
+    """
+    kind = COV_TYPES.index(checks.choice("cov_type", cov_type, COV_TYPES)) - 1
+    with _opened(fit, X, y, weights, level) as data:
+        level = data.numbers("level", level, above=0, below=1)
+        if kind >= 0:
+            _need_rows(data, f"cov_type={cov_type!r}")
+        found, basis = _estimated(data, fit)
+        shape = data.run(sandwich, basis, found, np.int32(kind)) if kind >= 0 else None
+        fields = statistics(found, basis, shape, level, with_cov=not data.rows.wide)
+        model: Fit = Band(
+            **found.answer.params._asdict(),
+            status=found.status,
+            _origin=found.centre._x_origin,
+            _offset=found.centre._x_offset,
+            _inverse=found.inverse,
+            _constant=found.constant,
+            _count=fields["count"],
+            _noise_std=fields["noise_std"],
+            _shape=shape,
+        )
+        if basis is not None:
+            shared = {name: fields[name] for name in ("coef", "intercept", "status")}
+            model = PolynomialFit(**shared, _basis=basis, _inner=model)
+        result = data.deliver(
+            Inference(
+                **fields,
+                cov_type=cov_type,
+                _fit_intercept=_linear(fit)._fit_intercept,
+                _model=model,
+            )
+        )
+        if data.host and kind >= 2 and result.dof > 0 and np.isnan(result.stderr).any():
+            warn(f"a row has leverage 1, where {cov_type} is undefined: use cov_type='HC1'")
+        return result
+
+
+def influence(fit: Fit, X: Any, y: Any = None, *, weights: Any = None) -> Influence:
+    """Leverage, residuals and Cook's distance for each row of an ``ols`` or ``polyfit`` fit.
+
+    >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
+    >>> gm.influence(gm.ols(x, y), x, y).leverage
+    array([0.7, 0.3, 0.3, 0.7])
+    """
+    with _opened(fit, X, y, weights) as data:
+        _need_rows(data, "influence")
+        found, basis = _estimated(data, fit)
+        leverage, residual, standardized, distance = data.run(_per_row, basis, found)
+        return data.deliver(
+            Influence(
+                leverage=leverage,
+                residual=residual,
+                standardized_residual=standardized,
+                cooks_distance=distance,
+                status=found.status,
+            )
+        )
+
+
+def _linear(fit: Any) -> Any:
+    """The fit to the columns that least squares saw."""
+    return fit._inner if isinstance(fit, PolynomialFit) else fit
+
+
+@contextlib.contextmanager
+def _opened(fit: Fit, X: Any, y: Any, weights: Any, *others: Any) -> Iterator[Data]:
+    if type(_linear(fit)) is not LeastSquaresFit:
+        raise TypeError(
+            f"fit must come from gm.ols or gm.polyfit, but it is a {type(_linear(fit)).__name__}: "
+            "these statistics hold only for least squares. For a penalised fit see gm.bayes"
+        )
+    if np.ndim(fit.status):
+        raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
+    with open_data(X, y, weights, fit, *others, schema=schema_of(fit)) as data:
+        if isinstance(fit, PolynomialFit):
+            _need_rows(data, "inference on a polynomial")
+        yield data
+
+
+def _need_rows(data: Data, purpose: str) -> None:
+    if not data.rows.rereadable:
+        raise TypeError(
+            f"{purpose} needs the rows: pass X and y, or batches that can be read again, not "
+            "moments or an iterator"
+        )
+
+
+def _estimated(data: Data, given: Fit) -> tuple[Estimate, Basis | None]:
+    fit, _ = _scored(data, given)
+    basis = fit._basis if isinstance(fit, PolynomialFit) else None
+    eps = data.dtype.type(max(jnp.finfo(given.coef.dtype).eps, jnp.finfo(data.dtype).eps))
+    linear = _linear(fit)
+    found = data.run(estimate, basis, linear.params, eps, fit_intercept=linear._fit_intercept)
+    if data.host:
+        _judge(found)
+    return found, basis
+
+
+def _judge(found: Estimate) -> None:
+    status, solution = int(found.status), found.answer.solution
+    if status == Status.NOT_CONVERGED:
+        raise ValueError(
+            "fit is not the least-squares fit of these data: pass the X, y and weights that it "
+            "was fitted to, or fit them again with the default method"
+        )
+    if float(found.centre.count) <= float(found.size):
+        warn(
+            f"{int(found.size):,} parameters fit these rows exactly and leave none to measure the "
+            "noise, so standard errors are NaN: add rows, drop columns or use gm.bayes"
+        )
+    elif status == Status.ILL_CONDITIONED:
+        cause = f"X has condition number {float(solution.spectrum.condition):.1e}: drop columns"
+        if float(solution.misfit_error) > float(solution.inverse_error):
+            cause = "the fit is too near perfect for a summary to hold its residual: pass the rows"
+        warn(f"standard errors have fewer than half of their digits, because {cause}")
+    elif status == Status.RANK_DEFICIENT:
+        warn(
+            "X has dependent columns, whose effects cannot be told apart: their standard errors "
+            "and tests describe only the shortest solution. Drop the redundant ones"
+        )
+
+
+def _per_row(rows: Rows, basis: Any, found: Estimate) -> tuple[Array, ...]:
+    return rows.map(block_influence, basis, found)

@@ -1,0 +1,62 @@
+"""Tail probabilities of F and Student's t that keep their digits, however small they are.
+
+The density of z = log F is smooth and log-concave, with its mode at 0. A fixed quadrature rule
+integrates it outward from any point, and gives its constant too. The incomplete beta function's
+continued fraction and log-gamma terms would lose a digit for each tenfold of the rows.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+# The trapezoid rule after u = exp(t − exp(−t)), for integrands that decay on (0, ∞).
+_STEP = 1 / 16
+_T = np.arange(-3.625, 5, _STEP)
+_NODES = np.exp(_T - np.exp(-_T))
+_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_T))
+
+
+def f_tail(root: Array, numerator: ArrayLike, denominator: ArrayLike) -> Array:
+    """P(F > root²) for those degrees of freedom. With numerator 1, P(|t| > |root|)."""
+    inside = (root != 0) & ~jnp.isinf(root)
+    z = 2 * jnp.log(jnp.abs(jnp.where(inside, root, 1)))
+    return jnp.where(inside, jnp.exp(_log_tail(z, numerator, denominator)[0]), root == 0)
+
+
+def critical_value(level: Array, dof: ArrayLike | None) -> Array:
+    """The c with P(|t| < c) = level. With ``dof`` None, that of the normal distribution."""
+    normal = 2**0.5 * lax.erf_inv(jnp.asarray(level))
+    if dof is None:
+        return normal
+
+    def newton(_: int, z: Array) -> Array:
+        log_tail, log_density = _log_tail(z, 1, dof)
+        return z + (log_tail - jnp.log1p(-level)) * jnp.exp(log_tail - log_density)
+
+    # The log of the tail is concave in z, so Newton's method converges from anywhere.
+    return jnp.exp(lax.fori_loop(0, 8, newton, 2 * jnp.log(normal)) / 2)
+
+
+def _log_tail(z: Array, numerator: ArrayLike, denominator: ArrayLike) -> tuple[Array, Array]:
+    """The logs of P(log F > z) and of the density there."""
+    a, b = (jnp.asarray(dof, z.dtype) / 2 for dof in (numerator, denominator))
+    # From z away from the mode, and both ways from the mode itself.
+    start = jnp.stack([z, 0 * z, 0 * z], -1)
+    side = jnp.stack([jnp.where(z < 0, -1, 1), -jnp.ones_like(z), jnp.ones_like(z)], -1)
+    share = lax.logistic(start + jnp.log(a / b))
+    decay = jnp.abs(a - (a + b) * share) + jnp.sqrt((a + b) * share * (1 - share))
+    width = lax.stop_gradient(1 / decay)
+    nodes = np.append(0, _NODES).astype(z.dtype)
+    heights = _log_density(start[..., None] + (side * width)[..., None] * nodes, a, b)
+    areas = width * (jnp.exp(heights[..., 1:] - heights[..., :1]) @ _WEIGHTS.astype(z.dtype))
+    log_density = heights[..., 0, 0] - jnp.log(areas[..., 1] + areas[..., 2])
+    outer = log_density + jnp.log(areas[..., 0])
+    return jnp.where(z < 0, jnp.log1p(-jnp.exp(outer)), outer), log_density
+
+
+def _log_density(z: Array, a: Array, b: Array) -> Array:
+    """Less its value at the mode. Exchanging a and b mirrors it, and the smaller cancels less."""
+    z, small = jnp.where(a > b, -z, z), jnp.minimum(a, b)
+    near = jnp.minimum(z, 80)  # past this exp(z) might overflow, and outweighs the 1
+    return small * z - (a + b) * (jnp.log1p(small / (a + b) * jnp.expm1(near)) + (z - near))

@@ -1,0 +1,121 @@
+"""The results of inference on a least-squares fit."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._core.record import Values, per_response, static
+from gramian._results.fit import Fit, Result
+from gramian._results.least_squares import LeastSquaresFit
+from gramian._results.summary_table import summary_table, term_columns
+from gramian._results.tidy import Tabular
+from gramian._solvers.estimate import whiten
+from gramian._solvers.inference import relative_std
+
+
+class Band(Fit):
+    """A linear model and the sampling distribution of its predictions."""
+
+    _origin: Values
+    _offset: Values
+    _inverse: Values
+    _constant: Values
+    _count: Values
+    _noise_std: Values = per_response()
+    _shape: Values | None = per_response()
+
+    def _spread(self, X: Array) -> tuple[Array, Array]:
+        Z = whiten(X, self._origin, self._offset, self._inverse, self._constant)
+        return self._predict(X), self._noise_std / self._count**0.5 * relative_std(Z, self._shape)
+
+
+class Inference(LeastSquaresFit, Tabular):
+    """A least-squares fit with its uncertainty, from ``infer``. It prints as a table.
+
+    - ``stderr``, ``tvalue``, ``pvalue`` (two-sided), and ``lower`` and ``upper`` at the confidence
+      ``level``: each shaped like ``coef``. The intercept's are ``intercept_stderr`` and so on.
+    - ``cov``: the covariance of ``coef``, (p, p) or (p, p, k). None for wide data.
+    - ``r2`` and ``adjusted_r2``: about the mean, or about zero without an intercept.
+    - ``fvalue`` and ``f_pvalue``: the test that every slope is zero, under ``cov_type``.
+    - ``rss``; ``noise_std``, √(rss / dof); ``noise_std_mle``, √(rss / count).
+    - ``log_likelihood`` at its maximum; ``aic`` and ``bic``, which count σ as a parameter.
+    - ``count``: the rows of positive weight. ``dof``: that less the rank and the intercept.
+
+    It holds no rows, and ``predict`` and ``predictive`` take it. ``to_frame`` gives the table.
+    """
+
+    stderr: Values = per_response()
+    tvalue: Values = per_response()
+    pvalue: Values = per_response()
+    lower: Values = per_response()
+    upper: Values = per_response()
+    intercept_stderr: Values = per_response()
+    intercept_tvalue: Values = per_response()
+    intercept_pvalue: Values = per_response()
+    intercept_lower: Values = per_response()
+    intercept_upper: Values = per_response()
+    cov: Values | None = per_response()
+    r2: Values = per_response()
+    adjusted_r2: Values = per_response()
+    fvalue: Values = per_response()
+    f_pvalue: Values = per_response()
+    rss: Values = per_response()
+    noise_std: Values = per_response()
+    noise_std_mle: Values = per_response()
+    log_likelihood: Values = per_response()
+    aic: Values = per_response()
+    bic: Values = per_response()
+    count: Values
+    dof: Values
+    level: Values
+    cov_type: str = static()
+    _model: Any  # a Band, or a PolynomialFit of one
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return dataclasses.replace(self._model, _schema=self._schema).names
+
+    def __repr__(self) -> str:
+        single = not isinstance(self.stderr, jax.core.Tracer) and np.ndim(self.status) == 0
+        return summary_table(self) if single else super().__repr__()
+
+    @property
+    def _n_inputs(self) -> int:
+        return self._model._n_inputs
+
+    @property
+    def _degrees_of_freedom(self) -> Values:
+        return self.dof
+
+    def _predict(self, X: Array) -> Array:
+        return self._model._predict(X)
+
+    def _spread(self, X: Array) -> tuple[Array, Array]:
+        return self._model._spread(X)
+
+    def _columns(self) -> dict[str, Any]:
+        columns = term_columns(self)
+        terms, k = columns.pop("term"), np.size(self.intercept)
+        labels = {} if self._vector else {"response": np.repeat(np.arange(k), len(terms))}
+        return labels | {"term": terms * k} | {name: v.T.ravel() for name, v in columns.items()}
+
+
+class Influence(Result):
+    """How each row bears on a least-squares fit, from ``influence``.
+
+    - ``leverage`` (n,): hᵢ, the diagonal of the hat matrix.
+    - ``residual``, (n,) or (n, k): y less the prediction.
+    - ``standardized_residual``: √weightᵢ · residualᵢ / (σ √(1 − hᵢ)).
+    - ``cooks_distance``: its square times hᵢ / (1 − hᵢ), over the number of parameters.
+
+    The last two are NaN for a row of leverage 1. ``status`` is as for ``infer``.
+    """
+
+    leverage: Values
+    residual: Values = per_response()
+    standardized_residual: Values = per_response()
+    cooks_distance: Values = per_response()
+    status: Values
