@@ -1,8 +1,12 @@
 """Functional least squares and gradient descent on JAX."""
 
 from gramian._api.bayes import Posterior, bayes, sample, update
+from gramian._api.inference import Inference, Influence, infer, influence
+from gramian._api.likelihood import gaussian_nll
 from gramian._api.ols import LeastSquaresFit, ols
 from gramian._api.penalized import Path, PenalizedFit, elastic_net, lasso, path, ridge
+from gramian._api.polynomial import PolynomialFit, polyfit, polynomial_features, polynomial_names
+from gramian._api.predictive import Predictive, predictive
 from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
 from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
 
@@ -10,15 +14,22 @@ __all__ = [
     "Factor",
     "Fit",
     "FitWarning",
+    "Inference",
+    "Influence",
     "LeastSquaresFit",
     "Moments",
     "Params",
     "Path",
     "PenalizedFit",
+    "PolynomialFit",
     "Posterior",
+    "Predictive",
     "Status",
     "bayes",
     "elastic_net",
+    "gaussian_nll",
+    "infer",
+    "influence",
     "lasso",
     "merge",
     "moments",
@@ -26,7 +37,11 @@ __all__ = [
     "mse_grad",
     "ols",
     "path",
+    "polyfit",
+    "polynomial_features",
+    "polynomial_names",
     "predict",
+    "predictive",
     "qr_factor",
     "ridge",
     "sample",
