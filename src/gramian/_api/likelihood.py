@@ -47,7 +47,7 @@ def gaussian_nll(
 def _nll(rows: Rows, fit: Fit, sigma: Array) -> Array:
     if isinstance(rows, SummaryRows):
         return _from_summary(fit.params, rows.summary, sigma)
-    return _from_sums(*rows.total(_block_sums, fit), sigma)
+    return _from_sums(rows.total(_block_sums, fit), sigma)
 
 
 @kernel()
@@ -57,11 +57,12 @@ def _block_sums(block: Block, fit: Fit) -> tuple[Array, ...]:
 
 
 @kernel()
-def _from_sums(errors: Array, weight: Array, count: Array, logs: Array, sigma: Array) -> Array:
+def _from_sums(sums: tuple[Array, ...], sigma: Array) -> Array:
+    errors, weight, count, logs = sums
     return negative_log_likelihood(errors / weight / sigma**2, sigma, weight, count, logs).sum(-1)
 
 
 @kernel()
 def _from_summary(params: Params, summary: Any, sigma: Array) -> Array:
     errors = summary_mse(params, summary) * summary.weight
-    return _from_sums(errors, summary.weight, summary.count, summary._log_weight, sigma)
+    return _from_sums((errors, summary.weight, summary.count, summary._log_weight), sigma)

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from gramian._core.block import Block
+from gramian._core.derivative import with_derivative
+from gramian._core.magnitude import nonzero
 from gramian._core.precision import kernel
 from gramian._core.record import Values, per_response
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
@@ -40,10 +42,42 @@ class Moments(Summary):
 
 @kernel()
 def block_moments(block: Block) -> Moments:
+    # The root of a zero weight has no derivative, so that comes from the definition.
+    return with_derivative(_in_one_product(lax.stop_gradient(block)), _by_definition(block))
+
+
+def _by_definition(block: Block) -> Moments:
     fields = centre_of(block)
     X, y, w = centred(block, Summary(**fields))
     wX, wy = w[:, None] * X, w[:, None] * y
     return Moments(**fields, xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))
+
+
+def _in_one_product(block: Block) -> Moments:
+    """One copy of the rows, about a rough mean, serves as both operands and gives the true mean."""
+    fields, root = centre_of(block), jnp.sqrt(block.w)
+    stride = max(len(root) // 64, 1)
+    # With the origin's weight counted in, the rough mean cannot be an outlier of little weight.
+    share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
+
+    def about_rough_mean(values: Array, origin: Array) -> tuple[Array, Array]:
+        rough = share @ (values[::stride] - origin)
+        columns = ((values.T - origin[:, None]) - rough[:, None]) * root
+        # XLA's fast CPU product needs the summed axis last, and would fold the transpose away.
+        return rough, lax.optimization_barrier(columns)
+
+    x_rough, X = about_rough_mean(block.X, fields["_x_origin"])
+    y_rough, y = about_rough_mean(block.y, fields["_y_origin"])
+    products = X @ jnp.vstack([root, y]).T
+    x_sum, y_sum = products[:, 0], y @ root
+    dx, dy = x_sum / nonzero(fields["weight"]), y_sum / nonzero(fields["weight"])
+    half = x_sum / jnp.sqrt(nonzero(fields["weight"]))
+    return Moments(
+        **fields | {"_x_offset": x_rough + dx, "_y_offset": y_rough + dy},
+        xx=X @ X.T - jnp.outer(half, half),
+        xy=products[:, 1:] - jnp.outer(x_sum, dy),
+        yy=(y * y).sum(1) - y_sum * dy,
+    )
 
 
 class Quadratic(NamedTuple):

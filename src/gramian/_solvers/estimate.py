@@ -9,6 +9,7 @@ from jax.scipy.linalg import solve_triangular
 
 from gramian._core.basis import expand
 from gramian._core.block import Block
+from gramian._core.derivative import with_derivative
 from gramian._core.magnitude import nonzero, norm
 from gramian._core.model import Params, predict, summary_mse
 from gramian._core.moments import Moments, quadratic
@@ -19,7 +20,6 @@ from gramian._core.summary import Summary
 from gramian._core.traced import TracedControl
 from gramian._solvers.direct import doubtful
 from gramian._solvers.least_squares import Answer, features, least_squares
-from gramian._solvers.optimality import with_derivative
 from gramian._solvers.refine import precise_features, precise_residual
 
 

@@ -1,31 +1,16 @@
 """Derivatives of a least-squares solution, from its optimality condition Xᵀr = 0."""
 
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gramian._core.derivative import with_derivative
 from gramian._core.model import Params
 from gramian._core.moments import quadratic
 from gramian._core.rows import Rows
 from gramian._core.summary import Summary, centre_of, centred, intercept_of
 from gramian._solvers.direct import Solution
-
-
-@jax.custom_jvp
-def with_derivative(value: Any, formula: Any) -> Any:
-    """``value``, with the derivative of ``formula``, a less accurate way to the same numbers.
-
-    Where no derivative is taken, the compiler drops the formula.
-    """
-    return value
-
-
-@with_derivative.defjvp
-def _derivative_of_formula(primals: Any, tangents: Any) -> Any:
-    return with_derivative(*primals), tangents[1]
 
 
 def differentiable(rows: Rows, solution: Solution, fit_intercept: bool) -> Params:

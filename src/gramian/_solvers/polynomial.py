@@ -1,6 +1,7 @@
 """Least squares on polynomial terms, in a basis that suits the range of the data."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +10,12 @@ from jax import Array, lax
 
 from gramian._core.basis import Basis
 from gramian._core.block import Block
+from gramian._core.derivative import with_derivative
 from gramian._core.model import Params
 from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
 from gramian._solvers.least_squares import Answer
-from gramian._solvers.optimality import with_derivative
 
 
 def fit_basis(rows: Rows, basis: Basis, *, fit_intercept: bool) -> Basis:
@@ -22,7 +23,7 @@ def fit_basis(rows: Rows, basis: Basis, *, fit_intercept: bool) -> Basis:
 
     They need the constant term, so without an intercept these are powers of x / max |x|.
     """
-    far = np.full(rows.n_features, np.inf, basis.centre.dtype)
+    far: Any = np.full(rows.n_features, np.inf, basis.centre.dtype)
     return _on_range(basis, *rows.reduce(_widen, (far, -far)), fit_intercept)
 
 
