@@ -39,6 +39,7 @@ def bayes(
     fit_intercept: bool = True,
     standardize: bool = False,
     penalty_factor: Any = None,
+    level: Any = 0.95,
 ) -> Posterior:
     """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
 
@@ -49,6 +50,7 @@ def bayes(
     - ``weights`` are scaled to average 1, so σ is the noise of an average row.
     - ``standardize`` puts the prior's spread on unit-variance columns, and ``penalty_factor``
       (p,) divides each feature's prior variance: zero makes it flat.
+    - ``level``: the probability that each credible interval holds.
 
     Each response learns its own σ and τ. The status is ``NOT_CONVERGED`` where the evidence only
     grows as one of them falls to zero, and ``RANK_DEFICIENT``, with NaN for the posterior, where
@@ -58,9 +60,11 @@ def bayes(
     >>> print(post.coef, np.diag(post.cov))
     [1. 0.] [0.5 1. ]
     """
-    with open_data(X, y, weights, prior_mean, prior_cov, noise_std, penalty_factor) as data:
+    with open_data(X, y, weights, prior_mean, prior_cov, noise_std, penalty_factor, level) as data:
+        level = data.numbers("level", level, above=0, below=1)
         prior = open_prior(data, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
-        return _fit(data, prior, None, (noise_std is None, prior_cov is None), bool(fit_intercept))
+        unknown = (noise_std is None, prior_cov is None)
+        return _fit(data, prior, None, level, unknown, bool(fit_intercept))
 
 
 def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Posterior:
@@ -84,7 +88,8 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
             )
         named = Data(data.host, data.dtype, data.rows, post._schema, vector)
         unknown = (post._learnt_noise, post.prior_scale is not None)
-        return _fit(named, earlier._prior, earlier._observed, unknown, post._fit_intercept)
+        prior, seen = earlier._prior, earlier._observed
+        return _fit(named, prior, seen, earlier.level, unknown, post._fit_intercept)
 
 
 def sample(post: Posterior, count: int, *, seed: Any = 0) -> Params:
@@ -120,10 +125,13 @@ def _fit(
     data: Data,
     prior: Prior,
     earlier: Observed | None,
+    level: Array,
     unknown: tuple[bool, bool],
     fit_intercept: bool,
 ) -> Posterior:
-    post, collapsed = data.run(_solve, prior, earlier, unknown=unknown, fit_intercept=fit_intercept)
+    post, collapsed = data.run(
+        _solve, prior, earlier, level, unknown=unknown, fit_intercept=fit_intercept
+    )
     post = data.deliver(post)
     if data.host and post.status != Status.OK:
         warn(_doubt(post, np.asarray(collapsed)))
@@ -134,12 +142,13 @@ def _solve(
     rows: Rows,
     prior: Prior,
     earlier: Observed | None,
+    level: Array,
     *,
     unknown: tuple[bool, bool],
     fit_intercept: bool,
 ) -> tuple[Posterior, Array]:
     seen = observe(rows) if earlier is None else earlier._merge(observe(rows))
-    fields, collapsed = posterior(seen, prior, unknown, fit_intercept)
+    fields, collapsed = posterior(seen, prior, level, unknown, fit_intercept)
     fields["prior_scale"] = fields["prior_scale"] if unknown[1] else None
     options: Any = {"_learnt_noise": unknown[0], "_fit_intercept": fit_intercept}
     return Posterior(**fields, **options, _observed=seen, _prior=prior), collapsed
@@ -183,4 +192,4 @@ def _draws(post: Posterior, key: Array, count: int) -> Params:
     z = jax.random.normal(key, (count, p + 1, k), post.coef.dtype)
     shift = jnp.einsum("ijk,njk->nik", post._root, z[:, :p])
     lever = post._centred(jnp.zeros(p, z.dtype)).reshape(p)
-    return Params(post.coef + shift, post.intercept + lever @ shift + post._level_std() * z[:, p])
+    return Params(post.coef + shift, post.intercept + lever @ shift + post._centre_std() * z[:, p])

@@ -12,11 +12,13 @@ from gramian._solvers.observed import Observed
 
 
 class Posterior(Fit):
-    """The result of ``bayes`` and ``update``. With k responses each field gains a last axis.
+    """The result of ``bayes`` and ``update``. With k responses the arrays gain a last axis.
 
     - ``coef`` (p,) and ``intercept``: the posterior means, which are also the modes.
     - ``cov`` (p, p): the covariance of ``coef``.
     - ``std`` (p,) and ``intercept_std``: the posterior standard deviations.
+    - ``lower`` and ``upper`` (p,), ``intercept_lower`` and ``intercept_upper``: credible intervals
+      that each hold the probability ``level``.
     - ``noise_std``: σ, as given or learnt.
     - ``prior_scale``: the learnt τ of the prior N(μ, τ²I), or None where ``prior_cov`` was given.
     - ``log_evidence``: log p(y | X, σ, prior). A flat prior counts as a density of 1.
@@ -25,6 +27,11 @@ class Posterior(Fit):
     cov: Values = per_response()
     std: Values = per_response()
     intercept_std: Values = per_response()
+    lower: Values = per_response()
+    upper: Values = per_response()
+    intercept_lower: Values = per_response()
+    intercept_upper: Values = per_response()
+    level: Values
     noise_std: Values = per_response()
     prior_scale: Values = per_response()
     log_evidence: Values = per_response()
@@ -35,7 +42,7 @@ class Posterior(Fit):
     _fit_intercept: bool = static()
 
     def _centred(self, X: Array) -> Array:
-        """X less the point at which the fitted level does not depend on the coefficients."""
+        """X less the point at which the prediction does not depend on the coefficients."""
         m: Any = self._observed.moments
         if not self._fit_intercept:
             return X
@@ -43,14 +50,14 @@ class Posterior(Fit):
 
     def _predict(self, X: Array) -> Array:
         # About the means, since the intercept itself cancels where X has a large offset.
-        level = self._observed.moments.y_mean * self._fit_intercept
-        return self._centred(X) @ self.coef + level[..., None, :]
+        height = self._observed.moments.y_mean * self._fit_intercept
+        return self._centred(X) @ self.coef + height[..., None, :]
 
     def _spread(self, X: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of x·w + b, both (n, k)."""
         lever = jnp.einsum("ni,ijk->njk", self._centred(X), self._root)
-        return self._predict(X), jnp.sqrt((lever**2).sum(1) + self._level_std() ** 2)
+        return self._predict(X), jnp.sqrt((lever**2).sum(1) + self._centre_std() ** 2)
 
-    def _level_std(self) -> Array:
-        """The deviation of the fitted level where ``_centred`` is zero, (k,)."""
+    def _centre_std(self) -> Array:
+        """The deviation of the prediction where ``_centred`` is zero, (k,)."""
         return self._fit_intercept * self.noise_std / jnp.sqrt(self._observed.moments.count)

@@ -15,6 +15,7 @@ from gramian._core.precision import kernel
 from gramian._core.record import Record, Values, per_response
 from gramian._core.status import all_finite, verdict
 from gramian._core.summary import intercept_of
+from gramian._core.tails import critical_value
 from gramian._solvers.evidence import Learnt, learn
 from gramian._solvers.gaussian import EACH_RESPONSE, Problem, condition
 from gramian._solvers.observed import Observed
@@ -34,12 +35,12 @@ class Prior(Record):
 
 
 def posterior(
-    seen: Observed, prior: Prior, unknown: tuple[bool, bool], fit_intercept: bool
+    seen: Observed, prior: Prior, level: Array, unknown: tuple[bool, bool], fit_intercept: bool
 ) -> tuple[dict[str, Any], Array]:
     """The fields of a ``Posterior``, and (2, k): whether σ and τ, where ``unknown``, fell to 0."""
     problem, mean, log_scales, valid = _pose(seen, prior, fit_intercept)
     learnt = learn(problem, log_scales, np.array(unknown)) if any(unknown) else None  # type: ignore[arg-type]
-    return _conclude(seen, problem, mean, log_scales, learnt, valid, fit_intercept)
+    return _conclude(seen, problem, mean, log_scales, learnt, valid, level, fit_intercept)
 
 
 @kernel("fit_intercept")
@@ -83,6 +84,7 @@ def _conclude(
     log_scales: Array,
     learnt: Learnt | None,
     valid: Array,
+    level: Array,
     fit_intercept: bool,
 ) -> tuple[dict[str, Any], Array]:
     m, eps = seen.moments, jnp.finfo(mean.dtype).eps
@@ -116,9 +118,14 @@ def _conclude(
         collapsed = learnt.collapsed & ~(seen.squared & blurred) & ~improper
         blurred |= ~seen.squared & ~(jnp.abs(learnt.chi2 - chi2) < eps**0.5 * typical)
 
+    intercept, critical = intercept_of(m, coef, fit_intercept), critical_value(level, None)
     fields = {
         "coef": coef,
-        "intercept": intercept_of(m, coef, fit_intercept),
+        "lower": coef - critical * std,
+        "upper": coef + critical * std,
+        "intercept": intercept,
+        "intercept_lower": intercept - critical * intercept_std,
+        "intercept_upper": intercept + critical * intercept_std,
         "cov": jnp.einsum("ijk,ljk->ilk", root, root),
         "std": std,
         "intercept_std": intercept_std,
@@ -130,6 +137,7 @@ def _conclude(
         rank_deficient=improper,
         ill_conditioned=blurred.any() & ~improper,
         not_converged=collapsed.any(),
-        nonfinite_input=~valid,
+        nonfinite_input=~(valid & (level > 0) & (level < 1)),
     )
-    return {**fields, "noise_std": noise, "prior_scale": scale, "status": status}, collapsed
+    fields |= {"noise_std": noise, "prior_scale": scale, "level": level, "status": status}
+    return fields, collapsed

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
+from gramian._core.magnitude import nonzero
 from gramian._core.precision import kernel
 from gramian._solvers.gaussian import EACH_RESPONSE, Problem, at_maximum
 
@@ -69,7 +70,7 @@ def _spectrum(problem: Problem) -> Spectrum:
     Q, R = jnp.linalg.qr(Z[:, jnp.argsort(jnp.where(flat, -jnp.inf, -norms))])
     R = jnp.where(jnp.arange(len(R))[:, None] < n_flat, 0, R)
     U, s, _ = jnp.linalg.svd(jnp.nan_to_num(R, posinf=0, neginf=0), full_matrices=False)
-    largest, size, dof = _or_one(s[0]), _or_one(jnp.linalg.norm(r)), dof - n_flat
+    largest, size, dof = nonzero(s[0]), nonzero(jnp.linalg.norm(r)), dof - n_flat
 
     cutoff = 4 * eps * jnp.maximum(s[0], jnp.where(flat, 0, norms).max())
     kept = (s > cutoff) & (jnp.arange(len(s)) < dof)
@@ -140,7 +141,3 @@ def _search(spectrum: Spectrum, given: Array, unknown: Array) -> Learnt:
         collapsed=jnp.stack([no_noise, ~inner & rising]),
         chi2=jnp.where(blind, jnp.nan, chi2),
     )
-
-
-def _or_one(size: Array) -> Array:
-    return jnp.where(size > 0, size, 1)

@@ -4,6 +4,7 @@ With δ = w − μ, minus twice the log posterior is χ²(δ) = ‖Pδ‖²/τ²
 factorisation of the two stacked gives its minimum, the mean, and a root U of the covariance UUᵀ.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +14,6 @@ from jax.scipy.linalg import solve_triangular
 
 from gramian._core.moments import Quadratic
 from gramian._core.precision import full_precision
-
-LOG_2PI = 1.8378770664093453
 
 
 class Problem(NamedTuple):
@@ -52,9 +51,8 @@ def condition(problem: Problem, log_scales: Array) -> Conditioned:
     M, t = jnp.vstack([P / scale, A / noise]), jnp.pad(r / noise, (len(P), 0))
     shift, root, chi2 = _minimum(M, t, jax.tree.map(lambda a: a / noise / noise, drift))
     shrinkage = jnp.abs(jnp.diag(root)) * jnp.where(flat, 1, jnp.diag(P) / scale)
-    log_evidence = (
-        jnp.log(shrinkage).sum() - dof * log_scales[0] - ((dof - flat.sum()) * LOG_2PI + chi2) / 2
-    )
+    constant = (dof - flat.sum()) * math.log(2 * math.pi)
+    log_evidence = jnp.log(shrinkage).sum() - dof * log_scales[0] - (constant + chi2) / 2
     return Conditioned(shift, root, chi2, log_evidence)
 
 
