@@ -7,6 +7,7 @@ from gramian._api.ols import LeastSquaresFit, ols
 from gramian._api.penalized import Path, PenalizedFit, elastic_net, lasso, path, ridge
 from gramian._api.polynomial import PolynomialFit, polyfit, polynomial_features, polynomial_names
 from gramian._api.predictive import Predictive, predictive
+from gramian._api.priors import log_posterior, map_estimate
 from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
 from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
 
@@ -31,6 +32,8 @@ __all__ = [
     "infer",
     "influence",
     "lasso",
+    "log_posterior",
+    "map_estimate",
     "merge",
     "moments",
     "mse",
