@@ -47,7 +47,7 @@ def summary_mse(params: Params, summary: Moments | Factor) -> Array:
 
 
 def apply_gradient(
-    params: Any, opt_state: Any, gradient: Any, optimizer: optax.GradientTransformation
+    params: Any, opt_state: Any, gradient: Any, optimizer: Any, **extra: Any
 ) -> tuple[Any, Any]:
-    updates, opt_state = optimizer.update(gradient, opt_state, params)
+    updates, opt_state = optimizer.update(gradient, opt_state, params, **extra)
     return optax.apply_updates(params, updates), opt_state

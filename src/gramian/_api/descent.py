@@ -1,0 +1,154 @@
+"""Batch, stochastic and mini-batch descent, alone or as a sweep."""
+
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import optax
+
+from gramian._api.descent_run import run
+from gramian._boundary.open import shifted
+from gramian._boundary.warn import warn
+from gramian._core.sharding import Devices
+from gramian._core.status import Status
+from gramian._results.descent import Descent, Sweep
+
+__all__ = ["Descent", "Sweep", "descend", "sweep"]
+
+
+def descend(
+    X: Any,
+    y: Any = None,
+    learning_rate: Any = "auto",
+    epochs: int | None = None,
+    *,
+    batch_size: int | None = None,
+    schedule: Any = None,
+    optimizer: Callable[..., optax.GradientTransformation] = optax.sgd,
+    optimizer_options: Mapping[str, Any] | None = None,
+    lam: Any = 0.0,
+    l1_ratio: Any = 0.0,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    loss: str | Callable[..., Any] = "squared",
+    delta: float = 1.0,
+    quantile: float = 0.5,
+    weights: Any = None,
+    fit_intercept: bool = True,
+    scale: bool = True,
+    init: Any = None,
+    shuffle: bool = True,
+    shuffle_buffer: int | None = None,
+    seed: Any = 0,
+    tol: float | None = None,
+    validation: Any = None,
+    patience: int | None = None,
+    record_path: bool = False,
+) -> Descent:
+    """Minimise the objective by gradient descent: θ ← θ − η∇, or an optax optimiser's step.
+
+    - ``learning_rate``: η. ``"auto"`` takes it from the data's curvature; with a ``batch_size`` or
+      quantile loss and no ``schedule``, it also decays.
+    - ``epochs``: the most passes; by default 10,000 for the full batch and otherwise 100.
+    - ``batch_size``: None for the full batch, 1 for stochastic descent. An epoch visits each row
+      once, in a new order set by ``seed`` unless ``shuffle`` is off. ``shuffle_buffer`` is the
+      number of a stream's rows that are mixed at a time, by default 32 MiB of them.
+    - ``schedule``: a multiplier of the rate, as a function of the number of updates so far or as an
+      array of one for each update, whose last value then holds.
+    - ``optimizer``: a factory, called as ``optimizer(rate, **optimizer_options)``.
+    - ``lam``, ``l1_ratio``, ``standardize``, ``penalty_factor``: as for ``elastic_net``, applied by
+      proximal steps.
+    - ``loss``: ``"squared"``; ``"huber"``, which is r² up to ``delta`` and 2·delta·|r| − delta²
+      beyond; ``"quantile"``, the pinball loss at ``quantile``; or a pure function
+      ``loss(params, X, y)`` that is a mean over rows.
+    - ``scale``: walk in centred, unit-variance coordinates. The minimiser is the same.
+    - ``init``: ``Params`` or a fit to start from, in place of zero; a ``Descent`` to continue, with
+      its optimiser's state and clocks; or any pytree, with your own loss.
+    - ``tol``: stop once ``optimality`` is this small. The default is 1e-8 for the full batch (1e-5
+      in float32, 1e-4 for quantile loss) and otherwise 1e-3. Zero runs every epoch, and warns only
+      of divergence.
+    - ``validation``: held-out ``(X, y)``, ``(X, y, weights)`` or moments. With ``patience``, stop
+      when its loss has not improved for that many epochs, and return the best parameters seen.
+    - ``record_path``: keep the parameters after each epoch.
+
+    >>> fit = gm.descend([0, 1, 2, 3], [1, 3, 2, 6])
+    >>> print(fit.coef.round(6), fit.intercept.round(6), fit.status.name)
+    [1.4] 0.9 OK
+    """
+    call = SimpleNamespace(**locals(), devices=None)
+    auto = isinstance(learning_rate, str) and learning_rate == "auto"
+    call.y, rate, call.epochs = shifted(X, y, None if auto else learning_rate, epochs)
+    call.learning_rate = "auto" if rate is None else rate
+    lanes, host = run(call, sweeping=False)
+    fit = lanes[()]
+    if host and fit.status == Status.DIVERGED:
+        warn(f"descent diverged at the rate {fit.learning_rate:.3g}{_limit(fit)}: lower it")
+    elif host and fit.status == Status.NOT_CONVERGED and tol != 0:
+        if batch_size is not None:
+            remedy = "run more epochs under a decaying schedule, or raise tol"
+        else:
+            remedy = "run more epochs, or " + ("add momentum" if scale else "use scale=True")
+        warn(
+            f"descent did not converge in {fit.epochs_run} epochs at the rate "
+            f"{fit.learning_rate:.3g}{_limit(fit)}; its optimality is {fit.optimality:.1e}: {remedy}"
+        )
+    return fit
+
+
+def sweep(
+    X: Any,
+    y: Any = None,
+    learning_rates: Any = None,
+    epochs: int | None = None,
+    *,
+    batch_size: int | None = None,
+    schedule: Any = None,
+    optimizer: Callable[..., optax.GradientTransformation] = optax.sgd,
+    optimizer_options: Mapping[str, Any] | None = None,
+    lam: Any = 0.0,
+    l1_ratio: Any = 0.0,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    loss: str | Callable[..., Any] = "squared",
+    delta: float = 1.0,
+    quantile: float = 0.5,
+    weights: Any = None,
+    fit_intercept: bool = True,
+    scale: bool = True,
+    init: Any = None,
+    shuffle: bool = True,
+    shuffle_buffer: int | None = None,
+    seed: Any = 0,
+    tol: float | None = None,
+    validation: Any = None,
+    patience: int | None = None,
+    record_path: bool = False,
+    devices: Devices = None,
+) -> Sweep:
+    """``descend`` vmapped over a grid of settings. Each lane equals the single run.
+
+    The options are those of ``descend``. Each of these that is given as a list adds an axis, in
+    this order: ``learning_rates``, ``schedule`` (also as a dict, by name), ``lam``, ``l1_ratio``,
+    the numeric ``optimizer_options``, and ``seed``. A lane that diverges is marked and frozen.
+    ``devices``, a list of them or a count, shares out the lanes.
+
+    >>> result = gm.sweep([0, 1, 2, 3], [1, 3, 2, 6], [0.01, 0.3, 3.0], epochs=50)
+    >>> print(result.best, [gm.Status(code).name for code in result.status])
+    1 ['NOT_CONVERGED', 'OK', 'DIVERGED']
+    """
+    call = SimpleNamespace(**locals())
+    call.y, call.learning_rate, call.epochs = shifted(X, y, learning_rates, epochs)
+    if call.learning_rate is None:
+        raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
+    result, host = run(call, sweeping=True)
+    if host and result.best is None:
+        lowest = np.min(result.learning_rate)
+        warn(f"every lane diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
+    return result
+
+
+def _limit(fit: Descent) -> str:
+    if fit.stability_limit is None:
+        return ""
+    return f" (plain full-batch descent is stable below {fit.stability_limit:.3g})"

@@ -1,0 +1,142 @@
+"""What ``descend`` and ``sweep`` share: from their arguments to a grid of finished lanes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gramian._boundary.checks import integer
+from gramian._boundary.data import Data
+from gramian._boundary.descent import open_held_out, open_method, open_options, open_start
+from gramian._boundary.epochs import Epochs, resident
+from gramian._boundary.lanes import Grid, is_auto, open_grid, split_optimizer
+from gramian._boundary.models import schema_of
+from gramian._boundary.open import open_data
+from gramian._boundary.schedules import named_schedules, probe
+from gramian._results.descent import Descent, Sweep
+from gramian._solvers.descent import driver, outcome
+from gramian._solvers.descent.auto_rate import auto_rate
+from gramian._solvers.descent.driver import Course, Trace
+from gramian._solvers.descent.outcome import Checkpoint, Outcome
+from gramian._solvers.descent.survey import survey
+
+
+def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
+    """The lanes for the arguments in ``call``, and whether they ran on the host."""
+    factory, numeric, flags = split_optimizer(call.optimizer, call.optimizer_options)
+    others = [call.learning_rate, call.lam, call.l1_ratio, call.penalty_factor, call.seed, call.tol]
+    others += [call.delta, call.quantile, call.init, call.validation, numeric, probe(call.schedule)]
+    with (
+        open_data(call.X, call.y, call.weights, *others, schema=schema_of(call.init)) as data,
+        open_held_out(data, call.validation, call.X, call.y, call.weights, *others) as held_out,
+    ):
+        grid = open_grid(data, call, numeric, sweeping)
+        method = open_method(data, call, factory, flags)
+        epochs = 10_000 if method.batch_size is None else 100
+        epochs = epochs if call.epochs is None else integer("epochs", call.epochs)
+        buffer = call.shuffle_buffer
+        buffer = None if buffer is None else integer("shuffle_buffer", buffer, 1)
+        params = open_start(data, call.init, method)
+        size = sum(leaf.size for leaf in jax.tree.leaves(params))
+        grid.check_size(epochs, 1 + (held_out is not None) + size * method.record_path, size)
+        saved = _checkpoints(data, call.init, grid)
+
+        options = open_options(data, call, method)
+        setting, train, watched = data.run(survey, held_out, options, method=method)
+        lanes = grid.lanes(data)
+        if is_auto(call.learning_rate):
+            decay = call.schedule is None
+            lanes, setting = data.run(auto_rate, lanes, setting, method=method, decay=decay)
+        course = Course(resident(train), resident(watched), jax.device_put(lanes), setting)
+        rows = resident(data.rows) if method.batch_size else data.rows
+        walk = Epochs(rows, course, grid.schedules, method, buffer)
+
+        def of_seed(seed: Any, saved: Checkpoint | None) -> tuple[Outcome, Trace, Any]:
+            return (*_one_seed(walk, params, saved, seed, epochs), lanes.rate)
+
+        if data.host:
+            parts = [of_seed(seed, _take(saved, i)) for i, seed in enumerate(grid.seeds)]
+            stacked = jax.tree.map(lambda *leaves: np.stack(leaves, 1), *parts)
+        elif len(grid.seeds) == 1:
+            stacked = jax.tree.map(lambda a: a[:, None], of_seed(grid.seeds[0], _take(saved, 0)))
+        else:
+            stacked = jax.vmap(of_seed, (0, 1), 1)(grid.seeds, saved)
+        end, trace, rates = jax.tree.map(lambda a: a.reshape((*grid.shape, *a.shape[2:])), stacked)
+
+        named = named_schedules(call.schedule) or {}
+        bounded = call.loss in ("squared", "huber")
+        steepest = np.asarray(setting.steepest) if data.host else setting.steepest
+        result = Sweep(
+            coef=end.params.coef if method.linear else None,
+            intercept=end.params.intercept if method.linear else None,
+            status=end.status,
+            loss=end.loss,
+            optimality=end.optimality,
+            epochs_run=end.epochs_run,
+            learning_rate=rates,
+            stability_limit=2 / steepest if bounded else None,
+            history=trace.objective,
+            validation_loss=end.held_out,
+            validation_history=trace.held_out,
+            stopped_early=end.stopped_early if method.early_stopping else None,
+            _linear_path=trace.params if method.linear else None,
+            _own_params=None if method.linear else end.params,
+            _own_path=None if method.linear else trace.params,
+            _checkpoint=end.checkpoint,
+            _axis_names=tuple(grid.axes),
+            _axis_values=tuple(grid.axes.values()),
+            _schedule_names=tuple(name for name in named if isinstance(name, str)) or None,
+        )
+        return data.deliver(result), data.host
+
+
+def _one_seed(
+    walk: Epochs, params: Any, saved: Checkpoint | None, seed: Any, epochs: int
+) -> tuple[Outcome, Trace]:
+    """Every leaf has the lanes first; a trace then has epochs + 1."""
+    course, method = walk.course, walk.method
+    thetas = outcome.first_thetas(params, course.setting, method, len(course.lanes.rate))
+    if saved is None:
+        states = driver.start(thetas, course, method)
+    else:
+        last, best = outcome.saved_thetas(params, saved, course.setting, method)
+        best = driver.points_at(best, course, method) if method.early_stopping else None
+        states = outcome.resumed(driver.start(last, course, method), best, saved)
+    if method.host and not np.asarray(states.valid).all():
+        raise ValueError("the loss is not finite at the starting point: check init and the loss")
+
+    ends, traces = walk.run(states, seed, epochs)
+    end = outcome.outcome_of(ends, states.epoch, course.setting, method)
+    xp = np if method.host else jnp
+
+    def history(first: Any, *parts: Any) -> Any:
+        joined = xp.concatenate([xp.asarray(first)[None], *parts])
+        short = [(0, epochs + 1 - len(joined))] + [(0, 0)] * (joined.ndim - 1)
+        return xp.pad(joined, short, mode="edge").swapaxes(0, 1)
+
+    return end, jax.tree.map(history, driver.trace_of(states, course.setting, method), *traces)
+
+
+def _checkpoints(data: Data, init: Any, grid: Grid) -> Checkpoint | None:
+    """A continued run's state, with leaves (lanes, seeds, ...)."""
+    if not isinstance(init, Descent):
+        return None
+    had = np.shape(init.status)
+    if had not in ((), grid.shape):
+        raise ValueError(
+            f"init is a sweep of shape {had}, and this grid's shape is {grid.shape}: "
+            "repeat its grid, or continue one lane with init=result[index]"
+        )
+    xp, seeds = np if data.host else jnp, len(grid.seeds)
+
+    def spread(leaf: Any) -> Any:
+        own = np.shape(leaf)[len(had) :]
+        lanes = int(np.prod(grid.shape)) // seeds
+        return xp.broadcast_to(leaf, (*grid.shape, *own)).reshape(lanes, seeds, *own)
+
+    return jax.tree.map(spread, data.enter(init._checkpoint))
+
+
+def _take(saved: Checkpoint | None, seed: int) -> Checkpoint | None:
+    return jax.tree.map(lambda leaf: leaf[:, seed], saved)

@@ -1,0 +1,140 @@
+"""The options of ``descend`` and ``sweep`` that all lanes share, checked."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gramian._boundary.checks import choice, integer
+from gramian._boundary.data import Data
+from gramian._boundary.kinds import is_stream
+from gramian._boundary.lanes import is_auto
+from gramian._boundary.models import open_model
+from gramian._boundary.open import check_columns, open_data
+from gramian._boundary.penalty import open_penalty
+from gramian._boundary.side import has_tracer
+from gramian._core.model import Params
+from gramian._core.rows import Rows
+from gramian._core.sharding import mesh_of
+from gramian._core.summary import Summary
+from gramian._core.traced import SummaryRows
+from gramian._results.descent import Descent
+from gramian._results.fit import Fit
+from gramian._solvers.descent.plan import Method, Options
+
+
+def open_method(data: Data, call: Any, factory: Any, flags: dict[str, Any]) -> Method:
+    loss, rows = call.loss, data.rows
+    if not callable(loss):
+        choice("loss", loss, ["squared", "huber", "quantile"])
+    elif is_auto(call.learning_rate):
+        raise ValueError("the curvature of your own loss is unknown: give a learning_rate")
+    batch_size = None if call.batch_size is None else integer("batch_size", call.batch_size, 1)
+    if batch_size is not None and rows.n_rows is not None and batch_size >= rows.n_rows:
+        batch_size = None
+    if not rows.rereadable and (batch_size is not None or loss != "squared"):
+        what = "a batch_size" if loss == "squared" else "this loss"
+        if isinstance(rows, SummaryRows):
+            raise TypeError(f"{what} needs the rows themselves: pass X and y, not their summary")
+        raise ValueError(
+            f"{what} reads the rows in every epoch, and an iterator is spent after one pass: "
+            "pass a list of batches, or a function that returns a new iterator on each call"
+        )
+    linear = _is_linear(call.init)
+    penalised = has_tracer(call.lam) or bool(np.any(np.asarray(call.lam) != 0))
+    if not linear and not callable(loss):
+        raise TypeError(
+            f"init must be gm.Params or a fit, not {type(call.init).__name__}: "
+            "only your own loss can take other parameters"
+        )
+    if not linear and penalised:
+        raise ValueError("lam applies to gm.Params: add a penalty on your own pytree to your loss")
+    if call.patience is not None and call.validation is None:
+        raise ValueError("patience stops on held-out loss, so it needs validation=(X, y)")
+    return Method(
+        loss=loss,
+        factory=factory,
+        flags=tuple(sorted(flags.items())),
+        batch_size=batch_size,
+        shuffle=bool(call.shuffle),
+        fit_intercept=bool(call.fit_intercept),
+        linear=linear,
+        vector=data.vector and callable(loss),
+        penalised=penalised,
+        early_stopping=call.patience is not None,
+        record_path=bool(call.record_path),
+        host=data.host,
+        mesh=mesh_of(call.devices),
+    )
+
+
+def open_options(data: Data, call: Any, method: Method) -> Options:
+    rough = method.batch_size is not None
+    default = 1e-3 if rough else 1e-8 if data.dtype == np.float64 else 1e-5
+    default = 1e-4 if method.loss == "quantile" and not rough else default
+    tol = data.numbers("tol", default if call.tol is None else call.tol, at_least=0)
+    delta = data.numbers("delta", call.delta, above=0)
+    quantile = data.numbers("quantile", call.quantile, above=0, below=1)
+    return Options(
+        scale=np.bool_(call.scale),  # type: ignore[arg-type]
+        penalty=open_penalty(data, 0, call.standardize, call.penalty_factor),
+        knot=quantile if method.loss == "quantile" else delta,
+        tol=tol + (tol == 0) * np.asarray(default, data.dtype),
+        stop=tol > 0,
+        patience=np.int32(0 if call.patience is None else integer("patience", call.patience, 1)),  # type: ignore[arg-type]
+    )
+
+
+def open_start(data: Data, init: Any, method: Method) -> Any:
+    """The first parameters. For a sweep that is continued, those of its first lane."""
+    p, k = data.rows.n_features, data.rows.n_responses
+    if isinstance(init, Descent):
+        init = init._lane((0,) * np.ndim(init.status)).params
+    if not method.linear:
+        return jax.tree.map(lambda leaf: data.numbers("init", leaf, ndim=None), init)
+    if init is None:
+        return Params(np.zeros((p, k), data.dtype), np.zeros(k, data.dtype))
+    fit, _ = open_model(data, init.params if isinstance(init, Fit) else init)
+    if fit.coef.shape != (p, k):
+        shape = (p,) if data.vector else (p, k)
+        raise ValueError(f"init.coef must have shape {shape}, not {np.shape(init.coef)}")
+    if data.host and not method.fit_intercept and fit.intercept.any():
+        raise ValueError("init has an intercept, but fit_intercept is False")
+    return Params(fit.coef, fit.intercept * method.fit_intercept)
+
+
+@contextlib.contextmanager
+def open_held_out(data: Data, validation: Any, *others: Any) -> Iterator[Rows | None]:
+    """Held-out rows, on the side of the training rows."""
+    if validation is None:
+        yield None
+        return
+    if not isinstance(validation, tuple):
+        if not (isinstance(validation, Summary | Data) or is_stream(validation)):
+            raise TypeError("validation must be a tuple (X, y) or (X, y, weights), or moments")
+        validation = (validation,)
+    X, y, weights = (*validation, None, None)[:3]
+    if isinstance(X, Summary):
+        X = data.enter(X)
+    elif isinstance(X, np.ndarray | jax.Array) or (isinstance(X, list) and not is_stream(X)):
+        X = np.asarray(X) if data.host else jnp.asarray(X, data.dtype)
+    with contextlib.ExitStack() as stack:
+        try:
+            held = stack.enter_context(open_data(X, y, weights, *others, schema=data.schema))
+            check_columns(held, data.rows.n_features)
+            if held.rows.n_responses != data.rows.n_responses:
+                raise ValueError(f"y has {held.rows.n_responses} responses, unlike the training y")
+            if held.host != data.host:
+                raise TypeError("beside JAX training data, it must be arrays or moments")
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in validation: {error}") from None
+        yield held.rows
+
+
+def _is_linear(init: Any) -> bool:
+    if isinstance(init, Descent):
+        return init.coef is not None
+    return init is None or isinstance(init, Params | Fit)

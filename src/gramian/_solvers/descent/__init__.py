@@ -1,0 +1,1 @@
+"""One driver for batch, stochastic and mini-batch descent, over lanes of settings."""

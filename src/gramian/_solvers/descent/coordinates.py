@@ -1,0 +1,75 @@
+"""The coordinates θ that descent walks in, and the column statistics that set them."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from gramian._core.block import Block
+from gramian._core.model import Params
+from gramian._core.moments import Moments, unit_scale
+from gramian._core.precision import kernel
+from gramian._core.record import Values
+from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
+
+
+class Spread(Summary):
+    """The diagonal of the moments, for data too wide for the rest."""
+
+    xx: Values
+    yy: Values
+
+    @kernel()
+    def _merge(self, other: "Spread") -> "Spread":
+        fields, between = merge_centres(self, other)
+        dx, dy = mean_shift(self, other)
+        xx, yy = self.xx + other.xx + between * dx * dx, self.yy + other.yy + between * dy * dy
+        return Spread(**fields, xx=xx, yy=yy)
+
+
+@kernel()
+def block_spread(block: Block) -> Spread:
+    fields = centre_of(block)
+    X, y, w = centred(block, Summary(**fields))
+    return Spread(**fields, xx=(w[:, None] * X * X).sum(0), yy=(w[:, None] * y * y).sum(0))
+
+
+def variances(summary: Moments | Spread) -> Array:
+    return (summary.xx if isinstance(summary, Spread) else jnp.diag(summary.xx)) / summary.weight
+
+
+class Coordinates(NamedTuple):
+    """θ is a model of z = (x − centre) / scale. Every field is (p,).
+
+    ``shift`` and ``stretch`` would standardise z in turn. Optimality is judged there, so that
+    ``tol`` means the same whatever the walk's own coordinates.
+    """
+
+    centre: Array
+    scale: Array
+    shift: Array
+    stretch: Array
+
+    def rows(self, block: Block) -> Block:
+        return block._replace(X=(block.X - self.centre) * (1 / self.scale))
+
+    def mean_of(self, summary: Summary) -> Array:
+        return ((summary._x_origin - self.centre) + summary._x_offset) / self.scale
+
+    def to_user(self, theta: Params) -> Params:
+        coef = theta.coef / self.scale[:, None]
+        return Params(coef, theta.intercept - self.centre @ coef)
+
+    def from_user(self, params: Params) -> Params:
+        intercept = params.intercept + self.centre @ params.coef
+        return Params(params.coef * self.scale[:, None], intercept)
+
+
+def coordinates_of(summary: Moments | Spread, scale: Array, fit_intercept: bool) -> Coordinates:
+    # Without an intercept, centring would change the model.
+    mean = summary.x_mean
+    size = unit_scale(variances(summary) + (0 if fit_intercept else mean**2))
+    centre = jnp.where(scale & fit_intercept, mean, 0)
+    divisor = jnp.where(scale, size, 1)
+    walk = Coordinates(centre, divisor, jnp.zeros_like(mean), size / divisor)
+    return walk._replace(shift=walk.mean_of(summary)) if fit_intercept else walk

@@ -1,0 +1,82 @@
+"""One update of one lane: the optimiser's step, made proximal where there is a penalty."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gramian._core.model import Params, apply_gradient
+from gramian._solvers.descent.plan import Lane, Method, Setting
+
+
+class Mover(NamedTuple):
+    theta: Any
+    opt_state: Any
+
+
+def penalty_of(lane: Lane, setting: Setting) -> tuple[Array, Array]:
+    """l1 and l2, each (p, 1), in the penalty Σ l1·|θ| + l2·θ²."""
+    l1, l2 = setting.strengths
+    return (
+        2 * lane.lam * lane.l1_ratio * l1[:, None],
+        lane.lam * (1 - lane.l1_ratio) * l2[:, None],
+    )
+
+
+def gradient_mapping(
+    coef: Array, gradient: Array, l1: Array, l2: Array, t: Array | float
+) -> tuple[Array, Array]:
+    """(coef − prox(coef − t·gradient)) / t, without its cancellation, and where the prox is 0.
+
+    It is the gradient where there is no penalty, and zero exactly at the minimiser.
+    """
+    u = coef - t * gradient
+    zero = (jnp.abs(u) <= t * l1) & (l1 > 0)
+    moving = (gradient + jnp.sign(u) * l1 + 2 * l2 * coef) / (1 + 2 * t * l2)
+    return jnp.where(zero, coef / jnp.where(t > 0, t, 1), moving), zero
+
+
+def update(
+    mover: Mover,
+    gradient: Any,
+    loss: Callable[[Any], Array] | None,
+    multiplier: Array,
+    lane: Lane,
+    setting: Setting,
+    method: Method,
+) -> Mover:
+    rate = lane.rate * multiplier
+    theta, opt_state = mover
+    if method.penalised:
+        # With plain descent this is the proximal step itself. Another optimiser's rate can be in
+        # other units, so the mapping's step is held within the stability limit.
+        t = jnp.minimum(rate, 2 / setting.steepest)
+        mapping, zero = gradient_mapping(theta.coef, gradient.coef, *penalty_of(lane, setting), t)
+        gradient = Params(mapping, gradient.intercept)
+    # Built anew for each step, so that the rate is data and a new one does not compile.
+    optimizer = method.optimizer(rate, lane.options)
+    moved, opt_state = optimiser_step(optimizer, theta, opt_state, gradient, loss)
+    if method.penalised:
+        moved = Params(jnp.where(zero, 0, moved.coef), moved.intercept)
+    if method.linear and not method.fit_intercept:
+        moved = Params(moved.coef, theta.intercept)
+    return Mover(jax.tree.map(_bounded, moved), opt_state)
+
+
+def optimiser_step(
+    optimizer: Any, theta: Any, opt_state: Any, gradient: Any, loss: Callable[[Any], Array] | None
+) -> tuple[Any, Any]:
+    # Only line searches and Polyak steps ask for the loss; otherwise it is compiled away.
+    extra = {} if loss is None else {"value": loss(theta), "grad": gradient, "value_fn": loss}
+    stepped = apply_gradient(theta, opt_state, gradient, optimizer, **extra)
+    return jax.tree.map(
+        lambda new, old: jnp.asarray(new, jnp.result_type(old)), stepped, (theta, opt_state)
+    )
+
+
+def _bounded(leaf: Array) -> Array:
+    # A diverging lane stays finite, squares included, so no NaN enters its neighbours' gradients.
+    bound = float(jnp.finfo(leaf.dtype).max) ** 0.4
+    return jax.lax.clamp(jnp.asarray(-bound, leaf.dtype), leaf, jnp.asarray(bound, leaf.dtype))

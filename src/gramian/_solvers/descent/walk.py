@@ -1,0 +1,79 @@
+"""Stochastic and mini-batch steps through one block of rows, for every lane."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from gramian._core.block import Block
+from gramian._core.fusion import as_one_kernel
+from gramian._core.precision import kernel
+from gramian._solvers.descent import losses
+from gramian._solvers.descent.plan import Lane, Method, Setting
+from gramian._solvers.descent.update import Mover, update
+
+
+def decayed(multipliers: Array, first: Array, setting: Setting) -> Array:
+    """Schedules' multipliers (S, steps) from update ``first``, times the automatic decay."""
+    t = (first + jnp.arange(multipliers.shape[1])).astype(multipliers.dtype)
+    return multipliers * jnp.exp2(-setting.decay.halving * t) / (1 + setting.decay.harmonic * t)
+
+
+def has_tiny_steps(method: Method, n_features: int) -> bool:
+    """Whether a step is small and plain enough for ``as_one_kernel``."""
+    known = isinstance(method.loss, str) and method.factory in (optax.sgd, optax.adam)
+    small = method.batch_size == 1 or (method.batch_size or 0) * n_features <= 256
+    return method.host and method.mesh is None and known and small
+
+
+@kernel("method")
+def walk(
+    movers: Mover,
+    block: Block,
+    multipliers: Array,
+    first: Array,
+    lanes: Lane,
+    setting: Setting,
+    method: Method,
+) -> Mover:
+    """One step for each batch of ``block``, whose padding comes last; ``first`` is the clock."""
+    size = method.batch_size
+    block = losses.prepared(block, setting, method)
+    X, y, w = (part.reshape(-1, size, *part.shape[1:]) for part in block)
+    # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
+    # the gradient, and do nothing at all in a batch of one.
+    counts = (w > 0).sum(1)
+    w = w / (setting.mean_weight * jnp.maximum(counts, 1).astype(w.dtype))[:, None]
+    multipliers = decayed(multipliers, first, setting)
+
+    def of_lane(own: tuple[Mover, Lane], shared: Any) -> Mover:
+        (mover, lane), (batches, multipliers, steps, setting) = own, shared
+
+        def step(i: Array, mover: Mover) -> Mover:
+            batch = Block(*(lax.dynamic_index_in_dim(part, i, 0, False) for part in batches))
+            multiplier = lax.dynamic_index_in_dim(multipliers, i, 1, False)
+            moved = update(
+                mover,
+                losses.total_gradient(mover.theta, batch, setting, method),
+                lambda theta: losses.total_loss(theta, batch, setting, method),
+                multiplier[lane.schedule if len(multiplier) > 1 else 0],
+                *(lane, setting, method),
+            )
+            return moved if method.host else choose(i < steps, moved, mover)
+
+        # Reverse mode needs a fixed count of steps; the host needs no derivative.
+        return lax.fori_loop(0, steps if method.host else len(X), step, mover)
+
+    def all_lanes(*args: Any) -> Mover:
+        return method.each_lane(of_lane, *args)
+
+    args = (movers, lanes), (Block(X, y, w), multipliers, (counts > 0).sum(), setting)
+    return (
+        as_one_kernel(all_lanes, *args) if has_tiny_steps(method, X.shape[2]) else all_lanes(*args)
+    )
+
+
+def choose(condition: Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
