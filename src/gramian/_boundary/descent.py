@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from gramian._boundary.checks import choice, integer
 from gramian._boundary.data import Data
@@ -54,6 +55,8 @@ def open_method(data: Data, call: Any, factory: Any, flags: dict[str, Any]) -> M
         raise ValueError("lam applies to gm.Params: add a penalty on your own pytree to your loss")
     if call.patience is not None and call.validation is None:
         raise ValueError("patience stops on held-out loss, so it needs validation=(X, y)")
+    known = isinstance(loss, str) and factory in (optax.sgd, optax.adam)
+    on_cpu = data.host and call.devices is None and jax.default_backend() == "cpu"
     return Method(
         loss=loss,
         factory=factory,
@@ -68,6 +71,7 @@ def open_method(data: Data, call: Any, factory: Any, flags: dict[str, Any]) -> M
         record_path=bool(call.record_path),
         host=data.host,
         mesh=mesh_of(call.devices),
+        fused=on_cpu and known and batch_size == rows.n_responses == 1,
     )
 
 

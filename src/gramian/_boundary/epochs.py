@@ -22,7 +22,7 @@ from gramian._solvers.descent.driver import Course, Trace
 from gramian._solvers.descent.plan import Method
 from gramian._solvers.descent.progress import State
 from gramian._solvers.descent.update import Mover
-from gramian._solvers.descent.walk import has_tiny_steps, walk
+from gramian._solvers.descent.walk import walk
 
 #: Up to this many rows, an epoch costs less than a round trip to Python, so they stay on device.
 _RESIDENT = 2048
@@ -51,6 +51,16 @@ class Epochs:
             return states, []
         if not self.method.host:
             return self._whole(states, seed, epochs)
+        try:
+            return self._on_host(states, seed, epochs)
+        except jax.errors.JaxRuntimeError:
+            if not self.method.fused:
+                raise
+        # Which loops XLA can compile whole depends on its version and on the shapes.
+        self.method = dataclasses.replace(self.method, fused=False)
+        return self._on_host(states, seed, epochs)
+
+    def _on_host(self, states: State, seed: Any, epochs: int) -> tuple[State, list[Trace]]:
         read = [*self.course[:2], self.rows if self.method.batch_size else None]
         on_host = any(isinstance(surface, HostRows) for surface in read)
         advances = (self._by_block if on_host else self._by_chunk)(states, seed, epochs)
@@ -125,8 +135,7 @@ class _Walker:
         self.order = EpochOrder(rows, count, size, self.method.shuffle, epochs.shuffle_buffer)  # type: ignore[arg-type]
         # XLA spreads a large product over the cores, but runs a loop of tiny steps on one.
         self.count = lanes = len(epochs.course.lanes.rate)
-        alone = jax.default_backend() == "cpu" and has_tiny_steps(self.method, rows.n_features)
-        groups = max(1, min(os.cpu_count() or 1, lanes // 8)) if alone else 1
+        groups = max(1, min(os.cpu_count() or 1, lanes // 8)) if self.method.fused else 1
         self.groups = np.resize(np.arange(lanes), (groups, -(-lanes // groups)))
         self.lanes = self._split(epochs.course.lanes)
 

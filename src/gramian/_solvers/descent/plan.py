@@ -34,6 +34,8 @@ class Method:
     record_path: bool
     host: bool
     mesh: Mesh | None
+    #: Whether the steps are small and plain enough for ``as_one_kernel``.
+    fused: bool
 
     def optimizer(self, rate: Array, options: dict[str, Array]) -> Any:
         return optax.with_extra_args_support(self.factory(rate, **options, **dict(self.flags)))

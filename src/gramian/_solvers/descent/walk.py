@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
 
 from gramian._core.block import Block
@@ -19,13 +18,6 @@ def decayed(multipliers: Array, first: Array, setting: Setting) -> Array:
     """Schedules' multipliers (S, steps) from update ``first``, times the automatic decay."""
     t = (first + jnp.arange(multipliers.shape[1])).astype(multipliers.dtype)
     return multipliers * jnp.exp2(-setting.decay.halving * t) / (1 + setting.decay.harmonic * t)
-
-
-def has_tiny_steps(method: Method, n_features: int) -> bool:
-    """Whether a step is small and plain enough for ``as_one_kernel``."""
-    known = isinstance(method.loss, str) and method.factory in (optax.sgd, optax.adam)
-    small = method.batch_size == 1 or (method.batch_size or 0) * n_features <= 256
-    return method.host and method.mesh is None and known and small
 
 
 @kernel("method")
@@ -70,9 +62,7 @@ def walk(
         return method.each_lane(of_lane, *args)
 
     args = (movers, lanes), (Block(X, y, w), multipliers, (counts > 0).sum(), setting)
-    return (
-        as_one_kernel(all_lanes, *args) if has_tiny_steps(method, X.shape[2]) else all_lanes(*args)
-    )
+    return as_one_kernel(all_lanes, *args) if method.fused else all_lanes(*args)
 
 
 def choose(condition: Array, new: Any, old: Any) -> Any:
