@@ -1,6 +1,7 @@
 """Functional least squares and gradient descent on JAX."""
 
 from gramian._api.bayes import Posterior, bayes, sample, update
+from gramian._api.descent import Descent, Sweep, descend, sweep
 from gramian._api.inference import Inference, Influence, infer, influence
 from gramian._api.likelihood import gaussian_nll
 from gramian._api.ols import LeastSquaresFit, ols
@@ -12,6 +13,7 @@ from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
 from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
 
 __all__ = [
+    "Descent",
     "Factor",
     "Fit",
     "FitWarning",
@@ -26,7 +28,9 @@ __all__ = [
     "Posterior",
     "Predictive",
     "Status",
+    "Sweep",
     "bayes",
+    "descend",
     "elastic_net",
     "gaussian_nll",
     "infer",
@@ -49,5 +53,6 @@ __all__ = [
     "ridge",
     "sample",
     "step",
+    "sweep",
     "update",
 ]
