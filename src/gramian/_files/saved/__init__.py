@@ -1,0 +1,1 @@
+"""The file format of ``gm.save``, which docs/saving.md specifies."""

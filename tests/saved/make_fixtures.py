@@ -1,0 +1,79 @@
+"""One model of each kind. As a script, it writes the fixtures that the current format lacks.
+
+A fixture stands for the files that users already have, so none is ever written again.
+"""
+
+import json
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+
+import gramian as gm
+from gramian._files.saved.archive import VERSION
+
+_i = np.arange(24)
+X = pd.DataFrame(
+    {"größe": 100.0 + _i * 7 % 11, "dose": _i * 5 % 13 / 4, "site": ["a", "b", "c"] * 8}
+)
+y = 0.5 * X["größe"].to_numpy() - X["dose"].to_numpy() ** 2 + _i % 3 + _i * 11 % 7 / 5
+Y = np.column_stack([y, _i % 5 - y])
+#: Columns in another order, and a level missing.
+NEW = pd.DataFrame({"site": ["c", "a"], "dose": [0.3, 4.0], "größe": [99.0, 104.5]})
+ADAM = {"optimizer": optax.adam, "tol": 0}
+
+
+def own_loss(params, X, y):
+    return jnp.mean((X[:, 1] * params["slopes"][0] + params["height"] - y) ** 2)
+
+
+def own_run(epochs, init):
+    return gm.descend(X, y, 0.1, epochs, loss=own_loss, init=init, **ADAM)
+
+
+OWN_START = {"height": 40.0, "slopes": [0.0]}
+
+MODELS = {
+    "params": lambda: gm.Params(np.array([1.0, -2, 0.5, 3]), 0.25),
+    "moments": lambda: gm.moments(X, y),
+    "factor": lambda: gm.qr_factor(X, y),
+    "least_squares": lambda: gm.ols(X, y),
+    "least_squares_responses": lambda: gm.ols(X, Y),
+    "polynomial": lambda: gm.polyfit(X, y, 2),
+    "penalized": lambda: gm.ridge(X, y, 0.1),
+    "path": lambda: gm.path(X, y, [1.0, 0.1, 0.01]),
+    "inference": lambda: gm.infer(gm.ols(X, y), X, y, cov_type="HC1"),
+    "inference_polynomial": lambda: gm.infer(gm.polyfit(X, y, 2), X, y),
+    "posterior": lambda: gm.bayes(X, y),
+    "descent": lambda: gm.descend(X, y, 0.5, 5, **ADAM),
+    "descent_own": lambda: own_run(5, OWN_START),
+    "sweep": lambda: gm.sweep(
+        X, y, [0.1, 0.3, 50.0], 5, schedule={"constant": None, "halved": [0.5]}, record_path=True
+    ),
+}
+
+
+def answers(model):
+    """What a user would compute from the model, by name."""
+    if isinstance(model, gm.Moments | gm.Factor):
+        model = gm.ols(model)
+    if isinstance(model, gm.Params):
+        return {"predict": gm.predict(model, np.eye(4))}
+    if model.coef is None:
+        return {"params": [model.params["height"], *model.params["slopes"]]}
+    found = {"predict": gm.predict(model, NEW)}
+    if isinstance(model, gm.Inference | gm.Posterior):
+        found["upper"] = gm.predictive(model, NEW).upper
+    return found
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"v{VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, make in MODELS.items():
+        if not (folder / f"{name}.gramian").exists():
+            gm.save(model := make(), folder / f"{name}.gramian")
+            found = {key: np.asarray(value).tolist() for key, value in answers(model).items()}
+            (folder / f"{name}.json").write_text(json.dumps(found) + "\n")
