@@ -9,6 +9,7 @@ from gramian._api.penalized import Path, PenalizedFit, elastic_net, lasso, path,
 from gramian._api.polynomial import PolynomialFit, polyfit, polynomial_features, polynomial_names
 from gramian._api.predictive import Predictive, predictive
 from gramian._api.priors import log_posterior, map_estimate
+from gramian._api.saving import load, save
 from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
 from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
 
@@ -36,6 +37,7 @@ __all__ = [
     "infer",
     "influence",
     "lasso",
+    "load",
     "log_posterior",
     "map_estimate",
     "merge",
@@ -52,6 +54,7 @@ __all__ = [
     "qr_factor",
     "ridge",
     "sample",
+    "save",
     "step",
     "sweep",
     "update",
