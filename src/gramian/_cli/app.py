@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from gramian._cli.fit import fit
+from gramian._cli.predict import predict
 from gramian._cli.process import reported
 from gramian._cli.study.command import study
 
@@ -32,5 +34,5 @@ def _gramian(
     """Linear models for tables: least squares, penalties, Bayes and gradient descent."""
 
 
-for _command in (study,):
+for _command in (fit, predict, study):
     app.command()(reported(_command))

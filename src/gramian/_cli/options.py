@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,18 +16,30 @@ FILE_HELP = "A CSV, TSV or Parquet file, or a quoted pattern such as 'parts/*.cs
 _LIST = "Repeat it, or separate names with commas."
 
 
-def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+def option(panel: str, flag: str, metavar: str | None, text: str, **more: Any) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more
+    )
 
 
-_column = functools.partial(_option, "Columns")
-_reading = functools.partial(_option, "Reading")
+def _check_level(level: float | None) -> float | None:
+    if level is not None and not 0 < level < 1:
+        raise typer.BadParameter(f"{level:g} is not between 0 and 1, as 0.95 is.")
+    return level
+
+
+_column = functools.partial(option, "Columns")
+_reading = functools.partial(option, "Reading")
 
 File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 Target = Annotated[str, _column("--target", "COLUMN", "The column to predict.")]
 Weights = Annotated[str | None, _column("--weights", "COLUMN", "Each row's relative weight.")]
 Columns = Annotated[list[str] | None, _column("--columns", "NAMES", f"Use only these. {_LIST}")]
 Exclude = Annotated[list[str] | None, _column("--exclude", "NAMES", f"Leave these out. {_LIST}")]
+Level = Annotated[
+    float | None,
+    option("Output", "--level", "X", "Of intervals. The default is 0.95.", callback=_check_level),
+]
 
 _READ_OPTIONS = {
     "separator": Annotated[
@@ -49,6 +63,18 @@ _READ_OPTIONS = {
         list[str] | None, _column("--categorical", "NAMES", f"Read these as categories. {_LIST}")
     ],
 }
+
+
+def check_output(path: Path, flag: str, pattern: str, *others: Path) -> None:
+    """Refuse, before the work, a path that cannot be written or that is one of the inputs."""
+    from gramian._files.formats import find_files
+
+    if path.is_dir():
+        raise ValueError(f"{flag} takes a file's name, and {path} is a folder.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise ValueError(f"{flag} {path}: the folder {path.parent} is absent or cannot be written.")
+    if path.exists() and any(map(path.samefile, [*find_files(pattern), *others])):
+        raise ValueError(f"{flag} {path} would overwrite an input. Choose another name.")
 
 
 def with_read_options(

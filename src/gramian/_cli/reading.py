@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from gramian._cli.terminal import notice, progress
 from gramian._files.options import ReadOptions
@@ -47,14 +48,26 @@ def read_table(
 
 
 @contextlib.contextmanager
-def opened(table: "Table") -> Iterator["Data"]:
-    """The rows with their names, for the library's ``X``: a stream, unless small or wide."""
+def opened(table: "Table", update: Callable[[str], None] = lambda at: None) -> Iterator["Data"]:
+    """The rows with their names, for the library's ``X``: a stream, unless small or wide.
+
+    ``update`` is told how far each pass over a stream has come.
+    """
     import numpy as np
 
     from gramian._boundary.open import open_data
 
+    passes = itertools.count(1)
+
+    def batches() -> Iterator[Any]:
+        number, done = next(passes), 0
+        for batch in table:
+            update(f"pass {number}, {done / table.rows_used:.0%}")
+            done += len(batch[1])
+            yield batch
+
     width = len(table.schema.features)
     streamed = table.rows_used * width > IN_MEMORY_VALUES and table.rows_used >= width
-    arrays = (table, None) if streamed else map(np.concatenate, zip(*table, strict=True))
+    arrays = (batches, None) if streamed else map(np.concatenate, zip(*table, strict=True))
     with open_data(*arrays) as data:
         yield dataclasses.replace(data, schema=table.schema)
