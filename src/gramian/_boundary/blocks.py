@@ -21,6 +21,19 @@ def block_size(n_rows: int | None, width: int) -> int:
     return min(size, _floor_power(2**25 // width))
 
 
+def piece_size(n_rows: int | None, width: int) -> int:
+    """Rows for one thread's moments: up to 8 MB, or for wide rows enough to dwarf a merge."""
+    size = block_size(n_rows, width)
+    if n_rows is not None and n_rows <= size:
+        return size
+    most = min(max(2**20 // width, 16 * width), 2**25 // width, 2**15)
+    if n_rows is None:
+        return min(most, max(size, 2**19 // width))
+    # Equal pieces in a multiple of four keep the threads busy to the end.
+    count = 4 * -(-n_rows // (4 * most))
+    return max(-(-n_rows // count), min(most, max(2**18 // width, 4 * width)))
+
+
 def whole_size(n_rows: int) -> int:
     """The row count rounded up, by at most a quarter once it is past 64."""
     step = max(16, _floor_power(n_rows) // 4)

@@ -7,9 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from gramian._boundary.blocks import block_size, padded, whole_size
+from gramian._boundary.blas import blas_moments
+from gramian._boundary.blocks import block_size, padded, piece_size, whole_size
 from gramian._boundary.checks import check_finite
 from gramian._core.block import Block
+from gramian._core.moments import block_moments
 from gramian._core.rows import Rows, S, T
 
 
@@ -33,9 +35,15 @@ class HostRows(Rows):
 
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         # NaN reaches the summary, so the rows are searched only when there is one to find.
-        blocks = self.blocks(check=not self.rereadable)
-        first = of_block(next(blocks), *args)
-        summary = fold(lambda total, block: total._merge(of_block(block, *args)), first, blocks)
+        check = not self.rereadable
+        summary: Any
+        if of_block is block_moments and jax.default_backend() == "cpu":
+            size = piece_size(self.n_rows, self.n_features + self.n_responses)
+            summary = blas_moments(self.pieces(size, check), self.n_features)
+        else:
+            blocks = self.blocks(check)
+            first = of_block(next(blocks), *args)
+            summary = fold(lambda total, block: total._merge(of_block(block, *args)), first, blocks)
         if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(summary)):
             for _ in self.pieces(self.block_size) if self.rereadable else ():
                 pass

@@ -30,14 +30,19 @@ class Moments(Summary):
 
     @kernel()
     def _merge(self, other: "Moments") -> "Moments":
-        fields, between = merge_centres(self, other)
-        dx, dy = mean_shift(self, other)
-        return Moments(
-            **fields,
-            xx=self.xx + other.xx + jnp.outer(between * dx, dx),
-            xy=self.xy + other.xy + jnp.outer(between * dx, dy),
-            yy=self.yy + other.yy + (between * dy) * dy,
-        )
+        return merged(self, other)
+
+
+def merged(a: Moments, b: Moments) -> Moments:
+    """For NumPy leaves as for JAX's."""
+    fields, between = merge_centres(a, b)
+    dx, dy = mean_shift(a, b)
+    return Moments(
+        **fields,
+        xx=(between * dx)[:, None] * dx + a.xx + b.xx,
+        xy=(between * dx)[:, None] * dy + a.xy + b.xy,
+        yy=(between * dy) * dy + a.yy + b.yy,
+    )
 
 
 @kernel()

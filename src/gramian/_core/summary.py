@@ -70,19 +70,20 @@ def mean_shift(a: Summary, b: Summary) -> tuple[Array, Array]:
 def merge_centres(a: Summary, b: Summary) -> tuple[dict[str, Any], Array]:
     """The merged ``Summary`` fields, and the weight that ``mean_shift`` has in the products."""
     weight = a.weight + b.weight
-    total = jnp.where(weight == 0, 1, weight)
+    where = weight.__array_namespace__().where  # NumPy's or JAX's
+    total = where(weight == 0, 1, weight)
     dx, dy = mean_shift(a, b)
     # The heavier side keeps its origin: the lighter may be empty, or an outlier.
     first = a.weight >= b.weight
-    pull = jnp.where(first, b.weight, -a.weight) / total
+    pull = where(first, b.weight, -a.weight) / total
     fields = {
         "weight": weight,
         "count": a.count + b.count,
         "_log_weight": a._log_weight + b._log_weight,
-        "_x_origin": jnp.where(first, a._x_origin, b._x_origin),
-        "_x_offset": jnp.where(first, a._x_offset, b._x_offset) + pull * dx,
-        "_y_origin": jnp.where(first, a._y_origin, b._y_origin),
-        "_y_offset": jnp.where(first, a._y_offset, b._y_offset) + pull * dy,
+        "_x_origin": where(first, a._x_origin, b._x_origin),
+        "_x_offset": where(first, a._x_offset, b._x_offset) + pull * dx,
+        "_y_origin": where(first, a._y_origin, b._y_origin),
+        "_y_offset": where(first, a._y_offset, b._y_offset) + pull * dy,
         "_schema": a._schema,
     }
     return fields, a.weight * (b.weight / total)
