@@ -1,5 +1,6 @@
 """Data, oracles and jaxpr checks that many tests use."""
 
+import contextlib
 from pathlib import Path
 
 import jax
@@ -60,3 +61,19 @@ def product_precisions(function, *args):
                         yield from walk(getattr(inner, "jaxpr", inner))
 
     return set(walk(jax.make_jaxpr(function)(*args).jaxpr))
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains the name of each function compiled meanwhile."""
+    names = []
+
+    def listen(event, _, fun_name=None, **__):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import D, problem, ridge_oracle, seeds, some_weights
+from support import D, compilations, problem, ridge_oracle, seeds, some_weights
 
 import gramian as gm
-from gramian._solvers.descent.order import shuffled
+from gramian._boundary.shuffle import permutation
 
 
 def plain_loop(X, y, optimizer, epochs, size):
@@ -125,16 +125,20 @@ def test_new_rates_schedules_and_row_counts_do_not_compile():
         return gm.descend(*problem(n=n), rate, n // 10, batch_size=1, schedule=schedule, tol=0)
 
     run(60, 0.01, 100)
-    with jax.no_tracing(True):
+    with compilations() as compiled:
         assert run(90, 0.02, 300).loss != run(70, 0.03, 200).loss
+    assert compiled == []
+
+
+def test_three_rates_compile_once():
+    gm.descend(*D, 0.1, 10, tol=0)
+    with jax.no_tracing(True):
+        assert gm.descend(*D, 0.2, 10, tol=0).loss > gm.descend(*D, 0.3, 10, tol=0).loss
 
 
 @pytest.mark.parametrize("n", [1, 2, 7, 60, 1000])
 def test_an_epoch_visits_each_row_once_in_a_fresh_order(n):
-    orders = [
-        np.asarray(shuffled(np.int32(0), np.int32(n), np.uint32(3), np.int32(epoch), 1000))[:n]
-        for epoch in range(700)
-    ]
+    orders = [permutation(n, np.uint32(3), epoch).copy() for epoch in range(700)]
     assert (np.sort(orders) == np.arange(n)).all()
     assert n < 60 or len({order.tobytes() for order in orders}) == 700
     if n == 7:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramian._boundary.host import HostRows
 from gramian._core.block import Block
-from gramian._solvers.descent.order import shuffled
+from gramian._solvers.descent.order import cells, scrambled
 
 _WINDOW = 65_536
 
@@ -29,7 +29,7 @@ class EpochOrder:
         if self.rows.n_rows is None:
             yield from self._buffered(seed, epoch)
         elif self.shuffle:
-            yield from self.rows.subset(_permutation(self.count, seed, epoch)).pieces(self.size)
+            yield from self.rows.subset(permutation(self.count, seed, epoch)).pieces(self.size)
         else:
             yield from self.rows.pieces(self.size)
 
@@ -51,19 +51,26 @@ class EpochOrder:
                 yield from self._dealt(pool, order[:out])
                 parts, held = [_take(pool, order[out:])], held - out
                 del pool
-        order = _permutation(held, seed, epoch) if self.shuffle else np.arange(held)
+        order = permutation(held, seed, epoch) if self.shuffle else np.arange(held)
         yield from self._dealt(_joined(parts), order)
 
     def _dealt(self, pool: Block, order: np.ndarray) -> Iterator[Block]:
         return (_take(pool, order[i : i + self.size]) for i in range(0, len(order), self.size))
 
 
-def _permutation(n: int, seed: Any, epoch: int) -> np.ndarray:
-    if n >= 2**31:
+def permutation(n: int, seed: Any, epoch: int) -> np.ndarray:
+    if n >= 2**30:
         raise ValueError(f"{n:,} rows are too many to shuffle in memory: pass them as batches")
     args = np.int32(n), seed, np.int32(epoch)
-    windows = [shuffled(np.int32(first), *args, _WINDOW) for first in range(0, n or 1, _WINDOW)]
-    return np.concatenate(windows)[:n]
+    table = np.concatenate(
+        [scrambled(np.int32(first), *args, _WINDOW) for first in range(0, cells(n), _WINDOW)]
+    )
+    index = table[:n]
+    beyond = np.flatnonzero(index >= n)
+    while len(beyond):
+        index[beyond] = table[index[beyond]]
+        beyond = beyond[index[beyond] >= n]
+    return index
 
 
 def _take(block: Block, index: np.ndarray) -> Block:

@@ -1,5 +1,7 @@
 """A seeded order of the rows for each epoch, from a keyed bijection that needs no sort."""
 
+import math
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -9,35 +11,44 @@ from gramian._core.precision import kernel
 _ROUNDS = 6
 
 
-@kernel("size")
-def shuffled(first: Array, n: Array, seed: Array, epoch: Array, size: int) -> Array:
-    """Entries ``first`` to ``first + size`` of this epoch's permutation of range(n), n < 2³¹.
+def cells(n: int) -> int:
+    """A bound on the size of the grid that ``scrambled`` permutes for n rows."""
+    return n + 2 * math.isqrt(n) + 2
 
-    Entries past n repeat the last. A Feistel network permutes a grid of a x b cells that just
-    covers n, and is applied again to the few that land beyond it.
+
+@kernel("size")
+def scrambled(first: Array, n: Array, seed: Array, epoch: Array, size: int) -> Array:
+    """Entries ``first`` to ``first + size`` of this epoch's permutation of a grid of a x b cells.
+
+    The grid just covers n < 2³⁰, and a Feistel network permutes it. b is a power of two, because
+    integer division does not vectorise.
     """
     n = jnp.maximum(n, 1).astype(jnp.uint32)
-    a = jnp.ceil(jnp.sqrt(n.astype(jnp.float32))).astype(jnp.uint32)
-    b = (n + a - 1) // a
+    bits = (32 - lax.clz(n)) >> 1
+    b = 1 << bits
+    a = (n + b - 1) >> bits
     stream = _mix(_mix(seed.astype(jnp.uint32) + 1) + epoch.astype(jnp.uint32))
-    keys = _mix(stream + jnp.arange(_ROUNDS, dtype=jnp.uint32) * jnp.uint32(0x9E3779B9))
 
-    def turn(digit: Array, by: Array, key: Array, base: Array) -> Array:
+    def turn(digit: Array, by: Array, round_: Array, base: Array) -> Array:
+        key = _mix(stream + round_.astype(jnp.uint32) * jnp.uint32(0x9E3779B9))
         digit += ((_mix(by ^ key) >> 16) * base) >> 16
         return jnp.where(digit >= base, digit - base, digit)
 
-    def scramble(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        index, pending = state
-        row, column = index // b, index % b
-        for i in range(0, _ROUNDS, 2):
-            row = turn(row, column, keys[i], a)
-            column = turn(column, row, keys[i + 1], b)
-        index = jnp.where(pending, row * b + column, index)
-        return index, index >= n
+    def rounds(i: Array, index: Array) -> Array:
+        row, column = index >> bits, index & (b - 1)
+        row = turn(row, column, 2 * i, a)
+        return (row << bits) | turn(column, row, 2 * i + 1, b)
 
-    index = jnp.minimum(first.astype(jnp.uint32) + jnp.arange(size, dtype=jnp.uint32), n - 1)
-    index, _ = lax.while_loop(lambda state: state[1].any(), scramble, (index, jnp.ones(size, bool)))
-    return index.astype(jnp.int32)
+    index = first.astype(jnp.uint32) + jnp.arange(size, dtype=jnp.uint32)
+    return lax.fori_loop(0, _ROUNDS // 2, rounds, index).astype(jnp.int32)
+
+
+def _shuffled(n: Array, seed: Array, epoch: Array, size: int) -> Array:
+    """The permutation of range(n), then its last entry again. Those past n are scrambled anew."""
+    table = scrambled(jnp.int32(0), n, seed, epoch, cells(size))
+    n = jnp.maximum(n, 1)
+    index = table[jnp.minimum(jnp.arange(size), n - 1)]
+    return lax.while_loop(lambda i: i.max() >= n, lambda i: jnp.where(i >= n, table[i], i), index)
 
 
 def _mix(x: Array) -> Array:
@@ -56,5 +67,5 @@ def counted_first(block: Block) -> Block:
 def in_order(block: Block, seed: Array, epoch: Array, shuffle: bool, size: int) -> Block:
     """``size`` rows: those that count, which come first in ``block``, then padding."""
     n, place = (block.w > 0).sum(), jnp.arange(size)
-    index = shuffled(jnp.int32(0), n, seed, epoch, size) if shuffle else jnp.minimum(place, n - 1)
+    index = _shuffled(n, seed, epoch, size) if shuffle else jnp.minimum(place, n - 1)
     return Block(block.X[index], block.y[index], jnp.where(place < n, block.w[index], 0))

@@ -34,7 +34,7 @@ class Method:
     record_path: bool
     host: bool
     mesh: Mesh | None
-    #: Whether the steps are small and plain enough for ``as_one_kernel``.
+    #: Whether the steps suit ``as_one_kernel``: one row, one response and an entrywise optimiser.
     fused: bool
 
     def optimizer(self, rate: Array, options: dict[str, Array]) -> Any:

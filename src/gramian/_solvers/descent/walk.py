@@ -44,8 +44,8 @@ def walk(
         (mover, lane), (batches, multipliers, steps, setting) = own, shared
 
         def step(i: Array, mover: Mover) -> Mover:
-            batch = Block(*(lax.dynamic_index_in_dim(part, i, 0, False) for part in batches))
-            multiplier = lax.dynamic_index_in_dim(multipliers, i, 1, False)
+            batch = Block(*(_entry(part, i) for part in batches))
+            multiplier = _entry(multipliers, i, 1)
             moved = update(
                 mover,
                 losses.total_gradient(mover.theta, batch, setting, method),
@@ -58,11 +58,18 @@ def walk(
         # Reverse mode needs a fixed count of steps; the host needs no derivative.
         return lax.fori_loop(0, steps if method.host else len(X), step, mover)
 
-    def all_lanes(*args: Any) -> Mover:
-        return method.each_lane(of_lane, *args)
+    shared = Block(X, y, w), multipliers, (counts > 0).sum(), setting
+    if not method.fused:
+        return method.each_lane(of_lane, (movers, lanes), shared)
+    # An entrywise optimiser lets the lanes stand where the responses would, on the last axis. A step
+    # is then whole vectors of lanes, where vmap would transpose the parameters at each one.
+    columns = jax.tree.map(lambda leaf: leaf[..., 0].T if leaf.ndim > 1 else leaf, movers)
+    columns = as_one_kernel(of_lane, (columns, lanes), shared)
+    return jax.tree.map(lambda new, old: new.T.reshape(old.shape), columns, movers)
 
-    args = (movers, lanes), (Block(X, y, w), multipliers, (counts > 0).sum(), setting)
-    return as_one_kernel(all_lanes, *args) if method.fused else all_lanes(*args)
+
+def _entry(array: Array, i: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(array, i, axis, keepdims=False, allow_negative_indices=False)
 
 
 def choose(condition: Array, new: Any, old: Any) -> Any:
