@@ -1,19 +1,20 @@
 """What a table means: columns, levels, missing cells, batches and several files."""
 
+import gzip
 import subprocess
 import sys
-from pathlib import Path
 
 import duckdb
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support import reference_file
 
 from gramian._core.schema import Column, Schema
 from gramian._files import table as module
+from gramian._files.formats import open_source
 from gramian._files.table import ReadOptions, open_table, read_for_prediction
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 SCHEMA = Schema((Column("x"), Column("g", ("a", "b", "c"))), "y")
 
 
@@ -41,9 +42,7 @@ def whole(batches):
     ],
 )
 def test_public_tables(name, target, shape, missing, first):
-    if not (DATA / name).exists():
-        pytest.skip(f"../shared/data/{name} is absent")
-    table = open_table(DATA / name, target)
+    table = open_table(reference_file(name), target)
     X, y = whole(table)
     assert np.shape(X) == shape == (table.rows_used, len(table.schema.features))
     assert table.missing == missing
@@ -129,6 +128,15 @@ def test_long_file(write, monkeypatch):
     assert X[-3:] == [[29_998, 1, 0], [29_999, 0, 1], [0.5, 0, 0]]
     with pytest.raises(ValueError, match=r"table.csv, data row 30,001, column 'x': 'oops'"):
         open_table(write(text + "oops,a,1\n"), "y")
+
+
+def test_cells_of_several_lines_in_a_file_larger_than_the_scanner_s_memory(tmp_path):
+    path = tmp_path / "table.csv.gz"
+    rows = gzip.compress(b'1,"%s\nb",2\n' % (b"a" * 1000) * 1000)
+    path.write_bytes(gzip.compress(b"x,note,y\n") + rows * 100)
+    with open_source(path, ReadOptions()) as source:
+        assert source.memory < 100 * 1000 * 1000
+        assert sum(map(len, source.rows("c0", size=10_000))) == 100_000
 
 
 def test_column_that_starts_late(write):

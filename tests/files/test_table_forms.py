@@ -96,6 +96,8 @@ REFUSED = [
     ("x,x,y\n1,2,3\n", {}, "more than one column named 'x'"),
     ("x,y\n1,\n,2\n", {}, "no usable rows"),
     ("x,y\n", {}, "has no data rows"),
+    ("x\ty\n", {"name": "table.tsv"}, "table.tsv has no data rows"),
+    ("x\ty\n\n", {"target": "z"}, "table.csv has no data rows"),
     ("y\n1\n2\n", {}, "no column left"),
     ("", {}, "is empty"),
     ("\n\n", {}, "is empty"),
@@ -107,6 +109,8 @@ REFUSED = [
     (b"PK\x03\x04", {"name": "book.xlsx"}, "is a spreadsheet"),
     (b"PAR1 and no more", {"name": "table.parquet"}, "may be damaged"),
     (gzip.compress(LONG.encode())[:-20], {"name": "table.csv.gz"}, "cut short"),
+    (gzip.compress(CLEAN.encode()), {}, "Add .gz to its name"),
+    (b"\x28\xb5\x2f\xfd", {"name": "table.csv.zst"}, "plain or gzipped"),
 ]
 
 

@@ -20,7 +20,6 @@ from gramian._files.source import (
 )
 
 _TOP_ROWS = 50
-_COMPRESSION = {".gz": "gzip", ".zst": "zstd"}
 # Left free, the sniffer takes an apostrophe for a quote and a row that starts with # for a comment.
 _QUOTING = "quote='\"', escape='\"', comment=''"
 _NO_QUOTING = "quote='', escape='', comment=''"
@@ -32,11 +31,12 @@ class _Layout(NamedTuple):
     header: bool
     width: int
     multiline: bool = True  # whether a quoted cell may hold a line break
+    memory: int | None = None
 
 
 def open_delimited(path: Path, stored: Path, options: ReadOptions) -> Source:
     """The table in ``path``, whose UTF-8 text is in ``stored``."""
-    compression = _COMPRESSION.get(stored.suffix.lower(), "none")
+    compression = "gzip" if stored.suffix.lower() == ".gz" else "none"
     file = f"{path_literal(stored)}, compression='{compression}', {_QUOTING}"
     with connect(path) as database:
         layout = _sniff(database, file, options)
@@ -73,12 +73,12 @@ def open_delimited(path: Path, stored: Path, options: ReadOptions) -> Source:
                 "If the first row holds names, pass --header."
             )
 
-    # DuckDB's serial scanner keeps the text that it has read, so memory grows with the file. The
-    # parallel one does not, but cannot pad rows in a file that has line breaks inside quotes.
+    # DuckDB's parallel scanner cannot pad rows in a file that has line breaks inside quotes. The
+    # serial one can, but keeps the text that it has read until it meets a memory limit.
     with connect(path) as database:
         odd = "contains(c0, '\"') AND (strlen(c0) - strlen(replace(c0, '\"', ''))) % 2 = 1"
         found = database.execute(f"{_read_lines(file, layout)} WHERE {odd} LIMIT 1").fetchall()
-    layout = layout._replace(multiline=bool(found))
+    layout = layout._replace(multiline=bool(found), memory=_memory(top) if found else None)
 
     # Only when it reads a single column does DuckDB keep an empty line, there a missing cell.
     widest = max(len(names), *map(len, top))
@@ -99,7 +99,14 @@ def open_delimited(path: Path, stored: Path, options: ReadOptions) -> Source:
         notices=tuple(notices),
         top=_lines(path, file, layout),
         reached_end=lambda rows: _reached_end(path, file, layout, width, start + rows),
+        memory=layout.memory,
     )
+
+
+def _memory(top: list[tuple[str, ...]]) -> int:
+    """Room for the scanner's buffers, and for a few of its chunks of 2,048 rows like these."""
+    row = max(sum(len(cell) + 64 for cell in row) for row in top)
+    return (64 + row // 128) * 2**20
 
 
 def _sniff(database: duckdb.DuckDBPyConnection, file: str, options: ReadOptions) -> _Layout:
@@ -155,7 +162,7 @@ def _read_lines(file: str, layout: _Layout) -> str:
 
 def _reached_end(path: Path, file: str, layout: _Layout, width: int, rows: int) -> bool:
     """Whether the rows cover every line: at a quote that never closes, DuckDB stops in silence."""
-    with connect(path) as database:
+    with connect(path, layout.memory) as database:
         count = f"SELECT count(*) {_read_lines(file, layout)} WHERE c0 <> ''"
         [(lines,)] = database.execute(count).fetchall()
         if lines <= rows:

@@ -27,7 +27,9 @@ from gramian._files.source import (
 )
 
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
-_OTHER_FORMATS = {".zip", ".bz2", ".xz", ".json", ".jsonl", ".npy", ".npz", ".feather", ".arrow"}
+# DuckDB reads zstd too, but takes a file that is cut short for a whole one.
+_ARCHIVES = {".zip", ".bz2", ".xz", ".zst"}
+_OTHER_FORMATS = _ARCHIVES | {".json", ".jsonl", ".npy", ".npz", ".feather", ".arrow"}
 
 
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -66,6 +68,8 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
                     f"{path} is an archive, a spreadsheet or another format that is not read. "
                     "Use CSV or TSV, plain or gzipped, or Parquet."
                 )
+            if magic.startswith(b"\x1f\x8b") and suffix != ".gz":
+                raise ValueError(f"{path} is gzipped. Add .gz to its name.")
             if magic == b"PAR1" or suffix == ".parquet":
                 source = _open_parquet(path)
             else:

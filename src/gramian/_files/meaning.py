@@ -123,7 +123,7 @@ def count_cells(source: Source, sample: Sample, options: ReadOptions) -> list[Co
             f"FILTER (NOT list_contains({known}, {trimmed(f'c{i}::VARCHAR')}))"
             for i in empty
         )
-        with connect(source.path) as database:
+        with connect(source.path, source.memory) as database:
             database.execute("SELECT setseed(0)")
             [found] = database.execute(f"SELECT {select} FROM ({source.query})").fetchall()
         for i, values in zip(empty, found, strict=True):

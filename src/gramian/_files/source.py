@@ -4,6 +4,7 @@ import difflib
 import functools
 import glob
 import re
+import tempfile
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,17 +33,18 @@ class Source:
     notices: tuple[str, ...] = ()
     top: tuple[tuple[int, tuple[str, ...]], ...] = ()  # first rows, with the lines above each
     reached_end: Callable[[int], bool] = lambda rows: True  # whether these rows were all there are
+    memory: int | None = None  # bytes, for a scan that would otherwise keep what it has read
 
     def rows(self, select: str, *, skip: int = 0, size: int) -> Iterator[list[tuple[Any, ...]]]:
         """Stream a select list over the rows, ``size`` rows at a time."""
-        with connect(self.path) as database:
+        with connect(self.path, self.memory) as database:
             database.execute(f"SELECT {select} FROM ({self.query}) OFFSET {skip}")
             while rows := database.fetchmany(size):
                 yield rows
 
     def cells(self, count: int, *, skip: int = 0) -> list[tuple[str | None, ...]]:
         """Some rows as text."""
-        with connect(self.path) as database:
+        with connect(self.path, self.memory) as database:
             return database.execute(
                 f"SELECT COLUMNS(*)::VARCHAR FROM ({self.query}) LIMIT {count} OFFSET {skip}"
             ).fetchall()
@@ -116,10 +118,18 @@ def check_width(path: Path, width: int) -> None:
 
 
 @functools.cache
-def _database() -> duckdb.DuckDBPyConnection:
+def _spill_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="gramian-", ignore_cleanup_errors=True)
+
+
+@functools.lru_cache(4)
+def _database(memory: int | None) -> duckdb.DuckDBPyConnection:
     # Starting a database costs more than reading a small table. This one never holds data.
+    # At its limit DuckDB drops text that it can read again, and moves decompressed text to disk.
+    limit = {"memory_limit": f"{memory}B", "temp_directory": _spill_folder().name} if memory else {}
     return duckdb.connect(
         config={
+            **limit,
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             # More threads would read ahead of the consumer and the cache would keep what was
@@ -134,14 +144,21 @@ def _database() -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def connect(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(path: Path, memory: int | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection for reading ``path``, whose errors come out as ``ValueError``."""
     try:
-        with _database().cursor() as database:
+        with _database(memory).cursor() as database:
             database.execute("SET enable_progress_bar = false")
             yield database
-    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+    except duckdb.InterruptException:
         raise  # not the file's fault
+    except duckdb.OutOfMemoryException as error:
+        if memory is None:
+            raise MemoryError from error
+        raise ValueError(
+            f"{path} has cells of several lines that are far longer than those at its top, or "
+            f"{tempfile.gettempdir()} is full. Convert the file to Parquet."
+        ) from error
     except (duckdb.Error, UnicodeDecodeError) as error:
         raise ValueError(_explain(path, str(error))) from error
 

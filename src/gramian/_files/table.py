@@ -151,7 +151,8 @@ def open_table(
     files = find_files(path_or_glob)
     first, cells = _survey(files, options)
     if not any(cells):
-        first.find(target)
+        if sum(any(row) for _, row in first.top) > 1:  # the rows may have been taken for a title
+            first.find(target)
         raise ValueError(f"{os.fspath(path_or_glob)} has no data rows.")
     fields, notices = choose_fields(first, cells, target, weights, columns, exclude, options)
     table = Table(fields, options)
