@@ -1,4 +1,7 @@
+import numpy as np
+import pandas as pd
 import pytest
+from support import problem
 from typer.testing import CliRunner
 
 from gramian._cli.app import app
@@ -17,3 +20,16 @@ def gramian(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def table(gramian):
+    """A frame of four features and the target y, which is also the file table.csv."""
+    X, y = problem()
+    frame = pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "town": np.where(X[:, 2] > 0, "York", "Bath")}
+    )
+    frame.loc[50:, "town"] = "Ayr"
+    frame = frame.assign(y=y)
+    frame.to_csv("table.csv", index=False)
+    return frame

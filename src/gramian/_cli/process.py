@@ -1,11 +1,14 @@
 """What the command sets for its own process, and how a command ends when something goes wrong."""
 
+import _thread
 import contextlib
 import functools
+import gc
 import io
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,8 +22,19 @@ from gramian._cli.terminal import notice
 def prepare() -> None:
     # Ended from outside, the process then removes its drafts as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _repeat_interrupt
+    # Rows arrive as tuples, and at the default of 700 each block would be searched for cycles.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _repeat_interrupt(ignored: Any) -> None:
+    """Python drops a Ctrl-C that lands in a garbage-collection callback, and JAX has one."""
+    if isinstance(ignored.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(ignored)
 
 
 def reported(command: Callable[..., None]) -> Callable[..., None]:
