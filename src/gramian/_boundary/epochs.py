@@ -1,9 +1,11 @@
 """Epochs of descent on either side: compiled whole, in compiled chunks, or block by block."""
 
+import collections
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -26,6 +28,8 @@ from gramian._solvers.descent.walk import walk
 
 #: Up to this many rows, an epoch costs less than a round trip to Python, so they stay on device.
 _RESIDENT = 2048
+#: The blocks that may be read ahead of the slowest group of lanes.
+_AHEAD = 3
 #: The most multipliers that are evaluated at once for JAX input.
 MAX_TABLE = 200_000_000
 
@@ -148,15 +152,24 @@ class _Walker:
                 lambda m, given: walk(m, *given, lanes, setting, method), states.mover, blocks
             )
 
-        def advance(movers: Mover, lanes: Any, given: Any) -> Mover:
-            with host_scope():
-                return jax.block_until_ready(walk(movers, *given, lanes, setting, method))
+        movers = self._split(states.mover)
 
-        movers, given = self._split(states.mover), next(blocks, None)
-        with ThreadPoolExecutor(len(self.groups)) as pool:
-            while given:
-                running = pool.map(advance, movers, self.lanes, [given] * len(movers))
-                given, movers = next(blocks, None), list(running)
+        def advance(group: int, given: Any) -> None:
+            with host_scope():
+                moved = walk(movers[group], *given, self.lanes[group], setting, method)
+                movers[group] = jax.block_until_ready(moved)
+
+        # Each group has its own queue, so none waits for another at the end of a block.
+        with contextlib.ExitStack() as stack:
+            queues = [stack.enter_context(ThreadPoolExecutor(1)) for _ in movers]
+            waiting: collections.deque[Future[None]] = collections.deque()
+            for given in blocks:
+                given = jax.device_put(given)
+                waiting += [queue.submit(advance, i, given) for i, queue in enumerate(queues)]
+                while len(waiting) > _AHEAD * len(queues):
+                    waiting.popleft().result()
+            for future in waiting:
+                future.result()
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: self.count], *movers)
 
     def _blocks(self, seed: Any, epoch: int, clock: int) -> Iterator[tuple[Block, Any, Any]]:

@@ -62,7 +62,7 @@ def update(
         moved = Params(jnp.where(zero, 0, moved.coef), moved.intercept)
     if method.linear and not method.fit_intercept:
         moved = Params(moved.coef, theta.intercept)
-    return Mover(jax.tree.map(_bounded, moved), opt_state)
+    return Mover(moved if method.fused else jax.tree.map(bounded, moved), opt_state)
 
 
 def optimiser_step(
@@ -76,7 +76,7 @@ def optimiser_step(
     )
 
 
-def _bounded(leaf: Array) -> Array:
+def bounded(leaf: Array) -> Array:
     # A diverging lane stays finite, squares included, so no NaN enters its neighbours' gradients.
     bound = float(jnp.finfo(leaf.dtype).max) ** 0.4
     return jax.lax.clamp(jnp.asarray(-bound, leaf.dtype), leaf, jnp.asarray(bound, leaf.dtype))

@@ -11,7 +11,7 @@ from gramian._core.fusion import as_one_kernel
 from gramian._core.precision import kernel
 from gramian._solvers.descent import losses
 from gramian._solvers.descent.plan import Lane, Method, Setting
-from gramian._solvers.descent.update import Mover, update
+from gramian._solvers.descent.update import Mover, bounded, update
 
 
 def decayed(multipliers: Array, first: Array, setting: Setting) -> Array:
@@ -32,7 +32,6 @@ def walk(
 ) -> Mover:
     """One step for each batch of ``block``, whose padding comes last; ``first`` is the clock."""
     size = method.batch_size
-    block = losses.prepared(block, setting, method)
     X, y, w = (part.reshape(-1, size, *part.shape[1:]) for part in block)
     # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
     # the gradient, and do nothing at all in a batch of one.
@@ -44,7 +43,7 @@ def walk(
         (mover, lane), (batches, multipliers, steps, setting) = own, shared
 
         def step(i: Array, mover: Mover) -> Mover:
-            batch = Block(*(_entry(part, i) for part in batches))
+            batch = losses.prepared(Block(*(_entry(part, i) for part in batches)), setting, method)
             multiplier = _entry(multipliers, i, 1)
             moved = update(
                 mover,
@@ -65,7 +64,9 @@ def walk(
     # is then whole vectors of lanes, where vmap would transpose the parameters at each one.
     columns = jax.tree.map(lambda leaf: leaf[..., 0].T if leaf.ndim > 1 else leaf, movers)
     columns = as_one_kernel(of_lane, (columns, lanes), shared)
-    return jax.tree.map(lambda new, old: new.T.reshape(old.shape), columns, movers)
+    theta, opt_state = jax.tree.map(lambda new, old: new.T.reshape(old.shape), columns, movers)
+    # Nothing differentiates these steps, so a diverging lane is bounded once, not at each of them.
+    return Mover(jax.tree.map(lambda a: bounded(jnp.nan_to_num(a, nan=jnp.inf)), theta), opt_state)
 
 
 def _entry(array: Array, i: Array, axis: int = 0) -> Array:
