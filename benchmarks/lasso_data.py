@@ -1,13 +1,14 @@
 """The data of the lasso benchmarks, and a duality gap that trusts no solver."""
 
 import numpy as np
-from harness import correlate
 
 
 def sparse_regression(
     n: int, p: int, rho: float = 0.5, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Neighbours correlated at ``rho``, 30 true features, and noise a third of the signal."""
+    from harness import correlate  # it needs JAX, which adelie's environment lacks
+
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
     correlate(X, rho)

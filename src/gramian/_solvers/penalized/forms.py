@@ -91,11 +91,14 @@ class Root(NamedTuple):
 
 
 def _cholesky(matrix: Array) -> Inverse:
-    lower = lax.linalg.cholesky(matrix, symmetrize_input=False)
+    # LAPACK's matrices are column-major, so these transposes save copies.
+    upper = lax.linalg.cholesky(matrix.T, symmetrize_input=False).T
 
     def solve(v: Array) -> Array:
         for back in (False, True):
-            v = lax.linalg.triangular_solve(lower, v, left_side=True, lower=True, transpose_a=back)
+            v = lax.linalg.triangular_solve(
+                upper.T, v, left_side=True, lower=True, transpose_a=back
+            )
         return v
 
     return solve

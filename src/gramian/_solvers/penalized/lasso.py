@@ -6,8 +6,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gramian._core.precision import kernel
+from gramian._core.rows import Rows
 from gramian._core.status import verdict
-from gramian._solvers.penalized.gap import point_at
+from gramian._core.traced import TracedControl
+from gramian._solvers.penalized.forms import Gram
+from gramian._solvers.penalized.gap import unassessed
 from gramian._solvers.penalized.implicit import minimiser
 from gramian._solvers.penalized.newton import newton
 from gramian._solvers.penalized.problem import Problem
@@ -26,34 +29,69 @@ class Solution(NamedTuple):
     df: Array | None = None
 
 
+def tall_lasso(
+    rows: Rows,
+    problem: Problem,
+    lams: Array,
+    tol: Array,
+    max_iter: Array,
+    start: Array | None = None,
+) -> Solution:
+    """Every penalty of ``lams`` (L,) for a problem in ``Gram`` form, from ``start`` (L, p, k) or 0.
+
+    ``rows`` gives only the control flow.
+    """
+    coef, gap, _ = solve(rows, *_spread(problem, lams, start, tol), max_iter)
+    return _gather(problem, lams, coef, gap, tol)
+
+
 @kernel()
 def lasso(
     problem: Problem, lams: Array, tol: Array, max_iter: Array, start: Array | None = None
 ) -> Solution:
-    """Every penalty of ``lams`` (L,), best in falling order, from ``start`` (L, p, k) or zero."""
-    shape = (len(lams), len(problem.scale), len(problem.form.null))
-    start = jnp.zeros(shape, lams.dtype) if start is None else start * problem.scale
-    fixed, fixed_lams, fixed_tol, start = lax.stop_gradient((problem, lams, tol, start))
-
-    def respond(index: Array) -> tuple[Array, Array]:
-        one = fixed.response(index)
-        return solve(one, fixed_lams, start[..., index].T, fixed_tol, max_iter)[:2]
-
-    coef, gap = lax.map(respond, jnp.arange(shape[-1]))
-    return conclude(problem, lams, coef.T, gap.max(0), tol)
+    return tall_lasso(TracedControl(), problem, lams, tol, max_iter, start)
 
 
 def solve(
+    rows: Rows, problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array
+) -> tuple[Array, Array, Array]:
+    """Coefficients (p, B), gaps (B,) and the rounds spent; the problem has 1 or B responses."""
+    if len(start) <= FEW_FEATURES:
+        return _newton_alone(problem, lams, start, tol, max_iter)
+    point, spent, stalled = proximal(problem, lams, start, tol, max_iter)
+    return rows.branch(
+        stalled,
+        lambda: newton(problem, lams, point, tol, max_iter, spent),
+        lambda: (point.coef, point.gap, spent),
+    )
+
+
+@kernel()
+def _newton_alone(
     problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array
 ) -> tuple[Array, Array, Array]:
-    """Coefficients (p, B), gaps (B,) and the rounds spent, for one response."""
-    if len(start) <= FEW_FEATURES:
-        point, spent = point_at(problem, start), jnp.int32(0)
-        gap = jnp.where(jnp.isnan(point.mse), jnp.nan, jnp.inf).astype(start.dtype)
-    else:
-        point, gap, spent = proximal(problem, lams, start, tol, max_iter)
-    coef, gap, more = newton(problem, lams, point, gap, tol, max_iter - spent)
-    return coef, gap, spent + more
+    return newton(problem, lams, unassessed(start), tol, max_iter, jnp.int32(0))
+
+
+@kernel()
+def _spread(
+    problem: Problem, lams: Array, start: Array | None, tol: Array
+) -> tuple[Problem, Array, Array, Array]:
+    """A column for each response and penalty."""
+    (gram, cross, null), count = problem.form, len(lams)
+    p, k = cross.shape
+    start = jnp.zeros((count, p, k), lams.dtype) if start is None else start * problem.scale
+    if k > 1:
+        form = Gram(gram, jnp.repeat(cross, count, 1), jnp.repeat(null, count))
+        problem = problem._replace(form=form)
+    start = start.transpose(1, 2, 0).reshape(p, -1)
+    return lax.stop_gradient((problem, jnp.tile(lams, k), start, tol))
+
+
+@kernel()
+def _gather(problem: Problem, lams: Array, coef: Array, gap: Array, tol: Array) -> Solution:
+    coef = coef.reshape(len(coef), -1, len(lams)).transpose(2, 0, 1)
+    return conclude(problem, lams, coef, gap.reshape(-1, len(lams)).max(0), tol)
 
 
 def conclude(problem: Problem, lams: Array, coef: Array, gap: Array, tol: Array) -> Solution:

@@ -11,14 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gramian._core.precision import kernel
 from gramian._solvers.penalized.forms import Inverse
-from gramian._solvers.penalized.gap import Point, duality_gap, objective, point_at, rounding
+from gramian._solvers.penalized.gap import Point, assess, slack
 from gramian._solvers.penalized.problem import Problem
 
 
 class _State(NamedTuple):
     point: Point
-    gap: Array
     damping: Array
     rounds: Array
 
@@ -32,47 +32,46 @@ class _Walk(NamedTuple):
     blocked: Array
 
 
+@kernel()
 def newton(
-    problem: Problem, lams: Array, points: Point, gaps: Array, tol: Array, max_iter: Array
+    problem: Problem, lams: Array, points: Point, tol: Array, max_iter: Array, spent: Array
 ) -> tuple[Array, Array, Array]:
     """Coefficients (p, B), gaps and the most rounds spent, after solving each gap above ``tol``.
 
-    Each penalty starts from its own point or from the one before it, whichever is better.
+    Each penalty starts from its own point or from the solution before it, whichever is better.
     """
-    least = jnp.asarray(8 * jnp.finfo(gaps.dtype).eps)
+    least = jnp.asarray(8 * jnp.finfo(lams.dtype).eps)
 
-    def solve(last: Point, lane: tuple[Array, Point, Array]) -> tuple[Point, tuple[Array, ...]]:
-        lam, own, gap = lane
-        worse = ~(objective(problem, lam, own) <= objective(problem, lam, last))
-        start = _choose(worse & (gap > tol) & (max_iter > 0), last, own)
+    def solve(last: Array, lane: Array) -> tuple[Array, tuple[Array, ...]]:
+        one = problem if len(problem.form.null) == 1 else problem.response(lane)
+        lam, own = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, lane, 1, -1), (lams, points))
 
         def going(state: _State) -> Array:
-            return (state.gap[0] > tol) & (state.rounds < max_iter) & (state.damping < 1)
+            open_ = jnp.where(state.rounds > spent, state.point.gap[0], own.gap[0]) > tol
+            return open_ & (state.rounds < max_iter) & (state.damping < 1)
 
         def one_round(state: _State) -> _State:
-            old = state.point
-            new = point_at(problem, _descend(problem, lam, old, state.damping))
-            rise = objective(problem, lam, new) - objective(problem, lam, old)
+            old, stepping = state.point, state.rounds >= spent
+            coef = lax.cond(stepping, lambda: _descend(one, lam, old, state.damping), lambda: last)
+            new = assess(one, lam, coef)
             # Dependent columns make the Hessian singular: damp it more until the step is sound.
-            sound = (rise <= rounding(problem, old.coef)[1])[0]
-            damping = jnp.where(sound, jnp.maximum(least, state.damping / 2), 30 * state.damping)
-            point = _choose(sound, new, old)
-            return _State(point, duality_gap(problem, lam, point), damping, state.rounds + 1)
+            sound = (new.objective <= old.objective + 4 * slack(one, old.size) * old.size)[0]
+            damping = jnp.where(sound | ~stepping, state.damping / 2, 30 * state.damping)
+            point = jax.tree.map(lambda a, b: jnp.where(sound, a, b), new, old)
+            return _State(point, jnp.maximum(damping, least), state.rounds + 1)
 
-        end = lax.while_loop(going, one_round, _State(start, gap, least, jnp.int32(0)))
-        return end.point, (end.point.coef[:, 0], end.gap[0], end.rounds)
+        point, _, rounds = lax.while_loop(going, one_round, _State(own, least, spent - 1))
+        return point.coef, (point.coef[:, 0], point.gap[0], rounds)
 
-    lanes = jax.tree.map(lambda a: a.T[..., None], (lams, points, gaps))
-    origin = point_at(problem, jnp.zeros_like(points.coef[:, :1]))
-    coef, gaps, rounds = lax.scan(solve, origin, lanes)[1]
-    return coef.T, gaps, rounds.max()
+    coef, gaps, rounds = lax.scan(solve, points.coef[:, :1], jnp.arange(len(lams)))[1]
+    return coef.T, gaps, jnp.maximum(rounds.max(), spent)
 
 
 def _descend(problem: Problem, lam: Array, point: Point, damping: Array) -> Array:
     w, l1, l2 = point.coef[:, 0], lam * problem.l1[:, 0], lam * problem.l2[:, 0]
     pull = point.pull[:, 0] - l2 * w
     room = min(len(w), 64, max(8, len(w) // 16))
-    excess = jnp.where(w == 0, jnp.abs(pull) - l1 - rounding(problem, point.coef)[0], 0)
+    excess = jnp.where(w == 0, jnp.abs(pull) - l1 - slack(problem, point.size), 0)
     chosen = lax.top_k(excess.astype(jnp.float32), room)[1]
     face = (w != 0) | (jnp.zeros(len(w), bool).at[chosen].set(True) & (excess > 0))
     sign = jnp.where(l1 > 0, jnp.sign(jnp.where(w == 0, pull, w)), 0)
@@ -104,7 +103,3 @@ def _walk(
     downdates = jnp.zeros((max_drops, len(coef)), coef.dtype)
     walk = _Walk(coef, direction, face, downdates, jnp.int32(0), jnp.bool_(True))
     return lax.while_loop(lambda w: w.blocked & (w.drops < max_drops), advance, walk).coef
-
-
-def _choose(first: Array, a: Point, b: Point) -> Point:
-    return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)

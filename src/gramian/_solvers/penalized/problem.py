@@ -1,5 +1,6 @@
 """A penalised problem in unit-scaled coordinates, from moments or from a root of them."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -51,9 +52,11 @@ def moments_problem(m: Moments, penalty: Penalty, fit_intercept: bool) -> Proble
 
 @kernel("fit_intercept")
 def factor_problem(factor: Factor, penalty: Penalty, fit_intercept: bool) -> Problem:
-    A, b = pseudo_rows(factor, fit_intercept)
-    scale = _scale((A * A).sum(0))
-    variance = (factor.rx**2).sum(0) / factor.weight
+    # Transposed first and for all, wide data need one buffer of their size and not four.
+    columns = lax.optimization_barrier(factor.rx.T)
+    variance = (columns**2).sum(1) / factor.weight
+    scale = _scale(variance if fit_intercept else variance + factor.x_mean**2)
+    A, b = pseudo_rows(dataclasses.replace(factor, rx=columns.T), fit_intercept)
     return _problem(Root(A.T / scale, b), strengths(penalty, variance), scale)
 
 

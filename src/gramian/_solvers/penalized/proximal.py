@@ -10,52 +10,63 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gramian._solvers.penalized.gap import Point, duality_gap, point_at
+from gramian._core.precision import kernel
+from gramian._solvers.penalized.gap import Point, assess, unassessed
 from gramian._solvers.penalized.problem import Problem
+
+#: The most steps in a round.
+STEPS = 32
 
 
 class _State(NamedTuple):
     point: Point
-    gap: Array
     length: Array
-    steps: Array
     rounds: Array
 
 
+class _Run(NamedTuple):
+    """``bend`` is the Gram matrix times ``change``; ``slope`` is the squared proximal gradient."""
+
+    change: Array
+    bend: Array
+    length: Array
+    slope: Array
+    first_slope: Array
+    steps: Array
+
+
+@kernel()
 def proximal(
     problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array
 ) -> tuple[Point, Array, Array]:
-    """The point reached from ``start`` (p, B), its gaps and the rounds spent, for one response.
+    """The point reached from ``start`` (p, B), the rounds spent, and whether it gave up early.
 
     A round finds a correction in float32, at twice the speed, to a pull taken in full precision.
     It gives up after about p steps, by when Newton steps would have been as cheap.
     """
-    rough = jax.tree.map(lambda a: a.astype(jnp.float32), problem.form)
-
-    def going(state: _State) -> Array:
-        open_ = (state.gap > tol).any() & (state.steps < min(len(start), 1000))
-        return (state.rounds < 0) | (open_ & (state.rounds < max_iter))
+    rough = problem._replace(form=jax.tree.map(lambda a: a.astype(jnp.float32), problem.form))
+    patience = jnp.minimum(max_iter, 3 + min(len(start), 1000) // STEPS)
 
     def one_round(state: _State) -> _State:
-        # Round −1 takes no step and measures the start, so that the gap is compiled only once.
-        pairs = jnp.where(state.rounds < 0, 0, jnp.maximum(4, state.steps // 8))
-        coef, length = _correct(problem._replace(form=rough), lams, state, pairs)
-        moves = (state.gap > tol) & jnp.isfinite(length)
-        point = point_at(problem, jnp.where(moves, coef, state.point.coef))
-        gap = duality_gap(problem, lams, point)
-        return _State(point, gap, length, state.steps + 2 * pairs, state.rounds + 1)
+        # Round −1 takes no step and assesses the start, so that the gap is compiled only once.
+        open_ = (state.point.gap > tol) & (state.rounds >= 0)
+        goal = jnp.where(open_, jnp.maximum(0.5 * tol / state.point.gap, 1e-6), jnp.inf)
+        coef, length = _correct(rough, lams, state, goal.astype(jnp.float32))
+        coef = jnp.where(open_ & jnp.isfinite(length), coef, state.point.coef)
+        return _State(assess(problem, lams, coef), length, state.rounds + 1)
 
-    zeros, length = jnp.zeros_like(start[0]), jnp.full(lams.shape, 0.5, jnp.float32)
-    state = _State(Point(start, start, zeros), zeros - 1, length, jnp.int32(0), jnp.int32(-1))
-    state = lax.while_loop(going, one_round, state)
-    return state.point, state.gap, state.rounds
+    state = _State(unassessed(start), jnp.full(lams.shape, 0.5, jnp.float32), jnp.int32(-1))
+    point, _, rounds = lax.while_loop(
+        lambda state: (state.point.gap > tol).any() & (state.rounds < patience), one_round, state
+    )
+    return point, rounds, (point.gap > tol).any() & (rounds < max_iter)
 
 
-def _correct(problem: Problem, lams: Array, state: _State, pairs: Array) -> tuple[Array, Array]:
+def _correct(problem: Problem, lams: Array, state: _State, goal: Array) -> tuple[Array, Array]:
+    """Step until the proximal gradient, which the gap follows, has fallen to ``goal`` of it."""
     w, l1, l2 = state.point.coef, lams * problem.l1, lams * problem.l2
-    pull = state.point.pull - l2 * w
-    # In units of the largest pull, and with the terms that cancel combined before rounding.
-    unit = jnp.abs(state.point.pull).max(0) + jnp.finfo(w.dtype).tiny ** 0.5
+    pull, unit = state.point.pull - l2 * w, state.point.size
+    # Terms that cancel are combined before they are rounded, and brought into float32's range.
     to_zero, low, high, ridge = (
         jnp.clip(a, -1e30, 1e30).astype(jnp.float32)
         for a in (-w / unit, (pull - l1) / unit, (pull + l1) / unit, l2)
@@ -69,18 +80,28 @@ def _correct(problem: Problem, lams: Array, state: _State, pairs: Array) -> tupl
         curved = problem.form.curve(move)
         return new, bend + curved, move, curved
 
-    def pair(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        change, bend, short = carry
-        change, bend, move, curved = step(change, bend, short)
-        long = _ratio(move * move, move * curved, short)
+    def two_steps(run: _Run) -> _Run:
+        change, bend, move, curved = step(run.change, run.bend, run.length)
+        moved = (move * move).sum(0)
+        long = _ratio(moved, (move * curved).sum(0), run.length)
         change, bend, move, curved = step(change, bend, long)
-        return change, bend, _ratio(move * curved, jnp.where(move == 0, 0, curved**2), short)
+        short = _ratio(
+            (move * curved).sum(0), jnp.where(move == 0, 0, curved**2).sum(0), run.length
+        )
+        slope = moved / run.length**2
+        first = jnp.where(run.steps == 0, slope, run.first_slope)
+        return _Run(change, bend, short, slope, first, run.steps + 2)
 
-    zeros = jnp.zeros_like(low)
-    change, _, length = lax.fori_loop(0, pairs, pair, (zeros, zeros, state.length))
-    return jnp.where(change == to_zero, 0, w + unit * change), length + 0 * change.sum(0)
+    def going(run: _Run) -> Array:
+        return (run.slope > goal**2 * run.first_slope).any() & (run.steps < STEPS)
+
+    zeros, ones = jnp.zeros_like(low), jnp.ones_like(goal)
+    run = lax.while_loop(
+        going, two_steps, _Run(zeros, zeros, state.length, ones, ones, jnp.int32(0))
+    )
+    coef = jnp.where(run.change == to_zero, 0, w + unit * run.change)
+    return coef, jnp.where(jnp.isfinite(run.slope), run.length, jnp.nan)
 
 
 def _ratio(above: Array, below: Array, default: Array) -> Array:
-    ratio = above.sum(0) / below.sum(0)
-    return jnp.where(ratio > 0, jnp.minimum(ratio, 1e4), default)
+    return jnp.where(above / below > 0, jnp.minimum(above / below, 1e4), default)

@@ -9,7 +9,7 @@ from jax import Array, lax
 from gramian._core.precision import full_precision, kernel
 from gramian._core.status import verdict
 from gramian._solvers.penalized.forms import Gram
-from gramian._solvers.penalized.gap import Point, duality_gap
+from gramian._solvers.penalized.gap import assess
 from gramian._solvers.penalized.implicit import minimiser
 from gramian._solvers.penalized.lasso import Solution
 from gramian._solvers.penalized.problem import Problem
@@ -34,9 +34,7 @@ def ridge(problem: Problem, spectrum: Spectrum, lams: Array) -> Solution:
     zeros = jnp.zeros((len(lams), p, k), V.dtype)
     coef, change = lax.fori_loop(0, 3, refine, (zeros, zeros))
     unsettled = ~((change**2).sum(1) <= eps * ((coef**2).sum(1) + eps**0.5 * fixed.form.null))
-    gap = jax.vmap(lambda lam, w: duality_gap(fixed, lam, Point(w, *fixed.form.pull(w))))(
-        fixed_lams, coef
-    )
+    gap = jax.vmap(assess, (None, 0, 0))(fixed, fixed_lams, coef).gap
 
     ill, deficient = _conditioning(fixed, spectrum, fixed_lams)
     ill |= (unsettled | ~(gap <= eps**0.5)).any(-1) & ~deficient

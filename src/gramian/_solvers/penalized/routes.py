@@ -11,7 +11,7 @@ from gramian._core.precision import kernel
 from gramian._core.rows import Rows, T
 from gramian._core.summary import Summary, intercept_of
 from gramian._solvers.penalized.grid import default_lams, sufficient_lam
-from gramian._solvers.penalized.lasso import Solution, lasso
+from gramian._solvers.penalized.lasso import Solution, tall_lasso
 from gramian._solvers.penalized.problem import (
     Problem,
     block_problem,
@@ -57,9 +57,7 @@ def lasso_path(
     problem, means = problem_of(rows, penalty, fit_intercept)
 
     def solve(lams: Array) -> Solution:
-        if rows.wide:
-            return wide_lasso(rows, problem, lams, tol, max_iter)
-        return lasso(problem, lams, tol, max_iter)
+        return (wide_lasso if rows.wide else tall_lasso)(rows, problem, lams, tol, max_iter)
 
     if lams is None:
         free_fit = None if penalty.factor is None else solve(sufficient_lam(problem)).coef

@@ -1,0 +1,149 @@
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
+from support import D, problem, product_precisions, ridge_oracle, seeds, some_weights
+
+import gramian as gm
+
+TALL, WIDE = {"n": 60, "p": 4}, {"n": 12, "p": 30}
+shapes = pytest.mark.parametrize("shape", [TALL, WIDE], ids=["tall", "wide"])
+
+
+def exact(X, y, lam, factor=1.0):
+    """Coefficients and degrees of freedom in 80 digits."""
+    with mpmath.workdps(80):
+        n, p = X.shape
+        centre = mpmath.eye(n) - mpmath.ones(n) / n
+        A = centre * mpmath.matrix(X.tolist())
+        penalty = mpmath.diag((n * lam * factor * np.ones(p)).tolist())
+        solve = (A.T * A + penalty) ** -1 * A.T
+        coef, hat = solve * mpmath.matrix(y.tolist()), solve * A
+        return np.array(coef.tolist(), float)[:, 0], float(sum(hat[j, j] for j in range(p)))
+
+
+def test_penalty_is_on_the_mean_squared_error():
+    fit = gm.ridge(*D, 1.25)
+    assert (fit.intercept, fit.coef[0], fit.df) == pytest.approx((1.95, 0.7, 0.5), rel=1e-14)
+    assert fit.status is gm.Status.OK
+
+
+@shapes
+@given(seed=seeds, lam=st.floats(1e-4, 1e4))
+def test_equals_the_stacked_system(shape, seed, lam):
+    X, y = problem(seed, **shape)
+    weights = some_weights(seed, len(y)) + np.eye(len(y))[0]
+    for fit_intercept in (True, False):
+        fit = gm.ridge(X, y, lam, weights=weights, fit_intercept=fit_intercept)
+        coef, intercept = ridge_oracle(X, y, lam, weights, fit_intercept)
+        np.testing.assert_allclose(fit.coef, coef, rtol=1e-8, atol=1e-11)
+        np.testing.assert_allclose(fit.intercept, intercept, rtol=1e-8, atol=1e-11)
+
+
+def test_several_responses_and_standardize_match_scikit_learn():
+    X, y = problem(k=2)
+    peer = Ridge(alpha=60 * 0.3).fit(X / X.std(0), y)
+    fit = gm.ridge(X, y, 0.3, standardize=True)
+    np.testing.assert_allclose(fit.coef, (peer.coef_ / X.std(0)).T, rtol=1e-11)
+    np.testing.assert_allclose(fit.intercept, peer.intercept_, rtol=1e-11)
+
+
+@shapes
+def test_path_keeps_its_digits_on_badly_scaled_and_free_columns(shape):
+    X, y = problem(**shape)
+    p = shape["p"]
+    X = X * np.random.default_rng(0).permutation(np.logspace(-5, 5, p))
+    lams, factor = np.array([1e9, 1.0, 1e-9]), np.arange(p) / 2
+    path = gm.path(X, y, lams, l1_ratio=0, penalty_factor=factor)
+    assert (path.status == gm.Status.OK).all()
+    for index, lam in enumerate(lams):
+        coef, df = exact(X, y, lam, factor)
+        np.testing.assert_allclose(path.coef[index] * X.std(0), coef * X.std(0), atol=1e-10)
+        assert path.df[index] == pytest.approx(df, rel=1e-6)
+
+
+def test_default_grid_runs_from_no_fit_to_least_squares():
+    X, y = problem()
+    path = gm.path(X, y, l1_ratio=0)
+    assert (np.diff(path.lams) < 0).all()
+    assert path.df[0] < 0.01
+    assert path.df[-1] > 3.99
+    np.testing.assert_allclose(path.coef[50], ridge_oracle(X, y, path.lams[50])[0], rtol=1e-12)
+
+
+def test_summaries_and_batches_stand_in_for_rows():
+    X, y = problem()
+    batches = [(X[:25], y[:25]), (X[25:], y[25:])]
+    for data in (gm.moments(X, y), gm.qr_factor(X, y), iter(batches)):
+        np.testing.assert_allclose(gm.ridge(data, 0.1).coef, ridge_oracle(X, y, 0.1)[0], rtol=1e-12)
+
+
+def test_ill_conditioned_columns_use_the_rows_or_say_so():
+    X, y = problem()
+    X[:, 3] = X[:, 0] + 1e-6 * X[:, 3]
+    for data in ((X, y), (gm.qr_factor(X, y),)):
+        np.testing.assert_allclose(gm.ridge(*data, 1e-14).coef, exact(X, y, 1e-14)[0], rtol=1e-8)
+    with pytest.warns(gm.FitWarning, match="ill-conditioned.*qr_factor"):
+        assert gm.ridge(gm.moments(X, y), 1e-14).status is gm.Status.ILL_CONDITIONED
+
+
+def test_dependent_columns_need_a_penalty():
+    X, y = problem()
+    X[:, 2], X[:, 3] = 3 * X[:, 0], 7.0
+    np.testing.assert_allclose(gm.ridge(X, y, 1e-10).coef, exact(X, y, 1e-10)[0], atol=1e-5)
+    for data in ((X, y), (gm.moments(X, y),)):
+        with pytest.warns(gm.FitWarning, match="dependent"):
+            fit = gm.ridge(*data, 0.0)
+        assert fit.status is gm.Status.RANK_DEFICIENT
+        np.testing.assert_allclose(fit.coef, ridge_oracle(X, y)[0], atol=1e-10)
+
+
+def test_wide_data_without_a_penalty_give_the_shortest_interpolant():
+    X, y = problem(**WIDE)
+    with pytest.warns(gm.FitWarning, match="shortest"):
+        fit = gm.ridge(X, y, 0.0)
+    np.testing.assert_allclose(fit.coef, ridge_oracle(X, y)[0], atol=1e-12)
+    assert fit.df == pytest.approx(11)
+
+
+@shapes
+def test_derivatives_equal_those_of_the_normal_equation(shape):
+    def ours(X, y, lam, weights):
+        fit = gm.ridge(X, y, lam, weights=weights, standardize=True)
+        return jnp.sin(fit.coef).sum() + fit.intercept + fit.df
+
+    def plain(X, y, lam, weights):
+        share = weights / weights.sum()
+        A = X - share @ X
+        gram = (A.T * share) @ A
+        inverse = jnp.linalg.inv(gram + lam * jnp.diag(jnp.diag(gram)))
+        coef = inverse @ ((A.T * share) @ y)
+        return jnp.sin(coef).sum() + share @ (y - X @ coef) + jnp.trace(inverse @ gram)
+
+    with jax.enable_x64(True):
+        args = (*problem(**shape), 0.3, some_weights(n=shape["n"]))
+        got, expected = (jax.jit(jax.grad(f, (0, 1, 2, 3)))(*args) for f in (ours, plain))
+    for a, b in zip(got, expected, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-10)
+
+
+def test_float32_under_vmap_reports_a_bad_penalty_in_its_status():
+    X, y = problem()
+    fits = jax.vmap(lambda lam: gm.ridge(X, y, lam))(jnp.array([0.1, -1, jnp.nan]))
+    assert fits.coef.dtype == jnp.float32
+    np.testing.assert_allclose(fits.coef[0], ridge_oracle(X, y, 0.1)[0], rtol=1e-5)
+    assert fits.status.tolist() == [gm.Status.OK, *2 * [gm.Status.NONFINITE_INPUT]]
+
+
+@shapes
+def test_products_keep_full_precision(shape):
+    def loss(X, y, lam):
+        fit = gm.ridge(X, y, lam)
+        return fit.coef.sum() + fit.df
+
+    X, y = map(jnp.asarray, problem(**shape))
+    assert product_precisions(jax.grad(loss, (0, 2)), X, y, 0.1) == {"HIGHEST"}
