@@ -82,7 +82,8 @@ def test_weights_columns_and_missing_cells(gramian, table):
     frame = table.assign(w=some_weights(), unused=np.nan, id=range(60))
     frame.loc[3, "a"] = np.nan
     frame.to_csv("table.csv", index=False)
-    result = gramian(*"fit table.csv --target y --weights w --exclude id,unused --json".split())
+    command = "fit table.csv --target y --weights w --exclude id,unused --json"
+    result = gramian(*command.split())
     report = json.loads(result.stdout)
     assert_reported(report, gm.ols(frame.drop(3)[[*table, "w"]], "y", weights="w"))
     assert (report["rows_read"], report["rows_used"], report["missing"]) == (60, 59, {"a": 1})

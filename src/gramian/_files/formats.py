@@ -73,7 +73,7 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
             if magic == b"PAR1" or suffix == ".parquet":
                 source = _open_parquet(path)
             else:
-                source = open_delimited(path, _as_utf8(path, options.encoding, stack), options)
+                source = open_delimited(path, _readable(path, options.encoding, stack), options)
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise ValueError(f"{path} cannot be read: {reason}.") from error
@@ -86,12 +86,17 @@ def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
         yield source
 
 
-def _as_utf8(path: Path, encoding: str, stack: ExitStack) -> Path:
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-        return path
-    # DuckDB needs a downloaded extension for most encodings, and Python has them all.
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gramian-"))) / "table.csv"
+def _readable(path: Path, encoding: str, stack: ExitStack) -> Path:
+    """The file, or a copy in UTF-8 with one kind of line end, which is all that DuckDB takes."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+        # This pass also tests a gzipped file against its checksum, which DuckDB does not.
+        with opener(path, "rt", encoding="latin-1") as text:
+            while text.read(1 << 20):
+                pass
+            if not isinstance(text.newlines, tuple):
+                return path
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gramian-"))) / "table.csv"
     try:
         with opener(path, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8") as out:
             shutil.copyfileobj(text, out)

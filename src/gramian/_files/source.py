@@ -185,9 +185,6 @@ def _explain(path: Path, error: str) -> str:
     if "Maximum line size" in error:
         return f"{place} has a row of over 2 MB, or a quote that is never closed."
     if "state machine reached an invalid state" in error or "when sniffing" in error:
-        return (
-            f"{place} cannot be split into rows and fields. It may mix Windows and Unix line "
-            "ends (save it again with one kind), or have a quote that is never closed."
-        )
+        return f"{place} cannot be split into rows and fields. A quote may never be closed."
     reason = error.partition("\n")[0].split("Error: ", 1)[-1]
     return f"{path} cannot be read, and may be damaged or cut short: {show(reason)}."

@@ -149,16 +149,18 @@ def open_table(
         ValueError: For anything wrong with the files or the options, with a message for the user.
     """
     files = find_files(path_or_glob)
-    first, cells = _survey(files, options)
-    if not any(cells):
-        if sum(any(row) for _, row in first.top) > 1:  # the rows may have been taken for a title
-            first.find(target)
-        raise ValueError(f"{os.fspath(path_or_glob)} has no data rows.")
-    fields, notices = choose_fields(first, cells, target, weights, columns, exclude, options)
-    table = Table(fields, options)
-    table.notices += notices
+    with open_source(files[0], options) as first:
+        cells = _survey(first, files[1:], options)
+        if not any(cells):
+            if sum(any(row) for _, row in first.top) > 1:  # the rows may have passed for a title
+                first.find(target)
+            raise ValueError(f"{os.fspath(path_or_glob)} has no data rows.")
+        fields, notices = choose_fields(first, cells, target, weights, columns, exclude, options)
+        table = Table(fields, options)
+        table.notices += notices
+        table._add(first, progress)
     known = {name.casefold() for name in first.names}
-    for path in files:
+    for path in files[1:]:
         with open_source(path, options) as source:
             table._add(source, progress)
         extra = [name for name in source.names if name.casefold() not in known]
@@ -174,7 +176,6 @@ def read_for_prediction(
     schema: Schema,
     *,
     options: ReadOptions = _DEFAULTS,
-    progress: Progress | None = None,
 ) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
     """Stream ``(X, complete)`` with one row for each data row. Missing cells are zero in ``X``.
 
@@ -185,7 +186,6 @@ def read_for_prediction(
     missing = missing_spellings(options)
     codes = {c.name: KnownCodes(c.name, missing, c.levels) for c in schema.columns if c.levels}
     size = _batch_rows(len(schema.features))
-    done = 0
     for path in find_files(path_or_glob):
         with open_source(path, options) as source:
             for block in scan(source, fields, _spelling(source, fields, options), codes):
@@ -193,16 +193,12 @@ def read_for_prediction(
                     values = block.values[start : start + size]
                     complete = np.asarray(~np.isnan(values).any(axis=1))
                     yield encode(np.nan_to_num(values), schema), complete
-                done += len(block.values)
-                if progress is not None:
-                    progress(done)
 
 
-def _survey(files: Sequence[Path], options: ReadOptions) -> tuple[Source, list[Counter[str]]]:
-    """The first file, and a sample of its columns that goes on into later files if it is small."""
-    with open_source(files[0], options) as first:
-        cells = count_cells(first, take_sample(first), options)
-    for path in files[1:]:
+def _survey(first: Source, later: Sequence[Path], options: ReadOptions) -> list[Counter[str]]:
+    """A sample of the first file's columns, which goes on into later files if it is small."""
+    cells = count_cells(first, take_sample(first), options)
+    for path in later:
         if all(cells) and max(counts.total() for counts in cells) >= 500:
             break
         with open_source(path, options) as source:
@@ -211,7 +207,7 @@ def _survey(files: Sequence[Path], options: ReadOptions) -> tuple[Source, list[C
         for name, counts in zip(first.names, cells, strict=True):
             if counts.total() < 10_000:
                 counts.update(more.get(name, ()))
-    return first, cells
+    return cells
 
 
 def _spelling(source: Source, fields: Sequence[Field], options: ReadOptions) -> Spelling:
