@@ -65,9 +65,9 @@ def descend(
     - ``scale``: walk in centred, unit-variance coordinates. The minimiser is the same.
     - ``init``: ``Params`` or a fit to start from, in place of zero; a ``Descent`` to continue, with
       its optimiser's state and clocks; or any pytree, with your own loss.
-    - ``tol``: stop once ``optimality`` is this small. The default is 1e-8 for the full batch (1e-5
-      in float32, 1e-4 for quantile loss) and otherwise 1e-3. Zero runs every epoch, and warns only
-      of divergence.
+    - ``tol``: stop once ``optimality`` is this small. The default is 1e-3 with a ``batch_size``,
+      and otherwise 1e-8, or 1e-6 for quantile loss (1e-5 and 1e-4 in float32). Zero runs every
+      epoch, and warns only of divergence.
     - ``validation``: held-out ``(X, y)``, ``(X, y, weights)`` or moments. With ``patience``, stop
       when its loss has not improved for that many epochs, and return the best parameters seen.
     - ``record_path``: keep the parameters after each epoch.
@@ -91,7 +91,8 @@ def descend(
             remedy = "run more epochs, or " + ("add momentum" if scale else "use scale=True")
         warn(
             f"descent did not converge in {fit.epochs_run} epochs at the rate "
-            f"{fit.learning_rate:.3g}{_limit(fit)}; its optimality is {fit.optimality:.1e}: {remedy}"
+            f"{fit.learning_rate:.3g}{_limit(fit)}; its optimality is {fit.optimality:.1e}: "
+            + remedy
         )
     return fit
 

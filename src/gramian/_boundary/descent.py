@@ -76,9 +76,8 @@ def open_method(data: Data, call: Any, factory: Any, flags: dict[str, Any]) -> M
 
 
 def open_options(data: Data, call: Any, method: Method) -> Options:
-    rough = method.batch_size is not None
-    default = 1e-3 if rough else 1e-8 if data.dtype == np.float64 else 1e-5
-    default = 1e-4 if method.loss == "quantile" and not rough else default
+    double, single = (1e-6, 1e-4) if method.loss == "quantile" else (1e-8, 1e-5)
+    default = 1e-3 if method.batch_size else double if data.dtype == np.float64 else single
     tol = data.numbers("tol", default if call.tol is None else call.tol, at_least=0)
     delta = data.numbers("delta", call.delta, above=0)
     quantile = data.numbers("quantile", call.quantile, above=0, below=1)
