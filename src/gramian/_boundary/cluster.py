@@ -53,7 +53,7 @@ class ClusterRows(StreamRows):
         task = functools.partial(
             _on_partition, self.reader, method, expansion, _name(of_block), jax.device_get(args)
         )
-        whole = _tree(task, functools.partial(_combine, method), self.partitions)
+        whole = tree(task, functools.partial(_combine, method), self.partitions)
         self.check_pass(*(whole[1:] if whole else (0, False)))
         return whole.value
 
@@ -95,7 +95,7 @@ def open_cluster(X: Any, y: Any, weights: Any, responses: bool, schema: Schema |
     else:
         raise ValueError("X has no rows")
     if has_text(survey):
-        survey = _tree(functools.partial(BatchReader.survey, reader), merge_surveys, partitions)
+        survey = tree(functools.partial(BatchReader.survey, reader), merge_surveys, partitions)
     if survey:
         reader = dataclasses.replace(reader, schema=settle(survey))
     reader, opened = reader.shaped_by(first, number)
@@ -144,7 +144,7 @@ def _name(kernel: Any) -> str:
     return f"{kernel.__module__}:{kernel.__qualname__}"
 
 
-def _tree(
+def tree(
     task: Callable[[Any, int], Any], combine: Callable[..., Any], parts: Sequence[Any]
 ) -> Any:
     """The tree's shape is fixed, so the answer does not depend on which worker does what."""
