@@ -1,0 +1,142 @@
+"""Least squares on JAX arrays: float32, ``vmap`` and derivatives."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from exact import conditioned, digits, exact_fit, values
+from numpy.testing import assert_allclose, assert_array_equal
+from support import problem, product_precisions, some_weights
+
+import gramian as gm
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+def by_normal_equation(X, y, w):
+    """The intercept and the slopes, for JAX to differentiate step by step."""
+    A = jnp.c_[jnp.ones(len(y)), X]
+    return jnp.linalg.solve((A.T * w) @ A, A.T @ (w * y))
+
+
+def stacked(fit):
+    return jnp.append(fit.intercept, fit.coef)
+
+
+def assert_trees_close(a, b, atol=1e-10):
+    for ours, theirs in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True):
+        assert_allclose(ours, theirs, atol=atol, equal_nan=False)
+
+
+def test_float32_at_a_million_rows():
+    X = np.tile(np.float32([[1, 0.01], [1, -0.01], [-1, 0.01], [-1, -0.01]]), (250_000, 1))
+    fit = gm.ols(jnp.asarray(X), jnp.asarray(X[:, 0] + 100 * X[:, 1]))
+    assert (fit.status, fit.rank, fit.coef.dtype) == (gm.Status.OK, 2, jnp.float32)
+    assert_allclose(fit.coef, [1, 100], rtol=2e-6)
+
+    for condition in (30, 3000):
+        X, y = (np.float32(a) for a in conditioned(0, condition, 1, 1_000_000, 2))
+        fit = gm.ols(jnp.asarray(X), jnp.asarray(y))
+        assert fit.status == gm.Status.OK
+        assert digits(values(fit), values(gm.ols(X, y, method="normal"))) >= 6
+
+
+def test_vmap_gives_each_of_ten_thousand_problems_its_own_status():
+    rng = np.random.default_rng(0)
+    X, y = np.float32(rng.normal(size=(10_000, 12, 3))), np.float32(rng.normal(size=(10_000, 12)))
+    w = np.ones_like(y)
+    X[1, :, 2], X[2, 0, 0], y[3, 5], w[4, 1], w[5] = X[1, :, 0], np.nan, np.inf, -1, 0
+    fits = jax.jit(jax.vmap(lambda X, y, w: gm.ols(X, y, weights=w)))(X, y, w)
+    expected = np.zeros(10_000)
+    expected[1], expected[2:6] = gm.Status.RANK_DEFICIENT, gm.Status.NONFINITE_INPUT
+    assert_array_equal(fits.status, expected)
+    good = expected < gm.Status.NONFINITE_INPUT
+    A = np.float64(X[good])
+    exact = np.linalg.pinv(A - A.mean(1, keepdims=True), 1e-10) @ y[good, :, None]
+    assert_allclose(fits.coef[good], exact[..., 0], atol=1e-6)
+
+
+def test_jit_keeps_the_last_digits(x64):
+    X, y = conditioned(0, 1e9, 1)
+    assert digits(values(jax.jit(gm.ols)(X, y)), exact_fit(X, y)[0]) >= 13
+
+
+def test_gradient_at_repeated_singular_values():
+    def total(X):
+        return gm.ols(X, jnp.arange(3.0), fit_intercept=False).coef.sum()
+
+    assert_allclose(jax.jit(jax.grad(total))(jnp.eye(3)), [[0, -1, -2]] * 3, atol=1e-6)
+
+
+@pytest.mark.parametrize("through", ["rows", "moments"])
+def test_derivatives_in_both_modes(x64, through):
+    def ours(X, y, w):
+        fit = gm.ols(X, y, weights=w) if through == "rows" else gm.ols(gm.moments(X, y, weights=w))
+        return stacked(fit)
+
+    def both(function):
+        return [mode(function, (0, 1, 2))(*data) for mode in (jax.jacfwd, jax.jacrev)]
+
+    data = (*problem(n=12), some_weights(n=12))
+    assert_trees_close(*jax.jit(lambda: [both(ours), both(by_normal_equation)])())
+
+
+def test_second_derivatives(x64):
+    X, y = problem(n=12)
+    ours = jax.hessian(lambda X: stacked(gm.ols(X, y, method="normal")).sum())
+    theirs = jax.hessian(lambda X: by_normal_equation(X, y, 1).sum())
+    assert_trees_close(*jax.jit(lambda X: [ours(X), theirs(X)])(X))
+
+
+def test_derivative_of_the_shortest_solution(x64):
+    X, y = problem(n=3)
+
+    def ours(X):
+        return gm.ols(X, y, method="svd", fit_intercept=False).coef
+
+    def theirs(X):
+        return X.T @ jnp.linalg.solve(X @ X.T, y)
+
+    assert_trees_close(*jax.jit(lambda X: [jax.jacrev(f)(X) for f in (ours, theirs)])(X))
+
+
+def test_polynomial_fits_and_their_gradients(x64):
+    x, y = problem(n=12, p=1)
+
+    def ours(x):
+        return stacked(gm.polyfit(x, y, 3, method="normal")).sum()
+
+    def theirs(x):
+        return by_normal_equation(gm.polynomial_features(x, 3), y, 1).sum()
+
+    assert_trees_close(*jax.jit(lambda x: [jax.value_and_grad(f)(x) for f in (ours, theirs)])(x))
+
+
+def test_standard_errors_and_their_derivatives(x64):
+    X, y = problem(n=12)
+
+    def ours(X, y):
+        m = gm.moments(X, y)
+        return gm.infer(gm.ols(m), m).stderr
+
+    def theirs(X, y):
+        A = jnp.c_[jnp.ones(12), X]
+        rss = ((A @ by_normal_equation(X, y, 1) - y) ** 2).sum()
+        return jnp.sqrt(rss / 7 * jnp.diag(jnp.linalg.inv(A.T @ A)))[1:]
+
+    change = problem(1, n=12)
+    assert_trees_close(*jax.jit(lambda *at: [jax.jvp(f, at, change) for f in (ours, theirs)])(X, y))
+
+
+def test_every_product_asks_for_full_precision():
+    def everything(X, y):
+        fit = gm.polyfit(X, y, 2)
+        inference = gm.infer(fit, X, y, cov_type="HC3")
+        return gm.predictive(inference, X).upper.sum() + gm.gaussian_nll(fit, X, y)
+
+    X, y = map(jnp.float32, problem(n=9000))
+    assert product_precisions(jax.grad(everything), X, y) == {"HIGHEST"}
