@@ -1,0 +1,170 @@
+"""Cross-validation over penalties, degrees and the settings of descent."""
+
+import dataclasses
+from types import SimpleNamespace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from gramian._api.penalized import MAX_ITER, TOL
+from gramian._api.validation_descent import check_options, descent_outcome
+from gramian._api.validation_run import Outcome, solver_outcome
+from gramian._boundary.data import Data
+from gramian._boundary.folds import counting, open_folds
+from gramian._boundary.kinds import is_dask
+from gramian._boundary.open import open_data, shifted
+from gramian._boundary.schedules import probe
+from gramian._boundary.warn import warn
+from gramian._core.status import Status
+from gramian._core.traced import SummaryRows
+from gramian._results.selection import CrossValidation
+from gramian._selection.choice import choose, edges, pooled
+
+__all__ = ["CrossValidation", "cross_validate"]
+
+#: The axes whose ends are worth a warning, each with the value that nothing lies below.
+_FLOORS = {"degree": 1, "lam": 0, "learning_rate": 0}
+
+
+def cross_validate(
+    X: Any,
+    y: Any = None,
+    lams: Any = None,
+    l1_ratio: Any = None,
+    degrees: Any = None,
+    folds: Any = 10,
+    *,
+    groups: Any = None,
+    forward: bool = False,
+    seed: int = 0,
+    weights: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    tol: Any = None,
+    max_iter: int = MAX_ITER,
+    learning_rates: Any = None,
+    **descent: Any,
+) -> CrossValidation:
+    """The held-out MSE of each candidate on the same folds, and the best one refitted.
+
+    Each of ``degrees``, ``l1_ratio`` and ``lams`` that is a list adds an axis, in that order. The
+    defaults are those of ``path``, the lasso at 100 penalties; but ``degrees`` alone are fitted by
+    ``polyfit``, and ``lams=0`` is least squares. A penalty acts on a polynomial's monomials.
+
+    - ``folds``: a number, for a shuffle by ``seed``; an id for each row; or ``"loo"``, to leave
+      out one row at a time, which for least squares and ridge costs about two fits.
+    - ``groups`` (n,): rows of one group stay in one fold. With ``"loo"`` each group is a fold.
+    - ``forward``: train only on earlier rows, or on those of lower fold ids.
+    - ``learning_rates``, or any of ``epochs``, ``batch_size``, ``schedule``, ``optimizer``,
+      ``optimizer_options``, ``loss``, ``delta``, ``quantile``, ``scale``, ``shuffle`` and
+      ``devices``: the candidates are then the lanes of ``sweep``, unpenalised without ``lams``.
+    - The other options are those of ``elastic_net``. Means and scales come from the training rows.
+
+    ``X`` may be batches or a Dask collection. It warns if the best is at the edge of the grid.
+
+    >>> x = np.linspace(-2, 2, 60)
+    >>> y = x**3 - x + np.random.default_rng(0).normal(0, 0.3, 60)
+    >>> cv = gm.cross_validate(x, y, degrees=range(1, 9))
+    >>> print(cv.degrees[cv.one_se], cv.errors.shape)
+    3 (10, 8)
+    """
+    call = SimpleNamespace(**locals())
+    check_options(descent, cross_validate)
+    if l1_ratio is None:
+        y, call.lams, call.l1_ratio = shifted(X, y, lams, None)
+    else:
+        y, call.lams = shifted(X, y, lams)
+    others = call.lams, call.l1_ratio, penalty_factor, tol, learning_rates, descent
+    with open_data(X, y, weights, *others, probe(descent.get("schedule"))) as data:
+        if isinstance(data.rows, SummaryRows):
+            raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
+        plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)
+        if learning_rates is not None or descent:
+            outcome = descent_outcome(data, plan, call, sizes)
+        else:
+            call.tol = TOL if tol is None else tol
+            outcome = solver_outcome(data, plan, call, sizes)
+        counts = counting(data)
+        ids = (
+            None
+            if counts is None
+            else np.where(counts, plan.given, -1 + plan.forward) - plan.forward
+        )
+        return _conclude(data, outcome, ids)
+
+
+def _chunks(X: Any, weights: Any) -> tuple[int, ...] | None:
+    """The rows in each partition of a Dask array, if they are known and none can be dropped."""
+    known = is_dask(X) and hasattr(X, "chunks") and isinstance(X.shape[0], int)
+    return X.chunks[0] if known and weights is None else None
+
+
+def _conclude(data: Data, outcome: Outcome, fold_ids: Any) -> CrossValidation:
+    xp: Any = np if data.host else jnp
+    fields = dict(outcome.fields)
+    errors, names = fields.pop("errors"), fields["_axis_names"]
+    mean, stderr = pooled(xp, errors, outcome.weights)
+    settings = {"degree": fields["degrees"], "lam": fields["lams"]}
+    if "learning_rate" in names:
+        rates = fields["_axis_values"][0].reshape(-1, *[1] * (mean.ndim - 1))
+        settings["learning_rate"] = xp.broadcast_to(rates, mean.shape)
+
+    # Penalties compare only at one l1_ratio, and no rate or schedule is simpler than another.
+    others = [
+        1 if name in ("degree", "lam") else n for name, n in zip(names, mean.shape, strict=True)
+    ]
+    kin = xp.broadcast_to(xp.arange(np.prod(others, dtype=int)).reshape(others), mean.shape)
+    plainness = (
+        [fields["lams"]] if fields["degrees"] is None else [-fields["degrees"], fields["lams"]]
+    )
+    usable = fields["status"] < outcome.failure
+    best, one_se = choose(xp, mean, stderr, usable, kin, plainness)
+
+    ends = {}
+    for name in filter(names.__contains__, _FLOORS):
+        low, high = edges(xp, settings[name], names.index(name), best)
+        ends[name, "smallest"] = low & (settings[name].ravel()[best] > _FLOORS[name])
+        ends[name, "largest"] = high
+    at_edge = xp.asarray([False, *ends.values()]).any()
+    fit = None if data.host and best < 0 else outcome.refit(best[()])
+    result = CrossValidation(
+        **fields,
+        mean=mean,
+        stderr=stderr,
+        errors=None,
+        at_edge=at_edge,
+        fit=None,
+        fold_ids=None if fold_ids is None else xp.asarray(fold_ids),
+        _best=best,
+        _one_se=one_se,
+    )
+    # The errors of leave-one-out are too many to copy for nothing.
+    result = dataclasses.replace(data.deliver(result), errors=errors, fit=fit)
+    if data.host:
+        for (name, end), reached in ends.items():
+            if reached:
+                warn(
+                    f"The best {name}, {settings[name].ravel()[best]:.3g}, is the {end} that was "
+                    "tried, at the edge of the grid: extend the grid, as a better one may lie beyond."
+                )
+        _warn_of_failures(result, outcome.failure)
+    return result
+
+
+def _warn_of_failures(result: CrossValidation, failure: Status) -> None:
+    stalled = np.count_nonzero(result.status == Status.NOT_CONVERGED)
+    if result.best is None:
+        kinds = ", ".join(Status(code).name for code in np.unique(result.status))
+        warn(f"Every candidate failed ({kinds}), so there is no best one and no fit.")
+    elif stalled and failure == Status.NOT_CONVERGED:
+        warn(
+            f"{stalled:,} of {np.size(result.status):,} candidates did not converge on every fold, "
+            "and could not win. Raise max_iter or tol."
+        )
+    if result.best is not None and np.asarray(result.status)[result.best] == Status.ILL_CONDITIONED:
+        warn(
+            "The best candidate is so ill-conditioned on some fold that under half of the digits "
+            "of its error can be trusted. Raise lams or drop nearly dependent columns."
+        )

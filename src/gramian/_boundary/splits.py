@@ -1,0 +1,130 @@
+"""Training and test sets of host rows: as merged summaries, or as the rows themselves."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gramian._boundary.data import Data
+from gramian._boundary.fold_summaries import by_part, tally
+from gramian._boundary.folds import Folds
+from gramian._boundary.host import ArrayRows
+from gramian._core.basis import Basis
+from gramian._core.moments import check_width
+from gramian._core.rows import Rows, T
+from gramian._selection.parts import Parts, Union
+from gramian._selection.splits import Cut, MaskedSplits, Split, Splits, over
+from gramian._solvers.least_squares import features
+from gramian._solvers.polynomial import fit_basis
+
+#: The most values in the summaries of all parts. With their merges they take 3 GB.
+MAX_SUMMARY_VALUES = 2**27
+
+
+@dataclasses.dataclass
+class HostSplits:
+    """The ``raw`` rows in a polynomial ``basis``, or None, which is ``stable`` if made for them.
+
+    With ``gathered`` a training set is just its own rows, for solvers that walk through them.
+    """
+
+    raw: Any
+    folds: Folds
+    cuts: Cut
+    basis: Basis | None = None
+    stable: bool = False
+    gathered: bool = False
+    #: The rows in each of a Dask array's partitions, where they are known and all count.
+    sizes: tuple[int, ...] | None = None
+
+    host = True
+
+    def __post_init__(self) -> None:
+        self.rows = features(self.raw, self.basis)
+        self.in_memory = self.raw.n_rows is not None
+        values = self.folds.parts * (self.rows.n_features + self.rows.n_responses) ** 2
+        merged = not (self.gathered or self.rows.wide or values > MAX_SUMMARY_VALUES)
+        if not (merged or self.in_memory):
+            raise ValueError(self._refusal(values))
+        summarise = functools.partial(_summarise, self.raw, self.folds, self.basis, self.sizes)
+        self.parts = Parts(self.rows, summarise) if merged else None
+
+    @property
+    def whole(self) -> Rows:
+        if self.parts is None:
+            return self.rows
+        count, gather = self.folds.parts, (lambda: self.rows) if self.in_memory else None
+        return Union(self.parts, lambda chain: chain.outside(count, count), gather)
+
+    def each(self, judge: Callable[[Split], T]) -> T:
+        return over(True, lambda cut: judge(self._split(Cut(*cut))), self.cuts)
+
+    def _split(self, cut: Cut) -> Split:
+        rebased = functools.partial(self._rebased, cut) if self.stable and self.in_memory else None
+        if self.parts is None:
+            return self._on_rows(cut, self.basis)._replace(rebased=rebased)
+
+        def gather(mask: Callable[[Any], Any]) -> Callable[[], Rows] | None:
+            if not self.in_memory:
+                return None
+            return lambda: features(self._subset(mask(self.folds.given)), self.basis)
+
+        train = Union(self.parts, lambda chain: chain.outside(*cut[1:]), gather(cut.trains))
+        test = Union(self.parts, lambda c: c.summaries[cut.held], gather(lambda i: i == cut.held))
+        return Split(train, test, rebased)
+
+    def _on_rows(self, cut: Cut, basis: Basis | None) -> Split:
+        trains, raw = cut.trains(self.folds.given), self.raw
+        # Zero weights keep one shape for every split and size.
+        weights = trains * (1.0 if raw.weights is None else raw.weights)
+        train = (
+            self._subset(trains) if self.gathered else ArrayRows(raw.X, raw.y, weights, raw.names)
+        )
+        test = self._subset(self.folds.given == cut.held)
+        return Split(features(train, basis), features(test, basis))
+
+    def _rebased(self, cut: Cut) -> Split:
+        assert self.basis is not None
+        train = self._on_rows(cut, None).train
+        return self._on_rows(cut, fit_basis(train, self.basis, fit_intercept=self.basis.chebyshev))
+
+    def _subset(self, mask: np.ndarray) -> Rows:
+        return self.raw.subset(np.flatnonzero(mask))
+
+    def _refusal(self, values: int) -> str:
+        if self.gathered:
+            return (
+                "descent with a batch_size or another loss is cross-validated only on rows in "
+                "memory: for batches, pass held-out rows as the validation of gm.sweep"
+            )
+        check_width(self.rows.n_features)
+        return (
+            f"the moments of {self.folds.parts:,} folds of {self.rows.n_features:,} features hold "
+            f"{values:,} values, and the limit is {MAX_SUMMARY_VALUES:,}: use fewer folds or "
+            "features, or pass rows in memory"
+        )
+
+
+def open_splits(
+    data: Data, folds: Folds, basis: Basis | None = None, cuts: Cut | None = None, **host: Any
+) -> Splits:
+    cuts = folds.cuts if cuts is None else cuts
+    if data.host:
+        return HostSplits(data.rows, folds, cuts, basis, **host)
+    rows: Any = features(data.rows, basis)
+    return MaskedSplits(rows=rows, ids=folds.given, cuts=cuts)
+
+
+def _summarise(
+    raw: Any, folds: Folds, basis: Basis | None, sizes: tuple[int, ...] | None, factors: bool
+) -> list[Any]:
+    if raw.n_rows is not None:
+        assert folds.given is not None
+        return list(by_part(raw, folds.given, basis, factors).values())
+    if not hasattr(raw, "partitions"):
+        return tally(raw, folds, basis, factors).complete(folds)
+    from gramian._boundary.fold_cluster import cluster_tally, starts_of
+
+    return cluster_tally(raw, starts_of(raw, sizes), folds, basis, factors).complete(folds)

@@ -1,0 +1,78 @@
+"""Rows cut into parts that are summarised once, and the unions of them that fits are given.
+
+A training set is merged from its parts. Taking its test set away from the whole would be cheaper
+by a few merges, and would lose all digits to one outlier or to a drift.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from gramian._core.factor import Factor, factor_moments
+from gramian._core.moments import Moments
+from gramian._core.rows import Rows
+
+
+class Chain:
+    """Summaries of one kind, with their running merges from either end."""
+
+    def __init__(self, summaries: list[Any]) -> None:
+        self.summaries = summaries
+        self._heads = list(itertools.accumulate(summaries, _merged))
+        self._tails: list[Any] = []
+
+    def outside(self, stop: int, start: int) -> Any:
+        """The parts before ``stop``, with those from ``start`` on."""
+        if start == len(self.summaries):
+            return self._heads[stop - 1]
+        self._tails = self._tails or list(itertools.accumulate(self.summaries[:0:-1], _merged))
+        tail = self._tails[len(self.summaries) - 1 - start]
+        return _merged(self._heads[stop - 1], tail) if stop else tail
+
+
+class Parts:
+    """``summarise(factors)`` reads ``rows``, for each part's QR factor or else for its moments."""
+
+    def __init__(self, rows: Rows, summarise: Callable[[bool], list[Any]]) -> None:
+        self.rows, self._summarise = rows, summarise
+        self.chains: dict[bool, Chain] = {}
+
+    def chain(self, factors: bool) -> Chain:
+        if factors not in self.chains:
+            self.chains[factors] = Chain(self._summarise(factors))
+        return self.chains[factors]
+
+
+class Union(Rows):
+    """The parts that ``pick`` takes from a chain. ``gather`` gives their rows, if in memory.
+
+    ``n_rows`` is that of all the parts, so that every union takes the same route.
+    """
+
+    rereadable = False
+    has_factor = True
+
+    def __init__(
+        self, parts: Parts, pick: Callable[[Chain], Any], gather: Callable[[], Rows] | None
+    ) -> None:
+        self.parts, self.pick, self.gather = parts, pick, gather
+        self.n_rows, self.n_features = parts.rows.n_rows, parts.rows.n_features
+        self.n_responses = parts.rows.n_responses
+
+    def moments(self) -> Moments:
+        # There is no second pass over an iterator, should moments turn out not to be enough.
+        if not self.parts.rows.rereadable:
+            return factor_moments(self.factor())
+        return self.pick(self.parts.chain(False))
+
+    def factor(self) -> Factor:
+        return self.pick(self.parts.chain(True))
+
+    def summary(self) -> Moments | Factor:
+        """The more accurate of those that have been taken."""
+        only_factors = True in self.parts.chains or not self.parts.rows.rereadable
+        return self.factor() if only_factors else self.moments()
+
+
+def _merged(a: Any, b: Any) -> Any:
+    return a._merge(b)

@@ -1,0 +1,77 @@
+"""Training and test sets, as a solver gets them on either side."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jax import lax
+
+from gramian._core.record import Record, Values
+from gramian._core.rows import Rows, T
+from gramian._core.traced import TracedRows
+
+
+class Cut(NamedTuple):
+    """Test on the part ``held``, and train on those before ``stop`` and from ``start`` on."""
+
+    held: Any
+    stop: Any
+    start: Any
+
+    def trains(self, ids: Values) -> Values:
+        """For each row's part; a row of part −1 is not used."""
+        return ((ids >= 0) & (ids < self.stop)) | (ids >= self.start)
+
+
+class Split(NamedTuple):
+    """``rebased`` gives the same rows in the polynomial basis that suits the training rows."""
+
+    train: Rows
+    test: Rows
+    rebased: "Callable[[], Split] | None" = None
+
+
+class Splits(Protocol):
+    """``rows`` are all of them, and ``whole`` is the same in the form that fits best take."""
+
+    host: bool
+
+    @property
+    def rows(self) -> Rows: ...
+
+    @property
+    def whole(self) -> Rows: ...
+
+    def each(self, judge: Callable[[Split], T]) -> T:
+        """``judge`` of every split, stacked."""
+
+
+class MaskedSplits(Record):
+    """JAX rows, of which a set keeps the weights of its own. ``ids`` (n,) are the rows' parts."""
+
+    rows: TracedRows
+    ids: Values
+    cuts: Cut
+
+    host = False
+    whole = property(lambda self: self.rows)
+
+    def each(self, judge: Callable[[Split], T]) -> T:
+        block = self.rows.block
+
+        @jax.checkpoint  # or reverse mode would keep a copy of the rows for every split
+        def one(cut: Cut) -> T:
+            masks = cut.trains(self.ids), self.ids == cut.held
+            train, test = (TracedRows(block._replace(w=block.w * mask)) for mask in masks)
+            return judge(Split(train, test))
+
+        return lax.map(one, self.cuts)
+
+
+def over(host: bool, function: Callable[[Any], T], values: Any) -> T:
+    """``lax.map``, or on the host a loop whose results are stacked by NumPy."""
+    if not host:
+        return lax.map(function, values)
+    items = zip(*values, strict=True) if isinstance(values, tuple) else values
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *map(function, items))
