@@ -1,0 +1,22 @@
+"""Plots of runs, fits and model choices. They need the ``plot`` extra.
+
+Each function draws on ``ax``, or on a new pyplot figure without one, and returns the axes.
+"""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("gramian.plot needs matplotlib: pip install 'gramian[plot]'") from error
+
+from gramian.plot._contours import descent_paths
+from gramian.plot._fits import coefficient_paths, predictive_band, residuals
+from gramian.plot._losses import final_loss, loss_curves
+
+__all__ = [
+    "coefficient_paths",
+    "descent_paths",
+    "final_loss",
+    "loss_curves",
+    "predictive_band",
+    "residuals",
+]

@@ -1,0 +1,100 @@
+"""What all plots share: their axes, labels that stay text, and marks for what is off the scale."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.markers import CARETUP
+
+GREY = "0.55"
+#: Longer legends hide the plot, and matplotlib's colours repeat after this many.
+MAX_LEGEND = 10
+_LONGEST_LABEL = 60
+#: Keys with this id come last in the legend.
+_MARK = "mark"
+# `plain` escapes for mathtext, whatever the user's style sheet prefers.
+_NO_TEX: dict[str, Any] = {"usetex": False, "parse_math": True}
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # it picks a backend, which a caller with axes has no need of
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def plain(label: Any) -> str:
+    """A label that shows as written, also in a legend that the user makes again."""
+    text = "".join(char if char.isprintable() else " " for char in str(label))
+    text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    # Legends leave out a label that starts with an underscore.
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def finish(ax: Axes, xlabel: str, ylabel: str, where: Any = "best") -> Axes:
+    ax.set_xlabel(plain(xlabel), **_NO_TEX)
+    ax.set_ylabel(plain(ylabel), **_NO_TEX)
+    entries = zip(*ax.get_legend_handles_labels(), strict=True)
+    if ordered := sorted(entries, key=lambda entry: entry[0].get_gid() == _MARK):
+        legend = ax.legend(*zip(*ordered, strict=True), loc=where, fontsize="small")
+        for text in legend.get_texts():
+            text.set(**_NO_TEX)
+    return ax
+
+
+def key(ax: Axes, label: str, **style: Any) -> None:
+    """A legend entry for a style that several lines share."""
+    if plain(label) not in ax.get_legend_handles_labels()[1]:
+        ax.plot([], [], label=plain(label), **style)
+
+
+def mark_failed(ax: Axes, x: Any, label: str, color: Any, row: int = 0) -> None:
+    """Crosses along the top edge, in ``row``, for values that have no place on the scale."""
+    _along_top(ax, x, label, color, row, "x")
+
+
+def mark_above(ax: Axes, x: Any, color: Any, row: int = 0) -> None:
+    _along_top(ax, x, "above the scale", color, row, CARETUP)
+
+
+def _along_top(ax: Axes, x: Any, label: str, color: Any, row: int, marker: Any) -> None:
+    if len(x):
+        style: dict[str, Any] = {"marker": marker, "linestyle": "none", "markersize": 5}
+        height = np.full(len(x), 0.975 - 0.025 * (row % 4))
+        ax.plot(x, height, color=color, transform=ax.get_xaxis_transform(), **style)
+        key(ax, label, color=GREY, gid=_MARK, **style)
+
+
+def fit_heights(ax: Axes, values: Any, *, log: bool, ceiling: float = np.inf) -> float:
+    """Scale the y axis to ``values`` alone, with room for marks above. Returns the largest kept."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return np.inf
+    top = min(values.max(), max(ceiling, values.min()))
+    log = log and bool(values.min() >= 0 and top > 0)
+    low, high = np.log10([values[values > 0].min(), top]) if log else (values.min(), top)
+    span = high - low or (1 if log else abs(high) or 1)
+    limits = np.array([low - 0.05 * span, high + 0.13 * span])
+    ax.set_yscale("log" if log else "linear")
+    ax.set_ylim(*(10**limits if log else limits))
+    return top
+
+
+def scale_settings(ax: Axes, name: str, values: Any) -> None:
+    """The x axis for a setting: penalties and rates span decades, and degrees are whole."""
+    values = np.asarray(values)
+    if name in ("lam", "learning_rate") and values.max() > 0:
+        if values.min() > 0:
+            ax.set_xscale("log")
+        else:
+            decade = 10 ** np.floor(np.log10(values[values > 0].min()))
+            ax.set_xscale("symlog", linthresh=decade, linscale=0.5)
+    elif values.dtype.kind in "iu":
+        ax.locator_params("x", integer=True)
+
+
+def require(value: Any, kind: type, source: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"this plot takes the result of {source}, not {type(value).__name__}")

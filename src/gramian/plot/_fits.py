@@ -1,0 +1,153 @@
+"""A fitted model: its coefficients along a path, its predictive band and its residuals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from gramian._api.predictive import predictive
+from gramian._api.textbook import predict
+from gramian._boundary.models import open_model, schema_of
+from gramian._boundary.open import check_columns, open_data, open_features
+from gramian._boundary.side import side_of
+from gramian._core.model import Params
+from gramian._core.status import Status
+from gramian._results.fit import Fit
+from gramian._results.penalized import Path
+from gramian.plot import _canvas as canvas
+from gramian.plot._columns import feature_index, input_names, numbered, of_response, response_name
+from gramian.plot._grids import axis_label
+
+
+def coefficient_paths(path: Path, *, response: int = 0, ax: Axes | None = None) -> Axes:
+    """Each coefficient against the penalty, from ``path``. The ten largest are named.
+
+    A cross at the top marks a penalty whose status is not ``OK``.
+    """
+    canvas.require(path, Path, "gm.path")
+    if np.ndim(path.lams) != 1:
+        raise ValueError("this is a stack of paths: plot one of them at a time")
+    order = np.argsort(np.asarray(path.lams))
+    lams, coef = np.asarray(path.lams)[order], of_response(path, path.coef, response)[order]
+    names = path.names or numbered(coef.shape[1])
+    size = np.nan_to_num(np.abs(coef)).max(0)
+    active = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
+
+    ax = canvas.axes_or_new(ax)
+    canvas.scale_settings(ax, "lam", lams)
+    ax.plot(lams, np.zeros(len(lams)), color=canvas.GREY, linewidth=0.8)
+    rest = [np.c_[lams, coef[:, j]] for j in active[canvas.MAX_LEGEND :]]
+    if rest:
+        others = LineCollection(rest, colors="0.75", linewidths=0.6, zorder=1)
+        ax.add_collection(others).set_label(f"{len(rest):,} more")
+    for j in active[: canvas.MAX_LEGEND]:
+        ax.plot(
+            lams, coef[:, j], marker="." if len(lams) < 20 else "", label=canvas.plain(names[j])
+        )
+    doubtful = np.asarray(path.status)[order] != Status.OK
+    canvas.mark_failed(ax, lams[doubtful], "status is not OK", "k")
+    return canvas.finish(ax, axis_label("lam"), "coefficient")
+
+
+def predictive_band(
+    model: Fit,
+    X: Any,
+    y: Any = None,
+    *,
+    feature: int | str | None = None,
+    level: float = 0.95,
+    response: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """The fit along one feature, with its intervals for the mean and for a new observation.
+
+    ``model`` is the result of ``infer`` or ``bayes``. ``X`` sets the range, and with ``y`` the
+    rows are drawn too. With several features, ``feature`` names the one that varies. The others
+    are held at their means, and each point is the curve plus that row's residual.
+    """
+    canvas.require(model, Fit, "gm.infer or gm.bayes")
+    names = input_names(model)
+    if feature is None and len(names) > 1:
+        raise ValueError(
+            f"the model has {len(names)} features: pick one, as in feature={names[0]!r}"
+        )
+    j = feature_index("feature", 0 if feature is None else feature, names)
+    schema = schema_of(model)
+    with open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema) as data:
+        check_columns(data, len(names))
+        rows, responses = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
+    if not len(rows):
+        raise ValueError("X has no rows")
+
+    def held(x: np.ndarray) -> np.ndarray:
+        return np.where(np.arange(len(names)) == j, x[:, None], rows.mean(0))
+
+    x, margin = rows[:, j], 0.05 * np.ptp(rows[:, j]) or 1.0
+    grid = np.linspace(x.min() - margin, x.max() + margin, 200)
+    band = predictive(model, held(grid), level=level)
+    mean, *bounds = (
+        of_response(model, getattr(band, name), response)
+        for name in ("mean", "lower", "upper", "mean_lower", "mean_upper")
+    )
+    if y is not None:
+        _check_responses(model, responses)
+        moved = of_response(model, predict(model, held(x)) - predict(model, rows), response)
+
+    ax = canvas.axes_or_new(ax)
+    (line,) = ax.plot(grid, mean, label="fit", zorder=3)
+    for pair, alpha, what in (
+        (bounds[2:], 0.35, "the mean"),
+        (bounds[:2], 0.15, "a new observation"),
+    ):
+        label = f"{100 * level:g}% interval for {what}"
+        ax.fill_between(grid, *pair, color=line.get_color(), alpha=alpha, linewidth=0, label=label)
+    if y is not None:
+        _scatter(ax, x, responses[:, response] + moved)
+    ylabel = response_name(model, response) + ", other features at their means" * (len(names) > 1)
+    return canvas.finish(ax, names[j], ylabel)
+
+
+def residuals(
+    fit: Fit | Params, X: Any, y: Any = None, *, response: int = 0, ax: Axes | None = None
+) -> Axes:
+    """y less the prediction, against the prediction, for any one fit.
+
+    From 40 rows on, a line joins the means of equal bins. A bend in it is a term that the model
+    lacks; points that fan out mean that the noise's variance is not constant.
+    """
+    with side_of(fit) as side:
+        model, vector = open_model(side, fit)
+    if np.ndim(model.status):
+        raise ValueError("this is a grid of fits: plot one of them, such as sweep[sweep.best]")
+    with open_data(X, y, schema=schema_of(fit)) as data:
+        if not data.rows.rereadable:
+            raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
+        fitted, responses = data.rows.map(lambda block: (predict(model, block.X), block.y))
+    _check_responses(model, responses)
+    fitted = of_response(model, fitted, response)
+    residual = np.asarray(responses, float)[:, response] - fitted
+
+    ax = canvas.axes_or_new(ax)
+    ax.axhline(0, color="k", linewidth=0.8)
+    _scatter(ax, fitted, residual)
+    if (count := min(len(fitted) // 20, 20)) > 1:
+        bins = np.array_split(np.c_[fitted, residual][np.argsort(fitted)], count)
+        ax.plot(*np.transpose([part.mean(0) for part in bins]), "C3.-", label="local mean")
+    name = (
+        response_name(fit, response) if isinstance(fit, Fit) else "y" + str(response) * (not vector)
+    )
+    return canvas.finish(ax, f"predicted {name}", "residual", "upper right")
+
+
+def _check_responses(model: Fit, responses: Any) -> None:
+    if responses.shape[1] != np.size(model.intercept):
+        raise ValueError(
+            f"y has {responses.shape[1]} responses but the model has {np.size(model.intercept)}"
+        )
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    # Many points as vector shapes would make a huge SVG or PDF.
+    alpha, many = float(np.clip(15 / len(x) ** 0.5, 0.05, 0.8)), len(x) > 2000
+    ax.plot(x, y, ".", color="0.25", alpha=alpha, markeredgewidth=0, rasterized=many)
