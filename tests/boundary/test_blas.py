@@ -1,5 +1,6 @@
 """Host moments, which NumPy takes in threads."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ from support import problem, some_weights
 from threadpoolctl import threadpool_info
 
 import gramian as gm
+from gramian._boundary import threads
 
 X, y = problem(n=150_001)
 
@@ -35,3 +37,11 @@ def test_blas_gets_its_threads_back_after_overlapping_calls_and_errors():
         gm.moments(iter([(X, y), (X * np.nan, y)]))
     assert threadpool_info() == before
     assert_allclose(results, [gm.moments(X, y).xx] * 8, rtol=1e-12)
+
+
+def test_threadpoolctl_is_optional(monkeypatch):
+    expected = gm.moments(X, y).xx
+    monkeypatch.setitem(sys.modules, "threadpoolctl", None)
+    monkeypatch.setattr(threads, "_blas", threads._blas.__wrapped__)
+    assert threads._blas() is None
+    assert_allclose(gm.moments(X, y).xx, expected, rtol=1e-12)

@@ -1,5 +1,8 @@
 """The few shapes in which host rows reach a kernel, so that a new row count seldom compiles."""
 
+import math
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -45,10 +48,16 @@ def padded(block: Block, size: int) -> Block:
     n = len(block.w)
     if n == size:
         return block
-    X, y, w = (np.empty((size, *a.shape[1:])) for a in block)
+    X, y, w = (aligned_empty((size, *a.shape[1:])) for a in block)
     X[:n], y[:n], w[:n] = block
     X[n:], y[n:], w[n:] = (X[0], y[0], 0) if n else (0, 0, 0)
     return Block(X, y, w)  # type: ignore[arg-type]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An array on a 64-byte boundary, which XLA's CPU backend reads in place."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
 def _floor_power(n: int) -> int:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from gramian._boundary.blas import blas_moments
-from gramian._boundary.blocks import block_size, padded, piece_size, whole_size
+from gramian._boundary.blocks import aligned_empty, block_size, padded, piece_size, whole_size
 from gramian._boundary.checks import check_finite
 from gramian._core.block import Block
 from gramian._core.moments import block_moments
@@ -126,8 +126,8 @@ class ArrayRows(HostRows):
             span = slice(start, start + size)
             index = span if self.chosen is None else self.chosen[span]
             X = np.asarray(_gather(self.X, index), np.float64)
-            y = np.asarray(self.y[index], np.float64)
-            w = np.ones(len(y)) if self.weights is None else self.weights[index]
+            y = np.asarray(_gather(self.y, index), np.float64)
+            w = np.ones(len(y)) if self.weights is None else _gather(self.weights, index)
             if check and not self._clean:
                 places = range(start, start + size) if self.chosen is None else index
                 check_finite("X", X, places, self.names)
@@ -143,7 +143,8 @@ class ArrayRows(HostRows):
 def _gather(X: Any, index: slice | np.ndarray) -> Any:
     # `take` is the faster, but it first copies the whole of an array that is not contiguous.
     if isinstance(index, np.ndarray) and isinstance(X, np.ndarray) and X.flags.c_contiguous:
-        return X.take(index, 0)
+        # The indices are our own, and the default mode would go through another buffer.
+        return X.take(index, 0, aligned_empty((len(index), *X.shape[1:]), X.dtype), "clip")
     return X[index]
 
 

@@ -27,7 +27,7 @@ _limiting = threading.Lock()
 @contextlib.contextmanager
 def in_threads(function: Callable[[Block], T], pieces: Iterator[Block]) -> Iterator[Iterator[T]]:
     """``map(function, pieces)``, on as many threads as BLAS was allowed."""
-    if not _limiting.acquire(blocking=False):
+    if _blas() is None or not _limiting.acquire(blocking=False):
         yield map(function, pieces)
         return
     try:
@@ -59,6 +59,9 @@ def _ahead(
 
 @functools.cache
 def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
+    """None without the ``threads`` extra."""
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:
+        return None
     return ThreadpoolController().select(user_api="blas")
