@@ -137,8 +137,9 @@ def test_wide_collinear_spectra():
 def test_a_noisy_cubic_has_degree_three():
     samples = [cubic(seed) for seed in range(20)]
     results = [cross_validate(x, y, degrees=range(1, 9)) for x, y in samples]
-    # The least error goes to a higher degree by luck about one time in four.
-    assert sum(cv.degrees[cv.best] == 3 for cv in results) > 10
+    # The least error goes to a higher degree by luck now and then, but never to a lower one.
+    wins = np.bincount([cv.degrees[cv.best] for cv in results])
+    assert (wins.argmax(), wins[:3].sum()) == (3, 0)
     assert sum(cv.degrees[cv.one_se] == 3 for cv in results) >= 19
     for (x, y), cv in zip(samples, results, strict=True):
         expected = Polynomial.fit(x, y, cv.degrees[cv.best]).convert().coef

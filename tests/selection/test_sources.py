@@ -40,13 +40,14 @@ def test_a_stream_is_read_once(lams, l1_ratio):
 
     same(cross_validate(source, lams=lams, l1_ratio=l1_ratio, seed=3), expected)
     assert len(passes) == 1
-    same(cross_validate(iter(batches(X, Y, W)), lams, l1_ratio, seed=3), expected)
+    same(cross_validate(iter(batches(X, Y, W)), None, lams, l1_ratio, seed=3), expected)
 
 
 def test_a_stream_longer_than_a_piece():
     X, y = problem(n=15_000)
-    w = some_weights(n=15_000)
-    for options in ({}, {"forward": True}, {"groups": np.arange(15_000) // 70}):
+    some = some_weights(n=15_000)
+    groups = {"groups": np.arange(15_000) // 70}
+    for w, options in ((some, {}), (some, {"forward": True}), (some + 1, groups)):
         expected = cross_validate(X, y, LAMS, 0, folds=3, weights=w, **options)
         same(cross_validate(batches(X, y, w), LAMS, 0, folds=3, **options), expected)
 

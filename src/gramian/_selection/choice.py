@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from gramian._core.precision import full_precision
 from gramian._core.record import Values
 
 
+@full_precision
 def pooled(xp: Any, errors: Values, weights: Values) -> tuple[Values, Values]:
     """The weighted mean of ``errors`` (K, ...) over the folds, and its standard error."""
     flat, share = errors.reshape(len(errors), -1), weights / weights.sum()

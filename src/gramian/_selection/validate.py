@@ -58,7 +58,7 @@ def learn(splits: Splits, family: Family) -> Point:
 
     def judge(split: Split) -> Point:
         split, found = _fit(split, family, None)
-        (test, weight), (train, _) = (score(rows, model_of(found, family)) for rows in split[:2])
+        (train, _), (test, weight) = (score(rows, model_of(found, family)) for rows in split[:2])
         return Point(test, train, weight, found.solution.status)
 
     test, train, weight, status = splits.each(judge)
