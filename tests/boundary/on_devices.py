@@ -9,7 +9,6 @@ from jax.sharding import NamedSharding, PartitionSpec
 from support import problem, product_precisions, some_weights
 
 import gramian as gm
-from gramian._core.sharding import mesh_of, over_lanes
 
 
 def assert_moments(m, X, y, w, tolerance):
@@ -56,17 +55,44 @@ def global_rows():
 
 
 def lanes():
-    def halvings(lanes, floor):
-        one = lambda x: jax.lax.while_loop(lambda x: x > floor, lambda x: x / 2, x)  # noqa: E731
-        return {"end": jax.vmap(one)(lanes["start"])}
+    assert_lanes(*problem(), 3)
 
-    run = jax.jit(lambda start: over_lanes(halvings, mesh_of(3), {"start": start}, 1.0))
-    np.testing.assert_array_equal(run(jnp.arange(1.0, 6))["end"], [1, 1, 0.75, 1, 0.625])
+
+def more_lanes():
+    X, y = problem()
+    assert_lanes(X, y, 4, batch_size=8)
+    assert_lanes([(X[:7], y[:7]), (X[7:], y[7:])], None, 3, batch_size=8, seed=[0, 1])
+    assert_lanes(jnp.asarray(X), jnp.asarray(y), 3, 1e-4, batch_size=8)
+
+    def loss(rates, devices):
+        return gm.sweep(jnp.asarray(X), y, rates, 5, tol=0, devices=devices).loss.sum()
+
+    rates = jnp.array([0.01, 0.1])
+    assert "shard_map" in str(jax.make_jaxpr(loss, 1)(rates, 3))
+    np.testing.assert_allclose(*(jax.grad(loss)(rates, devices) for devices in (3, None)), 1e-4)
+
+
+def global_lanes():
+    X, y = problem()
+    assert_lanes(gm.moments(jnp.asarray(X), jnp.asarray(y)), None, jax.devices(), 1e-4)
+
+
+def assert_lanes(X, y, devices, tolerance=1e-10, **options):
+    """Five lanes, which end at different times, on a count of devices that does not divide them."""
+    shared, alone = (
+        gm.sweep(X, y, [0.01, 0.03, 0.1, 0.3, 9.0], 60, devices=given, **options)
+        for given in (devices, None)
+    )
+    np.testing.assert_array_equal(shared.status, alone.status)
+    assert np.all(shared.status[4] == gm.Status.DIVERGED)
+    np.testing.assert_allclose(shared.history[:4], alone.history[:4], tolerance)
+    np.testing.assert_allclose(shared.coef[:4], alone.coef[:4], atol=tolerance)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        address, process = sys.argv[1:]
+    checks, *cluster = sys.argv[1:]
+    if cluster:
+        address, process = cluster
         jax.config.update("jax_num_cpu_devices", 2)
         jax.distributed.initialize(
             address,
@@ -75,10 +101,8 @@ if __name__ == "__main__":
             coordinator_bind_address=address,
             cluster_detection_method="deactivate",
         )
-        checks = [global_rows]
     else:
         jax.config.update("jax_num_cpu_devices", 4)
-        checks = [host_rows, jax_rows, global_rows, lanes]
-    for check in checks:
-        check()
+    for check in checks.split():
+        globals()[check]()
     print(f"passed on {jax.device_count()} devices of {jax.process_count()} processes")

@@ -1,4 +1,5 @@
 import os
+import pickle
 
 import dask
 import dask.array as da
@@ -59,6 +60,13 @@ def test_a_frame_with_a_series_beside_it():
     frame = partitioned()
     m = gm.moments(frame[["a", "b", "c"]], frame["y"], weights=frame["w"])
     assert_whole(m, gm.moments(FRAME, "y", weights="w"))
+
+
+@pytest.mark.parametrize("n", [10, 5000])
+def test_the_bytes_of_a_partition_s_moments_are_as_documented(n, p=100, k=1):
+    rng = np.random.default_rng(0)
+    m = gm.moments(da.from_array(rng.random((n, p))), rng.random(n))
+    assert 0 < len(pickle.dumps(m)) - 8 * (p * p + p * k + 2 * p + 3 * k + 3) < 1500
 
 
 def test_bad_input_is_named():

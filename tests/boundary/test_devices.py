@@ -36,16 +36,23 @@ def assert_passed(process, processes):
     assert f"passed on 4 devices of {processes} processes" in output, output
 
 
-def test_virtual_devices():
-    with started() as process:
+@pytest.mark.parametrize(
+    "checks",
+    ["host_rows jax_rows global_rows lanes", pytest.param("more_lanes", marks=pytest.mark.slow)],
+)
+def test_virtual_devices(checks):
+    with started(checks) as process:
         assert_passed(process, 1)
 
 
-def test_two_processes_on_loopback():
+@pytest.mark.parametrize(
+    "checks", ["global_rows", pytest.param("global_lanes", marks=pytest.mark.slow)]
+)
+def test_two_processes_on_loopback(checks):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    with started(address, "0") as first, started(address, "1") as second:
+    with started(checks, address, "0") as first, started(checks, address, "1") as second:
         assert_passed(first, 2)
         assert_passed(second, 2)
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from support import problem, some_weights
+from threadpoolctl import threadpool_limits
 
 import gramian as gm
 from gramian._boundary.open import open_data, shifted
@@ -40,6 +41,52 @@ def test_kinds_of_source(source):
 
 def test_a_streamed_factor_has_the_moments():
     assert_whole(gm.moments(gm.qr_factor(iter(batches()))))
+
+
+def test_an_ill_conditioned_stream_keeps_its_digits_in_merged_factors():
+    near = X[:, :1] + 1e-7 * X * [0, 1, 1, 1]
+    parts = batches((7, 20_000), near, near @ [1, 2, 3, 4])
+    fit = gm.ols(gm.merge(*(gm.qr_factor(iter([part])) for part in parts)))
+    np.testing.assert_allclose(fit.coef, [1, 2, 3, 4], rtol=1e-7)
+    with pytest.warns(gm.FitWarning, match="qr_factor"):
+        gm.ols(gm.moments(parts))
+
+
+OUT_OF_CORE = {"batch_size": 8, "shuffle_buffer": 10_000, "tol": 0}
+
+
+def test_a_sweep_out_of_core_holds_a_buffer_and_compiles_once():
+    def sweep(repeats, cuts):
+        source = lambda: (batch for _ in range(repeats) for batch in batches(cuts))  # noqa: E731
+        return gm.sweep(source, [1e-3, 5.0], 1, **OUT_OF_CORE)
+
+    sweep(1, (7, 20_000))
+    tracemalloc.start()
+    with jax.no_tracing(True), threadpool_limits(2):
+        result = sweep(20, (0, 1, 30_001))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * X.nbytes / 3
+    assert result.status[1] == gm.Status.DIVERGED
+    np.testing.assert_allclose(result.coef[0], gm.ols(WHOLE).coef, atol=0.03)
+
+
+def test_a_saved_sweep_resumes_out_of_core(tmp_path):
+    def sweep(epochs, init=None):
+        return gm.sweep(batches, [1e-3, 1e-2], epochs, init=init, **OUT_OF_CORE)
+
+    gm.save(sweep(1), tmp_path / "state")
+    np.testing.assert_allclose(sweep(2, gm.load(tmp_path / "state")).coef, sweep(3).coef, 1e-12)
+
+
+@pytest.mark.parametrize("call", [gm.moments, gm.qr_factor, gm.ols, gm.path])
+def test_a_stream_too_wide_for_moments_is_refused_at_its_first_batch(call):
+    def source():
+        yield np.ones((2, 10_001)), np.ones(2)
+        pytest.fail("a second batch was read")
+
+    with pytest.raises(ValueError, match=r"10,001 features.*descend with a batch_size"):
+        call(source)
 
 
 def test_a_producer_may_reuse_its_buffer():
@@ -129,7 +176,8 @@ def test_a_memory_map_is_not_copied(tmp_path):
     mapped[:] = np.tile(X, (50, 1))
     gm.moments(batches())
     tracemalloc.start()
-    counts = gm.moments(mapped, mapped[:, 0]).count, gm.moments([(mapped, mapped[:, 0])]).count
+    with threadpool_limits(2):  # each thread holds a block
+        counts = gm.moments(mapped, mapped[:, 0]).count, gm.moments([(mapped, mapped[:, 0])]).count
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert counts == (len(mapped), len(mapped))
