@@ -11,12 +11,16 @@ except ImportError as error:
 from gramian.plot._contours import descent_paths
 from gramian.plot._fits import coefficient_paths, predictive_band, residuals
 from gramian.plot._losses import final_loss, loss_curves
+from gramian.plot._selection import bias_variance, learning_curve, validation_curve
 
 __all__ = [
+    "bias_variance",
     "coefficient_paths",
     "descent_paths",
     "final_loss",
+    "learning_curve",
     "loss_curves",
     "predictive_band",
     "residuals",
+    "validation_curve",
 ]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.markers import CARETUP
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogFormatter
 
 GREY = "0.55"
 #: Longer legends hide the plot, and matplotlib's colours repeat after this many.
@@ -14,6 +15,18 @@ _LONGEST_LABEL = 60
 _MARK = "mark"
 # `plain` escapes for mathtext, whatever the user's style sheet prefers.
 _NO_TEX: dict[str, Any] = {"usetex": False, "parse_math": True}
+
+
+class _Numerals(LogFormatter):
+    """A log axis's usual choice of labels, as 3000 and not as mathtext, which is slow to set."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
+
+
+def numerals(axis: Axis) -> None:
+    axis.set_major_formatter(_Numerals())
+    axis.set_minor_formatter(_Numerals())
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -51,35 +64,28 @@ def key(ax: Axes, label: str, **style: Any) -> None:
 
 def mark_failed(ax: Axes, x: Any, label: str, color: Any, row: int = 0) -> None:
     """Crosses along the top edge, in ``row``, for values that have no place on the scale."""
-    _along_top(ax, x, label, color, row, "x")
-
-
-def mark_above(ax: Axes, x: Any, color: Any, row: int = 0) -> None:
-    _along_top(ax, x, "above the scale", color, row, CARETUP)
-
-
-def _along_top(ax: Axes, x: Any, label: str, color: Any, row: int, marker: Any) -> None:
     if len(x):
-        style: dict[str, Any] = {"marker": marker, "linestyle": "none", "markersize": 5}
+        style: dict[str, Any] = {"marker": "x", "linestyle": "none", "markersize": 5}
         height = np.full(len(x), 0.975 - 0.025 * (row % 4))
         ax.plot(x, height, color=color, transform=ax.get_xaxis_transform(), **style)
         key(ax, label, color=GREY, gid=_MARK, **style)
 
 
-def fit_heights(ax: Axes, values: Any, *, log: bool, ceiling: float = np.inf) -> float:
-    """Scale the y axis to ``values`` alone, with room for marks above. Returns the largest kept."""
+def fit_heights(ax: Axes, values: Any, *, log: bool, ceiling: float = np.inf) -> None:
+    """Scale the y axis to ``values`` alone, with room for marks above."""
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
     if not values.size:
-        return np.inf
+        return
     top = min(values.max(), max(ceiling, values.min()))
     log = log and bool(values.min() >= 0 and top > 0)
     low, high = np.log10([values[values > 0].min(), top]) if log else (values.min(), top)
     span = high - low or (1 if log else abs(high) or 1)
     limits = np.array([low - 0.05 * span, high + 0.13 * span])
     ax.set_yscale("log" if log else "linear")
+    if log:
+        numerals(ax.yaxis)
     ax.set_ylim(*(10**limits if log else limits))
-    return top
 
 
 def scale_settings(ax: Axes, name: str, values: Any) -> None:
@@ -91,8 +97,13 @@ def scale_settings(ax: Axes, name: str, values: Any) -> None:
         else:
             decade = 10 ** np.floor(np.log10(values[values > 0].min()))
             ax.set_xscale("symlog", linthresh=decade, linscale=0.5)
+        numerals(ax.xaxis)
     elif values.dtype.kind in "iu":
         ax.locator_params("x", integer=True)
+
+
+def mark_best(ax: Axes, x: Any, y: Any, label: str = "best") -> None:
+    ax.plot(x, y, "k*", markersize=10, label=label, zorder=3)
 
 
 def require(value: Any, kind: type, source: str) -> None:

@@ -1,6 +1,6 @@
 """The paths of descent on the contours of the MSE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,21 +67,32 @@ def descent_paths(
         raise ValueError("this model has one parameter, and contours need two")
 
     paths = {key: paths[key][: int(run.epochs_run) + 1, pair] for key, run in labelled.items()}
-    failed = {key: run.status >= Status.DIVERGED for key, run in labelled.items()}
-    ax = canvas.axes_or_new(ax)
-    seen = np.vstack(
-        [minimum[pair], *(path[:1] if failed[k] else path for k, path in paths.items())]
-    )
-    _contours(ax, gram[np.ix_(pair, pair)], minimum[pair], seen)
+    failed = [key for key, run in labelled.items() if run.status >= Status.DIVERGED]
+    plane = gram[np.ix_(pair, pair)], minimum[pair], [names[j] for j in pair]
+    return draw_paths(canvas.axes_or_new(ax), paths, *plane, failed)
+
+
+def draw_paths(
+    ax: Axes,
+    paths: Mapping[Any, np.ndarray],
+    gram: np.ndarray,
+    minimum: np.ndarray,
+    axis_names: Sequence[str],
+    failed: Collection[Any] = (),
+) -> Axes:
+    """Paths (steps, 2) by label, on the contours of (θ − minimum)ᵀ gram (θ − minimum)."""
+    kept = [path[:1] if key in failed else path for key, path in paths.items()]
+    _contours(ax, gram, minimum, np.vstack([minimum, *kept]))
     for number, (key, path) in enumerate(paths.items()):
-        label = canvas.plain(key) + " (diverged)" * bool(failed[key])
+        label = canvas.plain(key) + " (diverged)" * (key in failed)
         # The first run, which is most often the smoothest, stays on top.
-        order = 2 + 1 / (2 + number) - 0.5 * bool(failed[key])
-        ax.plot(*path.T, marker=".", markersize=4, linewidth=1.1, label=label, zorder=order)
+        order = 2 + 1 / (2 + number) - 0.5 * (key in failed)
+        dots = "." if len(path) <= 200 else ""
+        ax.plot(*path.T, marker=dots, markersize=4, linewidth=1.1, label=label, zorder=order)
     starts = np.array([path[0] for path in paths.values()])
     ax.plot(*starts.T, "ko", markerfacecolor="white", label="start", zorder=3)
-    ax.plot(*minimum[pair], "k*", markersize=10, label="least squares", zorder=3)
-    return canvas.finish(ax, names[pair[0]], names[pair[1]])
+    canvas.mark_best(ax, minimum[0], minimum[1], "least squares")
+    return canvas.finish(ax, axis_names[0], axis_names[1])
 
 
 def _checked(runs: dict[Any, Descent]) -> Descent:
@@ -103,7 +114,7 @@ def _contours(ax: Axes, gram: np.ndarray, minimum: np.ndarray, seen: np.ndarray)
     span = np.ptp(seen, axis=0)
     span = np.where(span > 0, span, np.abs(minimum) + (minimum == 0))
     low, high = seen.min(0) - 0.15 * span, seen.max(0) + 0.3 * span
-    u, v = np.meshgrid(*np.linspace(low, high, 150).T)
+    u, v = np.meshgrid(*np.linspace(low, high, 80).T)
     shift = np.stack([u, v], -1) - minimum
     # The root of the excess grows in proportion to distance, so that its levels lie evenly.
     height = np.sqrt(np.maximum(((shift @ gram) * shift).sum(-1), 0))

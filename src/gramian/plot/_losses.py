@@ -13,7 +13,7 @@ from gramian._boundary.checks import as_numeric, check_range
 from gramian._core.status import Status
 from gramian._results.descent import Descent, Sweep
 from gramian.plot import _canvas as canvas
-from gramian.plot._grids import lines_along, word
+from gramian.plot._grids import axis_label, lines_along, word
 
 # Viridis ends in a yellow that is lost on white.
 _RATES = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))
@@ -100,7 +100,7 @@ def final_loss(
     canvas.fit_heights(ax, loss[~failed], log=True)
     if not failed.all():
         best = tuple(np.atleast_1d(result.best))
-        ax.plot(result.learning_rate[best], loss[best], "k*", markersize=10, label="best")
+        canvas.mark_best(ax, result.learning_rate[best], loss[best])
     if result.stability_limit is not None and np.isfinite(result.stability_limit):
         limit = float(result.stability_limit)
         ax.axvline(limit, color=canvas.GREY, linestyle="--", label="full-batch stability limit")
@@ -143,7 +143,7 @@ def _styles(ax: Axes, run: Descent, label: Any, number: int) -> list[tuple[Any, 
     name = "rate" if first == "learning_rate" else first
     if len(x) > 8 and x.dtype.kind == "f" and 0 < x[0] < x[-1]:
         scale = ScalarMappable(LogNorm(x[0], x[-1]), _RATES)
-        ax.figure.colorbar(scale, ax=ax, label=name.replace("rate", "learning rate"))
+        canvas.numerals(ax.figure.colorbar(scale, ax=ax, label=axis_label(first)).ax.yaxis)
         colours = scale.to_rgba(x)
     elif len(x) <= canvas.MAX_LEGEND:
         for value, colour in zip(x, colours, strict=True):
