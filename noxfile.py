@@ -1,8 +1,26 @@
 """``nox`` lints, type-checks and tests. ``nox -l`` lists the other sessions."""
 
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
 import nox
 
 nox.options.sessions = ["check"]
+
+ROOT = Path(__file__).resolve().parent
+OLDEST = ["jax==0.10.2", "jaxlib==0.10.2", "optax==0.2.9"]
+
+
+def pytest(session: nox.Session, *arguments: str) -> None:
+    # Most of the time goes to compilation, which the workers and their subprocesses can share.
+    with tempfile.TemporaryDirectory() as cache:
+        env = {
+            "JAX_COMPILATION_CACHE_DIR": cache,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        session.run("pytest", "-n", "auto", *arguments, *session.posargs, env=env)
 
 
 @nox.session
@@ -12,4 +30,50 @@ def check(session: nox.Session) -> None:
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    pytest(session)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """The tests that take too long for every run."""
+    session.install("-e", ".[test]")
+    pytest(session, "-m", "slow")
+
+
+@nox.session(python=["3.11", "3.13"])
+@nox.parametrize("jax", ["oldest", "newest"])
+def versions(session: nox.Session, jax: str) -> None:
+    """The tests, with the oldest supported and the newest JAX."""
+    session.install("-e", ".[test]", *(OLDEST if jax == "oldest" else []))
+    pytest(session)
+
+
+@nox.session
+@nox.parametrize("source", ["wheel", "git"])
+def install(session: nox.Session, source: str) -> None:
+    """Install a wheel, or the last commit by its git URL, and run the study elsewhere."""
+    with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        if source == "wheel":
+            session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", str(ROOT))
+            url = next(Path(folder).glob("*.whl")).as_uri()
+        else:
+            url = f"git+{ROOT.as_uri()}"
+        session.install(f"gramian[cli] @ {url}")
+        session.run("gramian", "study", *session.posargs)
+        if not Path("gramian-study/report.html").exists():
+            session.error("the study wrote no report")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """The main benchmarks, or those named after ``--``."""
+    session.install("-e", ".[test]", "celer", "psutil")
+    env = {}
+    if not session.posargs or "wide_lasso" in session.posargs:
+        # adelie needs NumPy 1, which JAX does not take.
+        folder = Path(session.create_tmp()).resolve() / "adelie"
+        venv.create(folder, with_pip=True)
+        python = str(folder / ("Scripts" if sys.platform == "win32" else "bin") / "python")
+        session.run(python, "-m", "pip", "install", "--quiet", "adelie", external=True)
+        env["ADELIE_PYTHON"] = python
+    session.run("python", "benchmarks/run.py", *session.posargs, env=env)

@@ -60,8 +60,8 @@ def walk(
     shared = Block(X, y, w), multipliers, (counts > 0).sum(), setting
     if not method.fused:
         return method.each_lane(of_lane, (movers, lanes), shared)
-    # An entrywise optimiser lets the lanes stand where the responses would, on the last axis. A step
-    # is then whole vectors of lanes, where vmap would transpose the parameters at each one.
+    # An entrywise optimiser lets the lanes stand where the responses would, on the last axis. A
+    # step is then whole vectors of lanes, where vmap would transpose the parameters at each one.
     columns = jax.tree.map(lambda leaf: leaf[..., 0].T if leaf.ndim > 1 else leaf, movers)
     columns = as_one_kernel(of_lane, (columns, lanes), shared)
     theta, opt_state = jax.tree.map(lambda new, old: new.T.reshape(old.shape), columns, movers)

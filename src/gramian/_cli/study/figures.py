@@ -1,0 +1,106 @@
+"""The report's pictures, as SVG."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from gramian import plot
+from gramian._cli.study.advice import finalists
+from gramian._cli.study.run import Findings
+from gramian.plot._contours import draw_paths
+
+# The browser sets the text, so names in any script show. A fixed salt keeps the file the same.
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gramian",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.minor.visible": False,
+    "ytick.minor.visible": False,
+}
+
+
+def pictures(found: Findings) -> dict[str, bytes]:
+    drawings: dict[str, Callable[[Findings], Figure]] = {
+        "curves": _curves,
+        "rates": _rates,
+        "decay": _decay,
+        "paths": _paths,
+        "validation": _validation,
+        "learning": _learning,
+    }
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return {name: _svg(draw(found)) for name, draw in drawings.items()}
+
+
+def _svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def _panels(titles: list[str]) -> tuple[Figure, Any]:
+    """Fixed margins: a layout engine would draw everything once more."""
+    width = 4.0 * len(titles) if len(titles) > 1 else 6.5
+    figure = Figure((width, 3.7))
+    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "bottom": 0.13, "top": 0.92}
+    axes = figure.subplots(1, len(titles), squeeze=False, gridspec_kw=margins | {"wspace": 0.36})[0]
+    for ax, title in zip(axes, titles, strict=True):
+        ax.set_title(title, y=1.0)
+    return figure, axes
+
+
+def _curves(found: Findings) -> Figure:
+    figure, axes = _panels([trial.kind for trial in found.trials])
+    for ax, trial in zip(axes, found.trials, strict=True):
+        rates = trial.sweep.axes["learning_rate"]
+        # Two rates for each decade, counted from the largest.
+        lanes = {f"{rates[i]:g}": trial.sweep[i, 0] for i in range(len(rates) - 1, -1, -3)}
+        plot.loss_curves(lanes, floor=trial.floor, ax=ax)
+    return figure
+
+
+def _rates(found: Findings) -> Figure:
+    figure, axes = _panels([trial.kind for trial in found.trials])
+    for ax, trial in zip(axes, found.trials, strict=True):
+        plot.final_loss(trial.sweep, floor=trial.floor, ax=ax)
+    return figure
+
+
+def _decay(found: Findings) -> Figure:
+    figure, axes = _panels([trial.kind for trial in found.trials])
+    for ax, trial in zip(axes, found.trials, strict=True):
+        runs = {
+            f"{trial.schedule_name(lane)}, {trial.sweep.learning_rate[lane]:g}": trial.sweep[lane]
+            for other, lane in finalists(found)
+            if other is trial
+        }
+        if runs:
+            plot.loss_curves(runs, floor=trial.floor, ax=ax)
+    return figure
+
+
+def _paths(found: Findings) -> Figure:
+    figure, (ax,) = _panels([""])
+    paths = found.paths
+    draw_paths(ax, paths.paths, paths.gram, paths.minimum, paths.axis_names)
+    return figure
+
+
+def _validation(found: Findings) -> Figure:
+    figure, axes = _panels(list(found.models.curves) or [""])
+    for ax, cv in zip(axes, found.models.curves.values(), strict=False):
+        plot.validation_curve(cv, ax=ax)
+    return figure
+
+
+def _learning(found: Findings) -> Figure:
+    figure, (ax,) = _panels([found.models.chosen.name])
+    plot.learning_curve(found.models.learning, ax=ax)
+    return figure

@@ -1,0 +1,149 @@
+"""The study's second part: least squares, ridge, lasso and polynomials on held-out error."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import gramian as gm
+from gramian._boundary.data import Data
+from gramian._cli.study.subject import Subject
+
+FOLDS = 10
+MAX_DEGREE, MAX_TERMS = 8, 300
+
+
+@dataclass
+class Candidate:
+    """The best member of a family. ``options`` fit it, as arguments of ``learning_curve``."""
+
+    name: str
+    cv: Any
+    index: Any
+    options: dict[str, Any]
+    rows: int
+    #: Each fold's error for the yardstick, which is least squares where that applies.
+    yardstick: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        return float(self.cv.mean[self.index])
+
+    @property
+    def stderr(self) -> float:
+        return float(self.cv.stderr[self.index])
+
+    @property
+    def train(self) -> float:
+        return float(self.cv.train[self.index])
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.asarray(self.cv.errors.T[self.index])
+
+    @property
+    def ratio(self) -> float:
+        """Its error over the yardstick's on the same folds, which compares across samples."""
+        return float(self.errors.mean() / max(self.yardstick.mean(), np.finfo(float).tiny))
+
+    @property
+    def clearly_better(self) -> bool:
+        """By a hundredth at least, and by two standard errors of the fold-by-fold difference."""
+        gains = self.yardstick - self.errors
+        return self.ratio < 0.99 and gains.mean() > 2 * gains.std(ddof=1) / math.sqrt(len(gains))
+
+
+@dataclass
+class Comparison:
+    candidates: list[Candidate]
+    chosen: Candidate
+    #: The validation curves, by family.
+    curves: dict[str, Any]
+    learning: Any
+    #: Why a family is absent.
+    left_out: list[str]
+
+
+def compare_models(subject: Subject, data: Data, seed: int) -> Comparison:
+    rows, width = subject.table.rows_used, len(subject.features)
+    shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
+    candidates: list[Candidate] = []
+    curves, left_out = {}, []
+
+    def add(name: str, cv: Any, index: Any, **options: Any) -> None:
+        own = np.asarray(cv.errors.T[index])
+        yardstick = candidates[0].errors if candidates else own
+        candidates.append(Candidate(name, cv, index, options, rows, yardstick))
+
+    wide = not _leaves_room(width, int(subject.moments.count))
+    if wide:
+        left_out.append(
+            f"Least squares and polynomials are left out: with {width:,} features and {rows:,} "
+            "rows they would pass through every training row."
+        )
+    else:
+        add("least squares", gm.cross_validate(data, lams=0, **shared), ())
+    for name, l1_ratio in (("ridge", 0.0), ("lasso", 1.0)):
+        penalty: dict[str, Any] = {"l1_ratio": l1_ratio, "standardize": True}
+        cv = gm.cross_validate(data, **penalty, **shared)
+        if cv.best is None:
+            left_out.append(f"The {name} is left out: no penalty gave a fit in every fold.")
+        else:
+            curves[name] = cv
+            add(name, cv, cv.best, lam=float(cv.lams[cv.best]), **penalty)
+
+    X, y, weights = subject.sample
+    degrees = _degrees(width, len(y if weights is None else y[weights > 0]))
+    if len(degrees) > 1:
+        cv = curves["polynomial"] = gm.cross_validate(
+            X, y, degrees=degrees, weights=weights, **shared
+        )
+        for i in np.flatnonzero(cv.status < gm.Status.ILL_CONDITIONED):
+            if i > 0:
+                options = {"degree": degrees[i]}
+                name = f"degree {degrees[i]}"
+                candidates.append(Candidate(name, cv, i, options, len(y), cv.errors[:, 0]))
+        if failed := [str(d) for d in np.compress(cv.status >= gm.Status.ILL_CONDITIONED, degrees)]:
+            left_out.append(
+                f"Degree {', '.join(failed)} is left out: its fit keeps too few digits."
+            )
+    elif not wide:
+        left_out.append(
+            f"Polynomials are left out: degree 2 has {_terms(width, 2):,} terms, and the study "
+            f"takes at most {MAX_TERMS}, and fewer than it has training rows."
+        )
+    if not candidates:
+        raise ValueError("No model could be fitted in every fold. Try gramian fit, which says why.")
+
+    chosen = _choose(candidates, subject.variance)
+    learning = gm.learning_curve(X, y, weights=weights, **chosen.options, **shared)
+    return Comparison(candidates, chosen, curves, learning, left_out)
+
+
+def _choose(candidates: list[Candidate], variance: float) -> Candidate:
+    """The first, unless others clearly beat it; then the simplest that is as good as their best."""
+    better = [candidate for candidate in candidates if candidate.clearly_better]
+    if not better or is_exact(candidates[0], variance):
+        return candidates[0]
+    best = min(better, key=lambda candidate: candidate.ratio)
+    margin = best.ratio * (1 + best.stderr / max(best.mean, np.finfo(float).tiny))
+    return next(c for c in better if c.ratio <= margin or is_exact(c, variance))
+
+
+def is_exact(candidate: Candidate, variance: float) -> bool:
+    """Whether its error is only rounding."""
+    return candidate.mean < 1e-20 * variance
+
+
+def _degrees(width: int, rows: int) -> list[int]:
+    terms = {degree: _terms(width, degree) for degree in range(1, MAX_DEGREE + 1)}
+    return [d for d, count in terms.items() if count <= MAX_TERMS and _leaves_room(count, rows)]
+
+
+def _terms(width: int, degree: int) -> int:
+    return math.comb(width + degree, degree) - 1
+
+
+def _leaves_room(terms: int, rows: int) -> bool:
+    return terms + 1 < rows - -(-rows // FOLDS)

@@ -1,0 +1,85 @@
+"""The findings for the user: a summary on the terminal, a report and two tables on disk."""
+
+import base64
+import csv
+import importlib.metadata
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from gramian._cli.study import advice, models, paths, tables
+from gramian._cli.study.figures import pictures
+from gramian._cli.study.run import Findings
+from gramian._cli.terminal import plain, say, show_table
+from gramian._files.atomic import atomic
+
+
+def print_summary(found: Findings, out: Path, names: Sequence[str]) -> None:
+    sentence, code = advice.recommendation(found)
+    runs, best = tables.best_runs(found), tables.best_models(found)
+    _paragraph(*advice.introduction(found))
+    _paragraph(
+        f"1. Which rate? The best runs after {found.epochs:,} epochs", advice.closed_form(found)
+    )
+    show_table(runs.header, runs.rows, left=runs.left)
+    say()
+    _paragraph(sentence)
+    print(textwrap.indent(code, "    "), end="\n\n")
+    _paragraph(f"2. Which model? {models.FOLDS}-fold cross-validation", *found.models.left_out)
+    show_table(best.header, best.rows, left=best.left)
+    say()
+    _paragraph(advice.verdict(found))
+    say(f"Wrote {out / names[0]}, with {' and '.join(names[1:])} beside it.")
+
+
+def _paragraph(*lines: str) -> None:
+    for line in map(plain, lines):
+        width = min(shutil.get_terminal_size().columns, 100)
+        print(textwrap.fill(line, width, break_on_hyphens=False) if sys.stdout.isatty() else line)
+    say()
+
+
+def write_files(found: Findings, report: Path, results: Path, candidates: Path) -> None:
+    """An earlier study's files are replaced only once all the new ones are whole."""
+    with atomic(report) as page, atomic(results) as runs, atomic(candidates) as fits:
+        page.write_text(_page(found), encoding="utf-8", errors="backslashreplace")
+        _write_csv(runs, tables.all_runs(found))
+        _write_csv(fits, tables.all_models(found))
+
+
+def _write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    rows = list(rows)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def _page(found: Findings) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gramian._cli.study", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    sentence, code = advice.recommendation(found)
+    return environment.get_template("report.html").render(
+        found=found,
+        table=found.subject.table,
+        introduction=advice.introduction(found),
+        closed_form=advice.closed_form(found),
+        recommendation=sentence,
+        code=code,
+        verdict=advice.verdict(found),
+        runs=tables.best_runs(found),
+        models=tables.best_models(found),
+        pictures={name: base64.b64encode(svg).decode() for name, svg in pictures(found).items()},
+        folds=models.FOLDS,
+        updates=paths.UPDATES,
+        path_rate=paths.RATE,
+        version=importlib.metadata.version("gramian"),
+    )

@@ -1,0 +1,115 @@
+"""The study's first part: rates and schedules for each kind of descent, against the closed form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optax
+
+import gramian as gm
+from gramian._boundary.data import Data
+from gramian._cli.study.subject import Subject
+
+#: Each is the name of an optax schedule and its arguments, given the number of updates.
+_SCHEDULES = {
+    "cosine": ("cosine_decay_schedule", lambda updates: (1.0, updates)),
+    "linear": ("linear_schedule", lambda updates: (1.0, 0.0, updates)),
+    "exponential": ("exponential_decay", lambda updates: (1.0, updates, 0.001)),
+}
+_MANTISSAS = (1, 1.5, 2.2, 3.3, 4.7, 6.8)
+_DECADES = 4
+
+
+@dataclass
+class Trial:
+    """One kind of descent, over the grid (rate, schedule). The first schedule is constant."""
+
+    kind: str
+    batch_size: int | None
+    updates: int
+    #: It read the rows ``[::step]``, on which least squares has the MSE ``floor``.
+    step: int
+    rows: int
+    floor: float
+    sweep: gm.Sweep
+    #: The distance from least squares over its length, in standardised units; NaN if not unique.
+    coef_error: np.ndarray
+
+    @property
+    def excess(self) -> np.ndarray:
+        return np.maximum(self.sweep.loss - self.floor, 0)
+
+    @property
+    def failed(self) -> np.ndarray:
+        return np.asarray(self.sweep.status >= gm.Status.DIVERGED)
+
+    def best(self, decayed: bool) -> tuple[int, int] | None:
+        """Of the runs that tie to rounding, the one that came close soonest."""
+        allowed = ~self.failed & ((np.arange(self.failed.shape[1]) > 0) == decayed)
+        if not allowed.any():
+            return None
+        close = self.sweep.loss[allowed].min() + 1e-14 * self.sweep.history[0, 0, 0]
+        waits = (self.sweep.history > close).sum(-1)
+        tied = allowed & (self.sweep.loss <= close)
+        rate, schedule = np.unravel_index(np.where(tied, waits, np.inf).argmin(), tied.shape)
+        return int(rate), int(schedule)
+
+    def schedule_name(self, lane: tuple[int, int]) -> str:
+        return str(self.sweep.axes["schedule"][lane[1]])
+
+    def schedule_call(self, lane: tuple[int, int]) -> str | None:
+        if lane[1] == 0:
+            return None
+        name, arguments = _SCHEDULES[self.schedule_name(lane)]
+        return f"optax.{name}{arguments(self.updates)}"
+
+
+def batch_trial(subject: Subject, data: Data, epochs: int) -> Trial:
+    limit = gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
+    sweep = gm.sweep(data, None, _rates(limit), epochs, schedule=_schedules(epochs), tol=0)
+    error = _coef_error(sweep, subject.exact, subject)
+    return Trial("batch", None, epochs, 1, subject.table.rows_used, subject.floor, sweep, error)
+
+
+def stochastic_trials(subject: Subject, limit: float, epochs: int, seed: int) -> list[Trial]:
+    X, y, weights = subject.sample
+    exact, floor = subject.exact, subject.floor
+    if subject.step > 1:
+        exact = gm.ols(X, y, weights=weights)
+        floor = float(gm.mse(exact, X, y, weights=weights))
+    count, trials = len(y if weights is None else y[weights > 0]), []
+    for kind, size in (("mini-batch", mini_batch_size(count)), ("stochastic", 1)):
+        updates = epochs * -(-count // size)
+        # A standardised row has the curvature 2(p + 1) on average, and a batch averages it out.
+        rates = _rates(1 / (1 / limit + (X.shape[1] + 1) / size))
+        options: Any = {"batch_size": size, "schedule": _schedules(updates), "seed": seed}
+        sweep = gm.sweep(X, y, rates, epochs, weights=weights, tol=0, **options)
+        error = _coef_error(sweep, exact, subject)
+        trials.append(Trial(kind, size, updates, subject.step, len(y), floor, sweep, error))
+    return trials
+
+
+def mini_batch_size(rows: int) -> int:
+    return min(32, max(2, rows // 4))
+
+
+def _schedules(updates: int) -> dict[str, Any]:
+    return {"constant": None} | {
+        label: getattr(optax, name)(*arguments(updates))
+        for label, (name, arguments) in _SCHEDULES.items()
+    }
+
+
+def _rates(edge: float) -> list[float]:
+    """Round rates, up to about three times the one at which descent should turn unstable."""
+    top = int(np.floor(np.log10(3 * edge)))
+    rates = [float(f"{m}e{power}") for power in range(top - _DECADES, top + 1) for m in _MANTISSAS]
+    return [rate for rate in rates if rate <= 3 * edge][-_DECADES * len(_MANTISSAS) :]
+
+
+def _coef_error(sweep: gm.Sweep, exact: Any, subject: Subject) -> np.ndarray:
+    length = np.linalg.norm(exact.coef * subject.deviations)
+    if exact.status != gm.Status.OK or length == 0:
+        return np.full(sweep.loss.shape, np.nan)
+    with np.errstate(over="ignore"):
+        return np.linalg.norm((sweep.coef - exact.coef) * subject.deviations, axis=-1) / length

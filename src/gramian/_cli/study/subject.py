@@ -1,0 +1,96 @@
+"""The table under study: all its rows for what moments can do, and a sample for the rest."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gramian as gm
+from gramian._boundary.data import Data
+from gramian._files.table import Table
+
+MIN_ROWS = 10
+MAX_FEATURES = 5_000
+#: Stochastic sweeps and polynomials read at most this many rows, or values.
+SAMPLE_ROWS, SAMPLE_VALUES = 25_000, 2**19
+#: However wide the rows, the sample may hold this many.
+_FEWEST_SAMPLED = 2_000
+
+
+class Arrays(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None = None
+
+
+@dataclass
+class Subject:
+    table: Table
+    #: The file as the user named it, or None for the diabetes data.
+    file: str | None
+    #: The rows ``[::step]``.
+    sample: Arrays
+    step: int
+    moments: gm.Moments
+    #: Least squares on all rows, and its MSE there.
+    exact: Any
+    floor: float
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.table.schema.features
+
+    @property
+    def variance(self) -> float:
+        return float(self.moments.yy / self.moments.weight)
+
+    @property
+    def deviations(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.moments.xx) / self.moments.weight)
+
+
+def check_table(table: Table) -> None:
+    if table.rows_used < MIN_ROWS:
+        raise ValueError(
+            f"A study needs {MIN_ROWS} rows to hold some out, and there are {table.rows_used}. "
+            "gramian fit takes any number."
+        )
+    if (width := len(table.schema.features)) > MAX_FEATURES:
+        raise ValueError(
+            f"A study takes at most {MAX_FEATURES:,} features, and there are {width:,}. Choose "
+            "some with --columns or --exclude, or run gramian fit --model lasso."
+        )
+
+
+def subject_of(table: Table, file: str | None, data: Data) -> Subject:
+    moments = gm.moments(data)
+    if moments.yy == 0:
+        raise ValueError(
+            f"Column {table.schema.target!r} is constant: there is nothing to predict."
+        )
+    if moments.count < MIN_ROWS:
+        raise ValueError(f"A study needs {MIN_ROWS} rows of positive weight.")
+    exact = gm.ols(data)
+    step = _step(table.rows_used, len(table.schema.features))
+    sample = _every(table, step)
+    return Subject(table, file, sample, step, moments, exact, float(gm.mse(exact, data)))
+
+
+def _step(rows: int, width: int) -> int:
+    """A prime, so that it seldom keeps time with a cycle in the rows."""
+    least = -(-rows // min(SAMPLE_ROWS, max(_FEWEST_SAMPLED, SAMPLE_VALUES // width)))
+    return next(
+        step
+        for step in itertools.count(least)
+        if all(step % factor for factor in range(2, math.isqrt(step) + 1))
+    )
+
+
+def _every(table: Table, step: int) -> Arrays:
+    parts, seen = [], 0
+    for batch in table:
+        parts.append([part[-seen % step :: step].copy() for part in batch])
+        seen += len(batch[1])
+    return Arrays(*map(np.concatenate, zip(*parts, strict=True)))

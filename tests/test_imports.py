@@ -1,0 +1,56 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import gramian
+
+PACKAGE = Path(gramian.__file__).parent
+LAYERS = ["_core", "_solvers", "_selection", "_results", "_boundary", "_files", "_api"]
+#: What stands on the library, and what each of those may use of the others.
+USERS = {"plot": set(), "sklearn": set(), "_cli": {"plot"}}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def test_imports_point_one_way():
+    allowed = {layer: set(LAYERS[: i + 1]) for i, layer in enumerate(LAYERS)}
+    allowed |= {user: {*LAYERS, user, *others, ""} for user, others in USERS.items()}
+    wrong = [
+        f"{path.relative_to(PACKAGE)} imports {name}"
+        for path in PACKAGE.rglob("*.py")
+        if (layer := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) != "__init__"
+        for name in imports(path)
+        if name.split(".")[0] == "gramian" and [*name.split("."), ""][1] not in allowed[layer]
+    ]
+    assert wrong == []
+
+
+def test_the_pure_core_knows_only_its_three_libraries():
+    outside = {
+        name.split(".")[0]
+        for layer in LAYERS[:3]
+        for path in (PACKAGE / layer).rglob("*.py")
+        for name in imports(path)
+    }
+    assert outside - sys.stdlib_module_names == {"gramian", "jax", "numpy", "optax"}
+    assert not outside & {"io", "os", "pathlib", "warnings"}
+
+
+def test_importing_loads_no_extra_and_changes_no_configuration():
+    program = """
+import sys, jax, numpy, optax
+before, config = set(sys.modules), dict(jax.config.values)
+import gramian
+new = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+gramian.ols([0, 1, 2], [1, 3, 2])
+print(sorted(new - {"jax", "jaxlib", "numpy", "optax"}), config == jax.config.values)
+"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert printed.stdout.strip() == "['gramian'] True", printed.stderr
