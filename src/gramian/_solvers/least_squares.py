@@ -23,6 +23,9 @@ SMALL = 2**16
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
 REFINABLE = 1e-5
 
+#: A large problem is not read once more just to confirm the digits past these.
+LARGE_TOL = 1e-13
+
 
 class Answer(NamedTuple):
     """``params`` has derivatives, and ``solution`` has the rest."""
@@ -60,8 +63,8 @@ def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: 
     def factorised() -> Solution:
         return from_factor(block_root(rows.whole()) if rows.wide else rows.factor(), fit_intercept)
 
-    def refined(start: Solution) -> Solution:
-        return refine(raw, basis, start, fit_intercept) if rows.rereadable else start
+    def refined(start: Solution, tol: float = 0.0) -> Solution:
+        return refine(raw, basis, start, fit_intercept, tol) if rows.rereadable else start
 
     if rows.wide and method == "normal":
         method = "svd"  # the normal equation would be singular, and larger than the data
@@ -76,7 +79,9 @@ def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: 
     quick = from_moments(rows.moments(), fit_intercept)
     enough, refinable = _assess(quick, covariance)
     return rows.branch(
-        enough, lambda: quick, lambda: refined(rows.branch(refinable, lambda: quick, factorised))
+        enough,
+        lambda: quick,
+        lambda: refined(rows.branch(refinable, lambda: quick, factorised), LARGE_TOL),
     )
 
 

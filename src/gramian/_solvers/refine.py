@@ -7,7 +7,7 @@ the factorisation at hand. The rounds converge to the exact solution for the row
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from gramian._core.block import Block
 from gramian._core.double import Double, contract, double, exact_sum, power_of_two
@@ -39,13 +39,16 @@ class Pull(NamedTuple):
     squares: Array
 
 
-def refine(rows: Rows, basis: Any, start: Solution, fit_intercept: bool) -> Solution:
-    """``rows`` are those of ``start``, before their expansion if there is a ``basis``."""
+def refine(rows: Rows, basis: Any, start: Solution, fit_intercept: bool, tol: float) -> Solution:
+    """``rows`` are those of ``start``, before their expansion if there is a ``basis``.
+
+    It ends once each coefficient is sure to a relative error of ``tol``, or to its last digit.
+    """
     first, zero, units = _begin(start)
 
     def one_round(now: Progress) -> Progress:
         pull = rows.reduce(_add_pull, zero, basis, now.coef, now.intercept, units)
-        return _corrected(now, pull, start, fit_intercept, exhaust=basis is not None)
+        return _corrected(now, pull, start, tol, fit_intercept, exhaust=basis is not None)
 
     last = rows.loop(lambda now: now.going, one_round, first)
     return start._replace(
@@ -89,12 +92,17 @@ def _add_pull(
     weighted = residual * (units[0] * block.w)[:, None]
     weighted = Double(hi=units[1] * weighted.hi, lo=units[1] * weighted.lo)
     squares = pull.squares + (weighted.hi * residual.hi * units[1]).sum(0)
-    return Pull(pull.coef + contract(X, weighted, 0), pull.intercept + weighted.sum(0), squares)
+    # A branch is the one thing that XLA does not fuse across. Without it each cell of X would work
+    # out its row's residual again.
+    coef = lax.cond(
+        weighted.hi.any(), lambda: pull.coef + contract(X, weighted, 0), lambda: pull.coef
+    )
+    return Pull(coef, pull.intercept + weighted.sum(0), squares)
 
 
 @kernel("fit_intercept", "exhaust")
 def _corrected(
-    now: Progress, pull: Pull, start: Solution, fit_intercept: bool, exhaust: bool
+    now: Progress, pull: Pull, start: Solution, tol: float, fit_intercept: bool, exhaust: bool
 ) -> Progress:
     """With ``exhaust`` the low parts must settle too: a change of basis will cancel the high."""
     centre, inverse, scale = start.centre, start.spectrum.inverse, start.spectrum.scale[:, None]
@@ -119,7 +127,7 @@ def _corrected(
     if fit_intercept:
         slack = jnp.minimum(slack, jnp.abs(intercept.hi) / (1 + norm(mean.hi @ inverse)))
     slack = jnp.maximum(0 if exhaust else slack, eps * start.spread)
-    settled = 64 * start.inverse_error * step <= eps * slack
+    settled = 64 * start.inverse_error * step <= jnp.maximum(eps, tol) * slack
     size = nonzero(jnp.maximum(norm(scale * coef.hi), start.spread))
     error = jnp.where(settled, eps, norm(scale * change) / size).max()
     going = (~settled & (step < now.step)).any() & (now.rounds + 1 < MAX_ROUNDS)
