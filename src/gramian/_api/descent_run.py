@@ -1,5 +1,6 @@
 """What ``descend`` and ``sweep`` share: from their arguments to a grid of finished lanes."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -95,7 +96,9 @@ def _one_seed(
     walk: Epochs, params: Any, saved: Checkpoint | None, seed: Any, epochs: int
 ) -> tuple[Outcome, Trace]:
     """Every leaf has the lanes first; a trace then has epochs + 1."""
-    course, method = walk.course, walk.method
+    # The ends of a run do not depend on its batches, so all batch sizes share their compiled code.
+    course = walk.course
+    method = dataclasses.replace(walk.method, batch_size=None, shuffle=True, fused=False)
     thetas = outcome.first_thetas(params, course.setting, method, len(course.lanes.rate))
     if saved is None:
         states = driver.start(thetas, course, method)

@@ -83,6 +83,7 @@ def _loading(found: Findings) -> list[str]:
         return [
             "import numpy as np",
             "from importlib.resources import files",
+            "",
             'data = np.loadtxt(files("gramian") / "data/diabetes.csv", delimiter=",", skiprows=1)',
             "X, y = data[:, :-1], data[:, -1]",
         ]
@@ -115,9 +116,7 @@ def verdict(found: Findings) -> str:
         finding = "Least squares overfits, and no penalty is clearly better."
     else:
         tried = " or degree" * ("polynomial" in models.curves)
-        finding = (
-            f"Least squares shows no under- or overfitting: no penalty{tried} is clearly better."
-        )
+        finding = f"There is no sign of under- or overfitting: no penalty{tried} is clearly better."
     more = ""
     if _overfits(chosen) and not is_exact(chosen, variance):
         more = " Its held-out error is well above its training error, so more rows should help."

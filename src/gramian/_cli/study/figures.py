@@ -40,6 +40,12 @@ def pictures(found: Findings) -> dict[str, bytes]:
 
 
 def _svg(figure: Figure) -> bytes:
+    for ax in figure.axes:
+        if legend := ax.get_legend():
+            labels = [text.get_text() for text in legend.get_texts()]
+            columns = 3 if max(map(len, labels)) < 12 or len(figure.axes) == 1 else 2
+            place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.48, -0.16)}
+            ax.legend(ncols=columns, frameon=False, fontsize=8, columnspacing=1, **place)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
@@ -48,9 +54,9 @@ def _svg(figure: Figure) -> bytes:
 def _panels(titles: list[str]) -> tuple[Figure, Any]:
     """Fixed margins: a layout engine would draw everything once more."""
     width = 4.0 * len(titles) if len(titles) > 1 else 6.5
-    figure = Figure((width, 3.7))
-    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "bottom": 0.13, "top": 0.92}
-    axes = figure.subplots(1, len(titles), squeeze=False, gridspec_kw=margins | {"wspace": 0.36})[0]
+    figure = Figure((width, 4.2))
+    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "bottom": 0.28, "top": 0.93}
+    axes = figure.subplots(1, len(titles), squeeze=False, gridspec_kw=margins | {"wspace": 0.28})[0]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(title, y=1.0)
     return figure, axes

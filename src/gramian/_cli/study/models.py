@@ -1,6 +1,7 @@
 """The study's second part: least squares, ridge, lasso and polynomials on held-out error."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +66,21 @@ class Comparison:
     left_out: list[str]
 
 
-def compare_models(subject: Subject, data: Data, seed: int) -> Comparison:
+def polynomials(subject: Subject, seed: int) -> Any:
+    """The cross-validation of the degrees that the sample can bear, or None if it is only 1."""
+    X, y, weights = subject.sample
+    rows = len(y if weights is None else y[weights > 0])
+    most = min(MAX_TERMS, _training_rows(rows) // 2)
+    degrees = [d for d in range(1, MAX_DEGREE + 1) if _terms(X.shape[1], d) <= most]
+    if len(degrees) < 2:
+        return None
+    return gm.cross_validate(X, y, degrees=degrees, weights=weights, folds=FOLDS, seed=seed)
+
+
+def compare_models(
+    subject: Subject, data: Data, seed: int, by_degree: Callable[[], Any]
+) -> Comparison:
+    """``by_degree`` waits for the result of ``polynomials``."""
     rows, width = subject.table.rows_used, len(subject.features)
     shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
     candidates: list[Candidate] = []
@@ -76,7 +91,7 @@ def compare_models(subject: Subject, data: Data, seed: int) -> Comparison:
         yardstick = candidates[0].errors if candidates else own
         candidates.append(Candidate(name, cv, index, options, rows, yardstick))
 
-    wide = not _leaves_room(width, int(subject.moments.count))
+    wide = width + 1 >= _training_rows(int(subject.moments.count))
     if wide:
         left_out.append(
             f"Least squares and polynomials are left out: with {width:,} features and {rows:,} "
@@ -94,24 +109,21 @@ def compare_models(subject: Subject, data: Data, seed: int) -> Comparison:
             add(name, cv, cv.best, lam=float(cv.lams[cv.best]), **penalty)
 
     X, y, weights = subject.sample
-    degrees = _degrees(width, len(y if weights is None else y[weights > 0]))
-    if len(degrees) > 1:
-        cv = curves["polynomial"] = gm.cross_validate(
-            X, y, degrees=degrees, weights=weights, **shared
-        )
-        for i in np.flatnonzero(cv.status < gm.Status.ILL_CONDITIONED):
-            if i > 0:
-                options = {"degree": degrees[i]}
-                name = f"degree {degrees[i]}"
-                candidates.append(Candidate(name, cv, i, options, len(y), cv.errors[:, 0]))
-        if failed := [str(d) for d in np.compress(cv.status >= gm.Status.ILL_CONDITIONED, degrees)]:
-            left_out.append(
-                f"Degree {', '.join(failed)} is left out: its fit keeps too few digits."
-            )
+    if (cv := by_degree()) is not None:
+        curves["polynomial"] = cv
+        for i, degree in enumerate(cv.degrees[1:].tolist(), 1):
+            if cv.status[i] < gm.Status.ILL_CONDITIONED:
+                candidates.append(
+                    Candidate(
+                        f"degree {degree}", cv, i, {"degree": degree}, len(y), cv.errors[:, 0]
+                    )
+                )
+            else:
+                left_out.append(f"Degree {degree} is left out: its fit keeps too few digits.")
     elif not wide:
         left_out.append(
             f"Polynomials are left out: degree 2 has {_terms(width, 2):,} terms, and the study "
-            f"takes at most {MAX_TERMS}, and fewer than it has training rows."
+            f"takes at most {MAX_TERMS}, and half as many as it has training rows."
         )
     if not candidates:
         raise ValueError("No model could be fitted in every fold. Try gramian fit, which says why.")
@@ -136,14 +148,9 @@ def is_exact(candidate: Candidate, variance: float) -> bool:
     return candidate.mean < 1e-20 * variance
 
 
-def _degrees(width: int, rows: int) -> list[int]:
-    terms = {degree: _terms(width, degree) for degree in range(1, MAX_DEGREE + 1)}
-    return [d for d, count in terms.items() if count <= MAX_TERMS and _leaves_room(count, rows)]
-
-
 def _terms(width: int, degree: int) -> int:
     return math.comb(width + degree, degree) - 1
 
 
-def _leaves_room(terms: int, rows: int) -> bool:
-    return terms + 1 < rows - -(-rows // FOLDS)
+def _training_rows(rows: int) -> int:
+    return rows - -(-rows // FOLDS)

@@ -44,8 +44,12 @@ class Trial:
         return np.asarray(self.sweep.status >= gm.Status.DIVERGED)
 
     def best(self, decayed: bool) -> tuple[int, int] | None:
-        """Of the runs that tie to rounding, the one that came close soonest."""
-        allowed = ~self.failed & ((np.arange(self.failed.shape[1]) > 0) == decayed)
+        """Of the runs that tie to rounding, the one that came close soonest.
+
+        A run that blew up and was then saved by its schedule is no advice to give.
+        """
+        steady = self.sweep.history.max(-1) <= 10 * self.sweep.history[..., 0]
+        allowed = steady & ~self.failed & ((np.arange(self.failed.shape[1]) > 0) == decayed)
         if not allowed.any():
             return None
         close = self.sweep.loss[allowed].min() + 1e-14 * self.sweep.history[0, 0, 0]
@@ -64,8 +68,12 @@ class Trial:
         return f"optax.{name}{arguments(self.updates)}"
 
 
-def batch_trial(subject: Subject, data: Data, epochs: int) -> Trial:
-    limit = gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
+def stability_limit(data: Data) -> float:
+    """From no epochs of a grid of the batch trial's shape, which then shares its compiled code."""
+    return float(gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit)
+
+
+def batch_trial(subject: Subject, data: Data, limit: float, epochs: int) -> Trial:
     sweep = gm.sweep(data, None, _rates(limit), epochs, schedule=_schedules(epochs), tol=0)
     error = _coef_error(sweep, subject.exact, subject)
     return Trial("batch", None, epochs, 1, subject.table.rows_used, subject.floor, sweep, error)
