@@ -29,6 +29,7 @@ def scores(case, degree):
     with warnings.catch_warnings(action="ignore"):
         scikit = LinearRegression(fit_intercept=intercept).fit(powers, y)
         stats = sm.OLS(y, design).fit(method="qr")
+        their_errors = stats.bse
     terms = (lambda x: [x**k for k in range(1, degree + 1)]) if degree else None
     coefficients = {
         "gramian": values(ours, intercept),
@@ -37,7 +38,7 @@ def scores(case, degree):
         "statsmodels": stats.params,
         "np.lstsq": np.linalg.lstsq(design, y)[0],
     }
-    errors = {"se: gramian": stderrs(gm.infer(ours, X, y), intercept), "se: statsm.": stats.bse}
+    errors = {"se: gramian": stderrs(gm.infer(ours, X, y), intercept), "se: statsm.": their_errors}
     return {name: f"{digits(found, case.values):.1f}" for name, found in coefficients.items()} | {
         name: f"{digits(found, case.stderr):.1f}" if case.noise_std else "-"
         for name, found in errors.items()

@@ -30,18 +30,19 @@ def test_broad_rows():
 
 
 def test_blas_gets_its_threads_back_after_overlapping_calls_and_errors():
+    expected = gm.ols(X, y).coef
     before = threadpool_info()
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: gm.moments(X, y).xx, range(8)))
+        results = list(pool.map(lambda _: gm.ols(X, y).coef, range(8)))
     with pytest.raises(ValueError, match="NaN"):
         gm.moments(iter([(X, y), (X * np.nan, y)]))
     assert threadpool_info() == before
-    assert_allclose(results, [gm.moments(X, y).xx] * 8, rtol=1e-12)
+    assert_allclose(results, [expected] * 8, rtol=1e-12)
 
 
 def test_threadpoolctl_is_optional(monkeypatch):
     expected = gm.moments(X, y).xx
     monkeypatch.setitem(sys.modules, "threadpoolctl", None)
     monkeypatch.setattr(threads, "_blas", threads._blas.__wrapped__)
-    assert threads._blas() is None
+    assert threads._blas(True) is None
     assert_allclose(gm.moments(X, y).xx, expected, rtol=1e-12)

@@ -129,6 +129,8 @@ def test_a_coefficient_past_float64_is_reported():
     X, y = problem()
     with pytest.warns(gm.FitWarning, match="rescal"):
         assert gm.ols(X * 1e-200, y * 1e200).status is gm.Status.ILL_CONDITIONED
+    with pytest.raises(ValueError, match="overflow float64"):
+        gm.ols(X, y, weights=np.full(60, 1e308))
 
 
 def test_bad_input_is_named():

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gramian._api.ols import quiet_blas
 from gramian._api.textbook import _scored
 from gramian._boundary import checks
 from gramian._boundary.data import Data
@@ -121,7 +122,8 @@ def _opened(fit: Fit, X: Any, y: Any, weights: Any, *others: Any) -> Iterator[Da
     with open_data(X, y, weights, fit, *others, schema=schema_of(fit)) as data:
         if isinstance(fit, PolynomialFit):
             _need_rows(data, "inference on a polynomial")
-        yield data
+        with quiet_blas(data):
+            yield data
 
 
 def _need_rows(data: Data, purpose: str) -> None:

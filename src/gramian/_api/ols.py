@@ -1,5 +1,6 @@
 """Ordinary least squares."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from gramian._boundary import checks
 from gramian._boundary.data import Data
 from gramian._boundary.open import open_data
 from gramian._boundary.polynomial import expanded
+from gramian._boundary.threads import NARROW, one_blas_thread
 from gramian._boundary.warn import warn
 from gramian._core.basis import Basis
 from gramian._core.status import Status
 from gramian._results.least_squares import LeastSquaresFit
-from gramian._solvers.least_squares import METHODS, Answer, least_squares
+from gramian._solvers.least_squares import METHODS, ONE_BLOCK, Answer, least_squares
 
 __all__ = ["LeastSquaresFit", "ols"]
 
@@ -30,7 +32,7 @@ def ols(
     ``X`` is (n, p), or moments or a QR factor in place of ``X, y``. ``method`` is one of:
 
     - ``"auto"``: ``"normal"`` where that keeps about 11 digits, and refinement where it does
-      not. Small problems always take ``"qr"``.
+      not, as in float32. Small problems always take ``"qr"``.
     - ``"normal"``: the normal equation on centred, scaled moments. One pass, and the fastest.
     - ``"svd"``: the singular value decomposition of a QR factor. One pass.
     - ``"qr"``: a QR factor, then refinement with twice the working digits, which reaches the
@@ -43,11 +45,19 @@ def ols(
     [1.4] 0.9 1
     """
     checks.choice("method", method, METHODS)
-    with open_data(X, y, weights) as data:
+    with open_data(X, y, weights) as data, quiet_blas(data):
         answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
         fit = data.deliver(fit_of(answer, bool(fit_intercept)))
         warn_of(data, answer, method)
         return fit
+
+
+def quiet_blas(data: Data) -> AbstractContextManager[int]:
+    """For a solve that is mostly a pass over many narrow rows, which our own threads take."""
+    rows = data.rows
+    return one_blas_thread(
+        data.host and rows.n_features <= NARROW and (rows.n_rows or 0) > ONE_BLOCK
+    )
 
 
 def fit_of(answer: Answer, fit_intercept: bool) -> LeastSquaresFit:
@@ -65,6 +75,8 @@ def warn_of(data: Data, answer: Answer, method: str, basis: Basis | None = None)
     """On the host, say why a fit is doubtful and what to do."""
     if not data.host or int(answer.status) == Status.OK:
         return
+    if int(answer.status) == Status.NONFINITE_INPUT:
+        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
     spectrum, reasons = answer.solution.spectrum, []
     label = (data if basis is None else expanded(data, basis)).label
     rank, width = int(spectrum.rank), len(spectrum.scale)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from gramian._core.block import Block
+from gramian._solvers.least_squares import ONE_BLOCK
 
 
 def block_size(n_rows: int | None, width: int) -> int:
@@ -16,7 +17,7 @@ def block_size(n_rows: int | None, width: int) -> int:
     elif n_rows is not None and n_rows <= 512:
         size = 512
     elif n_rows is not None and n_rows <= 131_072:
-        size = 2048
+        size = ONE_BLOCK
     elif jax.default_backend() == "cpu":
         size = min(max(2048, _floor_power(2**18 // width)), 16_384)  # about the size of a cache
     else:

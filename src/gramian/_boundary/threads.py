@@ -9,6 +9,7 @@ import contextlib
 import functools
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,23 +21,41 @@ from gramian._core.rows import T
 #: Past this the pass is bound by memory and the interpreter, and pieces in flight only add up.
 MAX_THREADS = 16
 
-# The limit holds for the whole process. Two that overlapped would restore each other's value.
-_limiting = threading.Lock()
+#: Up to this many features a factorisation gains less from BLAS's threads than their spinning costs.
+NARROW = 256
+
+# The limit holds for the whole process: two threads that set it would restore each other's value.
+_owner = threading.RLock()
+_allowed: list[int] = []
+
+
+@contextlib.contextmanager
+def one_blas_thread(wanted: bool = True) -> Iterator[int]:
+    """Hold BLAS to one thread, and give the number that may run in its place. It can be nested.
+
+    After a call, BLAS's workers spin for a tenth of a second on cores that other work needs.
+    Nothing is held without the ``threads`` extra, or while another thread holds it.
+    """
+    # JAX loads SciPy's BLAS, which is not NumPy's, at its first factorisation.
+    blas = _blas("scipy.linalg" in sys.modules) if wanted else None
+    if blas is None or not _owner.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        counts = [library.num_threads for library in blas.lib_controllers]
+        _allowed.append(min([*counts, os.cpu_count() or 1, MAX_THREADS]))
+        with blas.limit(limits=1):
+            yield _allowed[0]
+    finally:
+        del _allowed[-1:]
+        _owner.release()
 
 
 @contextlib.contextmanager
 def in_threads(function: Callable[[Block], T], pieces: Iterator[Block]) -> Iterator[Iterator[T]]:
     """``map(function, pieces)``, on as many threads as BLAS was allowed."""
-    if _blas() is None or not _limiting.acquire(blocking=False):
-        yield map(function, pieces)
-        return
-    try:
-        allowed = [library.num_threads for library in _blas().lib_controllers]
-        count = min(*allowed, os.cpu_count() or 1, MAX_THREADS)
-        with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
-            yield _ahead(pool, count, function, pieces)
-    finally:
-        _limiting.release()
+    with one_blas_thread() as count, ThreadPoolExecutor(count) as pool:
+        yield _ahead(pool, count, function, pieces) if count > 1 else map(function, pieces)
 
 
 def _ahead(
@@ -58,8 +77,8 @@ def _ahead(
 
 
 @functools.cache
-def _blas() -> Any:
-    """None without the ``threads`` extra."""
+def _blas(with_scipy: bool) -> Any:
+    """The libraries loaded so far, or None. The argument only keys the cache."""
     try:
         from threadpoolctl import ThreadpoolController
     except ImportError:

@@ -1,13 +1,15 @@
 """A square root of the moments, which does not square the condition number."""
 
 import dataclasses
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gramian._core.block import Block
 from gramian._core.moments import Moments
-from gramian._core.precision import kernel
+from gramian._core.precision import full_precision, kernel
 from gramian._core.record import Values, per_response
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
 
@@ -60,10 +62,22 @@ def pseudo_rows(factor: Factor, fit_intercept: bool) -> tuple[Array, Array]:
 
 
 def _triangular(root: Factor) -> Factor:
-    R = jnp.linalg.qr(jnp.hstack([root.rx, root.ry]), mode="r")
+    R = _upper(jnp.hstack([root.rx, root.ry]))
     R = jnp.pad(R, ((0, R.shape[1] - R.shape[0]), (0, 0)))
     p = root.rx.shape[1]
     return dataclasses.replace(root, rx=R[:, :p], ry=R[:, p:])
+
+
+@jax.custom_jvp
+def _upper(A: Array) -> Array:
+    return jnp.linalg.qr(A, mode="r")
+
+
+@_upper.defjvp
+@full_precision
+def _upper_jvp(primals: Any, tangents: Any) -> Any:
+    """JAX's own rule, which alone would multiply at the default precision."""
+    return jax.jvp(_upper.fun, primals, tangents)
 
 
 def _root(w: Array) -> Array:

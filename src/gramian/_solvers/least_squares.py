@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array, lax
 
+from gramian._core.block import Block
 from gramian._core.factor import block_root
 from gramian._core.model import Params
 from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
-from gramian._core.traced import TracedControl
+from gramian._core.traced import TracedControl, TracedRows
 from gramian._solvers.direct import Solution, ample, doubtful, from_factor, from_moments
 from gramian._solvers.optimality import differentiable
 from gramian._solvers.refine import refine
@@ -19,6 +20,9 @@ METHODS = ("auto", "normal", "qr", "svd")
 
 #: Up to this many products in Xᵀy, the best route costs about a millisecond.
 SMALL = 2**16
+
+#: Up to this many host rows of a small problem reach a kernel as one block.
+ONE_BLOCK = 2048
 
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
 REFINABLE = 1e-5
@@ -44,8 +48,9 @@ def least_squares(
     does not mend.
     """
     if not isinstance(rows, TracedControl):
-        solution = _solve(rows, basis, method, fit_intercept, covariance)
-        return Answer(Params(solution.coef.hi, solution.intercept.hi), _status(solution), solution)
+        if method in ("auto", "qr") and _tiny(features(rows, basis)):
+            return rows.total(_in_one_call, basis, fit_intercept)
+        return _answer(_solve(rows, basis, method, fit_intercept, covariance))
     solution = _solve(
         jax.tree.map(lax.stop_gradient, rows), basis, method, fit_intercept, covariance
     )
@@ -55,6 +60,24 @@ def least_squares(
 
 def features(rows: Rows, basis: Any) -> Rows:
     return rows if basis is None else basis.expanded(rows)
+
+
+def _small(rows: Rows) -> bool:
+    return rows.n_rows is not None and rows.n_rows * rows.n_features * rows.n_responses <= SMALL
+
+
+def _tiny(rows: Rows) -> bool:
+    """Whether the rows are one block, and each call of a kernel costs more than its arithmetic."""
+    return _small(rows) and not rows.wide and (rows.n_rows or 0) <= ONE_BLOCK
+
+
+@kernel("fit_intercept")
+def _in_one_call(block: Block, basis: Any, fit_intercept: bool) -> Answer:
+    return _answer(_solve(TracedRows(block), basis, "qr", fit_intercept, False))
+
+
+def _answer(solution: Solution) -> Answer:
+    return Answer(Params(solution.coef.hi, solution.intercept.hi), _status(solution), solution)
 
 
 def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: bool) -> Solution:
@@ -72,8 +95,7 @@ def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: 
         return from_moments(rows.moments(), fit_intercept)
     if method == "svd":
         return factorised()
-    small = rows.n_rows is not None and rows.n_rows * rows.n_features * rows.n_responses <= SMALL
-    if method == "qr" or small or rows.wide or not rows.rereadable:
+    if method == "qr" or _small(rows) or rows.wide or not rows.rereadable:
         return refined(factorised())
 
     quick = from_moments(rows.moments(), fit_intercept)
