@@ -119,11 +119,11 @@ def test_a_constant_response_gives_zero_slopes(shape):
 def test_responses_and_penalties_in_any_order_are_fitted_each_on_its_own(shape):
     X, y = problem(k=2, **shape)
     y[:, 1] *= 10
-    lams = np.array([0.5, 30, 0.1])
+    lams = np.random.default_rng(0).permutation(np.geomspace(30, 0.1, 19))
     path = gm.path(X, y, lams, fit_intercept=False, tol=1e-12)
-    assert path.coef.shape == (3, shape["p"], 2)
+    assert path.coef.shape == (19, shape["p"], 2)
     assert not path.intercept.any()
-    for i, k in np.ndindex(3, 2):
+    for i, k in np.ndindex(19, 2):
         assert violation(X, y[:, k], path.coef[i, :, k], 0, lams[i]) < 1e-9
 
 
@@ -203,6 +203,26 @@ def test_derivatives_match_finite_differences(shape):
                 step = 1e-6 * rng.standard_normal(slope.shape)
                 up, down = (loss(*args[:i], args[i] + s, *args[i + 1 :]) for s in (step, -step))
                 assert np.sum(np.asarray(slope) * step) == pytest.approx((up - down) / 2, rel=1e-5)
+
+
+def test_gradient_steps_on_held_out_loss_find_the_best_penalty():
+    X = problem()[0]
+    y = 2 * X[:, 0] + 3 * np.random.default_rng(1).standard_normal(60)
+    with jax.enable_x64(True):
+        train, test = gm.moments(X[:20], y[:20]), (X[20:], y[20:])
+
+        @jax.jit
+        def held_out(log_lam):
+            return jax.jvp(lambda t: gm.mse(gm.lasso(train, jnp.exp(t)), *test), (log_lam,), (1.0,))
+
+        log_lam = np.log(0.05)
+        first = held_out(log_lam)[0]
+        for _ in range(500):
+            loss, slope = map(np.float64, held_out(log_lam))
+            log_lam = log_lam - 0.1 * slope
+    path = gm.path(X[:20], y[:20])
+    on_grid = ((path.coef @ test[0].T + path.intercept[:, None] - test[1]) ** 2).mean(1)
+    assert loss <= on_grid.min() * (1 + 1e-3) < float(first)
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE], ids=["tall", "wide"])

@@ -125,17 +125,26 @@ def test_derivatives_equal_those_of_the_normal_equation(shape):
         return jnp.sin(coef).sum() + share @ (y - X @ coef) + jnp.trace(inverse @ gram)
 
     with jax.enable_x64(True):
-        args = (*problem(**shape), 0.3, some_weights(n=shape["n"]))
+        # Wide data drop a row of weight zero, so that weight has no derivative there.
+        args = (*problem(**shape), 0.3, some_weights(n=shape["n"]) + (shape is WIDE))
         got, expected = (jax.jit(jax.grad(f, (0, 1, 2, 3)))(*args) for f in (ours, plain))
     for a, b in zip(got, expected, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-10)
 
 
-def test_float32_under_vmap_reports_a_bad_penalty_in_its_status():
+def test_float32_under_vmap_and_grad_with_a_constant_column_and_bad_penalties():
     X, y = problem()
-    fits = jax.vmap(lambda lam: gm.ridge(X, y, lam))(jnp.array([0.1, -1, jnp.nan]))
+    X[:, 1] = 2
+
+    def total(X, lam):
+        fit = gm.ridge(X, y, lam)
+        return fit.coef.sum(), fit
+
+    each = jax.vmap(jax.grad(total, has_aux=True), (None, 0))
+    slopes, fits = jax.jit(each)(X, jnp.array([0.1, -1, jnp.nan]))
+    assert np.isfinite(slopes[0]).all()
     assert fits.coef.dtype == jnp.float32
-    np.testing.assert_allclose(fits.coef[0], ridge_oracle(X, y, 0.1)[0], rtol=1e-5)
+    np.testing.assert_allclose(fits.coef[0], ridge_oracle(X, y, 0.1)[0], rtol=1e-5, atol=1e-12)
     assert fits.status.tolist() == [gm.Status.OK, *2 * [gm.Status.NONFINITE_INPUT]]
 
 

@@ -5,11 +5,13 @@ or for each of B penalties on a single response.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+T = TypeVar("T")
 Inverse = Callable[[Array], Array]
 
 
@@ -20,8 +22,8 @@ class Gram(NamedTuple):
     cross: Array
     null: Array
 
-    def response(self, index: Array) -> "Gram":
-        return Gram(self.gram, self.cross[:, index, None], self.null[index, None])
+    def response(self, index: Array, count: int = 1) -> "Gram":
+        return Gram(self.gram, *window((self.cross, self.null), index, count))
 
     def pull(self, coef: Array) -> tuple[Array, Array]:
         """Minus half the gradient (p, B), and the MSE (B,)."""
@@ -49,8 +51,8 @@ class Root(NamedTuple):
     def null(self) -> Array:
         return (self.target**2).sum(0)
 
-    def response(self, index: Array) -> "Root":
-        return Root(self.columns, self.target[:, index, None])
+    def response(self, index: Array, count: int = 1) -> "Root":
+        return Root(self.columns, window(self.target, index, count))
 
     def residual(self, coef: Array) -> Array:
         return self.target - (coef.T @ self.columns).T
@@ -88,6 +90,13 @@ class Root(NamedTuple):
             return others.at[direct].add(x)
 
         return apply
+
+
+def window(tree: T, index: Array, count: int = 1) -> T:
+    """``count`` places from ``index`` on, along each leaf's last axis."""
+    return jax.tree.map(
+        lambda a: lax.dynamic_slice_in_dim(a, index, count, -1, allow_negative_indices=False), tree
+    )
 
 
 def _cholesky(matrix: Array) -> Inverse:

@@ -53,15 +53,21 @@ def lasso(
 
 
 def solve(
-    rows: Rows, problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array
+    rows: Rows,
+    problem: Problem,
+    lams: Array,
+    start: Array,
+    tol: Array,
+    max_iter: Array,
+    square: bool = False,
 ) -> tuple[Array, Array, Array]:
     """Coefficients (p, B), gaps (B,) and the rounds spent; the problem has 1 or B responses."""
     if len(start) <= FEW_FEATURES:
         return _newton_alone(problem, lams, start, tol, max_iter)
-    point, spent, stalled = proximal(problem, lams, start, tol, max_iter)
+    point, spent, stalled = proximal(problem, lams, start, tol, max_iter, square)
     return rows.branch(
         stalled,
-        lambda: newton(problem, lams, point, tol, max_iter, spent),
+        lambda: newton(problem, lams, point, tol, max_iter, spent, square),
         lambda: (point.coef, point.gap, spent),
     )
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gramian._core.precision import kernel
-from gramian._solvers.penalized.forms import Inverse
+from gramian._solvers.penalized.forms import Inverse, window
 from gramian._solvers.penalized.gap import Point, assess, slack
 from gramian._solvers.penalized.problem import Problem
 
@@ -32,19 +32,26 @@ class _Walk(NamedTuple):
     blocked: Array
 
 
-@kernel()
+@kernel("square")
 def newton(
-    problem: Problem, lams: Array, points: Point, tol: Array, max_iter: Array, spent: Array
+    problem: Problem,
+    lams: Array,
+    points: Point,
+    tol: Array,
+    max_iter: Array,
+    spent: Array,
+    square: bool = False,
 ) -> tuple[Array, Array, Array]:
     """Coefficients (p, B), gaps and the most rounds spent, after solving each gap above ``tol``.
 
     Each penalty starts from its own point or from the solution before it, whichever is better.
+    With ``square``, the steps are taken on the Gram matrix of the problem's root.
     """
+    problem = problem._replace(form=problem.form.squared()) if square else problem
     least = jnp.asarray(8 * jnp.finfo(lams.dtype).eps)
 
     def solve(last: Array, lane: Array) -> tuple[Array, tuple[Array, ...]]:
-        one = problem if len(problem.form.null) == 1 else problem.response(lane)
-        lam, own = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, lane, 1, -1), (lams, points))
+        one, (lam, own) = problem.response(lane), window((lams, points), lane)
 
         def going(state: _State) -> Array:
             open_ = jnp.where(state.rounds > spent, state.point.gap[0], own.gap[0]) > tol

@@ -31,8 +31,10 @@ class Problem(NamedTuple):
     def wide(self) -> bool:
         return isinstance(self.form, Root) and len(self.form.target) <= len(self.scale)
 
-    def response(self, index: Array) -> "Problem":
-        return self._replace(form=self.form.response(index))
+    def response(self, index: Array, count: int = 1) -> "Problem":
+        """For ``count`` responses from ``index`` on. A single response stands for all."""
+        single = len(self.form.null) == 1
+        return self if single else self._replace(form=self.form.response(index, count))
 
     def invalid(self, lams: Array) -> Array:
         """Where the data, the options or the penalty are out of range, (L,)."""

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from gramian._core.precision import kernel
+from gramian._solvers.penalized.forms import Gram, Root, window
 from gramian._solvers.penalized.gap import Point, assess, unassessed
 from gramian._solvers.penalized.problem import Problem
 
-#: The most steps in a round.
-STEPS = 32
+#: The most steps in a round, and the most penalties in a step.
+STEPS, GROUP = 32, 16
 
 
 class _State(NamedTuple):
@@ -35,23 +37,55 @@ class _Run(NamedTuple):
     steps: Array
 
 
-@kernel()
+@kernel("square")
 def proximal(
-    problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array
+    problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array, square: bool = False
 ) -> tuple[Point, Array, Array]:
-    """The point reached from ``start`` (p, B), the rounds spent, and whether it gave up early.
+    """The point reached from ``start`` (p, B), the most rounds spent, and whether it gave up early.
 
-    A round finds a correction in float32, at twice the speed, to a pull taken in full precision.
+    Penalties go in groups, since large ones need fewer steps and give small ones their start.
+    With ``square``, the steps are taken on the Gram matrix of the problem's root.
+    """
+    rough = jax.tree.map(lambda a: a.astype(jnp.float32), problem.form)
+    rough = rough.squared() if square else rough
+    null = jnp.broadcast_to(problem.form.null, lams.shape)
+
+    def solve_group(carry: tuple[Point, Array], first: Array) -> tuple[tuple[Point, Array], Array]:
+        points, last = carry
+        own, own_lams, own_null = window((points.coef, lams, null), first, GROUP)
+        before, lam_before, null_before = window((points.coef, lams, null), last)
+        follows = (own == 0).all(0) & (own_lams <= lam_before) & (own_null == null_before)
+        part, begin = problem.response(first, GROUP), jnp.where(follows, before, own)
+        point, rounds = _rounds(part, rough, own_lams, begin, tol, max_iter)
+        points = jax.tree.map(
+            lambda a, b: lax.dynamic_update_slice_in_dim(a, b, first, -1), points, point
+        )
+        return (points, first + GROUP - 1), rounds
+
+    if len(lams) <= GROUP:
+        point, rounds = _rounds(problem, rough, lams, start, tol, max_iter)
+    else:
+        # The first two groups overlap where the count does not divide: they are the cheapest.
+        firsts = np.arange(len(lams) - GROUP, -GROUP, -GROUP, np.int32)[::-1].clip(0)
+        (point, _), spent = lax.scan(solve_group, (unassessed(start), jnp.int32(0)), firsts)
+        rounds = spent.max()
+    return point, rounds, (point.gap > tol).any() & (rounds < max_iter)
+
+
+def _rounds(
+    problem: Problem, rough: Gram | Root, lams: Array, start: Array, tol: Array, max_iter: Array
+) -> tuple[Point, Array]:
+    """A round finds a correction in float32, at twice the speed, to a pull in full precision.
+
     It gives up after about p steps, by when Newton steps would have been as cheap.
     """
-    rough = problem._replace(form=jax.tree.map(lambda a: a.astype(jnp.float32), problem.form))
     patience = jnp.minimum(max_iter, 3 + min(len(start), 1000) // STEPS)
 
     def one_round(state: _State) -> _State:
         # Round −1 takes no step and assesses the start, so that the gap is compiled only once.
         open_ = (state.point.gap > tol) & (state.rounds >= 0)
         goal = jnp.where(open_, jnp.maximum(0.5 * tol / state.point.gap, 1e-6), jnp.inf)
-        coef, length = _correct(rough, lams, state, goal.astype(jnp.float32))
+        coef, length = _correct(problem._replace(form=rough), lams, state, goal.astype(jnp.float32))
         coef = jnp.where(open_ & jnp.isfinite(length), coef, state.point.coef)
         return _State(assess(problem, lams, coef), length, state.rounds + 1)
 
@@ -59,7 +93,7 @@ def proximal(
     point, _, rounds = lax.while_loop(
         lambda state: (state.point.gap > tol).any() & (state.rounds < patience), one_round, state
     )
-    return point, rounds, (point.gap > tol).any() & (rounds < max_iter)
+    return point, rounds
 
 
 def _correct(problem: Problem, lams: Array, state: _State, goal: Array) -> tuple[Array, Array]:
@@ -74,11 +108,11 @@ def _correct(problem: Problem, lams: Array, state: _State, goal: Array) -> tuple
 
     def step(change: Array, bend: Array, length: Array) -> tuple[Array, Array, Array, Array]:
         # Soft thresholding is the median of zero and the steps for a positive and a negative sign.
-        ends = ((change + length * (end - bend)) / (1 + length * ridge) for end in (low, high))
-        new = jnp.clip(to_zero, *ends)
-        move = new - change
+        rate, drag, home = length / (1 + length * ridge), bend + ridge * change, to_zero - change
+        least, most = rate * (low - drag), rate * (high - drag)
+        move = jnp.where(home <= least, least, jnp.where(home <= most, home, most))
         curved = problem.form.curve(move)
-        return new, bend + curved, move, curved
+        return jnp.where(move == home, to_zero, change + move), bend + curved, move, curved
 
     def two_steps(run: _Run) -> _Run:
         change, bend, move, curved = step(run.change, run.bend, run.length)

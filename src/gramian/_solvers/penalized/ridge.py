@@ -40,8 +40,18 @@ def ridge(problem: Problem, spectrum: Spectrum, lams: Array) -> Solution:
     ill |= (unsettled | ~(gap <= eps**0.5)).any(-1) & ~deficient
     invalid = problem.invalid(lams)
     status = verdict(rank_deficient=deficient, ill_conditioned=ill, nonfinite_input=invalid)
-    coef = minimiser(problem, lams, jnp.where(invalid[:, None, None], jnp.nan, coef))
-    return Solution(coef / problem.scale, gap.max(-1), status, _freedom(problem, lams, spectrum))
+    coef = jnp.where(invalid[:, None, None], jnp.nan, coef)
+    return with_derivatives(
+        problem, spectrum, lams, Solution(coef / problem.scale, gap.max(-1), status)
+    )
+
+
+def with_derivatives(
+    problem: Problem, spectrum: Spectrum, lams: Array, fixed: Solution
+) -> Solution:
+    """A solution found by any route, with ``df``, as a function of ``problem`` and ``lams``."""
+    coef = minimiser(problem, lams, fixed.coef * problem.scale) / problem.scale
+    return fixed._replace(coef=coef, df=_freedom(problem, lams, spectrum))
 
 
 @kernel()

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from gramian._core.penalty import Penalty
 from gramian._core.precision import kernel
 from gramian._core.rows import Rows, T
 from gramian._core.summary import Summary, intercept_of
+from gramian._core.traced import TracedControl
 from gramian._solvers.penalized.grid import default_lams, sufficient_lam
 from gramian._solvers.penalized.lasso import Solution, tall_lasso
 from gramian._solvers.penalized.problem import (
@@ -18,7 +19,7 @@ from gramian._solvers.penalized.problem import (
     factor_problem,
     moments_problem,
 )
-from gramian._solvers.penalized.ridge import ridge, sound, wide_sound
+from gramian._solvers.penalized.ridge import ridge, sound, wide_sound, with_derivatives
 from gramian._solvers.penalized.spectrum import (
     Spectrum,
     free_directions,
@@ -68,11 +69,21 @@ def lasso_path(
 def ridge_path(rows: Rows, lams: Array | None, penalty: Penalty, *, fit_intercept: bool) -> Answer:
     problem, means = problem_of(rows, penalty, fit_intercept)
     grid = default_lams(problem, means.count) if lams is None else lams
+    given = rows, problem, means, grid, penalty
+    if not isinstance(rows, TracedControl):
+        return _answer(grid, _ridge(*given, fit_intercept)[0], means, fit_intercept)
+    # Derivatives stay out of the branches: under vmap both run, and one may hold NaN.
+    solution, spectrum = _ridge(*lax.stop_gradient(given), fit_intercept)
+    return _answer(grid, with_derivatives(problem, spectrum, grid, solution), means, fit_intercept)
 
-    def solve(problem: Problem, spectrum: Spectrum) -> Answer:
-        return _answer(grid, ridge(problem, spectrum, grid), means, fit_intercept)
 
-    return with_spectrum(rows, problem, means, grid, penalty, fit_intercept, solve)
+def _ridge(
+    rows: Rows, problem: Problem, means: Summary, lams: Array, penalty: Penalty, fit_intercept: bool
+) -> tuple[Solution, Spectrum]:
+    def solve(problem: Problem, spectrum: Spectrum) -> tuple[Solution, Spectrum]:
+        return ridge(problem, spectrum, lams), spectrum
+
+    return with_spectrum(rows, problem, means, lams, penalty, fit_intercept, solve)
 
 
 def with_spectrum(

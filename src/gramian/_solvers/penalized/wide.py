@@ -12,16 +12,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gramian._core.magnitude import nonzero
-from gramian._core.precision import full_precision, kernel
+from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.traced import TracedControl
 from gramian._solvers.penalized.forms import Root
 from gramian._solvers.penalized.gap import assess
 from gramian._solvers.penalized.lasso import Solution, conclude, solve
 from gramian._solvers.penalized.problem import Problem
+from gramian._solvers.penalized.proximal import GROUP
 
-GROUP = 16
-SIZES = 128, 768, 4608
 #: No penalty is tried below this fraction of the last one solved: its working set would be a guess.
 REACH = 0.3
 
@@ -37,7 +36,7 @@ class _Plan(NamedTuple):
 
 
 class _State(NamedTuple):
-    """A job is one group for one response; ``coefs`` (jobs, p, B) and ``gaps`` hold their results.
+    """A job is one group for one response; ``gaps`` (jobs, B) holds their gaps.
 
     ``level`` indexes the size of the working set, and is −1 at the end. Penalties below ``floor``
     are raised to it for now. ``coef`` and ``pull`` (p, B) are where the job stands.
@@ -49,8 +48,11 @@ class _State(NamedTuple):
     spent: Array
     coef: Array
     pull: Array
-    coefs: Array
     gaps: Array
+
+
+#: With the solutions of all jobs, (jobs, p, B).
+_Progress = tuple[_State, Array]
 
 
 class _Task(NamedTuple):
@@ -66,39 +68,46 @@ class _Task(NamedTuple):
 def wide_lasso(rows: Rows, problem: Problem, lams: Array, tol: Array, max_iter: Array) -> Solution:
     """Every penalty of ``lams`` (L,), for a problem in ``Root`` form."""
     p, n = problem.form.columns.shape
-    sizes = [size for size in SIZES if 2 * size <= p and size <= max(SIZES[1], 6 * n)] + [p]
     fixed = lax.stop_gradient(problem) if isinstance(rows, TracedControl) else problem
-    plan, state = _begin(fixed, lams, tol, max_iter)
+    plan, progress = _begin(fixed, lams, tol, max_iter)
 
-    def one_round(state: _State, size: int) -> _State:
-        task, chosen, columns, part, start = _choose(fixed, plan, state, size)
-        coef, _, spent = solve(rows, part, task.lams, start, task.tol, task.max_iter)
-        return _check(
-            fixed, plan, state, task, spent, *_widen(fixed, plan, state, chosen, columns, coef)
-        )
+    def one_round(progress: _Progress, size: int) -> _Progress:
+        state, coefs = progress
+        task, chosen, part, start = _choose(fixed, plan, state, size)
+        square = size <= 2 * n and size < p
+        coef, _, spent = solve(rows, part, task.lams, start, task.tol, task.max_iter, square)
+        coef, residual, crowded = _widen(state.coef, chosen, part.form, coef)
+        checked = _check(fixed, plan, state, task, spent, coef, residual, crowded)
+        return checked, _store(coefs, state.job, coef)
 
-    def climb(state: _State) -> _State:
-        for level, size in enumerate(sizes):
+    def climb(progress: _Progress) -> _Progress:
+        for level, size in enumerate(_sizes(n, p)):
             step = functools.partial(one_round, size=size)
-            state = rows.loop(functools.partial(_at_level, level), step, state)
-        return state
+            progress = rows.loop(functools.partial(_at_level, level), step, progress)
+        return progress
 
-    state = rows.loop(_unfinished, climb, state)
-    return _end(problem, lams, tol, state.coefs, state.gaps)
+    state, coefs = rows.loop(lambda progress: progress[0].level != -1, climb, progress)
+    return _end(problem, lams, tol, coefs, state.gaps)
+
+
+def _sizes(n: int, p: int) -> list[int]:
+    """A lasso has at most n features, so up to 512 rows it needs only the first size."""
+    lasso = max(3 * n // 2, 128)
+    sizes = {min(768, lasso), min(3072, lasso), lasso, 4 * lasso}
+    return [*sorted(size for size in sizes if 2 * size <= p), p]
+
+
+def _at_level(level: int, progress: _Progress) -> Array:
+    return progress[0].level == level
+
+
+@functools.partial(jax.jit, donate_argnames="coefs")
+def _store(coefs: Array, job: Array, coef: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(coefs, coef, job, 0)
 
 
 @kernel()
-def _at_level(level: int, state: _State) -> Array:
-    return state.level == level
-
-
-@kernel()
-def _unfinished(state: _State) -> Array:
-    return state.level >= 0
-
-
-@kernel()
-def _begin(problem: Problem, lams: Array, tol: Array, max_iter: Array) -> tuple[_Plan, _State]:
+def _begin(problem: Problem, lams: Array, tol: Array, max_iter: Array) -> tuple[_Plan, _Progress]:
     lams, tol = lax.stop_gradient((lams, tol))
     width = GROUP if len(lams) > 1 else 1
     groups = jnp.pad(-jnp.sort(-lams), (-len(lams) % width, 0), mode="edge").reshape(-1, width)
@@ -106,46 +115,39 @@ def _begin(problem: Problem, lams: Array, tol: Array, max_iter: Array) -> tuple[
     largest = jnp.where(problem.l1 > 0, jnp.abs(pull) / problem.l1, 0).max(0)
     coefs = jnp.zeros((len(groups) * len(largest), len(pull), width), lams.dtype)
     zero, coef = jnp.int32(0), coefs[0]
-    state = _State(
-        zero, zero, REACH * largest[0], zero, coef, coef + pull[:, :1], coefs, coefs[:, 0]
-    )
-    return _Plan(groups, pull, largest, tol, max_iter), state
+    state = _State(zero, zero, REACH * largest[0], zero, coef, coef + pull[:, :1], coefs[:, 0])
+    return _Plan(groups, pull, largest, tol, max_iter), (state, coefs)
 
 
 @kernel("size")
 def _choose(
     problem: Problem, plan: _Plan, state: _State, size: int
-) -> tuple[_Task, Array, Array, Problem, Array]:
-    """The support and the features nearest to joining it: their columns, problem and start."""
+) -> tuple[_Task, Array, Problem, Array]:
+    """The support and the features nearest to joining it: their indices, problem and start."""
     response, group = jnp.divmod(state.job, len(plan.groups))
-    columns, target = form = problem.form.response(response)
+    columns, target = form = problem.response(response).form
     lams = jnp.maximum(plan.groups[group], state.floor)
     stopover = state.floor > jnp.maximum(plan.groups[group, -1], 0)
     tol = jnp.maximum(plan.tol, jnp.where(stopover, 1e-3 * state.floor / plan.largest[response], 0))
     # A group's first working set misses a few features, so where steps are dear it gets only few.
-    scouting = (state.spent == 0) & (SIZES[0] < size < len(columns))
+    scouting = (state.spent == 0) & (128 < size < len(columns))
     task = _Task(lams, tol, jnp.where(scouting, 1, plan.max_iter - state.spent), stopover, scouting)
 
     urge = jnp.where(state.coef == 0, jnp.abs(state.pull) - lams * problem.l1, jnp.inf).max(1)
     chosen = lax.top_k((urge / nonzero(jnp.sqrt(form.null))).astype(jnp.float32), size)[1]
     root = Root(columns[chosen], target)
-    small = root.squared() if size <= 2 * len(target) and size < len(columns) else root
-    part = Problem(small, problem.l1[chosen], problem.l2[chosen], problem.scale[chosen])
-    return task, chosen, root.columns, part, state.coef[chosen]
+    part = Problem(root, problem.l1[chosen], problem.l2[chosen], problem.scale[chosen])
+    return task, chosen, part, state.coef[chosen]
 
 
 @kernel()
-def _widen(
-    problem: Problem, plan: _Plan, state: _State, chosen: Array, columns: Array, coef: Array
-) -> tuple[Array, Array, Array]:
+def _widen(old: Array, chosen: Array, root: Root, coef: Array) -> tuple[Array, Array, Array]:
     """The coefficients of all features, the residual, and whether the working set is too small."""
-    target = problem.form.response(state.job // len(plan.groups)).target
-    crowded = ((coef != 0).any(1).sum() > 0.85 * len(coef)) & (len(coef) < len(state.coef))
-    return state.coef.at[chosen].set(coef), Root(columns, target).residual(coef), crowded
+    crowded = ((coef != 0).any(1).sum() > 0.85 * len(coef)) & (len(coef) < len(old))
+    return old.at[chosen].set(coef), root.residual(coef), crowded
 
 
-@functools.partial(jax.jit, donate_argnames="state")
-@full_precision
+@kernel()
 def _check(
     problem: Problem,
     plan: _Plan,
@@ -176,7 +178,6 @@ def _check(
         spent=jnp.where(done, 0, spent),
         coef=jnp.where(anew, 0, jnp.where(done, coef[:, -1:], coef)),
         pull=jnp.where(anew, plan.pull[:, response, None], jnp.where(done, pull[:, -1:], pull)),
-        coefs=state.coefs.at[state.job].set(coef),
         gaps=state.gaps.at[state.job].set(gap),
     )
 
