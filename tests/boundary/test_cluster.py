@@ -63,8 +63,8 @@ def test_a_frame_with_a_series_beside_it():
 
 
 @pytest.mark.parametrize("n", [10, 5000])
-def test_the_bytes_of_a_partition_s_moments_are_as_documented(n, p=100, k=1):
-    rng = np.random.default_rng(0)
+def test_the_bytes_of_a_partition_s_moments_are_as_documented(n):
+    rng, p, k = np.random.default_rng(0), 100, 1
     m = gm.moments(da.from_array(rng.random((n, p))), rng.random(n))
     assert 0 < len(pickle.dumps(m)) - 8 * (p * p + p * k + 2 * p + 3 * k + 3) < 1500
 

@@ -37,6 +37,12 @@ CALLS = {
     ),
     "descend": lambda X, y: gm.descend(X, y, **DESCENT),
     "sweep": lambda X, y: gm.sweep(X, y, [0.1], batch_size=8, loss="huber", **DESCENT),
+    "cross_validate": lambda X, y: (
+        gm.cross_validate(X, y, [1, 0.1], folds=3),
+        gm.cross_validate(X, y, [1, 0.1], 0, folds="loo"),
+    ),
+    "learning_curve": lambda X, y: gm.learning_curve(X, y, [1, 2], lam=0.1, folds=3),
+    "bias_variance": lambda X, y: gm.bias_variance(X, y, [1, 0.1], 0, resamples=4),
 }
 WITHOUT_PRODUCTS = {"save", "load", "polynomial_features", "polynomial_names"}
 

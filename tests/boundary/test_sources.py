@@ -24,6 +24,7 @@ ONE_PASS = {
     "path": lambda X, y, w: gm.path(X, y, [1, 0.1], weights=w, tol=1e-12).coef,
     "bayes": lambda X, y, w: gm.bayes(X, y, weights=w).cov,
     "sweep": lambda X, y, w: gm.sweep(X, y, [0.01, 0.1], 20, weights=w, tol=0).history,
+    "k-fold": lambda X, y, w: gm.cross_validate(X, y, 0.1, 0, folds=3, weights=w).errors,
 }
 MORE_PASSES = {
     "polyfit": lambda X, y, w: gm.polyfit(X, y, 2, weights=w).coef,

@@ -69,6 +69,11 @@ def test_an_absent_penalty_is_cross_validated(fit, table):
     assert report["held_out_mse"] == pytest.approx(choice.mean[choice.best])
 
 
+def test_the_grid_of_penalties_reaches_past_a_column_in_large_units(fit, table):
+    table.assign(b=1e5 * table.b).to_csv("table.csv", index=False)
+    assert fit("--model lasso --folds 3")["mse"] < 1.1 * fit()["mse"]
+
+
 def test_a_penalty_falls_on_the_monomials(fit, table):
     table.assign(c=table.a * table.b).to_csv("table.csv", index=False)
     report = fit("--model ridge --lam 0.5 --degree 4 --columns a --save model")

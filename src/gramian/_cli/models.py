@@ -1,5 +1,6 @@
 """The library calls behind each ``--model``."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import gramian as gm
 from gramian._api.polynomial import on_monomials
 from gramian._boundary.data import Data
 from gramian._cli.fit import DESCENTS, Model
+from gramian._cli.terminal import notice
 
 _L1_RATIO = {Model.RIDGE: 0.0, Model.LASSO: 1.0, Model.ELASTIC_NET: 0.5}
 _BATCH_SIZE = {Model.GD: None, Model.SGD: 1, Model.MINIBATCH: 32}
@@ -27,7 +29,7 @@ def fit_model(
         penalty = {"l1_ratio": _L1_RATIO[model]} | options
         if "lam" in options:
             return gm.elastic_net(data, **penalty)
-        choice = gm.cross_validate(data, seed=seed, **penalty)
+        choice = _choose_lam(data, seed=seed, **penalty)
         facts.update(folds=options["folds"], held_out_mse=choice.mean[choice.best])
         return choice.fit
 
@@ -38,6 +40,35 @@ def fit_model(
         fit = linear(data) if degree == 1 else on_monomials(data, degree, linear)
     usable = fit.status < gm.Status.DIVERGED and np.isfinite(fit.coef).all()
     return fit, facts | {"mse": _mse(fit, data) if usable else None}
+
+
+def _choose_lam(data: Data, **options: Any) -> gm.CrossValidation:
+    """Cross-validation on a grid that grows downwards for as long as that helps.
+
+    A table's columns are in all sorts of units, and the lasso's grid starts from the widest.
+    """
+    # A round costs tall data a pass, and wide data more for each penalty the smaller that is.
+    onwards = np.geomspace(1, 0.2, 12) if data.rows.wide else np.geomspace(1, 1e-3, 100)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The best lam", gm.FitWarning)
+        choice = gm.cross_validate(data, **options)
+        for _ in range(10):
+            if choice.best != len(choice.lams) - 1 or _gain(choice) < 1e-7:
+                break
+            further = gm.cross_validate(data, lams=choice.lams[-1] * onwards, **options)
+            if not further.best:
+                break
+            choice = further
+    if choice.best is None:
+        raise ValueError("No penalty gave a fit on every fold. Pass --lam, or --standardize.")
+    if choice.best == len(choice.lams) - 1:
+        notice("The held-out error is least with almost no penalty, so --model ols does as well.")
+    return choice
+
+
+def _gain(choice: gm.CrossValidation) -> float:
+    """The share of the held-out error that the last ten penalties took off."""
+    return 1 - choice.mean[-1] / choice.mean[-10] if choice.mean[-10] > 0 else 0
 
 
 def _least_squares(data: Data, degree: int, fit_intercept: bool, level: float = 0.95) -> gm.Fit:
