@@ -78,7 +78,7 @@ def bias_variance(
         if counts.sum() < 2:
             raise ValueError("X has only one row of positive weight, which cannot be resampled")
         xp: Any = np if data.host else jnp
-        candidates = open_candidates(data, call, in_kernel=True)
+        candidates = open_candidates(data, call)
         candidates.check_size(len(counts) * data.rows.n_responses, "predictions")
         responses, noise_std = _responses(data, truth, noise_std)
 

@@ -18,6 +18,9 @@ from gramian._core.precision import kernel
 from gramian._selection.family import Family
 from gramian._selection.splits import over
 
+#: Up to this many terms, to solve a lower degree at the same size is quicker than to compile it.
+SHARED_TERMS = 400
+
 
 class Tier(NamedTuple):
     """Degrees that share the columns of a ``basis``: their ``places`` in the grid, and the
@@ -30,20 +33,23 @@ class Tier(NamedTuple):
 
 
 def tiers_of(data: Data, candidates: Candidates) -> Iterator[Tier]:
-    """One for all the degrees with no more terms than rows, and one for each of the others."""
+    """One for each degree with many terms, or more terms than rows, and one for all the others."""
     if candidates.degrees is None:
         yield Tier(None, [0], None, candidates.families)
         return
     degrees = candidates.degrees.reshape(-1)
     top = top_basis(data, candidates)
     widths = np.array([len(of_degree(top, degree).terms) for degree in degrees])
-    tall = widths <= (data.rows.n_rows or np.inf)
-    for places in filter(len, [np.flatnonzero(tall), *np.flatnonzero(~tall)[:, None]]):
-        width = widths[places].max()
+    width = np.inf
+    while (widths < width).any():
+        width = widths[widths < width].max()
+        shared = width <= min(SHARED_TERMS, data.rows.n_rows or np.inf) or not data.rows.rereadable
+        places = np.flatnonzero(widths <= width if shared else widths == width)
         actives = (np.arange(width) < widths[places, None]).astype(data.dtype)
         families = [_narrowed(family, width) for family in candidates.families]
         basis = of_degree(top, degrees[places].max())
         yield Tier(basis, places.tolist(), actives if len(places) > 1 else None, families)
+        width = widths[places].min()
 
 
 def top_basis(data: Data, candidates: Candidates) -> Basis:

@@ -94,7 +94,7 @@ def _by_row(data: Data, tier: Tier, family: Family, standardize: bool, stable: b
 
     def mended(trial: Trial, active: Any) -> Trial:
         errors: Any = trial.errors
-        rows = np.flatnonzero(np.isnan(errors @ np.ones(errors.shape[1])))
+        rows = np.flatnonzero(np.isnan(np.einsum("ij->i", errors)))
         if len(rows):
             ids, held = (
                 np.zeros(len(counts), int),

@@ -62,11 +62,8 @@ class Candidates:
             )
 
 
-def open_candidates(data: Data, call: Any, in_kernel: bool = False) -> Candidates:
-    """From the arguments in ``call``. Degrees alone are unpenalised; otherwise as for ``path``.
-
-    With ``in_kernel`` the fits will be traced, even if the rows are on the host.
-    """
+def open_candidates(data: Data, call: Any) -> Candidates:
+    """From the arguments in ``call``. Degrees alone are unpenalised; otherwise as for ``path``."""
     degrees = None if call.degrees is None else _degrees(call.degrees)
     lams, ratios = call.lams, call.l1_ratio
     if lams is None and ratios is None and degrees is not None:
@@ -74,7 +71,7 @@ def open_candidates(data: Data, call: Any, in_kernel: bool = False) -> Candidate
     lams = None if lams is None else axis(data, "lams", lams)
     ratios = axis(data, "l1_ratio", 1.0 if ratios is None else ratios, at_most=1)
     unpenalised = lams is not None and is_zero(lams)
-    direct = unpenalised and lams.size == 1 and data.host and not in_kernel
+    direct = unpenalised and lams.size == 1 and data.host
     terms = data if degrees is None else expanded(data, open_basis(data, int(degrees.max())))
     penalty = open_penalty(terms, 0.0, call.standardize, call.penalty_factor)
     tol = data.numbers("tol", call.tol, at_least=0)

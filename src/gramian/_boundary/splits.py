@@ -5,17 +5,20 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from gramian._boundary.data import Data
 from gramian._boundary.fold_summaries import by_part, tally
 from gramian._boundary.folds import Folds
 from gramian._boundary.host import ArrayRows
+from gramian._boundary.overlap import overlapped
 from gramian._core.basis import Basis
+from gramian._core.block import Block
 from gramian._core.moments import check_width
 from gramian._core.rows import Rows, T
 from gramian._selection.parts import Parts, Union
-from gramian._selection.splits import Cut, MaskedSplits, Split, Splits, over
+from gramian._selection.splits import Cut, MaskedSplits, Split, Splits, stacked
 from gramian._solvers.least_squares import features
 from gramian._solvers.polynomial import fit_basis
 
@@ -59,7 +62,27 @@ class HostSplits:
         return Union(self.parts, lambda chain: chain.outside(count, count), gather)
 
     def each(self, judge: Callable[[Split], T]) -> T:
-        return over(True, lambda cut: judge(self._split(Cut(*cut))), self.cuts)
+        p, n = self.rows.n_features, self.rows.n_rows or 0
+        held = p * p if self.parts else n * p
+        # Small fits are bound by the interpreter, and large ones use every core as it is.
+        shared = p >= 64 and held <= 2**24 and not self.gathered
+        splits = (self._split(Cut(*cut)) for cut in zip(*self.cuts, strict=True))
+        return stacked(list(overlapped(judge, splits) if shared else map(judge, splits)))
+
+    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+        rows: Any = self.rows
+        size, common = rows.block_size, jax.device_put(common)
+        joined: list[np.ndarray] = []
+
+        def evaluate(item: tuple[int, Block]) -> None:
+            start, found = item[0] * size, jax.device_get(per_row(item[1], common, *static))
+            if start == 0:
+                joined.extend(np.empty((rows.n_rows, *part.shape[1:])) for part in found)
+            for whole, part in zip(joined, found, strict=True):
+                whole[start : start + size] = part[: rows.n_rows - start]
+
+        list(overlapped(evaluate, enumerate(rows.blocks(check=False))))
+        return joined
 
     def _split(self, cut: Cut) -> Split:
         rebased = functools.partial(self._rebased, cut) if self.stable and self.in_memory else None
@@ -85,10 +108,15 @@ class HostSplits:
         test = self._subset(self.folds.given == cut.held)
         return Split(features(train, basis), features(test, basis))
 
-    def _rebased(self, cut: Cut) -> Split:
+    def _rebased(self, cut: Cut, always: bool) -> Split | None:
         assert self.basis is not None
         train = self._on_rows(cut, None).train
-        return self._on_rows(cut, fit_basis(train, self.basis, fit_intercept=self.basis.chebyshev))
+        own = fit_basis(train, self.basis, fit_intercept=self.basis.chebyshev)
+        # A Chebyshev polynomial grows by r + √(r² − 1) for each degree, at r times its range.
+        ours, theirs = np.asarray(own.scale), np.asarray(self.basis.scale)
+        reach = 2 * np.max(ours / np.where(theirs > 0, theirs, 1), initial=1) - 1
+        gains = np.arccosh(reach) * own.degree > np.log(1e3)
+        return self._on_rows(cut, own) if always or gains else None
 
     def _subset(self, mask: np.ndarray) -> Rows:
         return self.raw.subset(np.flatnonzero(mask))
@@ -122,6 +150,8 @@ def _summarise(
 ) -> list[Any]:
     if raw.n_rows is not None:
         assert folds.given is not None
+        if folds.parts == 1:
+            return [features(raw, basis).factor() if factors else features(raw, basis).moments()]
         return list(by_part(raw, folds.given, basis, factors).values())
     if not hasattr(raw, "partitions"):
         return tally(raw, folds, basis, factors).complete(folds)

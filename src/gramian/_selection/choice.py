@@ -15,11 +15,10 @@ def pooled(xp: Any, errors: Values, weights: Values) -> tuple[Values, Values]:
     # Leave-one-out has a fold for each row, and NumPy is twice as fast on pieces that fit a cache.
     step = 512 if xp is np else len(flat)
     with np.errstate(invalid="ignore", over="ignore"):  # a diverged candidate's errors
-        mean = share @ flat
-        spread = sum(
-            share[i : i + step] @ (flat[i : i + step] - mean) ** 2
-            for i in range(0, len(flat), step)
-        )
+        mean, spread = xp.einsum("i,ij->j", share, flat), 0
+        for start in range(0, len(flat), step):
+            apart = flat[start : start + step] - mean
+            spread += xp.einsum("i,ij,ij->j", share[start : start + step], apart, apart)
     stderr = xp.sqrt(spread / ((weights > 0).sum() - 1).astype(mean.dtype))
     return mean.reshape(errors.shape[1:]), stderr.reshape(errors.shape[1:])
 

@@ -18,11 +18,14 @@ from gramian._selection.nested import Leading
 from gramian._solvers import direct
 from gramian._solvers.least_squares import SMALL
 from gramian._solvers.penalized.grid import default_lams, sufficient_lam
-from gramian._solvers.penalized.lasso import Solution, tall_lasso
+from gramian._solvers.penalized.lasso import FEW_FEATURES, Solution, tall_lasso
 from gramian._solvers.penalized.problem import Problem
 from gramian._solvers.penalized.ridge import ridge
 from gramian._solvers.penalized.routes import problem_of, with_spectrum
 from gramian._solvers.penalized.wide import wide_lasso
+
+#: Up to this many rows, QR factors cost less than it does to compile the route by moments.
+FEW_ROWS = 2048
 
 
 class Family(Record):
@@ -95,17 +98,23 @@ def _lasso(
 ) -> Solution:
     if rows.wide:
         return wide_lasso(rows, problem, lams, family.tol, family.max_iter)
+    start = start if rows.n_features > FEW_FEATURES else None  # it would save nothing
     return tall_lasso(rows, problem, lams, family.tol, family.max_iter, start)
 
 
 def _least_squares(rows: Rows, family: Family) -> Fitted:
     """On moments where both the fit and its residual keep their digits, and else on a factor."""
-    found = None
-    if not rows.wide and (rows.n_rows or np.inf) * rows.n_features * rows.n_responses > SMALL:
-        found = direct.from_moments(rows.moments(), family.fit_intercept)
-    if found is None or not _accurate(found):
+
+    def factorised() -> direct.Solution:
         root = block_root(rows.whole()) if rows.wide else rows.factor()
-        found = direct.from_factor(root, family.fit_intercept)
+        return direct.from_factor(root, family.fit_intercept)
+
+    n, p = rows.n_rows or np.inf, rows.n_features
+    if rows.wide or n <= FEW_ROWS or n * p * rows.n_responses <= SMALL:
+        found = factorised()
+    else:
+        quick = direct.from_moments(rows.moments(), family.fit_intercept)
+        found = rows.branch(_accurate(quick), lambda: quick, factorised)
     lams: Any = family.lams
     return fitted(family, lams, _as_path(found), found.centre)._replace(rank=found.spectrum.rank)
 

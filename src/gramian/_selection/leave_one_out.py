@@ -75,13 +75,13 @@ def leave_one_out(splits: Splits, family: Family, *, standardize: bool, dual: bo
             problem, spectrum, common_lams, coef, full.centre, family.active, variance, *limits
         )
         if standardize:
-            return full, *splits.rows.map(_by_iteration, common, intercept)
+            return full, *splits.by_row(_by_iteration, common, intercept)
         if not splits.host:
             quick = _by_series(splits.rows.whole(), lax.stop_gradient(common), intercept, False)
-            return full, *with_derivative(quick, splits.rows.map(_by_iteration, common, intercept))
+            return full, *with_derivative(quick, splits.by_row(_by_iteration, common, intercept))
         rank = np.count_nonzero(spectrum.curvature)
         interpolates = dual and whole.wide and bool(rank == count - intercept)
-        return full, *splits.rows.map(_by_series, common, intercept, interpolates)
+        return full, *splits.by_row(_by_series, common, intercept, interpolates)
 
     both = xp.concatenate([lams, common_lams])
     full, errors, weights = with_spectrum(whole, problem, means, both, penalty, intercept, use)

@@ -5,6 +5,7 @@ by a few merges, and would lose all digits to one outlier or to a drift.
 """
 
 import itertools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -36,10 +37,12 @@ class Parts:
     def __init__(self, rows: Rows, summarise: Callable[[bool], list[Any]]) -> None:
         self.rows, self._summarise = rows, summarise
         self.chains: dict[bool, Chain] = {}
+        self._reading = threading.Lock()
 
     def chain(self, factors: bool) -> Chain:
-        if factors not in self.chains:
-            self.chains[factors] = Chain(self._summarise(factors))
+        with self._reading:
+            if factors not in self.chains:
+                self.chains[factors] = Chain(self._summarise(factors))
         return self.chains[factors]
 
 

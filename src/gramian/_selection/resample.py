@@ -52,7 +52,9 @@ class _Running(NamedTuple):
 def resample(source: Source, family: Family, *, resamples: int) -> Spread:
     block = source.block
     rows, penalty = family.pose(TracedRows(block))
-    lams = penalties(rows, *problem_of(rows, penalty, family.fit_intercept), family)
+    lams = family.lams
+    if lams is None:
+        lams = penalties(rows, *problem_of(rows, penalty, family.fit_intercept), family)
     family = dataclasses.replace(family, lams=lams)
 
     def one(key: Array) -> tuple[Array, ...]:

@@ -25,11 +25,14 @@ class Cut(NamedTuple):
 
 
 class Split(NamedTuple):
-    """``rebased`` gives the same rows in the polynomial basis that suits the training rows."""
+    """``rebased(always)`` gives the same rows in the polynomial basis of the training rows' range.
+
+    Unless ``always``, it gives None if that basis would gain few digits.
+    """
 
     train: Rows
     test: Rows
-    rebased: "Callable[[], Split] | None" = None
+    rebased: "Callable[[bool], Split | None] | None" = None
 
 
 class Splits(Protocol):
@@ -45,6 +48,9 @@ class Splits(Protocol):
 
     def each(self, judge: Callable[[Split], T]) -> T:
         """``judge`` of every split, stacked."""
+
+    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+        """As ``Rows.map``, for rows that a fit has already checked."""
 
 
 class MaskedSplits(Record):
@@ -68,10 +74,17 @@ class MaskedSplits(Record):
 
         return lax.map(one, self.cuts)
 
+    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+        return self.rows.map(per_row, common, *static)
+
 
 def over(host: bool, function: Callable[[Any], T], values: Any) -> T:
     """``lax.map``, or on the host a loop whose results are stacked by NumPy."""
     if not host:
         return lax.map(function, values)
     items = zip(*values, strict=True) if isinstance(values, tuple) else values
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *map(function, items))
+    return stacked(list(map(function, items)))
+
+
+def stacked(trees: list[T]) -> T:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)

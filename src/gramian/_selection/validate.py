@@ -89,10 +89,7 @@ def _fit(split: Split, family: Family, full: Fitted | None) -> tuple[Split, Fitt
     # A basis that is shared changes no fit, unless the training rows leave the fit open or span
     # so little of its range that digits go.
     settled = split.train.n_features if full is None or full.rank is None else int(full.rank)
-    if (
-        int(found.rank) >= settled
-        and np.max(np.asarray(found.solution.status)) < Status.ILL_CONDITIONED
-    ):
-        return split, found
-    split = split.rebased()
-    return split, fit(split.train, family)
+    open_, status = int(found.rank) < settled, np.asarray(found.solution.status)[0]
+    if (open_ or status >= Status.ILL_CONDITIONED) and (own := split.rebased(open_)):
+        return own, fit(own.train, family)
+    return split, found
