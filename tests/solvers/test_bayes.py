@@ -227,6 +227,16 @@ def test_updating_equals_one_fit(seed, options):
     assert_same(post, gm.bayes(X, y, weights=w * 7, standardize=True, **options))
 
 
+def test_an_exact_fit_with_dependent_columns_does_not_fit_rounding():
+    twice = X[:, [0, 1, 2, 2]]
+    with pytest.warns(gm.FitWarning, match="noise falls to zero"):
+        post = gm.bayes(twice, twice @ [1.0, -2, 3, 0])
+    # Rounding and shrinkage are balanced at about eps^(2/3), 4e-11, times the condition number.
+    assert_allclose(post.coef, [1, -2, 1.5, 1.5], rtol=1e-9)
+    assert_allclose(post.prior_scale**2, (post.coef**2).sum() / 3, rtol=1e-6)
+    assert_allclose(post.std[2:], post.prior_scale / np.sqrt(2), rtol=1e-6)
+
+
 def test_wide_collinear_spectra():
     table = np.loadtxt(
         reference_file("gasoline.csv"), delimiter=",", skiprows=1, usecols=range(1, 403)

@@ -79,6 +79,12 @@ def _spectrum(problem: Problem) -> Spectrum:
     left = jnp.where(jnp.arange(len(R)) < n_flat, 0, inside - U @ c)
     rho = ((r / size - Q @ inside) ** 2).sum() + (left**2).sum()
     saturated, rounding = kept.sum() >= dof, (16 * eps) ** 2
+    exact = ~saturated & (rho <= rounding)
+    # Along a dependence among the columns, noise as small as rounding would let rounding be fitted.
+    # This much noise makes that error no larger than the shrinkage of the true directions.
+    relative = jnp.where(kept, s / largest, 1)
+    settled = (eps * relative.min() ** 2) ** (2 / 3) * ((c / relative) ** 2).sum()
+    rho = jnp.where(exact & (kept.sum() < len(flat) - n_flat), settled, rho)
     return Spectrum(
         log_s2=2 * jnp.log(jnp.where(kept, s / largest, 0)),
         c2=c**2,
@@ -86,7 +92,7 @@ def _spectrum(problem: Problem) -> Spectrum:
         dof=jnp.maximum(dof, 1),
         units=jnp.log(jnp.stack([size, size / largest])),
         saturated=saturated,
-        exact=~saturated & (rho <= rounding),
+        exact=exact,
         blind=~saturated & (~flat & (norms > 0) & (norms < cutoff)).any(),
     )
 
