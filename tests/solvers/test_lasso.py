@@ -72,6 +72,7 @@ def test_an_unfinished_fit_says_so_and_its_gap_bounds_its_error(shape, l1_ratio,
     with pytest.warns(gm.FitWarning, match="duality gap"):
         fit = gm.elastic_net(X, y, 0.02, l1_ratio, penalty_factor=factor, max_iter=1)
     assert fit.status is gm.Status.NOT_CONVERGED
+    assert fit.iterations == 1 < best.iterations
     reached, least = (objective(X, y, f, 0.02, l1_ratio, factor) for f in (fit, best))
     assert 0 < reached - least <= fit.gap * y.var()
 
@@ -215,7 +216,7 @@ def test_gradient_steps_on_held_out_loss_find_the_best_penalty():
         def held_out(log_lam):
             return jax.jvp(lambda t: gm.mse(gm.lasso(train, jnp.exp(t)), *test), (log_lam,), (1.0,))
 
-        log_lam = np.log(0.05)
+        log_lam = np.log(2.0)
         first = held_out(log_lam)[0]
         for _ in range(500):
             loss, slope = map(np.float64, held_out(log_lam))

@@ -14,24 +14,27 @@ class PenalizedFit(Fit):
     - ``gap``: the duality gap over the null objective, the largest among the responses. The
       objective is within ``gap`` times the MSE of zero coefficients of its minimum.
     - ``df``: for ridge, the effective degrees of freedom, the intercept not counted. Else None.
+    - ``iterations``: the rounds spent, as ``max_iter`` counts them. A closed form takes 0.
     """
 
     lam: Values
     l1_ratio: Values
     gap: Values
     df: Values = None
+    iterations: Values = None
 
 
 class Path(Fit, Tabular):
     """The result of ``path``: a ``PenalizedFit`` for each of ``lams`` (L,), along a leading axis.
 
-    ``coef`` is (L, p) or (L, p, k), and ``status``, ``gap`` and ridge's ``df`` are (L,).
+    ``coef`` is (L, p) or (L, p, k). ``status``, ``gap``, ``df`` and ``iterations`` are (L,).
     """
 
     lams: Values
     l1_ratio: Values
     gap: Values
     df: Values = None
+    iterations: Values = None
 
     def _columns(self) -> dict[str, Any]:
         measures = grid_columns({"lam": self.lams}, gap=self.gap, df=self.df, status=self.status)

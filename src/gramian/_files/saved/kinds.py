@@ -64,8 +64,8 @@ MODELS = {
     "factor": _kind(Factor, "rx ry", _SUMMARY),
     "least_squares": _LEAST_SQUARES,
     "polynomial": _kind(PolynomialFit, "", _FIT, basis="_basis", inner="_inner"),
-    "penalized": _kind(PenalizedFit, "lam l1_ratio gap df", _FIT),
-    "path": _kind(Path, "lams l1_ratio gap df", _FIT),
+    "penalized": _kind(PenalizedFit, "lam l1_ratio gap df iterations", _FIT),
+    "path": _kind(Path, "lams l1_ratio gap df iterations", _FIT),
     "inference": _kind(
         Inference,
         "stderr tvalue pvalue lower upper intercept_stderr intercept_tvalue intercept_pvalue "

@@ -1,14 +1,14 @@
 """The lasso and the elastic net on all of a problem's features at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.status import verdict
-from gramian._core.traced import TracedControl
 from gramian._solvers.penalized.forms import Gram
 from gramian._solvers.penalized.gap import unassessed
 from gramian._solvers.penalized.implicit import minimiser
@@ -21,12 +21,13 @@ FEW_FEATURES = 32
 
 
 class Solution(NamedTuple):
-    """``coef`` (L, p, k) in the user's units; ``gap``, ``status`` and for ridge ``df`` are (L,)."""
+    """``coef`` (L, p, k) in the user's units; the others are (L,), and ``df`` is ridge's."""
 
     coef: Array
     gap: Array
     status: Array
     df: Array | None = None
+    iterations: Any = np.zeros(1, np.int32)  # as for one closed form
 
 
 def tall_lasso(
@@ -41,15 +42,8 @@ def tall_lasso(
 
     ``rows`` gives only the control flow.
     """
-    coef, gap, _ = solve(rows, *_spread(problem, lams, start, tol), max_iter)
-    return _gather(problem, lams, coef, gap, tol)
-
-
-@kernel()
-def lasso(
-    problem: Problem, lams: Array, tol: Array, max_iter: Array, start: Array | None = None
-) -> Solution:
-    return tall_lasso(TracedControl(), problem, lams, tol, max_iter, start)
+    found = solve(rows, *_spread(problem, lams, start, tol), max_iter)
+    return _gather(problem, lams, tol, *found)
 
 
 def solve(
@@ -61,7 +55,7 @@ def solve(
     max_iter: Array,
     square: bool = False,
 ) -> tuple[Array, Array, Array]:
-    """Coefficients (p, B), gaps (B,) and the rounds spent; the problem has 1 or B responses."""
+    """Coefficients (p, B), gaps and rounds spent (B,); the problem has 1 or B responses."""
     if len(start) <= FEW_FEATURES:
         return _newton_alone(problem, lams, start, tol, max_iter)
     point, spent, stalled = proximal(problem, lams, start, tol, max_iter, square)
@@ -76,7 +70,7 @@ def solve(
 def _newton_alone(
     problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array
 ) -> tuple[Array, Array, Array]:
-    return newton(problem, lams, unassessed(start), tol, max_iter, jnp.int32(0))
+    return newton(problem, lams, unassessed(start), tol, max_iter, jnp.zeros(len(lams), jnp.int32))
 
 
 @kernel()
@@ -95,12 +89,14 @@ def _spread(
 
 
 @kernel()
-def _gather(problem: Problem, lams: Array, coef: Array, gap: Array, tol: Array) -> Solution:
+def _gather(problem: Problem, lams: Array, tol: Array, coef: Array, *measures: Array) -> Solution:
     coef = coef.reshape(len(coef), -1, len(lams)).transpose(2, 0, 1)
-    return conclude(problem, lams, coef, gap.reshape(-1, len(lams)).max(0), tol)
+    return conclude(problem, lams, tol, coef, *(a.reshape(-1, len(lams)).max(0) for a in measures))
 
 
-def conclude(problem: Problem, lams: Array, coef: Array, gap: Array, tol: Array) -> Solution:
+def conclude(
+    problem: Problem, lams: Array, tol: Array, coef: Array, gap: Array, rounds: Array
+) -> Solution:
     """The solution in the user's units, with its derivatives and its verdict."""
     # Large coefficients that cancel leave the objective itself with few digits.
     cancels = (coef**2).sum(1) * jnp.finfo(coef.dtype).eps ** 0.5 > problem.form.null
@@ -109,4 +105,4 @@ def conclude(problem: Problem, lams: Array, coef: Array, gap: Array, tol: Array)
         ill_conditioned=cancels.any(-1), not_converged=~(gap <= tol), nonfinite_input=invalid
     )
     coef = minimiser(problem, lams, jnp.where(invalid[:, None, None], jnp.nan, coef))
-    return Solution(coef / problem.scale, gap, status)
+    return Solution(coef / problem.scale, gap, status, iterations=rounds)

@@ -42,7 +42,7 @@ def newton(
     spent: Array,
     square: bool = False,
 ) -> tuple[Array, Array, Array]:
-    """Coefficients (p, B), gaps and the most rounds spent, after solving each gap above ``tol``.
+    """Coefficients (p, B), gaps and the rounds spent, after solving each gap above ``tol``.
 
     Each penalty starts from its own point or from the solution before it, whichever is better.
     With ``square``, the steps are taken on the Gram matrix of the problem's root.
@@ -51,14 +51,14 @@ def newton(
     least = jnp.asarray(8 * jnp.finfo(lams.dtype).eps)
 
     def solve(last: Array, lane: Array) -> tuple[Array, tuple[Array, ...]]:
-        one, (lam, own) = problem.response(lane), window((lams, points), lane)
+        one, (lam, own, (used,)) = problem.response(lane), window((lams, points, spent), lane)
 
         def going(state: _State) -> Array:
-            open_ = jnp.where(state.rounds > spent, state.point.gap[0], own.gap[0]) > tol
+            open_ = jnp.where(state.rounds > used, state.point.gap[0], own.gap[0]) > tol
             return open_ & (state.rounds < max_iter) & (state.damping < 1)
 
         def one_round(state: _State) -> _State:
-            old, stepping = state.point, state.rounds >= spent
+            old, stepping = state.point, state.rounds >= used
             coef = lax.cond(stepping, lambda: _descend(one, lam, old, state.damping), lambda: last)
             new = assess(one, lam, coef)
             # Dependent columns make the Hessian singular: damp it more until the step is sound.
@@ -67,11 +67,11 @@ def newton(
             point = jax.tree.map(lambda a, b: jnp.where(sound, a, b), new, old)
             return _State(point, jnp.maximum(damping, least), state.rounds + 1)
 
-        point, _, rounds = lax.while_loop(going, one_round, _State(own, least, spent - 1))
+        point, _, rounds = lax.while_loop(going, one_round, _State(own, least, used - 1))
         return point.coef, (point.coef[:, 0], point.gap[0], rounds)
 
     coef, gaps, rounds = lax.scan(solve, points.coef[:, :1], jnp.arange(len(lams)))[1]
-    return coef.T, gaps, jnp.maximum(rounds.max(), spent)
+    return coef.T, gaps, jnp.maximum(rounds, spent)
 
 
 def _descend(problem: Problem, lam: Array, point: Point, damping: Array) -> Array:

@@ -41,7 +41,7 @@ class _Run(NamedTuple):
 def proximal(
     problem: Problem, lams: Array, start: Array, tol: Array, max_iter: Array, square: bool = False
 ) -> tuple[Point, Array, Array]:
-    """The point reached from ``start`` (p, B), the most rounds spent, and whether it gave up early.
+    """The point reached from ``start`` (p, B), the rounds spent (B,), and whether it gave up early.
 
     Penalties go in groups, since large ones need fewer steps and give small ones their start.
     With ``square``, the steps are taken on the Gram matrix of the problem's root.
@@ -68,8 +68,9 @@ def proximal(
         # The first two groups overlap where the count does not divide: they are the cheapest.
         firsts = np.arange(len(lams) - GROUP, -GROUP, -GROUP, np.int32)[::-1].clip(0)
         (point, _), spent = lax.scan(solve_group, (unassessed(start), jnp.int32(0)), firsts)
-        rounds = spent.max()
-    return point, rounds, (point.gap > tol).any() & (rounds < max_iter)
+        rounds = spent[np.searchsorted(firsts, np.arange(len(lams)), "right") - 1]
+    rounds = jnp.broadcast_to(rounds, lams.shape)
+    return point, rounds, ((point.gap > tol) & (rounds < max_iter)).any()
 
 
 def _rounds(
@@ -83,11 +84,15 @@ def _rounds(
 
     def one_round(state: _State) -> _State:
         # Round −1 takes no step and assesses the start, so that the gap is compiled only once.
-        open_ = (state.point.gap > tol) & (state.rounds >= 0)
-        goal = jnp.where(open_, jnp.maximum(0.5 * tol / state.point.gap, 1e-6), jnp.inf)
+        old, stepping = state.point, state.rounds >= 0
+        open_ = (old.gap > tol) & stepping
+        goal = jnp.where(open_, jnp.maximum(0.5 * tol / old.gap, 1e-6), jnp.inf)
         coef, length = _correct(problem._replace(form=rough), lams, state, goal.astype(jnp.float32))
-        coef = jnp.where(open_ & jnp.isfinite(length), coef, state.point.coef)
-        return _State(assess(problem, lams, coef), length, state.rounds + 1)
+        new = assess(problem, lams, jnp.where(stepping & jnp.isfinite(length), coef, old.coef))
+        # A penalty that has met its tolerance keeps the group's further steps only if they help.
+        keep = open_ | ~stepping | (new.gap < old.gap)
+        point = jax.tree.map(lambda a, b: jnp.where(keep, a, b), new, old)
+        return _State(point, length, state.rounds + 1)
 
     state = _State(unassessed(start), jnp.full(lams.shape, 0.5, jnp.float32), jnp.int32(-1))
     point, _, rounds = lax.while_loop(

@@ -42,7 +42,10 @@ def ridge(problem: Problem, spectrum: Spectrum, lams: Array) -> Solution:
     status = verdict(rank_deficient=deficient, ill_conditioned=ill, nonfinite_input=invalid)
     coef = jnp.where(invalid[:, None, None], jnp.nan, coef)
     return with_derivatives(
-        problem, spectrum, lams, Solution(coef / problem.scale, gap.max(-1), status)
+        problem,
+        spectrum,
+        lams,
+        Solution(coef / problem.scale, gap.max(-1), status, iterations=0 * status),
     )
 
 

@@ -36,7 +36,7 @@ class _Plan(NamedTuple):
 
 
 class _State(NamedTuple):
-    """A job is one group for one response; ``gaps`` (jobs, B) holds their gaps.
+    """A job is one group for one response; ``gaps`` and ``rounds`` (jobs, B) are its record.
 
     ``level`` indexes the size of the working set, and is −1 at the end. Penalties below ``floor``
     are raised to it for now. ``coef`` and ``pull`` (p, B) are where the job stands.
@@ -49,6 +49,7 @@ class _State(NamedTuple):
     coef: Array
     pull: Array
     gaps: Array
+    rounds: Array
 
 
 #: With the solutions of all jobs, (jobs, p, B).
@@ -87,7 +88,7 @@ def wide_lasso(rows: Rows, problem: Problem, lams: Array, tol: Array, max_iter: 
         return progress
 
     state, coefs = rows.loop(lambda progress: progress[0].level != -1, climb, progress)
-    return _end(problem, lams, tol, coefs, state.gaps)
+    return _end(problem, lams, tol, coefs, state.gaps, state.rounds)
 
 
 def _sizes(n: int, p: int) -> list[int]:
@@ -115,7 +116,8 @@ def _begin(problem: Problem, lams: Array, tol: Array, max_iter: Array) -> tuple[
     largest = jnp.where(problem.l1 > 0, jnp.abs(pull) / problem.l1, 0).max(0)
     coefs = jnp.zeros((len(groups) * len(largest), len(pull), width), lams.dtype)
     zero, coef = jnp.int32(0), coefs[0]
-    state = _State(zero, zero, REACH * largest[0], zero, coef, coef + pull[:, :1], coefs[:, 0])
+    record = coefs[:, 0], coefs[:, 0].astype(jnp.int32)
+    state = _State(zero, zero, REACH * largest[0], zero, coef, coef + pull[:, :1], *record)
     return _Plan(groups, pull, largest, tol, max_iter), (state, coefs)
 
 
@@ -162,7 +164,7 @@ def _check(
     problem = problem.response(state.job // len(plan.groups))
     pull = problem.form.columns @ residual
     gap = assess(problem, task.lams, coef, (pull, (residual**2).sum(0))).gap
-    spent = state.spent + jnp.maximum(spent, 1)
+    spent = state.spent + jnp.maximum(spent.max(), 1)
     done = ~(gap > task.tol).any() | (spent >= plan.max_iter)
 
     job = state.job + (done & ~task.stopover)
@@ -179,12 +181,13 @@ def _check(
         coef=jnp.where(anew, 0, jnp.where(done, coef[:, -1:], coef)),
         pull=jnp.where(anew, plan.pull[:, response, None], jnp.where(done, pull[:, -1:], pull)),
         gaps=state.gaps.at[state.job].set(gap),
+        rounds=state.rounds.at[state.job].set(spent),
     )
 
 
 @kernel()
-def _end(problem: Problem, lams: Array, tol: Array, coefs: Array, gaps: Array) -> Solution:
+def _end(problem: Problem, lams: Array, tol: Array, coefs: Array, *record: Array) -> Solution:
     k, p = len(problem.form.null), len(problem.scale)
     place = jnp.argsort(jnp.argsort(-lams)) - len(lams)
     coef = coefs.mT.reshape(k, -1, p)[:, place].transpose(1, 2, 0)
-    return conclude(problem, lams, coef, gaps.reshape(k, -1)[:, place].max(0), tol)
+    return conclude(problem, lams, tol, coef, *(a.reshape(k, -1)[:, place].max(0) for a in record))
