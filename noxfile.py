@@ -14,11 +14,13 @@ OLDEST = ["jax==0.10.2", "jaxlib==0.10.2", "optax==0.2.9"]
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:
-    # Most of the time goes to compilation, which the workers and their subprocesses can share.
     with tempfile.TemporaryDirectory() as cache:
         env = {
+            # Most of the time goes to compilation, which workers and subprocesses can share.
             "JAX_COMPILATION_CACHE_DIR": cache,
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            # BLAS's threads spin while they wait, and the workers already fill the cores.
+            "OPENBLAS_NUM_THREADS": "1",
         }
         session.run("pytest", "-n", "auto", *arguments, *session.posargs, env=env)
 

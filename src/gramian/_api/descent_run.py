@@ -34,7 +34,7 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
     ):
         grid = open_grid(data, call, numeric, sweeping)
         method = open_method(data, call, factory, flags)
-        epochs = 10_000 if method.batch_size is None else 100
+        epochs = _default_epochs(method.batch_size, data.rows.n_rows)
         epochs = epochs if call.epochs is None else integer("epochs", call.epochs)
         buffer = call.shuffle_buffer
         buffer = None if buffer is None else integer("shuffle_buffer", buffer, 1)
@@ -90,6 +90,12 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
             _schedule_names=tuple(name for name in named if isinstance(name, str)) or None,
         )
         return data.deliver(result), data.host
+
+
+def _default_epochs(batch_size: int | None, n_rows: int | None) -> int:
+    if batch_size is None:
+        return 10_000
+    return 100 if n_rows is None else min(max(100, 2_000_000 // n_rows), 10_000)
 
 
 def _one_seed(

@@ -1,6 +1,6 @@
 """The ``gramian`` command.
 
-Modules that declare options import JAX, DuckDB and matplotlib only inside their functions, so
+Modules that declare options import DuckDB and matplotlib only inside their functions, so
 that ``--help`` does not wait for them.
 """
 

@@ -40,10 +40,10 @@ def _rates(lanes: Lane, setting: Setting, sharpest: Array, method: Method) -> tu
     setting, sharpest = jax.lax.stop_gradient((setting, sharpest))
     n, zero = setting.count, jnp.zeros_like(sharpest)
 
-    def smoothness(size: Array) -> Array:
+    def smoothness(size: Array, row: Array = sharpest) -> Array:
         # Expected smoothness of a batch drawn without replacement (Gower et al. 2019).
         lone = (n - size) / (size * jnp.maximum(n - 1, 1))
-        return (1 - lone) * setting.steepest + lone * sharpest
+        return (1 - lone) * setting.steepest + lone * row
 
     size = n if method.batch_size is None else jnp.minimum(n, method.batch_size)
     steps = jnp.ceil(n / size)
@@ -59,7 +59,11 @@ def _rates(lanes: Lane, setting: Setting, sharpest: Array, method: Method) -> tu
     elif method.batch_size is not None:
         # 2 / (flattest · t) is the classical rate. Where that would hardly fall, settle anyway.
         classical = rate * setting.flattest / 2 if method.loss == "squared" else 0
-        harmonic = jnp.maximum(classical, 1 / jnp.maximum(500, 2 * steps))
+        # A rate that one extreme row holds down is quiet already, and settles that much later.
+        z = setting.coordinates
+        typical = 2 * ((z.stretch**2 + z.shift**2).sum() + method.fit_intercept)
+        noisy = jnp.minimum(1, 2 * rate * smoothness(size, typical))
+        harmonic = jnp.maximum(classical, noisy / jnp.maximum(500, 2 * steps))
         decay = Decay(jnp.where(steps > 1, harmonic, 0), zero)
     return jax.vmap(lambda lane: rate / _gain(lane, pull, method))(lanes), decay
 
