@@ -41,6 +41,11 @@ def test_nist_polynomials_as_raw_powers(name):
     assert digits(values(gm.ols(X ** np.arange(1, 6), y)), certified) >= 13
 
 
+def test_a_polynomial_keeps_its_digits_on_many_rows():
+    X, y, _, certified, *_ = read_nist(reference_file("nist/Wampler5.dat"))
+    assert digits(values(gm.polyfit(*tall(X, y), 5)), certified) >= 13
+
+
 @given(
     seed=seeds,
     condition=st.sampled_from([1, 1e3, 1e6, 1e9, 1e11]),

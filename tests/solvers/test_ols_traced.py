@@ -72,7 +72,7 @@ def test_gradient_at_repeated_singular_values():
     assert_allclose(jax.jit(jax.grad(total))(jnp.eye(3)), [[0, -1, -2]] * 3, atol=1e-6)
 
 
-@pytest.mark.parametrize("through", ["rows", "moments"])
+@pytest.mark.parametrize("through", ["rows", pytest.param("moments", marks=pytest.mark.slow)])
 def test_derivatives_in_both_modes(x64, through):
     def ours(X, y, w):
         fit = gm.ols(X, y, weights=w) if through == "rows" else gm.ols(gm.moments(X, y, weights=w))
@@ -85,6 +85,7 @@ def test_derivatives_in_both_modes(x64, through):
     assert_trees_close(*jax.jit(lambda: [both(ours), both(by_normal_equation)])())
 
 
+@pytest.mark.slow
 def test_second_derivatives(x64):
     X, y = problem(n=12)
     ours = jax.hessian(lambda X: stacked(gm.ols(X, y, method="normal")).sum())
@@ -104,6 +105,7 @@ def test_derivative_of_the_shortest_solution(x64):
     assert_trees_close(*jax.jit(lambda X: [jax.jacrev(f)(X) for f in (ours, theirs)])(X))
 
 
+@pytest.mark.slow
 def test_polynomial_fits_and_their_gradients(x64):
     x, y = problem(n=12, p=1)
 
@@ -132,6 +134,7 @@ def test_standard_errors_and_their_derivatives(x64):
     assert_trees_close(*jax.jit(lambda *at: [jax.jvp(f, at, change) for f in (ours, theirs)])(X, y))
 
 
+@pytest.mark.slow
 def test_every_product_asks_for_full_precision():
     def everything(X, y):
         fit = gm.polyfit(X, y, 2)

@@ -27,7 +27,7 @@ def test_indicators_of_one_column_are_not_multiplied_together():
     assert gm.polynomial_names(frame, 2) == ("x", "g[b]", "g[c]", "x^2", "x*g[b]", "x*g[c]")
 
 
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("intercept", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_several_features_give_the_exact_monomials(intercept):
     (X, y), w = problem(p=2), some_weights()
     X += [100, -30]
@@ -63,11 +63,12 @@ def test_it_interpolates_and_predicts_where_monomials_cancel():
     assert abs(np.polyval(values(fit)[::-1], x) - y).max() > 1
 
 
+@pytest.mark.slow
 def test_many_rows_and_batches_give_the_same_fit():
     x = np.random.default_rng(0).uniform(1990, 2020, 60)
     exact = exact_fit(x, np.sin(x), terms=lambda x: [x, x * x])[0]
-    assert digits(values(gm.polyfit(np.tile(x, 600), np.tile(np.sin(x), 600), 2)), exact) >= 11
-    assert digits(values(gm.polyfit([(x, np.sin(x))] * 3, 2)), exact) >= 11
+    assert digits(values(gm.polyfit(np.tile(x, 600), np.tile(np.sin(x), 600), 2)), exact) >= 13
+    assert digits(values(gm.polyfit([(x, np.sin(x))] * 3, 2)), exact) >= 13
 
 
 def test_too_few_distinct_points_are_reported():

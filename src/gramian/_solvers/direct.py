@@ -81,8 +81,8 @@ def from_moments(m: Moments, fit_intercept: bool) -> Solution:
         error=error,
         inverse_error=error,
         # The rounding of Xᵀy goes with the size of y, however little of y the fit explains.
-        # Float32 has no digits to spare: the sums alone can lose two.
-        enough=ample(error * jnp.maximum(1, _worst_ratio(spread, size))) & (info.bits > 32),
+        # Long sums cost a digit more, and float32 has none to spare.
+        enough=ample(error * jnp.maximum(8, _worst_ratio(spread, size))) & (info.bits > 32),
         finite=all_finite(m) & (m.weight > 0),
     )
 

@@ -100,11 +100,12 @@ def _solve(raw: Rows, basis: Any, method: str, fit_intercept: bool, covariance: 
 
     quick = from_moments(rows.moments(), fit_intercept)
     enough, refinable = _assess(quick, covariance)
-    return rows.branch(
-        enough,
-        lambda: quick,
-        lambda: refined(rows.branch(refinable, lambda: quick, factorised), LARGE_TOL),
-    )
+
+    def improved() -> Solution:
+        return refined(rows.branch(refinable, lambda: quick, factorised), LARGE_TOL)
+
+    # The change from a basis to monomials can cancel any number of digits.
+    return rows.branch(enough, lambda: quick, improved) if basis is None else improved()
 
 
 @kernel("covariance")
