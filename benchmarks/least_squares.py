@@ -24,10 +24,13 @@ SIDES = {
 }
 
 
-def compare(title, X, y, sides=4, budget=2.0):
-    timings = {
-        name: measure(partial(fit, X, y), budget) for name, fit in list(SIDES.items())[:sides]
-    }
+def compare(title, X, y, sides=4, budget=2.0, turns=1):
+    """With several ``turns`` the sides alternate, so that the machine's drift favours none."""
+    calls = {name: partial(fit, X, y) for name, fit in list(SIDES.items())[:sides]}
+    runs = [{name: measure(call, budget) for name, call in calls.items()} for _ in range(turns)]
+    timings = runs[0]
+    for name, timing in timings.items():
+        timing.warm = np.median([run[name].warm for run in runs])
     # The tests hold this route to NIST's certified values and to mpmath.
     exact, scale = gm.ols(X, y, method="qr").coef, X.std(0)
 
@@ -44,7 +47,7 @@ def main():
 
 
 def small():
-    compare("diabetes", *load_diabetes(return_X_y=True, scaled=False))
+    compare("diabetes", *load_diabetes(return_X_y=True, scaled=False), turns=7)
 
 
 def shapes():

@@ -21,7 +21,7 @@ from gramian._core.rows import T
 #: Past this the pass is bound by memory and the interpreter, and pieces in flight only add up.
 MAX_THREADS = 16
 
-#: Up to this many features a factorisation gains less from BLAS's threads than their spinning costs.
+#: Up to this many features, BLAS's threads save a factorisation less than their spinning costs.
 NARROW = 256
 
 # The limit holds for the whole process: two threads that set it would restore each other's value.
