@@ -49,7 +49,7 @@ def padded(block: Block, size: int) -> Block:
     n = len(block.w)
     if n == size:
         return block
-    X, y, w = (aligned_empty((size, *a.shape[1:])) for a in block)
+    X, y, w = (np.empty((size, *a.shape[1:])) for a in block)
     X[:n], y[:n], w[:n] = block
     X[n:], y[n:], w[n:] = (X[0], y[0], 0) if n else (0, 0, 0)
     return Block(X, y, w)  # type: ignore[arg-type]
