@@ -19,8 +19,13 @@ import gramian as gm
 
 GAP = 1e-6
 
-#: Rows, features and the correlation of neighbouring columns.
-SHAPES = [(500, 10_000, 0.5), (200, 30_000, 0.9)]
+#: Rows, features, the correlation of neighbouring columns, and the ratio of the columns' scales.
+SHAPES = [
+    (500, 10_000, 0.5, 1),
+    (200, 30_000, 0.9, 1),
+    (500, 10_000, 0.5, 1e4),
+    (1500, 5000, 0.5, 1),
+]
 
 
 def centred(X, y):
@@ -29,7 +34,8 @@ def centred(X, y):
 
 
 def celer(X, y, lams):
-    # celer compares the gap of MSE / 2 with tol times the null MSE.
+    # celer compares the gap of MSE / 2 with tol times the null MSE. Its own dual point is an
+    # extrapolated one, so the plain gap that is printed for it can be larger.
     return celer_path(*centred(X, y), "lasso", alphas=lams, tol=GAP / 2, max_iter=100)[1].T
 
 
@@ -50,8 +56,9 @@ def adelie(python, X, y, lams):
             return {f"adelie, tol={saved['tol']:.0e}": timing}
 
 
-def compare(n, p, rho):
+def compare(n, p, rho, spread):
     X, y = sparse_regression(n, p, rho)
+    X *= np.random.default_rng(0).permutation(np.geomspace(1, spread, p))
     lams = grid(X, y, 1e-2)
     sides = {
         "gm.path": measure(lambda: gm.path(X, y, lams, tol=GAP).coef),
@@ -61,8 +68,10 @@ def compare(n, p, rho):
         sides |= adelie(python, X, y, lams)
     else:
         print("adelie is left out: set ADELIE_PYTHON to a Python that has it")
-    sides["scikit-learn"] = measure(lambda: scikit_learn(X, y, lams))
-    title = f"Wide lasso path: {n:,} x {p:,}, neighbours correlated at {rho}, 100 penalties"
+    if (n, p, rho, spread) == SHAPES[0]:  # it is many times slower than the other two
+        sides["scikit-learn"] = measure(lambda: scikit_learn(X, y, lams))
+    title = f"Wide lasso path: {n:,} x {p:,}, neighbours correlated at {rho}"
+    title += f", scales from 1 to {spread:g}" * (spread > 1) + ", 100 penalties"
     report(title, sides, lambda coef: duality_gaps(X, y, lams, coef).max(), "largest gap")
 
 

@@ -77,13 +77,24 @@ def test_an_unfinished_fit_says_so_and_its_gap_bounds_its_error(shape, l1_ratio,
     assert 0 < reached - least <= fit.gap * y.var()
 
 
+def gasoline():
+    file = reference_file("gasoline.csv")
+    table = np.loadtxt(file, delimiter=",", skiprows=1, usecols=range(1, 403))
+    return table[:, 1:], table[:, 0]
+
+
+@pytest.mark.parametrize("smallest", [1e-6, 1e-9])
+def test_gasoline_converges_down_to_interpolation(smallest):
+    X, y = gasoline()
+    path = gm.path(X, y, gm.path(X, y).lams[0] * np.geomspace(1, smallest, 100))
+    assert (path.status == gm.Status.OK).all()
+    assert lasso_gaps(X, y, path).max() <= 1e-6
+
+
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("from_moments", [False, True])
 def test_whole_path_converges_on_gasoline(standardize, from_moments):
-    table = np.loadtxt(
-        reference_file("gasoline.csv"), delimiter=",", skiprows=1, usecols=range(1, 403)
-    )
-    X, y = table[:, 1:], table[:, 0]
+    X, y = gasoline()
     path = gm.path(*((gm.moments(X, y),) if from_moments else (X, y)), standardize=standardize)
     assert (path.status == gm.Status.OK).all()
     scale = X.std(0) if standardize else 1

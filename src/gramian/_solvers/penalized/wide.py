@@ -57,10 +57,14 @@ _Progress = tuple[_State, Array]
 
 
 class _Task(NamedTuple):
-    """What one round asks of its working set. A ``stopover`` is short of the job's penalties."""
+    """What one round asks of its working set. A ``stopover`` is short of the job's penalties.
+
+    ``aim`` is a little under ``tol``, so that rounding cannot fail what the working set passed.
+    """
 
     lams: Array
     tol: Array
+    aim: Array
     max_iter: Array
     stopover: Array
     scouting: Array
@@ -76,7 +80,7 @@ def wide_lasso(rows: Rows, problem: Problem, lams: Array, tol: Array, max_iter: 
         state, coefs = progress
         task, chosen, part, start = _choose(fixed, plan, state, size)
         square = size <= 2 * n and size < p
-        coef, _, spent = solve(rows, part, task.lams, start, task.tol, task.max_iter, square)
+        coef, _, spent = solve(rows, part, task.lams, start, task.aim, task.max_iter, square)
         coef, residual, crowded = _widen(state.coef, chosen, part.form, coef)
         checked = _check(fixed, plan, state, task, spent, coef, residual, crowded)
         return checked, _store(coefs, state.job, coef)
@@ -133,9 +137,13 @@ def _choose(
     tol = jnp.maximum(plan.tol, jnp.where(stopover, 1e-3 * state.floor / plan.largest[response], 0))
     # A group's first working set misses a few features, so where steps are dear it gets only few.
     scouting = (state.spent == 0) & (128 < size < len(columns))
-    task = _Task(lams, tol, jnp.where(scouting, 1, plan.max_iter - state.spent), stopover, scouting)
+    budget = jnp.where(scouting, 1, plan.max_iter - state.spent)
+    task = _Task(lams, tol, 0.8 * tol, budget, stopover, scouting)
 
-    urge = jnp.where(state.coef == 0, jnp.abs(state.pull) - lams * problem.l1, jnp.inf).max(1)
+    # Penalties that are solved would crowd out the smaller breaches of those that are not.
+    open_ = (state.spent == 0) | (state.gaps[state.job] > tol)
+    breach = jnp.where(open_, jnp.abs(state.pull) - lams * problem.l1, -jnp.inf)
+    urge = jnp.where(state.coef == 0, breach, jnp.inf).max(1)
     chosen = lax.top_k((urge / nonzero(jnp.sqrt(form.null))).astype(jnp.float32), size)[1]
     root = Root(columns[chosen], target)
     part = Problem(root, problem.l1[chosen], problem.l2[chosen], problem.scale[chosen])
@@ -145,7 +153,7 @@ def _choose(
 @kernel()
 def _widen(old: Array, chosen: Array, root: Root, coef: Array) -> tuple[Array, Array, Array]:
     """The coefficients of all features, the residual, and whether the working set is too small."""
-    crowded = ((coef != 0).any(1).sum() > 0.85 * len(coef)) & (len(coef) < len(old))
+    crowded = (coef != 0).any(1).sum() > 0.85 * len(coef)
     return old.at[chosen].set(coef), root.residual(coef), crowded
 
 
@@ -164,7 +172,7 @@ def _check(
     problem = problem.response(state.job // len(plan.groups))
     pull = problem.form.columns @ residual
     gap = assess(problem, task.lams, coef, (pull, (residual**2).sum(0))).gap
-    spent = state.spent + jnp.maximum(spent.max(), 1)
+    idle, spent = ~spent.any(), state.spent + jnp.maximum(spent.max(), 1)
     done = ~(gap > task.tol).any() | (spent >= plan.max_iter)
 
     job = state.job + (done & ~task.stopover)
@@ -172,7 +180,10 @@ def _check(
     anew, largest = (job > state.job) & (group == 0), plan.largest[response]
     floor = REACH * jnp.where(anew, largest, jnp.minimum(task.lams[-1], largest))
     floor = jnp.where(floor > 1e-6 * largest, floor, 0)  # or lam = 0 would never be reached
-    level = jnp.where(anew, 0, state.level + (crowded & ~task.scouting))
+    # A working set with nothing to do, though the job is open, lacks the features that matter.
+    grow = (crowded & ~task.scouting) | (idle & ~done)
+    last = len(_sizes(len(residual), len(coef))) - 1
+    level = jnp.where(anew, 0, jnp.minimum(state.level + grow, last))
     return _State(
         job=job,
         level=jnp.where(job < len(state.gaps), level, -1),
