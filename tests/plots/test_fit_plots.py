@@ -32,7 +32,7 @@ def test_a_long_path_names_ten_and_keeps_a_zero_penalty(ax):
 def test_the_band_is_the_predictive_interval_with_other_features_at_their_means(ax):
     post = gm.bayes(FRAME, "$y$")
     plot.predictive_band(post, FRAME, "$y$", feature=NAMES[1], level=0.8, ax=ax)
-    grid, mean = line(ax, "fit").get_data()
+    grid, mean = line(ax, "fit, other features at their means").get_data()
     at = np.tile(X.mean(0), (len(grid), 1))
     at[:, 1] = grid
     band = gm.predictive(post, at, level=0.8)

@@ -12,7 +12,7 @@ GREY = "0.55"
 MAX_LEGEND = 10
 _LONGEST_LABEL = 60
 #: Keys with this id come last in the legend.
-_MARK = "mark"
+LAST = "last"
 # `plain` escapes for mathtext, whatever the user's style sheet prefers.
 _NO_TEX: dict[str, Any] = {"usetex": False, "parse_math": True}
 
@@ -49,7 +49,7 @@ def finish(ax: Axes, xlabel: str, ylabel: str, where: Any = "best") -> Axes:
     ax.set_xlabel(plain(xlabel), **_NO_TEX)
     ax.set_ylabel(plain(ylabel), **_NO_TEX)
     entries = zip(*ax.get_legend_handles_labels(), strict=True)
-    if ordered := sorted(entries, key=lambda entry: entry[0].get_gid() == _MARK):
+    if ordered := sorted(entries, key=lambda entry: entry[0].get_gid() == LAST):
         legend = ax.legend(*zip(*ordered, strict=True), loc=where, fontsize="small")
         for text in legend.get_texts():
             text.set(**_NO_TEX)
@@ -68,7 +68,7 @@ def mark_failed(ax: Axes, x: Any, label: str, color: Any, row: int = 0) -> None:
         style: dict[str, Any] = {"marker": "x", "linestyle": "none", "markersize": 5}
         height = np.full(len(x), 0.975 - 0.025 * (row % 4))
         ax.plot(x, height, color=color, transform=ax.get_xaxis_transform(), **style)
-        key(ax, label, color=GREY, gid=_MARK, **style)
+        key(ax, label, color=GREY, gid=LAST, **style)
 
 
 def fit_heights(ax: Axes, values: Any, *, log: bool, ceiling: float = np.inf) -> None:
@@ -95,8 +95,8 @@ def scale_settings(ax: Axes, name: str, values: Any) -> None:
         if values.min() > 0:
             ax.set_xscale("log")
         else:
-            decade = 10 ** np.floor(np.log10(values[values > 0].min()))
-            ax.set_xscale("symlog", linthresh=decade, linscale=0.5)
+            decade = 10 ** np.floor(np.log10(1.001 * float(values[values > 0].min())))
+            ax.set_xscale("symlog", linthresh=decade)
         numerals(ax.xaxis)
     elif values.dtype.kind in "iu":
         ax.locator_params("x", integer=True)

@@ -39,7 +39,7 @@ def coefficient_paths(path: Path, *, response: int = 0, ax: Axes | None = None) 
     ax.plot(lams, np.zeros(len(lams)), color=canvas.GREY, linewidth=0.8)
     rest = [np.c_[lams, coef[:, j]] for j in active[canvas.MAX_LEGEND :]]
     if rest:
-        others = LineCollection(rest, colors="0.75", linewidths=0.6, zorder=1)
+        others = LineCollection(rest, colors="0.75", linewidths=0.6, zorder=1, gid=canvas.LAST)
         ax.add_collection(others).set_label(f"{len(rest):,} more")
     for j in active[: canvas.MAX_LEGEND]:
         ax.plot(
@@ -95,17 +95,21 @@ def predictive_band(
         moved = of_response(model, predict(model, held(x)) - predict(model, rows), response)
 
     ax = canvas.axes_or_new(ax)
-    (line,) = ax.plot(grid, mean, label="fit", zorder=3)
-    for pair, alpha, what in (
+    several = len(names) > 1
+    (line,) = ax.plot(
+        grid, mean, label="fit" + ", other features at their means" * several, zorder=3
+    )
+    for (low, high), alpha, what in (
         (bounds[2:], 0.35, "the mean"),
         (bounds[:2], 0.15, "a new observation"),
     ):
         label = f"{100 * level:g}% interval for {what}"
-        ax.fill_between(grid, *pair, color=line.get_color(), alpha=alpha, linewidth=0, label=label)
+        ax.fill_between(
+            grid, low, high, color=line.get_color(), alpha=alpha, linewidth=0, label=label
+        )
     if y is not None:
         _scatter(ax, x, responses[:, response] + moved)
-    ylabel = response_name(model, response) + ", other features at their means" * (len(names) > 1)
-    return canvas.finish(ax, names[j], ylabel)
+    return canvas.finish(ax, names[j], response_name(model, response) + ", adjusted" * several)
 
 
 def residuals(
@@ -151,3 +155,4 @@ def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     # Many points as vector shapes would make a huge SVG or PDF.
     alpha, many = float(np.clip(15 / len(x) ** 0.5, 0.05, 0.8)), len(x) > 2000
     ax.plot(x, y, ".", color="0.25", alpha=alpha, markeredgewidth=0, rasterized=many)
+    ax.locator_params("x", nbins=5)  # in users' units, labels can be long

@@ -13,7 +13,7 @@ _WORDS = {"learning_rate": "learning rate", "lam": "penalty (lam)"}
 class Line(NamedTuple):
     label: str
     #: Takes the line's values from any array of the grid's shape, in the order of ``x``.
-    index: tuple[Any, ...]
+    where: tuple[Any, ...]
     x: np.ndarray
 
 

@@ -153,6 +153,6 @@ def _styles(ax: Axes, run: Descent, label: Any, number: int) -> list[tuple[Any, 
         dash = _DASHES[row] if len(lines) <= len(_DASHES) else "-"
         if 1 < len(lines) <= len(_DASHES):
             canvas.key(ax, line.label, color=canvas.GREY, linestyle=dash)
-        for lane, colour in zip(line.index[0], colours, strict=True):
-            styles.append(((lane, *line.index[1:]), {"color": colour, "linestyle": dash}))
+        for lane, colour in zip(line.where[0], colours, strict=True):
+            styles.append(((lane, *line.where[1:]), {"color": colour, "linestyle": dash}))
     return styles

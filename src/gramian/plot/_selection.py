@@ -96,7 +96,7 @@ def bias_variance(
     failed = (np.asarray(result.status) >= Status.NOT_CONVERGED) | ~np.isfinite(error)
     score = np.where(failed, np.inf, error)
     lines = lines_along(result.axes, against, error.shape)
-    others, index, x = min(lines, key=lambda line: score[line.index].min())
+    others, index, x = min(lines, key=lambda line: score[line.where].min())
     parts = {"error": error, "variance": result.variance}
     if result.bias_squared is None:
         parts["squared bias + noise"] = result.bias_squared_plus_noise

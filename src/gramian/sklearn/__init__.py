@@ -1,0 +1,28 @@
+"""Estimators with scikit-learn's interface, parameter names and meaning of ``alpha``.
+
+They need the ``sklearn`` extra. After ``fit`` each has ``coef_`` and ``intercept_`` in
+scikit-learn's shapes, and gramian's own result, with its status, as ``result_``.
+"""
+
+try:
+    import sklearn  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "gramian.sklearn needs scikit-learn: pip install 'gramian[sklearn]'"
+    ) from error
+
+from gramian.sklearn._descent import DescentRegressor
+from gramian.sklearn._linear import BayesianRidge, ElasticNet, Lasso, LinearRegression, Ridge
+from gramian.sklearn._validated import ElasticNetCV, LassoCV, RidgeCV
+
+__all__ = [
+    "BayesianRidge",
+    "DescentRegressor",
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+]

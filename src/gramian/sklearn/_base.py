@@ -1,0 +1,69 @@
+"""What the estimators share: scikit-learn's input checks, fitted attributes and prediction."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramian._boundary.checks import as_numeric, check_range
+from gramian._results.fit import Fit
+
+_INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class Estimator(RegressorMixin, BaseEstimator):
+    _several_targets = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X (n, p) and y. A row of integer weight counts as that many copies of it."""
+        X, y = validate_data(
+            self, X, y, y_numeric=True, multi_output=self._several_targets, **_INPUT
+        )
+        weights = None
+        if sample_weight is not None:
+            weights = numbers("sample_weight", sample_weight, at_least=0)
+            if weights.shape not in ((), y.shape[:1]):
+                raise ValueError(
+                    f"sample_weight must have shape {y.shape[:1]}, not {weights.shape}"
+                )
+            if not weights.any():
+                raise ValueError("sample_weight is all zero, which leaves no rows")
+            weights = np.broadcast_to(weights, y.shape[:1])
+        self.result_ = self._fit(X, y, weights)
+        self.coef_, self.intercept_ = self.result_.coef.T, self.result_.intercept
+        return self
+
+    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Any:
+        """``X @ coef_.T + intercept_``."""
+        return self._features(X) @ self.coef_.T + self.intercept_
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self, "result_")
+        return validate_data(self, X, reset=False, **_INPUT)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
+        return tags
+
+
+def numbers(name: str, value: Any, **bounds: Any) -> np.ndarray:
+    """A parameter as floats, checked under scikit-learn's name for it and not under ours."""
+    array = as_numeric(name, value).astype(float)
+    check_range(name, array, **bounds)
+    return array
+
+
+def number(name: str, value: Any, **bounds: Any) -> float:
+    if np.ndim(value):
+        raise ValueError(f"{name} must be one number, but its shape is {np.shape(value)}")
+    return float(numbers(name, value, **bounds))
+
+
+def row_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return np.ones(len(y)) if weights is None else weights

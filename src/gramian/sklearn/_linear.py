@@ -1,0 +1,125 @@
+"""Least squares, the penalised fits and the Bayesian one."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from gramian._api.bayes import bayes
+from gramian._api.ols import ols
+from gramian._api.penalized import MAX_ITER, TOL, elastic_net, ridge
+from gramian._api.predictive import predictive
+from gramian._api.summaries import qr_factor
+from gramian._results.fit import Fit
+from gramian.sklearn._base import Estimator, number, row_weights
+
+
+class LinearRegression(Estimator):
+    """Least squares, by ``gm.ols``. It also has ``rank_``.
+
+    >>> from gramian.sklearn import LinearRegression
+    >>> LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 2, 6]).coef_
+    array([1.4])
+    """
+
+    def __init__(self, *, fit_intercept: bool = True) -> None:
+        self.fit_intercept = fit_intercept
+
+    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        fit = ols(X, y, weights=weights, fit_intercept=self.fit_intercept)
+        self.rank_ = int(fit.rank)
+        return fit
+
+
+class Ridge(Estimator):
+    """The minimiser of Σ weightᵢ rᵢ² + alpha · ‖w‖²: ``gm.ridge`` with lam = alpha / Σ weightᵢ."""
+
+    def __init__(self, alpha: float = 1.0, *, fit_intercept: bool = True) -> None:
+        self.alpha, self.fit_intercept = alpha, fit_intercept
+
+    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        lam = number("alpha", self.alpha, at_least=0) / row_weights(y, weights).sum()
+        return ridge(X, y, lam, weights=weights, fit_intercept=self.fit_intercept)
+
+
+class ElasticNet(Estimator):
+    """``gm.elastic_net`` with lam = alpha. It also has ``n_iter_``.
+
+    ``tol`` bounds the duality gap, which is relative to the objective of zero coefficients.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+    ) -> None:
+        self.alpha, self.l1_ratio, self.fit_intercept = alpha, l1_ratio, fit_intercept
+        self.max_iter, self.tol = max_iter, tol
+
+    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        fit = elastic_net(
+            X,
+            y,
+            number("alpha", self.alpha, at_least=0),
+            self.l1_ratio,
+            weights=weights,
+            fit_intercept=self.fit_intercept,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+        self.n_iter_ = int(fit.iterations)
+        return fit
+
+
+class Lasso(ElasticNet):
+    """``gm.lasso`` with lam = alpha: ``ElasticNet`` with ``l1_ratio=1``."""
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+    ) -> None:
+        super().__init__(
+            alpha, l1_ratio=1.0, fit_intercept=fit_intercept, max_iter=max_iter, tol=tol
+        )
+
+
+class BayesianRidge(Estimator):
+    """``gm.bayes``, with the noise and the prior's scale of greatest evidence.
+
+    ``alpha_`` and ``lambda_`` are the precisions of the noise and of the prior, and ``sigma_`` is
+    the covariance of ``coef_``. There are no priors on the precisions.
+    """
+
+    _several_targets = False
+
+    def __init__(self, *, fit_intercept: bool = True) -> None:
+        self.fit_intercept = fit_intercept
+
+    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        data: tuple[Any, ...] = (X, y)
+        if weights is not None:
+            # Here a weight counts copies of a row, where to `bayes` it is a relative precision.
+            if weights.sum() < 2:
+                raise ValueError(
+                    f"sample_weight counts copies of each row, and its sum is {weights.sum():g}: "
+                    "scale it to the number of rows"
+                )
+            rows = qr_factor(X, y, weights=weights)
+            data = (dataclasses.replace(rows, count=rows.weight, _log_weight=0.0),)
+        post = bayes(*data, fit_intercept=self.fit_intercept)
+        self.alpha_, self.lambda_ = post.noise_std**-2, post.prior_scale**-2
+        self.sigma_ = post.cov
+        return post
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean, and with ``return_std`` also the deviation of a new observation."""
+        mean = super().predict(X)
+        return (mean, predictive(self.result_, self._features(X)).std) if return_std else mean

@@ -1,0 +1,147 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model as theirs
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import problem, some_weights
+
+import gramian as gm
+from gramian import sklearn as ours
+
+X, y = problem(noise=3)
+W = some_weights()
+TIGHT = {"tol": 1e-12, "max_iter": 100_000}
+
+
+def assert_same(a, b, *attributes, rtol=1e-7):
+    for name in ("coef_", "intercept_", *attributes):
+        assert np.shape(getattr(a, name)) == np.shape(getattr(b, name)), name
+        assert_allclose(getattr(a, name), getattr(b, name), rtol=rtol, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("weights", [None, W])
+@pytest.mark.parametrize(
+    ("name", "options", "attributes"),
+    [
+        ("LinearRegression", {}, ["rank_"]),
+        ("Ridge", {"alpha": 30.0}, []),
+        ("Ridge", {"alpha": 30.0, "fit_intercept": False}, []),
+        ("Lasso", {"alpha": 0.9, **TIGHT}, []),
+        ("ElasticNet", {"alpha": 0.9, "l1_ratio": 0.3, **TIGHT}, []),
+    ],
+)
+def test_the_same_parameters_give_the_same_model(name, options, attributes, weights):
+    a, b = (getattr(m, name)(**options).fit(X, y, sample_weight=weights) for m in (ours, theirs))
+    assert_same(a, b, *attributes)
+    assert_allclose(a.predict(X), b.predict(X), atol=1e-7)
+    assert a.result_.status is gm.Status.OK
+
+
+def test_several_targets_sparse_rows_and_pickles():
+    X, Y = problem(k=2)
+    fitted = pickle.loads(pickle.dumps(ours.Ridge(3.0).fit(sparse.csc_array(X), Y)))
+    assert_same(fitted, expected := theirs.Ridge(3.0).fit(X, Y))
+    assert_allclose(fitted.predict(sparse.csc_array(X)), expected.predict(X))
+
+
+@pytest.mark.parametrize("cv", [None, 5])
+def test_ridge_cv_agrees(cv):
+    alphas, scoring = np.geomspace(0.1, 1000, 30), "neg_mean_squared_error"
+    expected = theirs.RidgeCV(alphas, cv=cv, scoring=scoring).fit(X, y)
+    assert_same(ours.RidgeCV(alphas, cv=cv).fit(X, y), expected, "alpha_", "best_score_")
+
+
+@pytest.mark.filterwarnings("ignore:The best lam")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LassoCV", {}),
+        ("LassoCV", {"cv": TimeSeriesSplit(3)}),
+        ("LassoCV", {"cv": list(GroupKFold(3).split(X, groups=np.arange(60) % 6))}),
+        ("ElasticNetCV", {"l1_ratio": [0.2, 0.9], "cv": KFold(4, shuffle=True, random_state=0)}),
+        ("ElasticNetCV", {"l1_ratio": [0.2, 0.9], "alphas": np.geomspace(0.01, 3, 100)}),
+    ],
+)
+def test_lasso_and_elastic_net_cv_agree(name, options):
+    a, b = (getattr(m, name)(**options, **TIGHT).fit(X, y) for m in (ours, theirs))
+    extra = ["l1_ratio_"] * (name == "ElasticNetCV")
+    assert_same(a, b, "alpha_", "alphas_", "mse_path_", *extra, rtol=1e-6)
+
+
+def test_bayesian_ridge_is_the_posterior_and_counts_weights_as_copies():
+    fitted, post = ours.BayesianRidge().fit(X, y), gm.bayes(X, y)
+    assert_allclose([fitted.alpha_, fitted.lambda_], [post.noise_std**-2, post.prior_scale**-2])
+    mean, std = fitted.predict(X, return_std=True)
+    assert_allclose([mean, std], [gm.predict(post, X), gm.predictive(post, X).std])
+    # scikit-learn does not count the intercept among the parameters that use up the rows.
+    assert_same(fitted, theirs.BayesianRidge().fit(X, y), "alpha_", "lambda_", rtol=2 / len(y))
+    copies = ours.BayesianRidge().fit(X.repeat(W.astype(int), 0), y.repeat(W.astype(int)))
+    assert_same(ours.BayesianRidge().fit(X, y, W), copies, "alpha_", "lambda_", "sigma_")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "options",
+    [{"learning_rate": "constant"}, {"learning_rate": "invscaling", "loss": "huber", "epsilon": 2}],
+)
+def test_stochastic_descent_takes_the_steps_of_sgd_regressor(options):
+    options = {"penalty": None, "eta0": 0.004, "max_iter": 3, "shuffle": False, **options}
+    fitted = ours.DescentRegressor(batch_size=1, scale=False, tol=0, **options).fit(X, y)
+    expected = theirs.SGDRegressor(tol=None, **options).fit(X, y)
+    assert_allclose([*fitted.coef_, fitted.intercept_], [*expected.coef_, *expected.intercept_])
+    assert fitted.n_iter_ == 3
+
+
+def test_descent_reaches_the_elastic_net_of_the_same_alpha():
+    options = {"alpha": 0.9, "l1_ratio": 0.3}
+    fitted = ours.DescentRegressor(penalty="elasticnet", tol=1e-11, **options).fit(X, y)
+    assert_same(fitted, theirs.ElasticNet(**options, **TIGHT).fit(X, y))
+
+
+def test_in_a_pipeline_under_a_grid_search():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    a, b = (
+        GridSearchCV(
+            make_pipeline(StandardScaler().set_output(transform="pandas"), m.Lasso(**TIGHT)),
+            {"lasso__alpha": [0.01, 0.3, 3]},
+        ).fit(frame, y)
+        for m in (ours, theirs)
+    )
+    assert a.best_params_ == b.best_params_
+    assert_allclose(a.cv_results_["mean_test_score"], b.cv_results_["mean_test_score"], 1e-6)
+    assert list(a.best_estimator_[-1].feature_names_in_) == list("abcd")
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_parameters_are_scikit_learns(name):
+    estimator = clone(getattr(ours, name)())
+    counterpart = getattr(theirs, name.replace("Descent", "SGD"))()
+    own = {"batch_size", "scale"} if name == "DescentRegressor" else set()
+    assert estimator.get_params().keys() - counterpart.get_params().keys() == own
+
+
+@pytest.mark.parametrize(
+    ("estimator", "weights", "message"),
+    [
+        (ours.Lasso(-1), None, "alpha must be non-negative"),
+        (ours.Ridge([1, 2]), None, "alpha must be one number"),
+        (ours.Ridge(), -W, "sample_weight must be non-negative"),
+        (ours.Ridge(), W[:5], r"sample_weight must have shape \(60,\)"),
+        (ours.RidgeCV([]), None, "alphas must be a list"),
+        (ours.ElasticNetCV(l1_ratio=0), None, "list the alphas"),
+        (ours.LassoCV(cv=ShuffleSplit(random_state=0)), None, "more than once.*GridSearchCV"),
+        (ours.LassoCV(cv=TimeSeriesSplit(gap=2)), None, "trains neither.*GridSearchCV"),
+        (ours.BayesianRidge(), W / W.sum(), "counts copies"),
+        (ours.DescentRegressor(learning_rate="optimal"), None, "learning_rate must be one of"),
+    ],
+)
+def test_bad_parameters_are_named(estimator, weights, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X, y, weights)
