@@ -22,7 +22,7 @@ def test_intervals_by_name_and_in_order(gramian, table, model):
     new = table[::-1][["town", "b", "a"]].assign(other="text")
     new[:30].to_csv("new-1.csv", index=False)
     new[30:].to_parquet("new-2.parquet")
-    result = gramian("predict", "model", "new-*", "--level", 0.8)
+    result = gramian("predict", "model", "new-1.csv", "new-2.parquet", "--level", 0.8)
     at = gm.predictive(gm.load("model"), new, level=0.8)
     assert list(read(result.stdout)) == ["prediction", "lower", "upper"]
     assert_allclose(read(result.stdout).T, [at.mean, at.lower, at.upper])
@@ -48,7 +48,7 @@ def test_a_row_with_a_missing_cell_keeps_its_place(gramian, table, model):
 
 def test_no_rows_give_a_header(gramian, model):
     Path("new.csv").write_text("a,b,town\n")
-    assert gramian("predict", "model", "new.csv").stdout == "prediction\n"
+    assert gramian("predict", "model", "new.csv", "--out", "-").stdout == "prediction\n"
 
 
 @pytest.mark.parametrize("out", [(), ("--out", "out.csv")])

@@ -219,3 +219,9 @@ def test_needs_no_data_frame_library(write):
     )
     command = [sys.executable, "-c", script, write("x,g,y\n1,a,2\n3,b,4\n")]
     assert subprocess.check_output(command, text=True).strip() == "[[2.0, 4.0]]"
+
+
+@pytest.mark.parametrize(("rows", "notices"), [(3, 0), (5, 1)])
+def test_an_unmarked_totals_row_gets_a_notice_unless_it_may_be_chance(write, rows, notices):
+    table = open_table(write("x,y\n" + "1,2\n" * rows + f"{rows},{2 * rows}\n"), "y")
+    assert sum("totals row" in notice for notice in table.notices) == notices

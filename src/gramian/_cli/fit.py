@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from gramian._cli.options import (
     Columns,
     Exclude,
-    File,
+    Files,
     Level,
     Target,
     Weights,
@@ -53,7 +53,7 @@ _descent, _output = functools.partial(option, "Descent"), functools.partial(opti
 
 @with_read_options
 def fit(
-    file: File,
+    files: Files,
     target: Target,
     weights: Weights = None,
     columns: Columns = None,
@@ -102,9 +102,9 @@ def fit(
     """Fit a linear model to a table, as in: gramian fit houses.csv --target price"""
     settings = _settings(model, locals())
     if save is not None:
-        check_output(save, "--save", file)
+        check_output(save, "--save", files)
     table = read_table(
-        file, target, weights=weights, columns=columns, exclude=exclude, options=options
+        files, target, weights=weights, columns=columns, exclude=exclude, options=options
     )
 
     import gramian as gm
@@ -114,7 +114,7 @@ def fit(
     if model in PENALISED and lam is None:
         if table.rows_used < (folds or 2):
             raise ValueError(
-                f"Choosing --lam by {folds or 2} folds needs as many rows, and {file} has "
+                f"Choosing --lam by {folds or 2} folds needs as many rows, and the table has "
                 f"{table.rows_used}. Pass --lam{' or fewer --folds' * bool(folds)}."
             )
         settings.setdefault("folds", min(10, table.rows_used))
@@ -146,6 +146,8 @@ def _remedy(report: dict[str, Any]) -> str:
             "NOT_CONVERGED": " Pass more --epochs, or solve it exactly with --model ols or ridge.",
             "DIVERGED": " Lower --learning-rate, or leave it out.",
         }.get(report["status"], "")
+    if report["model"] == Model.BAYES and report["status"] == "NOT_CONVERGED":
+        return " Try --standardize, or --model ridge."
     if report["model"] == Model.OLS and report["status"] in ("RANK_DEFICIENT", "ILL_CONDITIONED"):
         return " Leave columns out with --exclude, or pass --model ridge."
     return ""

@@ -25,11 +25,12 @@ def fit_model(
         if model is Model.BAYES:
             return gm.bayes(data, **options)
         if model in DESCENTS:
-            return gm.descend(data, seed=seed, **{"batch_size": _BATCH_SIZE[model]} | options)
-        penalty = {"l1_ratio": _L1_RATIO[model]} | options
+            options.setdefault("batch_size", _BATCH_SIZE[model])
+            return gm.descend(data, seed=seed, **options)
+        options.setdefault("l1_ratio", _L1_RATIO[model])
         if "lam" in options:
-            return gm.elastic_net(data, **penalty)
-        choice = _choose_lam(data, seed=seed, **penalty)
+            return gm.elastic_net(data, **options)
+        choice = _choose_lam(data, seed=seed, **options)
         facts.update(folds=options["folds"], held_out_mse=choice.mean[choice.best])
         return choice.fit
 

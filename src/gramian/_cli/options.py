@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-from gramian._files.options import ReadOptions
+from gramian._files.options import Patterns, ReadOptions
 
-FILE_HELP = "A CSV, TSV or Parquet file, or a quoted pattern such as 'parts/*.csv'."
+FILE_HELP = "A CSV, TSV or Parquet file, or a pattern such as 'parts/*.csv'."
 _LIST = "Repeat it, or separate names with commas."
 
 
@@ -31,7 +31,7 @@ def _check_level(level: float | None) -> float | None:
 _column = functools.partial(option, "Columns")
 _reading = functools.partial(option, "Reading")
 
-File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help=FILE_HELP, show_default=False)]
 Target = Annotated[str, _column("--target", "COLUMN", "The column to predict.")]
 Weights = Annotated[str | None, _column("--weights", "COLUMN", "Each row's relative weight.")]
 Columns = Annotated[list[str] | None, _column("--columns", "NAMES", f"Use only these. {_LIST}")]
@@ -65,7 +65,7 @@ _READ_OPTIONS = {
 }
 
 
-def check_output(path: Path, flag: str, pattern: str, *others: Path) -> None:
+def check_output(path: Path, flag: str, files: Patterns, *others: Path) -> None:
     """Refuse, before the work, a path that cannot be written or that is one of the inputs."""
     from gramian._files.formats import find_files
 
@@ -73,7 +73,7 @@ def check_output(path: Path, flag: str, pattern: str, *others: Path) -> None:
         raise ValueError(f"{flag} takes a file's name, and {path} is a folder.")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise ValueError(f"{flag} {path}: the folder {path.parent} is absent or cannot be written.")
-    if path.exists() and any(map(path.samefile, [*find_files(pattern), *others])):
+    if path.exists() and any(map(path.samefile, [*find_files(files), *others])):
         raise ValueError(f"{flag} {path} would overwrite an input. Choose another name.")
 
 

@@ -11,10 +11,10 @@ from typing import IO, Annotated, Any
 
 import typer
 
-from gramian._cli.options import File, Level, check_output, option, with_read_options
+from gramian._cli.options import Files, Level, check_output, option, with_read_options
 from gramian._cli.terminal import notice, progress
 from gramian._files.atomic import atomic
-from gramian._files.options import ReadOptions
+from gramian._files.options import ReadOptions, title
 
 
 @functools.partial(with_read_options, without=("categorical",))
@@ -22,7 +22,7 @@ def predict(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A file from gramian fit --save or gm.save.")
     ],
-    file: File,
+    files: Files,
     out: Annotated[
         Path | None, option("Output", "--out", "CSV", "Write here, not to standard output.")
     ] = None,
@@ -33,29 +33,33 @@ def predict(
     """Write one row of CSV for each row of a table, with intervals where the model has them."""
     from gramian._files.table import read_for_prediction
 
+    out = None if out == Path("-") else out
     if out is not None:
-        check_output(out, "--out", file, model)
+        check_output(out, "--out", files, model)
         if out.suffix.lower() in (".parquet", ".gz", ".zst", ".tsv", ".xlsx", ".json"):
             raise ValueError(f"--out writes plain CSV, so {out} would be misnamed.")
     fit = _load(model)
     if level is not None and not hasattr(fit, "noise_std"):
         raise ValueError(f"--level does not apply: {model} has no intervals. ols and bayes do.")
     done = incomplete = 0
-    with _whole(out) as output, progress(f"Predicting {file}") as update:
+    doing = f"Predicting {title(files)}"
+    with _whole(out) as output, progress(doing) as update:
         output.write(",".join(_header(fit)) + "\n")
-        for X, complete in read_for_prediction(file, fit._schema, options=options):
+        for X, complete in read_for_prediction(files, fit._schema, options=options):
             output.write(_lines(_values(fit, X, level or 0.95), complete))
             done, incomplete = done + len(X), incomplete + int((~complete).sum())
-            update(f"Predicting {file}: {done:,} rows")
+            update(f"{doing}: {done:,} rows")
     if incomplete:
         notice(f"{incomplete:,} of {done:,} rows have a missing cell, so their prediction is NaN.")
 
 
 def _load(path: Path) -> Any:
+    import numpy as np
+
     import gramian as gm
 
     fit = gm.load(path)
-    if not isinstance(fit, gm.Fit) or getattr(fit.status, "ndim", 0):
+    if not isinstance(fit, gm.Fit) or np.ndim(fit.status):
         raise ValueError(f"{path} holds a {type(fit).__name__}, not one model. Save a single fit.")
     if fit._schema is None:
         raise ValueError(

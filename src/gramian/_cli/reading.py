@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gramian._cli.terminal import notice, progress
-from gramian._files.options import ReadOptions
+from gramian._files.options import Patterns, ReadOptions, title
 
 if TYPE_CHECKING:
     from gramian._boundary.data import Data
@@ -18,7 +18,7 @@ IN_MEMORY_VALUES = 2**22
 
 
 def read_table(
-    file: str,
+    file: Patterns,
     target: str,
     *,
     weights: str | None = None,
@@ -28,7 +28,7 @@ def read_table(
 ) -> "Table":
     from gramian._files.table import open_table
 
-    with progress(f"Reading {file}") as update:
+    with progress(f"Reading {title(file)}") as update:
         table = open_table(
             file,
             target,
@@ -36,7 +36,7 @@ def read_table(
             columns=columns,
             exclude=exclude or (),
             options=options,
-            progress=lambda rows: update(f"Reading {file}: {rows:,} rows"),
+            progress=lambda rows: update(f"Reading {title(file)}: {rows:,} rows"),
         )
     for text in table.notices:
         notice(text)

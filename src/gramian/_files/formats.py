@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gramian._files.delimited import open_delimited
-from gramian._files.options import ReadOptions
+from gramian._files.options import Patterns, ReadOptions, listed
 from gramian._files.source import (
     Source,
     Storage,
@@ -32,9 +32,12 @@ _ARCHIVES = {".zip", ".bz2", ".xz", ".zst"}
 _OTHER_FORMATS = _ARCHIVES | {".json", ".jsonl", ".npy", ".npz", ".feather", ".arrow"}
 
 
-def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
+def find_files(patterns: Patterns) -> list[Path]:
+    return [path for pattern in listed(patterns) for path in _matches(pattern)]
+
+
+def _matches(text: str) -> list[Path]:
     """The file of that name, or else the files that match it, in sorted order."""
-    text = os.fspath(pattern)
     if os.path.isdir(text):
         example = os.path.join(text, "*.csv")
         raise ValueError(f"{text} is a directory. Name a file, or a pattern such as '{example}'.")

@@ -1,7 +1,22 @@
 """The options that override or settle how a table is read. Each is a command-line flag."""
 
 import io
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+#: A file's name or a pattern; or several, as a shell gives for a pattern without quotes.
+Patterns = str | os.PathLike[str] | Sequence[str]
+
+
+def listed(patterns: Patterns) -> list[str]:
+    return [os.fspath(patterns)] if isinstance(patterns, str | os.PathLike) else list(patterns)
+
+
+def title(patterns: Patterns) -> str:
+    """What a message calls the table."""
+    first, *rest = listed(patterns)
+    return f"{first} (with {len(rest):,} more)" if rest else first
 
 
 @dataclass(frozen=True)

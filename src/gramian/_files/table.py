@@ -1,6 +1,5 @@
 """Tables for the command line: CSV, TSV and Parquet files as batches of encoded rows."""
 
-import os
 import tempfile
 import weakref
 from collections import Counter
@@ -14,7 +13,7 @@ from gramian._core.schema import Column, Schema
 from gramian._files.formats import find_files, open_source
 from gramian._files.levels import MAX_LEVELS, Codes, Floats, KnownCodes, check_features, encode
 from gramian._files.meaning import Field, choose_fields, count_cells, take_sample
-from gramian._files.options import ReadOptions
+from gramian._files.options import Patterns, ReadOptions, title
 from gramian._files.scan import scan
 from gramian._files.source import Source, listing
 from gramian._files.spelling import Spelling, find_spelling, missing_spellings
@@ -134,7 +133,7 @@ class Table:
 
 
 def open_table(
-    path_or_glob: str | os.PathLike[str],
+    patterns: Patterns,
     target: str,
     *,
     weights: str | None = None,
@@ -148,13 +147,13 @@ def open_table(
     Raises:
         ValueError: For anything wrong with the files or the options, with a message for the user.
     """
-    files = find_files(path_or_glob)
+    files = find_files(patterns)
     with open_source(files[0], options) as first:
         cells = _survey(first, files[1:], options)
         if not any(cells):
             if sum(any(row) for _, row in first.top) > 1:  # the rows may have passed for a title
                 first.find(target)
-            raise ValueError(f"{os.fspath(path_or_glob)} has no data rows.")
+            raise ValueError(f"{title(patterns)} has no data rows.")
         fields, notices = choose_fields(first, cells, target, weights, columns, exclude, options)
         table = Table(fields, options)
         table.notices += notices
@@ -167,12 +166,12 @@ def open_table(
         if extra and columns is None:
             table.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
     forced = {first.names[i] for i in first.find_all(options.categorical)}
-    table._finish(os.fspath(path_or_glob), forced)
+    table._finish(title(patterns), forced)
     return table
 
 
 def read_for_prediction(
-    path_or_glob: str | os.PathLike[str],
+    patterns: Patterns,
     schema: Schema,
     *,
     options: ReadOptions = _DEFAULTS,
@@ -186,7 +185,7 @@ def read_for_prediction(
     missing = missing_spellings(options)
     codes = {c.name: KnownCodes(c.name, missing, c.levels) for c in schema.columns if c.levels}
     size = _batch_rows(len(schema.features))
-    for path in find_files(path_or_glob):
+    for path in find_files(patterns):
         with open_source(path, options) as source:
             for block in scan(source, fields, _spelling(source, fields, options), codes):
                 for start in range(0, len(block.values), size):

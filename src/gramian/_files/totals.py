@@ -42,7 +42,7 @@ class Totals:
                     f"{source.where(self._row)}: the row marked {show(cell)} is the sum of the "
                     "rows above it, not data. Delete it."
                 )
-        if source.separator is None or 2 * sums.sum() <= len(sums):
+        if source.separator is None or self._row < 5 or 2 * sums.sum() <= len(sums):
             return []
         return [
             f"{source.where(self._row)} is the sum of the rows above it, and was used. "
