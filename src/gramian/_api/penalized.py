@@ -40,9 +40,11 @@ def ridge(
     >>> print(fit.coef, round(fit.intercept, 9), round(fit.df, 9))
     [0.7] 1.95 0.5
     """
+    y, lam = shifted(X, y, lam)
     return elastic_net(
         X,
-        *shifted(X, y, lam),
+        y,
+        lam,
         l1_ratio=0.0,
         weights=weights,
         fit_intercept=fit_intercept,
@@ -70,9 +72,11 @@ def lasso(
     >>> gm.lasso([[0, 1], [1, 0], [2, 1], [3, 0]], [1, 3, 2, 6], 0.75).coef
     array([0.8, 0. ])
     """
+    y, lam = shifted(X, y, lam)
     return elastic_net(
         X,
-        *shifted(X, y, lam),
+        y,
+        lam,
         l1_ratio=1.0,
         weights=weights,
         fit_intercept=fit_intercept,
@@ -118,9 +122,8 @@ def elastic_net(
         lams = data.numbers("lam", lam, at_least=0)[None]
         penalty = open_penalty(data, l1_ratio, standardize, penalty_factor)
         answer = _solve(data, lams, penalty, fit_intercept, tol, max_iter)
-        lam, solution, intercept = jax.tree.map(lambda leaf: leaf[0], answer)
-        fields = solution._asdict() | {"intercept": intercept, "l1_ratio": penalty.l1_ratio}
-        fit = data.deliver(PenalizedFit(lam=lam, **fields))
+        answer = jax.tree.map(lambda leaf: leaf[0], answer)
+        fit = data.deliver(PenalizedFit(lam=answer.lams, **_fields(answer, penalty)))
         if data.host and fit.status != Status.OK:
             warn(_doubt(data, fit))
         return fit
@@ -155,9 +158,8 @@ def path(
     with open_data(X, y, weights, lams, l1_ratio, penalty_factor, tol) as data:
         lams = None if lams is None else open_lams(data, lams)
         penalty = open_penalty(data, l1_ratio, standardize, penalty_factor)
-        lams, solution, intercept = _solve(data, lams, penalty, fit_intercept, tol, max_iter)
-        fields = solution._asdict() | {"intercept": intercept, "l1_ratio": penalty.l1_ratio}
-        return data.deliver(Path(lams=lams, **fields))
+        answer = _solve(data, lams, penalty, fit_intercept, tol, max_iter)
+        return data.deliver(Path(lams=answer.lams, **_fields(answer, penalty)))
 
 
 def _solve(
@@ -171,6 +173,10 @@ def _solve(
     else:
         answer = data.run(lasso_path, lams, penalty, tol, rounds, fit_intercept=bool(fit_intercept))
     return jax.device_get(answer) if data.host else answer
+
+
+def _fields(answer: Answer, penalty: Penalty) -> dict[str, Any]:
+    return answer.solution._asdict() | {"intercept": answer.intercept, "l1_ratio": penalty.l1_ratio}
 
 
 def _zero(value: Any) -> bool:
