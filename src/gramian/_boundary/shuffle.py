@@ -23,7 +23,7 @@ class EpochOrder:
         self.buffer = buffer or 2**22 // (rows.n_features + rows.n_responses + 1)
         if rows.n_rows not in (None, count):
             weights = np.concatenate([piece.w for piece in rows.pieces(rows.block_size)])
-            self.rows = self.rows.subset(np.flatnonzero(weights))
+            self.rows = rows.subset(np.flatnonzero(weights))  # type: ignore[attr-defined]
 
     def __call__(self, seed: Any, epoch: int) -> Iterator[Block]:
         if self.rows.n_rows is None:
@@ -61,10 +61,9 @@ class EpochOrder:
 def permutation(n: int, seed: Any, epoch: int) -> np.ndarray:
     if n >= 2**30:
         raise ValueError(f"{n:,} rows are too many to shuffle in memory: pass them as batches")
-    args = np.int32(n), seed, np.int32(epoch)
-    table = np.concatenate(
-        [scrambled(np.int32(first), *args, _WINDOW) for first in range(0, cells(n), _WINDOW)]
-    )
+    args: Any = np.int32(n), seed, np.int32(epoch), _WINDOW
+    firsts: Any = np.arange(0, cells(n), _WINDOW, dtype=np.int32)
+    table = np.concatenate([scrambled(first, *args) for first in firsts])
     index = table[:n]
     beyond = np.flatnonzero(index >= n)
     while len(beyond):
@@ -79,6 +78,6 @@ def _take(block: Block, index: np.ndarray) -> Block:
 
 def _joined(parts: list[Block]) -> Block:
     """The parts as one block. The list is emptied, so that the rows are not held twice."""
-    joined = Block(*map(np.concatenate, zip(*parts, strict=True)))
+    joined = Block._make(map(np.concatenate, zip(*parts, strict=True)))
     parts.clear()
     return joined

@@ -66,14 +66,15 @@ def _strongest(subject: Subject) -> list[int]:
 
 
 @kernel()
-def _steps(Z: Array, y: Array, share: Array, batches: Array | None) -> gm.Params:
+def _steps(Z: Any, y: Any, share: Any, batches: Any) -> gm.Params:
     optimizer = optax.sgd(RATE)
 
     def update(carry: Any, rows: Array | None) -> Any:
+        params, state = carry
         if rows is None:
-            carry = gm.step(*carry, Z, y, optimizer, weights=share)
+            carry = gm.step(params, state, Z, y, optimizer, weights=share)
         else:
-            carry = gm.step(*carry, Z[rows], y[rows], optimizer)
+            carry = gm.step(params, state, Z[rows], y[rows], optimizer)
         return carry, carry[0]
 
     start = gm.Params(np.zeros(Z.shape[1]), np.zeros(()))

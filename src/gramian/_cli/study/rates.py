@@ -68,9 +68,9 @@ class Trial:
         return f"optax.{name}{arguments(self.updates)}"
 
 
-def stability_limit(data: Data) -> float:
+def stability_limit(data: Data) -> Any:
     """From no epochs of a grid of the batch trial's shape, which then shares its compiled code."""
-    return float(gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit)
+    return gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
 
 
 def batch_trial(subject: Subject, data: Data, limit: float, epochs: int) -> Trial:

@@ -77,7 +77,7 @@ def all_models(found: Findings) -> Iterator[dict[str, Any]]:
                 "model": name,
                 "degree": cv.degrees[index] if sampled else 1,
                 "lam": cv.lams[index],
-                "status": gm.Status(np.asarray(cv.status)[index]).name,
+                "status": gm.Status(int(np.asarray(cv.status)[index])).name,
                 "training_mse": cv.train[index],
                 "held_out_mse": cv.mean[index],
                 "stderr": cv.stderr[index],

@@ -38,7 +38,7 @@ def _sharpest_row(sharpest: Array, block: Block, setting: Setting, fit_intercept
 @kernel("method")
 def _rates(lanes: Lane, setting: Setting, sharpest: Array, method: Method) -> tuple[Array, Decay]:
     setting, sharpest = jax.lax.stop_gradient((setting, sharpest))
-    n, zero = setting.count, jnp.zeros_like(sharpest)
+    n, zero = setting.n_rows, jnp.zeros_like(sharpest)
 
     def smoothness(size: Array, row: Array = sharpest) -> Array:
         # Expected smoothness of a batch drawn without replacement (Gower et al. 2019).

@@ -4,6 +4,7 @@
 rows that it must read, and ``run_epochs`` traces them otherwise.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -79,7 +80,7 @@ def run_epochs(
     block: Block | None,
     table: Array,
     seed: Array,
-    wanted: Array,
+    wanted: Array | int,
     method: Method,
     epochs: int,
     steps: int,
@@ -127,14 +128,13 @@ def trace_of(states: State, setting: Setting, method: Method) -> Trace:
 def _points(
     thetas: Any, train: Reading, held: Array | None, lanes: Lane, setting: Setting, method: Method
 ) -> Point:
-    return jax.vmap(lambda *own: progress.point_at(*own, setting, method))(
-        thetas, train, held, lanes
-    )
+    point_at = partial(progress.point_at, setting=setting, method=method)
+    return jax.vmap(point_at)(thetas, train, held, lanes)
 
 
 @kernel("method")
 def _begin(points: Point, lanes: Lane, setting: Setting, method: Method) -> State:
-    return jax.vmap(lambda *own: progress.begin(*own, setting, method))(points, lanes)
+    return jax.vmap(partial(progress.begin, setting=setting, method=method))(points, lanes)
 
 
 @kernel("method")
@@ -148,6 +148,5 @@ def _settle(
     method: Method,
 ) -> State:
     rates = lanes.rate * multipliers[lanes.schedule]
-    return jax.vmap(lambda *own: progress.settle(*own, setting, method))(
-        states, points, movers.opt_state, rates
-    )
+    settle = partial(progress.settle, setting=setting, method=method)
+    return jax.vmap(settle)(states, points, movers.opt_state, rates)

@@ -80,7 +80,7 @@ class Setting(NamedTuple):
     """What the lanes share, once the data have been seen."""
 
     options: Options
-    count: Array
+    n_rows: Array
     mean_weight: Array
     coordinates: Coordinates
     #: The penalty on θ for lam = 1: ``l1`` at l1_ratio 1, and ``l2`` at l1_ratio 0.

@@ -143,7 +143,7 @@ def settle(
 
 
 def steps_per_epoch(setting: Setting, method: Method) -> Array | int:
-    return 1 if method.batch_size is None else -(-setting.count.astype(int) // method.batch_size)
+    return 1 if method.batch_size is None else -(-setting.n_rows.astype(int) // method.batch_size)
 
 
 def _is_plain(opt_state: Any, method: Method) -> bool:

@@ -40,9 +40,9 @@ def _read_bowl(bowl: Bowl, thetas: Any, method: Method) -> Reading:
 def _read_block(
     block: Block, thetas: Any, setting: Setting, method: Method
 ) -> tuple[Reading, Array]:
-    def of_lane(*args: Any) -> Reading:
+    def of_lane(theta: Any, block: Block, setting: Setting) -> Reading:
         parts = losses.total_loss, losses.total_gradient, losses.total_at_kink
-        return Reading(*(part(*args, method) for part in parts))
+        return Reading(*(part(theta, block, setting, method) for part in parts))
 
     block = losses.prepared(block, setting, method)
     return method.each_lane(of_lane, thetas, block, setting), block.w.sum()

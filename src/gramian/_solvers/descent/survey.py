@@ -57,7 +57,7 @@ def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -
     spread = jnp.sqrt(jax.lax.stop_gradient(summary.yy / summary.weight))
     return Setting(
         options=options,
-        count=summary.count,
+        n_rows=summary.count,
         mean_weight=summary.weight / summary.count,
         coordinates=coordinates,
         strengths=Strengths(
