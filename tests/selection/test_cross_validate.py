@@ -72,6 +72,16 @@ def test_the_automatic_grid_is_that_of_path(l1_ratio):
     assert_array_equal(cv.axes["lam"], cv.lams)
 
 
+def test_many_rows_and_features_equal_the_paths_of_their_folds():
+    X, y = problem(n=2500, p=64)
+    for lams in (LAMS, [0.0]):
+        cv = cross_validate(X, y, lams, folds=3, tol=1e-10)
+        for fold, errors in enumerate(cv.errors):
+            test = cv.fold_ids == fold
+            path = gm.path(X[~test], y[~test], lams, tol=1e-10)
+            assert_allclose(errors, gm.mse(path, X[test], y[test]), rtol=1e-7)
+
+
 def test_least_squares_has_no_axes():
     X, y = problem()
     cv = gm.cross_validate(X, y, 0, folds=UNEVEN)
@@ -144,6 +154,13 @@ def test_a_noisy_cubic_has_degree_three():
     for (x, y), cv in zip(samples, results, strict=True):
         expected = Polynomial.fit(x, y, cv.degrees[cv.best]).convert().coef
         assert_allclose(cv.fit.coef, expected[1:])
+
+
+def test_among_exact_fits_the_lowest_degree_is_the_simple_choice():
+    x, _ = cubic()
+    for shift in range(5):
+        cv = cross_validate(x, (x - shift) ** 3, degrees=range(1, 9))
+        assert cv.degrees[cv.one_se] == 3
 
 
 @pytest.mark.parametrize("forward", [False, True])
@@ -264,6 +281,7 @@ def test_new_rows_folds_and_penalties_compile_nothing():
         ({"folds": np.arange(59)}, ValueError, "each of the 60 rows"),
         ({"folds": np.r_[np.nan, UNEVEN[1:]]}, ValueError, "missing value at row 0"),
         ({"groups": [None, *"a" * 59]}, TypeError, "groups has missing values"),
+        ({"groups": "site"}, TypeError, "values, not its name"),
         ({"groups": UNEVEN}, ValueError, "only 4 groups"),
         ({"groups": UNEVEN, "forward": True}, ValueError, "pass them as folds"),
         ({"lams": []}, ValueError, "grid is empty: lams"),

@@ -26,7 +26,7 @@ def test_lanes_equal_sweeps_of_the_training_rows(options):
     assert cv.fit.learning_rate == 0.2
     assert_allclose(cv.fit.coef, gm.sweep(X, y, RATES, 20, **options)[cv.best].coef)
     assert cv.one_se == cv.best
-    assert list(cv.axes)[0] == cv.to_frame().columns[0] == "learning_rate"
+    assert next(iter(cv.axes)) == cv.to_frame().columns[0] == "learning_rate"
 
 
 def test_penalties_and_streams():

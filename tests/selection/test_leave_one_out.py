@@ -79,6 +79,16 @@ def test_wide_rows_that_repeat_or_are_standardised():
     check(X, y, [1, 1e-3, 1e-6, 1e-9], rtol=1e-6)
 
 
+def test_several_blocks_of_rows_and_responses():
+    X, y = problem(n=5000, k=2)
+    w = 1 + some_weights(n=5000)
+    errors = cross_validate(X, y, LAMS, 0, folds="loo", weights=w).errors
+    for row in (0, 2048, 4999):
+        ids = np.arange(5000) != row
+        expected = sum(ridge_refits(X, column, ids, weights=w)[0] for column in y.T)
+        assert_allclose(errors[row], expected, rtol=1e-9)
+
+
 def test_degrees():
     x, y = cubic()
     cv = cross_validate(x, y, degrees=[1, 3, 8], folds="loo")

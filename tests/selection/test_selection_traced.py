@@ -18,7 +18,7 @@ def test_jit_in_float32_equals_the_host():
     X, y = problem()
 
     def run(X, y, lams):
-        return gm.cross_validate(X, y, lams, 0, folds=3)
+        return gm.cross_validate(X, y, lams, 0, folds=7)
 
     found, expected = jax.jit(run)(X, y, LAMS), quiet(run)(X, y, LAMS)
     assert found.mean.dtype == jnp.float32
@@ -82,7 +82,8 @@ def test_degrees_under_vmap(folds):
         lambda X, y: gm.learning_curve(X, y, [10, 40], lam=0.1, folds=3).mean,
         lambda X, y: gm.bias_variance(X, y, LAMS, 0, resamples=16).error,
         lambda X, y: cross_validate(X, y, folds=3, learning_rates=[0.1, 0.2], epochs=9).mean,
-        lambda X, y: cross_validate(X, y, 0, folds=3).fit.coef,
+        lambda X, y: cross_validate(X, y, 0, folds=3, forward=True).errors,
+        lambda X, y: cross_validate(X, y, 0, folds=np.minimum(np.arange(60) // 5, 3)).errors,
         lambda X, y: cross_validate(X[:, 0], y, LAMS, 0, [1, 2], folds=3).fit.coef,
     ],
 )

@@ -69,7 +69,8 @@ def bias_variance(
     resamples, seed = checks.integer("resamples", resamples, 2), checks.integer("seed", seed)
     if truth is None and noise_std is not None:
         raise TypeError("noise_std is the noise about the true function: give truth with it")
-    truth = truth(X) if callable(truth) else truth
+    if callable(truth):
+        truth = truth(checks.as_numeric("X", X) if isinstance(X, list | tuple) else X)
     with open_data(
         X, y, weights, call.lams, l1_ratio, penalty_factor, tol, truth, noise_std
     ) as data:
@@ -92,7 +93,7 @@ def bias_variance(
                 for family in tier.families
             ]
 
-        spreads = walk(list(tiers_of(data, candidates)), of_tier)
+        spreads = walk(data, list(tiers_of(data, candidates)), of_tier)
         lams, offset, variance, error, status = (
             joined(data, list(parts), candidates.shape) for parts in zip(*spreads, strict=True)
         )

@@ -86,12 +86,9 @@ def cross_validate(
         else:
             call.tol = TOL if tol is None else tol
             outcome = solver_outcome(data, plan, call, sizes)
-        counts = counting(data)
-        ids = (
-            None
-            if counts is None
-            else np.where(counts, plan.given, -1 + plan.forward) - plan.forward
-        )
+        ids = None
+        if (counts := counting(data)) is not None and plan.given is not None:
+            ids = np.where(counts, plan.given - plan.forward, -1)
         return _conclude(data, outcome, ids)
 
 
@@ -120,7 +117,9 @@ def _conclude(data: Data, outcome: Outcome, fold_ids: Any) -> CrossValidation:
         [fields["lams"]] if fields["degrees"] is None else [-fields["degrees"], fields["lams"]]
     )
     usable = fields["status"] < outcome.failure
-    best, one_se = choose(xp, mean, stderr, usable, kin, plainness)
+    # Exact fits differ only by rounding, and the standard error of that means nothing.
+    rounding = xp.finfo(mean.dtype).eps ** 1.5 * xp.where(usable, fields["train"], 0).max()
+    best, one_se = choose(xp, mean, stderr + rounding, usable, kin, plainness)
 
     ends = {}
     for name in filter(names.__contains__, _FLOORS):
@@ -147,7 +146,7 @@ def _conclude(data: Data, outcome: Outcome, fold_ids: Any) -> CrossValidation:
             if reached:
                 warn(
                     f"The best {name}, {settings[name].ravel()[best]:.3g}, is the {end} that was "
-                    "tried, at the edge of the grid: extend the grid, as a better one may lie beyond."
+                    "tried, at the edge of the grid. A better one may lie beyond: extend the grid."
                 )
         _warn_of_failures(result, outcome.failure)
     return result

@@ -11,14 +11,16 @@ from gramian._api.selection_grid import tiers_of
 from gramian._boundary import checks
 from gramian._boundary.candidates import open_candidates
 from gramian._boundary.data import Data
-from gramian._boundary.folds import Folds, check_refits, counting, open_folds
+from gramian._boundary.folds import MAX_FOLDS, Folds, check_refits, counting, open_folds
 from gramian._boundary.open import open_data, shifted
 from gramian._boundary.splits import open_splits
+from gramian._boundary.threads import NARROW, one_blas_thread
 from gramian._core.precision import kernel
 from gramian._results.selection import LearningCurve
 from gramian._selection.choice import pooled
 from gramian._selection.family import Family
-from gramian._selection.splits import Cut, MaskedSplits, over
+from gramian._selection.masked import MaskedSplits
+from gramian._selection.splits import Cut, over
 from gramian._selection.validate import Point, learn
 from gramian._solvers.least_squares import features
 
@@ -71,8 +73,7 @@ def learning_curve(
         plan = open_folds(data, folds, groups, forward, seed)
         check_refits(plan)
         candidates = open_candidates(data, call)
-        basis, _, _, (family,) = next(tiers_of(data, candidates))
-        rows = features(data.rows, basis)
+        width, basis, _, _, (family,) = next(tiers_of(data, candidates))
 
         # Each fold's training rows are cut into bands between the sizes, with its test rows last.
         order = np.flatnonzero(counts)
@@ -80,7 +81,7 @@ def learning_curve(
         assert plan.given is not None
         parts, in_part = plan.given[order], np.bincount(plan.given[order])
         most = in_part[0] if forward else len(order) - in_part.max()
-        sizes = _sizes(sizes, int(most), rows.n_features)
+        sizes = _sizes(sizes, int(most), width)
         last = np.full(len(sizes), len(sizes))
         cuts = Cut(last, np.arange(len(sizes)) + 1, last + 1)
 
@@ -96,9 +97,11 @@ def learning_curve(
             stable = candidates.unpenalised and basis is not None
             return learn(open_splits(data, banded, basis, cuts, stable=stable), family)
 
-        if data.host:
+        if not data.host:
+            rows, ids = features(data.rows, basis), over(True, bands, plan.cuts)
+            return _curve(data, sizes, _traced(rows, ids, cuts, family))
+        with one_blas_thread(min(width, len(counts)) <= NARROW):
             return _curve(data, sizes, over(True, on_host, plan.cuts))
-        return _curve(data, sizes, _traced(rows, over(True, bands, plan.cuts), cuts, family))
 
 
 @kernel()
@@ -129,6 +132,8 @@ def _sizes(given: Any, most: int, width: int) -> np.ndarray:
         return np.unique(np.geomspace(first, most, 10).round().astype(int))
     if np.ndim(given) != 1 or len(given) == 0:
         raise ValueError("sizes must be a list of row counts, and not empty")
+    if len(given) > MAX_FOLDS:
+        raise ValueError(f"sizes has {len(given):,} values and the limit is {MAX_FOLDS:,}")
     sizes = np.array([checks.integer("each of sizes", size, at_least=1) for size in given])
     if (np.diff(sizes) <= 0).any():
         raise ValueError(f"sizes must rise, but they are {sizes.tolist()!r:.60}")

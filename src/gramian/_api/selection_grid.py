@@ -13,6 +13,7 @@ from gramian._api.polynomial import stable_basis
 from gramian._boundary.candidates import Candidates
 from gramian._boundary.data import Data
 from gramian._boundary.polynomial import open_basis
+from gramian._boundary.threads import NARROW, one_blas_thread
 from gramian._core.basis import Basis
 from gramian._core.precision import kernel
 from gramian._selection.family import Family
@@ -23,9 +24,12 @@ SHARED_TERMS = 400
 
 
 class Tier(NamedTuple):
-    """Degrees that share the columns of a ``basis``: their ``places`` in the grid, and the
-    ``actives`` (D, p) that mark each one's own columns, or None for a single degree."""
+    """Degrees that share the ``width`` columns of a ``basis``, and their ``places`` in the grid.
 
+    ``actives`` (D, width) marks each one's own columns, and is None for a single degree.
+    """
+
+    width: int
     basis: Basis | None
     places: list[int]
     actives: Any
@@ -35,7 +39,7 @@ class Tier(NamedTuple):
 def tiers_of(data: Data, candidates: Candidates) -> Iterator[Tier]:
     """One for each degree with many terms, or more terms than rows, and one for all the others."""
     if candidates.degrees is None:
-        yield Tier(None, [0], None, candidates.families)
+        yield Tier(data.rows.n_features, None, [0], None, candidates.families)
         return
     degrees = candidates.degrees.reshape(-1)
     top = top_basis(data, candidates)
@@ -48,7 +52,9 @@ def tiers_of(data: Data, candidates: Candidates) -> Iterator[Tier]:
         actives = (np.arange(width) < widths[places, None]).astype(data.dtype)
         families = [_narrowed(family, width) for family in candidates.families]
         basis = of_degree(top, degrees[places].max())
-        yield Tier(basis, places.tolist(), actives if len(places) > 1 else None, families)
+        yield Tier(
+            int(width), basis, places.tolist(), actives if len(places) > 1 else None, families
+        )
         width = widths[places].min()
 
 
@@ -77,11 +83,13 @@ def by_degree(
     return [jax.tree.map(lambda leaf, i=i: leaf[i], found) for i in range(len(tier.places))]
 
 
-def walk(tiers: list[Tier], of_tier: Callable[[Tier], list[list[Any]]]) -> list[Any]:
+def walk(data: Data, tiers: list[Tier], of_tier: Callable[[Tier], list[list[Any]]]) -> list[Any]:
     """The results that ``of_tier`` gives by family and degree, in the grid's order."""
     found: dict[int, Any] = {}
     for tier in tiers:
-        found |= zip(tier.places, zip(*of_tier(tier), strict=True), strict=True)
+        with one_blas_thread(data.host and min(tier.width, data.rows.n_rows or np.inf) <= NARROW):
+            results = of_tier(tier)
+        found |= zip(tier.places, zip(*results, strict=True), strict=True)
     return [result for place in sorted(found) for result in found[place]]
 
 

@@ -20,10 +20,11 @@ from gramian._core.status import Status
 from gramian._core.traced import SummaryRows
 from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
-from gramian._selection.family import Family
+from gramian._selection.family import FEW_ROWS, Family
 from gramian._selection.leave_one_out import leave_one_out
 from gramian._selection.splits import Cut
 from gramian._selection.validate import Trial, validate
+from gramian._solvers.direct import ample
 
 
 class Outcome(NamedTuple):
@@ -41,7 +42,8 @@ class Outcome(NamedTuple):
 def solver_outcome(data: Data, folds: Folds, call: Any, sizes: Any) -> Outcome:
     candidates = open_candidates(data, call)
     candidates.check_size(folds.parts, "folds")
-    tiers, wholes = list(tiers_of(data, candidates)), []
+    tiers = list(tiers_of(data, candidates))
+    wholes: list[Any] = []
     one_by_one = isinstance(call.folds, str) and call.groups is None
     standardize = bool(call.standardize) and not candidates.unpenalised
 
@@ -56,7 +58,7 @@ def solver_outcome(data: Data, folds: Folds, call: Any, sizes: Any) -> Outcome:
         wholes.append(splits.whole)
         return [by_degree(data.host, validate, splits, tier, family) for family in tier.families]
 
-    trials = walk(tiers, of_tier)
+    trials = walk(data, tiers, of_tier)
     lams, errors, status, train = (
         joined(data, [getattr(trial, name) for trial in trials], candidates.shape)
         for name in ("lams", "errors", "status", "train")
@@ -65,19 +67,22 @@ def solver_outcome(data: Data, folds: Folds, call: Any, sizes: Any) -> Outcome:
     fields |= {"errors": errors, "status": status, "train": train}
 
     def refit(best: Any) -> Fit:
-        degree, intercept = None, bool(call.fit_intercept)
-        if candidates.degrees is not None:
-            traced = has_tracer(best)
-            degree = candidates.degrees.max() if traced else fields["degrees"].ravel()[best]
-        if not candidates.unpenalised or (has_tracer(best) and np.size(candidates.degrees) > 1):
-            basis = None if degree is None else of_degree(tiers[0].basis, degree)
+        degrees, degree, traced = candidates.degrees, None, has_tracer(best)
+        if degrees is not None:
+            degree = int(degrees.max() if traced else fields["degrees"].ravel()[best])
+        if not candidates.unpenalised or (traced and degrees is not None and degrees.size > 1):
+            basis = tiers[0].basis and of_degree(tiers[0].basis, degree)
             return _picked(data, candidates, trials, best, basis)
+        # Where the folds' own route is accurate enough, refinement need not be compiled.
+        error = trials[best // len(trials[0].lams)].error if data.host else None
+        quick = error is not None and (data.rows.n_rows or np.inf) <= FEW_ROWS and ample(error)
+        options = {"fit_intercept": call.fit_intercept, "method": "svd" if quick else "auto"}
         if degree is not None:
-            return polyfit(data, degree=int(degree), fit_intercept=intercept)
+            return polyfit(data, degree=degree, **options)
         if data.rows.n_rows is not None:
-            return ols(data, fit_intercept=intercept)
+            return ols(data, **options)
         rows = SummaryRows(summary=wholes[0].summary())
-        return ols(dataclasses.replace(data, rows=rows), fit_intercept=intercept)
+        return ols(dataclasses.replace(data, rows=rows), **options)
 
     return Outcome(fields, trials[0].weights, Status.NOT_CONVERGED, refit)
 
@@ -106,7 +111,8 @@ def _by_row(data: Data, tier: Tier, family: Family, standardize: bool, stable: b
             own = dataclasses.replace(family, lams=trial.lams, active=active)
             again = validate(open_splits(data, folds, tier.basis, cuts, stable=stable), own)
             errors[rows] = again.errors
-            trial = trial._replace(status=np.maximum(trial.status, again.status))
+            status: Any = np.maximum(trial.status, again.status)
+            trial = trial._replace(status=status)
         if counts.all():
             return trial
         return trial._replace(errors=errors[counts], weights=trial.weights[counts])

@@ -31,7 +31,7 @@ class Candidates:
     @property
     def shape(self) -> tuple[int, ...]:
         lams = (N_LAMS,) if self.lams is None else self.lams.shape
-        return (*np.shape(self.degrees), *self.ratios.shape, *lams)
+        return (*getattr(self.degrees, "shape", ()), *self.ratios.shape, *lams)
 
     def settings(self, xp: Any, lams: Any) -> dict[str, Any]:
         """The fields of a result, given the penalties that every candidate had."""
@@ -71,7 +71,7 @@ def open_candidates(data: Data, call: Any) -> Candidates:
     lams = None if lams is None else axis(data, "lams", lams)
     ratios = axis(data, "l1_ratio", 1.0 if ratios is None else ratios, at_most=1)
     unpenalised = lams is not None and is_zero(lams)
-    direct = unpenalised and lams.size == 1 and data.host
+    direct = unpenalised and np.size(call.lams) == 1 and data.host
     terms = data if degrees is None else expanded(data, open_basis(data, int(degrees.max())))
     penalty = open_penalty(terms, 0.0, call.standardize, call.penalty_factor)
     tol = data.numbers("tol", call.tol, at_least=0)

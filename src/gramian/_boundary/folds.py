@@ -125,11 +125,13 @@ def _labels(name: str, labels: Any, counts: np.ndarray | None) -> np.ndarray:
     """Labels as 0, 1, ... in their sorted order. One that only dropped rows have gets no number."""
     if has_tracer(labels):
         raise TypeError(f"{name} sets the number of folds, so it cannot be traced: close over it")
+    if isinstance(labels, str):
+        raise TypeError(f"{name} takes a column's values, not its name: leave that column out of X")
     values = np.asarray(labels)
     if values.ndim != 1 or (counts is not None and len(values) != len(counts)):
         rows = "" if counts is None else f"{len(counts):,} "
         raise ValueError(
-            f"{name} must have one value for each of the {rows}rows, but its shape is {values.shape}"
+            f"{name} must have one value for each of the {rows}rows, not the shape {values.shape}"
         )
     counts = np.ones(len(values), bool) if counts is None else counts
     try:

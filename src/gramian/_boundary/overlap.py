@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from gramian._boundary.side import host_scope
+from gramian._boundary.threads import one_blas_thread
 from gramian._core.rows import T
 
 MAX_THREADS = 4
@@ -25,7 +26,7 @@ def overlapped(function: Callable[[Any], T], items: Iterator[Any]) -> Iterator[T
     yield function(next(items))
     count = min((os.cpu_count() or 1) + 1, MAX_THREADS)
     waiting: collections.deque[Future[T]] = collections.deque()
-    with ThreadPoolExecutor(count) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(count) as pool:
         for item in items:
             waiting.append(pool.submit(scoped, item))
             if len(waiting) > count:

@@ -17,8 +17,9 @@ from gramian._core.basis import Basis
 from gramian._core.block import Block
 from gramian._core.moments import check_width
 from gramian._core.rows import Rows, T
+from gramian._selection.masked import MaskedSplits
 from gramian._selection.parts import Parts, Union
-from gramian._selection.splits import Cut, MaskedSplits, Split, Splits, stacked
+from gramian._selection.splits import Cut, Split, Splits, stacked
 from gramian._solvers.least_squares import features
 from gramian._solvers.polynomial import fit_basis
 
@@ -142,7 +143,19 @@ def open_splits(
     if data.host:
         return HostSplits(data.rows, folds, cuts, basis, **host)
     rows: Any = features(data.rows, basis)
-    return MaskedSplits(rows=rows, ids=folds.given, cuts=cuts)
+    members = None if rows.wide or host.get("gathered") else _members(folds)
+    return MaskedSplits(rows=rows, ids=folds.given, cuts=cuts, members=members)
+
+
+def _members(folds: Folds) -> np.ndarray | None:
+    """The rows of each part, padded with −1, if the parts are few and about equal."""
+    assert folds.given is not None
+    sizes = np.bincount(folds.given)
+    if not 1 < folds.parts <= 64 or sizes.max() * folds.parts > 2 * sizes.sum():
+        return None
+    members = np.full((folds.parts, sizes.max()), -1, np.int32)
+    members[np.arange(sizes.max()) < sizes[:, None]] = np.argsort(folds.given, kind="stable")
+    return members
 
 
 def _summarise(

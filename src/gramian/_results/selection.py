@@ -80,6 +80,7 @@ class CrossValidation(GridScores):
 
     def _index(self, flat: Values) -> Any:
         shape = np.shape(self.status)[np.ndim(flat) :]  # a caller's vmap adds axes in front
+        index: tuple[Any, ...]
         if isinstance(flat, jax.Array):
             index = tuple(jnp.where(flat < 0, -1, i) for i in jnp.unravel_index(flat, shape))
         elif flat < 0:

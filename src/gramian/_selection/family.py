@@ -52,12 +52,15 @@ class Family(Record):
 
 
 class Fitted(NamedTuple):
-    """``centre`` has the training rows' means, and ``rank`` is known to least squares only."""
+    """``centre`` has the training rows' means. Only least squares knows its ``rank``, and the
+    relative ``error`` of its coefficients.
+    """
 
     lams: Array
     solution: Solution
     centre: Summary
     rank: Array | None = None
+    error: Array | None = None
 
 
 def fit(rows: Rows, family: Family, start: Array | None = None) -> Fitted:
@@ -70,9 +73,11 @@ def fit(rows: Rows, family: Family, start: Array | None = None) -> Fitted:
     if family.solver == "lasso":
         solution = _lasso(rows, problem, lams, family, start)
     else:
-        solution = with_spectrum(
-            rows, problem, means, lams, penalty, family.fit_intercept, lambda *on: ridge(*on, lams)
-        )
+
+        def solve(problem: Problem, spectrum: Any) -> Solution:
+            return ridge(problem, spectrum, lams)
+
+        solution = with_spectrum(rows, problem, means, lams, penalty, family.fit_intercept, solve)
     return fitted(family, lams, solution, means)
 
 
@@ -116,7 +121,8 @@ def _least_squares(rows: Rows, family: Family) -> Fitted:
         quick = direct.from_moments(rows.moments(), family.fit_intercept)
         found = rows.branch(_accurate(quick), lambda: quick, factorised)
     lams: Any = family.lams
-    return fitted(family, lams, _as_path(found), found.centre)._replace(rank=found.spectrum.rank)
+    result = fitted(family, lams, _as_path(found), found.centre)
+    return result._replace(rank=found.spectrum.rank, error=found.error)
 
 
 @kernel()

@@ -40,10 +40,10 @@ class Spread(NamedTuple):
 
 
 class _Running(NamedTuple):
-    """Over the resamples that test a row: their ``count`` (n, 1); and (L, n, k) the ``mean``
+    """Over the resamples that test a row: their ``tests`` (n, 1); and (L, n, k) the ``mean``
     residual, the sum of ``squares`` about it, and the sum of squared test errors."""
 
-    count: Array
+    tests: Array
     mean: Array
     squares: Array
     error: Array
@@ -70,9 +70,9 @@ def resample(source: Source, family: Family, *, resamples: int) -> Spread:
         def total(values: Array) -> Array:
             return jnp.where(tested[:, None], values, 0).sum(0)
 
-        count = before.count + tested.sum(0)
+        count = before.tests + tested.sum(0)
         mean = before.mean + total(residual - before.mean) / nonzero(count)
-        squares = total((residual - mean) ** 2) + before.count * (mean - before.mean) ** 2
+        squares = total((residual - mean) ** 2) + before.tests * (mean - before.mean) ** 2
         after = _Running(count, mean, before.squares + squares, before.error + total(error))
         return after, status.max(0)
 
@@ -83,9 +83,10 @@ def resample(source: Source, family: Family, *, resamples: int) -> Spread:
     zeros = jnp.zeros((len(lams), n, k), block.y.dtype)
     end, status = lax.scan(add, _Running(zeros[0, :, :1], zeros, zeros, zeros), keys)
 
-    weight = block.w * (end.count[:, 0] > 0)
-    parts = end.mean**2, end.squares / nonzero(end.count), end.error / nonzero(end.count)
-    return Spread(lams, *(part.sum(-1) @ weight / weight.sum() for part in parts), status.max(0))
+    weight = block.w * (end.tests[:, 0] > 0)
+    parts = end.mean**2, end.squares / nonzero(end.tests), end.error / nonzero(end.tests)
+    offset, variance, error = (part.sum(-1) @ weight / weight.sum() for part in parts)
+    return Spread(lams, offset, variance, error, status.max(0))
 
 
 def _draw(source: Source, key: Array) -> tuple[Block, Array, Array | float]:

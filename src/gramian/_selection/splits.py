@@ -7,9 +7,8 @@ import jax
 import numpy as np
 from jax import lax
 
-from gramian._core.record import Record, Values
+from gramian._core.record import Values
 from gramian._core.rows import Rows, T
-from gramian._core.traced import TracedRows
 
 
 class Cut(NamedTuple):
@@ -51,31 +50,6 @@ class Splits(Protocol):
 
     def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
         """As ``Rows.map``, for rows that a fit has already checked."""
-
-
-class MaskedSplits(Record):
-    """JAX rows, of which a set keeps the weights of its own. ``ids`` (n,) are the rows' parts."""
-
-    rows: TracedRows
-    ids: Values
-    cuts: Cut
-
-    host = False
-    whole = property(lambda self: self.rows)
-
-    def each(self, judge: Callable[[Split], T]) -> T:
-        block = self.rows.block
-
-        @jax.checkpoint  # or reverse mode would keep a copy of the rows for every split
-        def one(cut: Cut) -> T:
-            masks = cut.trains(self.ids), self.ids == cut.held
-            train, test = (TracedRows(block._replace(w=block.w * mask)) for mask in masks)
-            return judge(Split(train, test))
-
-        return lax.map(one, self.cuts)
-
-    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
-        return self.rows.map(per_row, common, *static)
 
 
 def over(host: bool, function: Callable[[Any], T], values: Any) -> T:

@@ -20,7 +20,7 @@ class Trial(NamedTuple):
     """A family's held-out ``errors`` (K, L), and the ``weights`` (K,) of the held-out sets.
 
     ``status`` (L,) is the worst over the splits. The rest is about the fit to all the rows:
-    ``train`` (L,) is its MSE there.
+    ``train`` (L,) is its MSE there, and ``error`` is as in ``Fitted``.
     """
 
     lams: Array
@@ -30,6 +30,7 @@ class Trial(NamedTuple):
     train: Array
     solution: Solution
     intercept: Array
+    error: Array | None
 
 
 class Point(NamedTuple):
@@ -70,12 +71,12 @@ def trial_of(
 ) -> Trial:
     xp: Any = np if splits.host else jnp
     train = score(splits.whole, model_of(full, family))[0]
-    lams, solution, centre, _ = jax.tree.map(xp.asarray, full)
+    lams, solution, centre, _, error = jax.tree.map(xp.asarray, full)
     if solution.df is None:
         solution = solution._replace(df=xp.full_like(solution.gap, np.nan))
     intercept = intercept_of(centre, solution.coef) * family.fit_intercept
     status = xp.maximum(xp.asarray(status), solution.status)
-    return Trial(lams, errors, weights, status, train, solution, intercept)
+    return Trial(lams, errors, weights, status, train, solution, intercept, error)
 
 
 def model_of(found: Fitted, family: Family) -> Model:
