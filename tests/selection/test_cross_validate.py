@@ -281,7 +281,7 @@ def test_new_rows_folds_and_penalties_compile_nothing():
         ({"folds": np.arange(59)}, ValueError, "each of the 60 rows"),
         ({"folds": np.r_[np.nan, UNEVEN[1:]]}, ValueError, "missing value at row 0"),
         ({"groups": [None, *"a" * 59]}, TypeError, "groups has missing values"),
-        ({"groups": "site"}, TypeError, "values, not its name"),
+        ({"groups": "site"}, TypeError, "values, not a name"),
         ({"groups": UNEVEN}, ValueError, "only 4 groups"),
         ({"groups": UNEVEN, "forward": True}, ValueError, "pass them as folds"),
         ({"lams": []}, ValueError, "grid is empty: lams"),

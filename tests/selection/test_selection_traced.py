@@ -93,3 +93,19 @@ def test_jax_arrays_give_the_answer_of_numpy(run):
         found = run(jnp.asarray(X), jnp.asarray(y))
         assert isinstance(found, jax.Array)
         assert_allclose(found, run(X, y), rtol=1e-8)
+
+
+@slow
+def test_gradients_under_vmap_survive_a_singular_lane():
+    X, y = problem()
+    singular = np.c_[X[:, :3], X[:, 0]]
+
+    def error(X):
+        return gm.cross_validate(X, y, [0.0, 0.1], 0, folds=3).mean[1]
+
+    with jax.enable_x64(True):
+        gradients = np.asarray(jax.jit(jax.vmap(jax.grad(error)))(np.stack([X, singular])))
+    step = 1e-6 * np.random.default_rng(1).standard_normal(X.shape)
+    for gradient, at in zip(gradients, (X, singular), strict=True):
+        ahead, behind = (quiet(error)(at + way) for way in (step, -step))
+        assert_allclose(np.vdot(gradient, step), (ahead - behind) / 2, rtol=1e-5)

@@ -133,9 +133,8 @@ def _picked(data: Data, candidates: Candidates, trials: list[Trial], best: Any, 
         return fields | {"coef": xp.pad(coef, ((0, width - len(coef)), (0, 0)))}
 
     fields = jax.tree.map(lambda *values: xp.stack(values)[which], *map(lane, trials))
-    ratio = xp.stack([f.penalty.l1_ratio for f in candidates.families])[
-        which % len(candidates.families)
-    ]
+    ratios = xp.stack([family.penalty.l1_ratio for family in candidates.families])
+    ratio = ratios[which % len(ratios)]
     if all(f.solver == "lasso" for f in candidates.families) or (data.host and ratio > 0):
         fields["df"] = None
     fit = data.deliver(PenalizedFit(l1_ratio=ratio, **fields))

@@ -126,7 +126,9 @@ def _labels(name: str, labels: Any, counts: np.ndarray | None) -> np.ndarray:
     if has_tracer(labels):
         raise TypeError(f"{name} sets the number of folds, so it cannot be traced: close over it")
     if isinstance(labels, str):
-        raise TypeError(f"{name} takes a column's values, not its name: leave that column out of X")
+        raise TypeError(
+            f"{name} takes values, not a name: pass frame[{labels!r}], and drop it from X"
+        )
     values = np.asarray(labels)
     if values.ndim != 1 or (counts is not None and len(values) != len(counts)):
         rows = "" if counts is None else f"{len(counts):,} "

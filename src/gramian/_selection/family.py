@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from gramian._core.factor import block_root
 from gramian._core.penalty import Penalty
@@ -14,14 +14,16 @@ from gramian._core.record import Record, Values, static
 from gramian._core.rows import Rows
 from gramian._core.status import verdict
 from gramian._core.summary import Summary
+from gramian._core.traced import TracedControl
 from gramian._selection.nested import Leading
 from gramian._solvers import direct
 from gramian._solvers.least_squares import SMALL
 from gramian._solvers.penalized.grid import default_lams, sufficient_lam
 from gramian._solvers.penalized.lasso import FEW_FEATURES, Solution, tall_lasso
 from gramian._solvers.penalized.problem import Problem
-from gramian._solvers.penalized.ridge import ridge
+from gramian._solvers.penalized.ridge import ridge, with_derivatives
 from gramian._solvers.penalized.routes import problem_of, with_spectrum
+from gramian._solvers.penalized.spectrum import Spectrum
 from gramian._solvers.penalized.wide import wide_lasso
 
 #: Up to this many rows, QR factors cost less than it does to compile the route by moments.
@@ -65,20 +67,37 @@ class Fitted(NamedTuple):
 
 def fit(rows: Rows, family: Family, start: Array | None = None) -> Fitted:
     """Every candidate of the family. A lasso starts from ``start`` (L, p, k), or else from zero."""
-    rows, penalty = family.pose(rows)
+    posed, penalty = family.pose(rows)
     if family.solver == "ols":
-        return _least_squares(rows, family)
-    problem, means = problem_of(rows, penalty, family.fit_intercept)
-    lams = penalties(rows, problem, means, family)
+        return _least_squares(posed, family)
+    problem, means = problem_of(posed, penalty, family.fit_intercept)
+    lams = penalties(posed, problem, means, family)
     if family.solver == "lasso":
-        solution = _lasso(rows, problem, lams, family, start)
-    else:
+        return fitted(family, lams, _lasso(posed, problem, lams, family, start), means)
+    return fitted(family, lams, ridges(rows, family, problem, means, [lams], lams)[0][0], means)
 
-        def solve(problem: Problem, spectrum: Any) -> Solution:
-            return ridge(problem, spectrum, lams)
 
-        solution = with_spectrum(rows, problem, means, lams, penalty, family.fit_intercept, solve)
-    return fitted(family, lams, solution, means)
+def ridges(
+    rows: Rows, family: Family, problem: Problem, means: Summary, grids: list[Array], span: Array
+) -> tuple[list[Solution], Spectrum]:
+    """The solutions at each of ``grids``, from one spectrum that holds at all of ``span``."""
+    given = rows, family, problem, means, grids, span
+    if not isinstance(rows, TracedControl):
+        return _ridges(*given)
+    # Derivatives stay out of the branches: under vmap both run, and one may hold NaN.
+    fixed, spectrum = _ridges(*lax.stop_gradient(given))
+    pairs = zip(grids, fixed, strict=True)
+    return [with_derivatives(problem, spectrum, lams, one) for lams, one in pairs], spectrum
+
+
+def _ridges(
+    rows: Rows, family: Family, problem: Problem, means: Summary, grids: list[Array], span: Array
+) -> tuple[list[Solution], Spectrum]:
+    def solve(problem: Problem, spectrum: Spectrum) -> tuple[list[Solution], Spectrum]:
+        return [ridge(problem, spectrum, lams) for lams in grids], spectrum
+
+    rows, penalty = family.pose(rows)
+    return with_spectrum(rows, problem, means, span, penalty, family.fit_intercept, solve)
 
 
 def penalties(rows: Rows, problem: Problem, means: Summary, family: Family) -> Array:

@@ -25,12 +25,11 @@ from gramian._core.magnitude import nonzero
 from gramian._core.precision import kernel
 from gramian._core.status import verdict
 from gramian._core.summary import Summary, centred
-from gramian._selection.family import Family, fitted, penalties
+from gramian._selection.family import Family, fitted, penalties, ridges
 from gramian._selection.splits import Splits
 from gramian._selection.validate import Trial, trial_of
 from gramian._solvers.penalized.problem import Problem
-from gramian._solvers.penalized.ridge import ridge
-from gramian._solvers.penalized.routes import problem_of, with_spectrum
+from gramian._solvers.penalized.routes import problem_of
 from gramian._solvers.penalized.spectrum import Spectrum
 
 
@@ -68,23 +67,21 @@ def leave_one_out(splits: Splits, family: Family, *, standardize: bool, dual: bo
     # The host can refit a few rows, so it gives them up sooner.
     limits = (1e-3, 0.25) if splits.host else (jnp.finfo(lams.dtype).eps ** 0.5, 0.99)
 
-    def use(problem: Problem, spectrum: Spectrum) -> tuple[Any, ...]:
-        full = fitted(family, lams, ridge(problem, spectrum, lams), means)
-        coef = ridge(problem, spectrum, common_lams).coef
-        common = Common(
-            problem, spectrum, common_lams, coef, full.centre, family.active, variance, *limits
-        )
-        if standardize:
-            return full, *splits.by_row(_by_iteration, common, intercept)
-        if not splits.host:
-            quick = _by_series(splits.rows.whole(), lax.stop_gradient(common), intercept, False)
-            return full, *with_derivative(quick, splits.by_row(_by_iteration, common, intercept))
+    grids = [lams, common_lams]
+    solutions, spectrum = ridges(splits.whole, family, problem, means, grids, xp.concatenate(grids))
+    full, coef = fitted(family, lams, solutions[0], means), solutions[1].coef
+    common = Common(
+        problem, spectrum, common_lams, coef, full.centre, family.active, variance, *limits
+    )
+    if standardize:
+        errors, weights = splits.by_row(_by_iteration, common, intercept)
+    elif splits.host:
         rank = np.count_nonzero(spectrum.curvature)
         interpolates = dual and whole.wide and bool(rank == count - intercept)
-        return full, *splits.by_row(_by_series, common, intercept, interpolates)
-
-    both = xp.concatenate([lams, common_lams])
-    full, errors, weights = with_spectrum(whole, problem, means, both, penalty, intercept, use)
+        errors, weights = splits.by_row(_by_series, common, intercept, interpolates)
+    else:
+        quick = _by_series(*lax.stop_gradient((splits.rows.whole(), common)), intercept, False)
+        errors, weights = with_derivative(quick, splits.by_row(_by_iteration, common, intercept))
     status = 0 if splits.host else verdict(ill_conditioned=jnp.isnan(errors).any(0))
     return trial_of(splits, family, full, errors, weights, xp.asarray(status, np.int32))
 
@@ -135,8 +132,7 @@ def _by_series(
     summed as what the penalty takes from an exact fit, which does not cancel.
     """
     problem, spectrum, lams = common[:3]
-    X, y, share, kappa, shortfall = _row_terms(block, lax.stop_gradient(common), fit_intercept)
-    X, y, share, kappa, shortfall = lax.stop_gradient((X, y, share, kappa, shortfall))
+    X, y, share, kappa, shortfall = _row_terms(block, common, fit_intercept)
     Z = _times(X, (spectrum.basis / problem.scale).T)
     pull = spectrum.basis.T @ problem.form.pull(jnp.zeros_like(common.coef[0]))[0]
     gains = spectrum.gains(lams)
