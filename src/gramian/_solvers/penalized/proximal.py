@@ -66,7 +66,7 @@ def proximal(
         point, rounds = _rounds(problem, rough, lams, start, tol, max_iter)
     else:
         # The first two groups overlap where the count does not divide: they are the cheapest.
-        firsts = np.arange(len(lams) - GROUP, -GROUP, -GROUP, np.int32)[::-1].clip(0)
+        firsts = np.arange(len(lams) - GROUP, -GROUP, -GROUP, dtype=np.int32)[::-1].clip(0)
         (point, _), spent = lax.scan(solve_group, (unassessed(start), jnp.int32(0)), firsts)
         rounds = spent[np.searchsorted(firsts, np.arange(len(lams)), "right") - 1]
     rounds = jnp.broadcast_to(rounds, lams.shape)
