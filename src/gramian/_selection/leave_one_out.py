@@ -29,12 +29,14 @@ from gramian._selection.family import Family, fitted, penalties, ridges
 from gramian._selection.splits import Splits
 from gramian._selection.validate import Trial, trial_of
 from gramian._solvers.penalized.problem import Problem
+from gramian._solvers.penalized.ridge import ridge
 from gramian._solvers.penalized.routes import problem_of
 from gramian._solvers.penalized.spectrum import Spectrum
 
 
 class Common(NamedTuple):
-    """What all rows share. ``coef`` (L, p, k) is the fit at ``lams``, in the user's units.
+    """What all rows share. ``coef`` (L, p, k) is the fit at ``lams``, in the user's units;
+    the form for wide rows has no use for it.
 
     ``variance`` (p,) is None without ``standardize``. A row is given up, as NaN, where its
     denominator is below ``floor`` or its penalty is further than ``reach`` from the common one.
@@ -67,17 +69,19 @@ def leave_one_out(splits: Splits, family: Family, *, standardize: bool, dual: bo
     # The host can refit a few rows, so it gives them up sooner.
     limits = (1e-3, 0.25) if splits.host else (jnp.finfo(lams.dtype).eps ** 0.5, 0.99)
 
-    grids = [lams, common_lams]
-    solutions, spectrum = ridges(splits.whole, family, problem, means, grids, xp.concatenate(grids))
-    full, coef = fitted(family, lams, solutions[0], means), solutions[1].coef
+    grids, span = [lams] if whole.wide else [lams, common_lams], xp.concatenate([lams, common_lams])
+    solutions, spectrum = ridges(splits.whole, family, problem, means, grids, span)
+    full, coef = fitted(family, lams, solutions[0], means), solutions[-1].coef
+    interpolates = False
+    if whole.wide:
+        interpolates = dual and bool(np.count_nonzero(spectrum.curvature) == count - intercept)
+        coef = coef if interpolates else ridge(problem, spectrum, common_lams).coef
     common = Common(
         problem, spectrum, common_lams, coef, full.centre, family.active, variance, *limits
     )
     if standardize:
         errors, weights = splits.by_row(_by_iteration, common, intercept)
     elif splits.host:
-        rank = np.count_nonzero(spectrum.curvature)
-        interpolates = dual and whole.wide and bool(rank == count - intercept)
         errors, weights = splits.by_row(_by_series, common, intercept, interpolates)
     else:
         quick = _by_series(*lax.stop_gradient((splits.rows.whole(), common)), intercept, False)
@@ -171,7 +175,7 @@ def _by_iteration(block: Block, common: Common, fit_intercept: bool) -> tuple[Ar
     @jax.checkpoint
     def at(lane: tuple[Array, Array]) -> tuple[Array, Array]:
         lam, coef = lane
-        ridge = lam * problem.l2.T
+        brake = lam * problem.l2.T
         # Unlike x itself, the shortfall reaches directions in which G is zero.
         depth = spectrum.curvature + lam * spectrum.penalty
         damped = (V * (lam / nonzero(depth))) @ V.T
@@ -184,10 +188,10 @@ def _by_iteration(block: Block, common: Common, fit_intercept: bool) -> tuple[Ar
             return lax.fori_loop(0, steps, step, first)
 
         def times_m(u: Array) -> Array:
-            return problem.form.curve(u.T).T + ridge * (1 - near) * u
+            return problem.form.curve(u.T).T + brake * (1 - near) * u
 
         u = lax.custom_linear_solve(times_m, X, solve, symmetric=True)
-        return y - (X + ridge * near * u) @ (coef * problem.scale), (X * u).sum(1)
+        return y - (X + brake * near * u) @ (coef * problem.scale), (X * u).sum(1)
 
     residual, spread = lax.map(at, (common.lams, common.coef))
     slack = 1 - kappa * share * spread.T
