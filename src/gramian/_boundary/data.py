@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 from gramian._boundary.side import Side
 from gramian._core.precision import kernel
@@ -37,7 +38,8 @@ class Data(Side):
         result = dataclasses.replace(result, _schema=self.schema)
         if not self.vector:
             return self.leave(result)
-        return self.leave(drop_response_axis(jax.device_get(result) if self.host else result))
+        result = jax.tree.map(np.asarray, result) if self.host else result
+        return self.leave(drop_response_axis(result))
 
     def label(self, feature: int) -> str:
         """A feature as a message names it."""

@@ -60,10 +60,12 @@ def recommendation(found: Findings) -> tuple[str, str]:
     trial, lane = min(finalists(found), key=lambda pair: max(pair[0].excess[pair[1]], rounding))
     rate, call = trial.sweep.learning_rate[lane], trial.schedule_call(lane)
     pace = f"from the rate {rate:g} with {trial.schedule_name(lane)} decay"
+    excess = trial.excess[lane]
+    distance = f"{excess:.2g} above" if excess > rounding else "to rounding"
     sentence = (
         f"Use {trial.kind} descent {pace if call else f'at the constant rate {rate:g}'}: after "
         f"{found.epochs:,} epochs its MSE is {trial.sweep.loss[lane]:.6g}, which is "
-        f"{trial.excess[lane]:.2g} above the closed form's{' on the sample' * (trial.step > 1)}. "
+        f"{distance} the closed form's{' on the sample' * (trial.step > 1)}. "
         "Where only the fit matters, gm.ols(X, y) is exact and needs no rate."
     )
     rows = f"[::{trial.step}]" * (trial.step > 1)
@@ -87,9 +89,7 @@ def _loading(found: Findings) -> list[str]:
             'data = np.loadtxt(files("gramian") / "data/diabetes.csv", delimiter=",", skiprows=1)',
             "X, y = data[:, :-1], data[:, -1]",
         ]
-    return [
-        f"# X, y: the {len(names):,} columns and the target, in the {table.rows_used:,} rows used"
-    ]
+    return [f"# X, y: the features and the target, in the {table.rows_used:,} rows that were used"]
 
 
 def verdict(found: Findings) -> str:
@@ -114,6 +114,11 @@ def verdict(found: Findings) -> str:
         finding = f"Least squares overfits: the {chosen.name} {gain}."
     elif _overfits(first):
         finding = "Least squares overfits, and no penalty is clearly better."
+    elif (rival := min(models.candidates, key=lambda c: c.ratio)).ratio < 0.99:
+        finding = (
+            f"There is no clear sign of under- or overfitting: {rival.name} is "
+            f"{1 - rival.ratio:.0%} better on held-out rows, which is within the folds' spread."
+        )
     else:
         tried = " or degree" * ("polynomial" in models.curves)
         finding = f"There is no sign of under- or overfitting: no penalty{tried} is clearly better."
