@@ -50,8 +50,8 @@ def descend(
 
     - ``learning_rate``: η. ``"auto"`` takes it from the data's curvature; with a ``batch_size`` or
       quantile loss and no ``schedule``, it also decays.
-    - ``epochs``: the most passes; by default 10,000. With a ``batch_size`` it is enough to visit two
-      million rows, from 100 to 10,000, and for a stream 100.
+    - ``epochs``: the most passes; by default 10,000. With a ``batch_size`` it is enough to visit
+      two million rows, from 100 to 10,000, and for a stream 100.
     - ``batch_size``: None for the full batch, 1 for stochastic descent. An epoch visits each row
       once, in a new order set by ``seed`` unless ``shuffle`` is off. ``shuffle_buffer`` is the
       number of a stream's rows that are mixed at a time, by default 32 MiB of them.

@@ -41,11 +41,14 @@ def pictures(found: Findings) -> dict[str, bytes]:
 
 def _svg(figure: Figure) -> bytes:
     for ax in figure.axes:
+        if ax.get_xscale() == "log":
+            ax.locator_params("x", numticks=6)
         if legend := ax.get_legend():
             labels = [text.get_text() for text in legend.get_texts()]
             columns = 3 if max(map(len, labels)) < 12 or len(figure.axes) == 1 else 2
             place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.48, -0.16)}
-            ax.legend(ncols=columns, frameon=False, fontsize=8, columnspacing=1, **place)
+            style: dict[str, Any] = {"frameon": False, "fontsize": 8, "columnspacing": 1}
+            ax.legend(legend.legend_handles, labels, ncols=columns, **style, **place)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

@@ -36,7 +36,7 @@ def first_updates(subject: Subject, seed: int) -> Paths:
     deviations = np.sqrt(share @ Z**2)
     Z /= np.where(deviations > 0, deviations, 1)
     features = [subject.features[j] for j in chosen]
-    names = [f"coefficient of {name}, standardised" for name in features]
+    names = features
     if len(chosen) == 2:
         y, plane = y - share @ y, Z
     else:

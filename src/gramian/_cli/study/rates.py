@@ -86,15 +86,23 @@ def stochastic_trials(subject: Subject, limit: float, epochs: int, seed: int) ->
         exact = gm.ols(X, y, weights=weights)
         floor = float(gm.mse(exact, X, y, weights=weights))
     count, trials = len(y if weights is None else y[weights > 0]), []
+    pull = _row_pull(subject)
     for kind, size in (("mini-batch", mini_batch_size(count)), ("stochastic", 1)):
         updates = epochs * -(-count // size)
-        # A standardised row has the curvature 2(p + 1) on average, and a batch averages it out.
-        rates = _rates(1 / (1 / limit + (X.shape[1] + 1) / size))
+        rates = _rates(1 / (1 / limit + pull / size))
         options: Any = {"batch_size": size, "schedule": _schedules(updates), "seed": seed}
         sweep = gm.sweep(X, y, rates, epochs, weights=weights, tol=0, **options)
         error = _coef_error(sweep, exact, subject)
         trials.append(Trial(kind, size, updates, subject.step, len(y), floor, sweep, error))
     return trials
+
+
+def _row_pull(subject: Subject) -> float:
+    """Half the curvature of a row, which a batch averages out: the mean, unless one is extreme."""
+    X, _, weights = subject.sample
+    Z = (X - subject.moments.x_mean) / np.where(subject.deviations > 0, subject.deviations, 1)
+    relative = 1 if weights is None else weights / weights[weights > 0].mean()
+    return max(X.shape[1] + 1, np.max(relative * (1 + (Z * Z).sum(1))) / 4)
 
 
 def mini_batch_size(rows: int) -> int:
