@@ -52,7 +52,7 @@ def observe(rows: Rows) -> Observed:
 def _root_of(m: Moments) -> tuple[Factor, Array]:
     """Rows with these moments, and whether they may have lost over a quarter of their digits."""
     m = lax.stop_gradient(m)
-    (p, k), eps = m.xy.shape, jnp.finfo(m.xx.dtype).eps
+    k, eps = m.xy.shape[1], jnp.finfo(m.xx.dtype).eps
     squares = jnp.diag(m.xx)
     scale = unit_scale(squares)
     values, vectors = jnp.linalg.eigh(m.xx / scale / scale[:, None])

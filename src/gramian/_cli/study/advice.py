@@ -73,7 +73,7 @@ def recommendation(found: Findings) -> tuple[str, str]:
     arguments += [f"weights=weights{rows}"] * (found.subject.sample.weights is not None)
     arguments += [f"batch_size={trial.batch_size}, seed={found.seed}"] * bool(trial.batch_size)
     lines = [", ".join(arguments), *[f"schedule={call}"] * bool(call)]
-    code = ["import gramian as gm", *["import optax"] * bool(call), *_loading(found)]
+    code = ["import gramian as gm", *["import optax"] * ("optax" in (call or "")), *_loading(found)]
     return sentence, "\n".join([*code, "fit = gm.descend(", *(f"    {s}," for s in lines), ")"])
 
 

@@ -58,7 +58,7 @@ def _panels(titles: list[str]) -> tuple[Figure, Any]:
     """Fixed margins: a layout engine would draw everything once more."""
     width = 4.0 * len(titles) if len(titles) > 1 else 6.5
     figure = Figure((width, 4.2))
-    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "bottom": 0.28, "top": 0.93}
+    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "bottom": 0.3, "top": 0.93}
     axes = figure.subplots(1, len(titles), squeeze=False, gridspec_kw=margins | {"wspace": 0.28})[0]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(title, y=1.0)

@@ -10,12 +10,6 @@ import gramian as gm
 from gramian._boundary.data import Data
 from gramian._cli.study.subject import Subject
 
-#: Each is the name of an optax schedule and its arguments, given the number of updates.
-_SCHEDULES = {
-    "cosine": ("cosine_decay_schedule", lambda updates: (1.0, updates)),
-    "linear": ("linear_schedule", lambda updates: (1.0, 0.0, updates)),
-    "exponential": ("exponential_decay", lambda updates: (1.0, updates, 0.001)),
-}
 _MANTISSAS = (1, 1.5, 2.2, 3.3, 4.7, 6.8)
 _DECADES = 4
 
@@ -62,10 +56,7 @@ class Trial:
         return str(self.sweep.axes["schedule"][lane[1]])
 
     def schedule_call(self, lane: tuple[int, int]) -> str | None:
-        if lane[1] == 0:
-            return None
-        name, arguments = _SCHEDULES[self.schedule_name(lane)]
-        return f"optax.{name}{arguments(self.updates)}"
+        return _decays(self.updates)[self.schedule_name(lane)][1] if lane[1] else None
 
 
 def stability_limit(data: Data) -> Any:
@@ -109,11 +100,24 @@ def mini_batch_size(rows: int) -> int:
     return min(32, max(2, rows // 4))
 
 
-def _schedules(updates: int) -> dict[str, Any]:
-    return {"constant": None} | {
-        label: getattr(optax, name)(*arguments(updates))
-        for label, (name, arguments) in _SCHEDULES.items()
+def _decays(updates: int) -> dict[str, tuple[Any, str]]:
+    """Each schedule, and the Python that makes it."""
+    knee = updates / 10
+    return {
+        "cosine": (
+            optax.cosine_decay_schedule(1.0, updates),
+            f"optax.cosine_decay_schedule(1.0, {updates})",
+        ),
+        "inverse-time": (lambda t: 1 / (1 + t / knee), f"lambda t: 1 / (1 + t / {knee})"),
+        "exponential": (
+            optax.exponential_decay(1.0, updates, 0.001),
+            f"optax.exponential_decay(1.0, {updates}, 0.001)",
+        ),
     }
+
+
+def _schedules(updates: int) -> dict[str, Any]:
+    return {"constant": None} | {name: pair[0] for name, pair in _decays(updates).items()}
 
 
 def _rates(edge: float) -> list[float]:
