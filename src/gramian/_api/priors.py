@@ -84,7 +84,7 @@ def map_estimate(
         if data.host and not (data.rows.rereadable or isinstance(data.rows, SummaryRows)):
             data = dataclasses.replace(data, rows=SummaryRows(summary=data.rows.moments()))
         lam, factor = data.run(_penalty, noise, scale, power=2 if prior == "gaussian" else 1)
-        options = {"lam": lam, "penalty_factor": factor, "fit_intercept": fit_intercept}
+        options: Any = {"lam": lam, "penalty_factor": factor, "fit_intercept": fit_intercept}
         if prior == "gaussian":
             return ridge(data, **options)
         return lasso(data, **options, tol=tol, max_iter=max_iter)
