@@ -32,20 +32,24 @@ def assert_reported(report, model, tolerance=1e-9):
     assert report["status"] == model.status.name
 
 
+def descend(frame, **options):
+    return gm.descend(frame, "y", init=gm.Params(np.zeros(4), frame.y.mean()), **options)
+
+
 CALLS = {
     "": lambda frame: gm.ols(frame, "y"),
     "--model ridge --lam 0.5 --standardize": lambda f: gm.ridge(f, "y", 0.5, standardize=True),
     "--model lasso --lam 0.1": lambda frame: gm.lasso(frame, "y", 0.1),
     "--model elastic-net --lam 0.1": lambda frame: gm.elastic_net(frame, "y", 0.1, 0.5),
     "--model bayes": lambda frame: gm.bayes(frame, "y"),
-    "--model gd": lambda frame: gm.descend(frame, "y"),
-    "--model sgd --epochs 2000": lambda frame: gm.descend(frame, "y", epochs=2000, batch_size=1),
+    "--model gd": descend,
+    "--model sgd --epochs 2000": lambda frame: descend(frame, epochs=2000, batch_size=1),
 }
 SLOW_CALLS = {
     "--no-intercept": lambda frame: gm.ols(frame, "y", fit_intercept=False),
     "--degree 2": lambda frame: gm.polyfit(frame, "y", 2),
-    "--model minibatch --batch-size 8 --epochs 2000 --seed 3": lambda frame: gm.descend(
-        frame, "y", epochs=2000, batch_size=8, seed=3
+    "--model minibatch --batch-size 8 --epochs 2000 --seed 3": lambda frame: descend(
+        frame, epochs=2000, batch_size=8, seed=3
     ),
 }
 
@@ -95,7 +99,7 @@ def test_weights_columns_and_missing_cells(gramian, table):
     assert result.stderr == "note: Left out 1 of 60 rows, for missing cells in 'a' (1).\n"
 
 
-@pytest.mark.parametrize("options", ["", "--model ridge --lam 1", "--model bayes"])
+@pytest.mark.parametrize("options", ["", "--model ridge --lam 1", "--model bayes", "--model gd"])
 def test_streamed_parts_give_the_fit_of_the_whole(fit, table, monkeypatch, options):
     whole = fit(options)
     table[:50].to_parquet("part-1")

@@ -26,7 +26,8 @@ def fit_model(
             return gm.bayes(data, **options)
         if model in DESCENTS:
             options.setdefault("batch_size", _BATCH_SIZE[model])
-            return gm.descend(data, seed=seed, **options)
+            init = _flat_model(data) if options["fit_intercept"] else None
+            return gm.descend(data, seed=seed, init=init, **options)
         options.setdefault("l1_ratio", _L1_RATIO[model])
         if "lam" in options:
             return gm.elastic_net(data, **options)
@@ -41,6 +42,14 @@ def fit_model(
         fit = linear(data) if degree == 1 else on_monomials(data, degree, linear)
     usable = fit.status < gm.Status.DIVERGED and np.isfinite(fit.coef).all()
     return fit, facts | {"mse": _mse(fit, data) if usable else None}
+
+
+def _flat_model(data: Data) -> gm.Params:
+    """Where descent starts: from zero, a rate that suits collinear columns is slow to reach y."""
+    rows: Any = data.rows
+    sums = [(piece.w @ piece.y[:, 0], piece.w.sum()) for piece in rows.pieces(rows.block_size)]
+    total, weight = np.sum(sums, axis=0)
+    return gm.Params(np.zeros(rows.n_features), total / weight)  # type: ignore[arg-type]
 
 
 def _choose_lam(data: Data, **options: Any) -> gm.CrossValidation:
