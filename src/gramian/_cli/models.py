@@ -49,7 +49,7 @@ def _flat_model(data: Data) -> gm.Params:
     rows: Any = data.rows
     sums = [(piece.w @ piece.y[:, 0], piece.w.sum()) for piece in rows.pieces(rows.block_size)]
     total, weight = np.sum(sums, axis=0)
-    return gm.Params(np.zeros(rows.n_features), total / weight)  # type: ignore[arg-type]
+    return gm.Params(np.zeros(rows.n_features), total / weight)
 
 
 def _choose_lam(data: Data, **options: Any) -> gm.CrossValidation:
