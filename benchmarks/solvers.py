@@ -14,12 +14,13 @@ import gramian as gm
 
 #: A fit is accurate once its MSE is within this share of the least.
 ACCURACY = 1e-2
-#: A search for the epochs that are needed gives up after this many seconds.
-PATIENCE = 3.0
+#: A search for the epochs that are needed gives up once a part of it takes this many seconds,
+#: and twice as long as the normal equation.
+PATIENCE = 1.0
 BATCH_SIZES = {"batch": None, "mini-batch": 64, "stochastic": 1}
 SHAPES = {
     "rows, with 50 features": [(n, 50) for n in (1_000, 10_000, 100_000, 1_000_000)],
-    "features, with 20,000 rows": [(20_000, p) for p in (10, 100, 500, 2_000, 5_000)],
+    "features, with 20,000 rows": [(20_000, p) for p in (10, 100, 500, 2_000)],
 }
 
 
@@ -33,11 +34,11 @@ def data(n, p):
     return np.ascontiguousarray(X * np.geomspace(1, 100, p)), y
 
 
-def epochs_needed(X, y, goal, options):
+def epochs_needed(X, y, goal, patience, options):
     """At the automatic rate, from one run that is continued in ever longer parts."""
     run, done, more, spent = gm.descend(X, y, epochs=1, **options), 0, 1, 0
     while not (run.history <= goal).any():
-        if spent > PATIENCE and done > 1:
+        if spent > patience and done > 1:
             return None
         done, more = done + more, 4 * more
         start = time.perf_counter()
@@ -54,7 +55,7 @@ def times(n, p):
     for name, size in BATCH_SIZES.items():
         for scale in (True, False):
             options = {"batch_size": size, "scale": scale, "tol": 0}
-            epochs = epochs_needed(X, y, goal, options)
+            epochs = epochs_needed(X, y, goal, max(PATIENCE, 2 * exact.warm), options)
             if epochs is not None:
                 timing = measure(lambda e=epochs, o=options: gm.descend(X, y, epochs=e, **o), 0.5)
                 found[name, scale] = timing.warm, epochs

@@ -77,8 +77,9 @@ def _in_one_product(block: Block) -> Moments:
     x_sum, y_sum = products[:, 0], y @ root
     dx, dy = x_sum / nonzero(fields["weight"]), y_sum / nonzero(fields["weight"])
     half = x_sum / jnp.sqrt(nonzero(fields["weight"]))
+    fields.update(_x_offset=x_rough + dx, _y_offset=y_rough + dy)
     return Moments(
-        **fields | {"_x_offset": x_rough + dx, "_y_offset": y_rough + dy},
+        **fields,
         xx=X @ X.T - jnp.outer(half, half),
         xy=products[:, 1:] - jnp.outer(x_sum, dy),
         yy=(y * y).sum(1) - y_sum * dy,

@@ -48,7 +48,8 @@ def _svg(figure: Figure) -> bytes:
             columns = 3 if max(map(len, labels)) < 12 or len(figure.axes) == 1 else 2
             place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.48, -0.16)}
             style: dict[str, Any] = {"frameon": False, "fontsize": 8, "columnspacing": 1}
-            ax.legend(legend.legend_handles, labels, ncols=columns, **style, **place)
+            handles: Any = legend.legend_handles
+            ax.legend(handles, labels, ncols=columns, **style, **place)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

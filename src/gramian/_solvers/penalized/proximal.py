@@ -67,7 +67,8 @@ def proximal(
     else:
         # The first two groups overlap where the count does not divide: they are the cheapest.
         firsts = np.arange(len(lams) - GROUP, -GROUP, -GROUP, dtype=np.int32)[::-1].clip(0)
-        (point, _), spent = lax.scan(solve_group, (unassessed(start), jnp.int32(0)), firsts)
+        carry = unassessed(start), jnp.int32(0)
+        (point, _), spent = lax.scan(solve_group, carry, jnp.asarray(firsts))
         rounds = spent[np.searchsorted(firsts, np.arange(len(lams)), "right") - 1]
     rounds = jnp.broadcast_to(rounds, lams.shape)
     return point, rounds, ((point.gap > tol) & (rounds < max_iter)).any()
