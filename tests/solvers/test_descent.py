@@ -261,9 +261,19 @@ def test_running_out_of_epochs_warns():
         ({"patience": 3}, ValueError, "needs validation"),
         ({"validation": (np.ones((3, 2)), np.ones(3))}, ValueError, "in validation: X has 2"),
         ({"init": gm.Params(np.ones(3), 0.0)}, ValueError, r"init.coef must have shape \(4,\)"),
+        ({"validation": (1, 2, 3, 4)}, TypeError, "not 4 items"),
+        ({"optimizer_options": {"learning_rate": 0.1}}, TypeError, "as an argument"),
+        ({"optimizer_options": {"nesterov": [True, False]}}, TypeError, "one sweep for each"),
         ({"seed": 0.5}, TypeError, "seed must be an integer"),
     ],
 )
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         gm.descend(*problem(), **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_iterators_serve_for_training_and_validation():
+    X, y = problem()
+    fit = gm.descend(iter([(X, y)]), validation=iter([(X, y)]))
+    assert_allclose(fit.validation_loss, fit.loss)

@@ -48,3 +48,18 @@ def test_an_optimiser_with_a_line_search():
     X, y = problem()
     fit = gm.descend(X, y, 1.0, 100, optimizer=optax.lbfgs, scale=False, tol=1e-6)
     assert_allclose(fit.coef, ridge_oracle(X, y)[0], atol=1e-5)
+
+
+def test_a_line_search_over_more_rows_than_a_block():
+    X, y = problem(n=5000)
+    fit = gm.descend(X, y, "auto", 100, loss="huber", optimizer=optax.lbfgs, tol=1e-6)
+    assert_allclose(fit.coef, gm.descend(X, y, loss="huber").coef, atol=1e-4)
+    with pytest.raises(ValueError, match="needs the rows in memory"):
+        gm.descend([(X, y)], None, 1.0, loss="huber", optimizer=optax.lbfgs)
+
+
+def test_an_optimiser_with_a_random_key_can_be_continued():
+    X, y = problem()
+    options = {"optimizer": optax.noisy_sgd, "optimizer_options": {"key": 1}, "tol": 0}
+    rest = gm.descend(X, y, 0.1, 3, init=gm.descend(X, y, 0.1, 2, **options), **options)
+    assert_allclose(rest.coef, gm.descend(X, y, 0.1, 5, **options).coef, rtol=1e-12)

@@ -112,3 +112,10 @@ def test_an_empty_or_huge_grid_is_refused():
         gm.sweep(*problem(), [])
     with pytest.raises(ValueError, match="1,000,000,000 lanes"):
         gm.sweep(*problem(), np.ones(1000), lam=np.ones(1000), seed=np.arange(1000))
+
+
+def test_a_lane_out_of_range_is_an_error_for_jax_results_too():
+    result = jax.tree.map(jnp.asarray, gm.sweep(*problem(), [0.1, 0.2], 5))
+    with pytest.raises(IndexError, match="out of range"):
+        result[2]
+    assert len(list(result)) == 2

@@ -1,6 +1,7 @@
 """What ``descend`` and ``sweep`` share: from their arguments to a grid of finished lanes."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -10,7 +11,8 @@ import numpy as np
 from gramian._boundary.checks import integer
 from gramian._boundary.data import Data
 from gramian._boundary.descent import open_held_out, open_method, open_options, open_start
-from gramian._boundary.epochs import Epochs, resident
+from gramian._boundary.epochs import Epochs, resident, searchable
+from gramian._boundary.kinds import is_stream
 from gramian._boundary.lanes import Grid, is_auto, open_grid, split_optimizer
 from gramian._boundary.models import schema_of
 from gramian._boundary.open import open_data
@@ -22,15 +24,22 @@ from gramian._solvers.descent.driver import Course, Trace
 from gramian._solvers.descent.outcome import Checkpoint, Outcome
 from gramian._solvers.descent.survey import survey
 
+#: Where an earlier run stopped, and its objective there.
+Saved = tuple[Checkpoint, Any] | None
+
 
 def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
     """The lanes for the arguments in ``call``, and whether they ran on the host."""
     factory, numeric, flags = split_optimizer(call.optimizer, call.optimizer_options)
     others = [call.learning_rate, call.lam, call.l1_ratio, call.penalty_factor, call.seed, call.tol]
-    others += [call.delta, call.quantile, call.init, call.validation, numeric, probe(call.schedule)]
+    others += [call.delta, call.quantile, call.init, numeric, probe(call.schedule)]
+    # JAX warns when it is asked for the leaves of an iterator, which holds no tracer anyway.
+    held = call.validation if isinstance(call.validation, tuple) else (call.validation,)
+    others += [part for part in held if not isinstance(part, Iterator)]
+    arrays = None if is_stream(call.X) else call.X, call.y, call.weights
     with (
         open_data(call.X, call.y, call.weights, *others, schema=schema_of(call.init)) as data,
-        open_held_out(data, call.validation, call.X, call.y, call.weights, *others) as held_out,
+        open_held_out(data, call.validation, *arrays, *others) as held_out,
     ):
         grid = open_grid(data, call, numeric, sweeping)
         method = open_method(data, call, factory, flags)
@@ -49,11 +58,12 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
         if is_auto(call.learning_rate):
             decay = call.schedule is None
             lanes, setting = data.run(auto_rate, lanes, setting, method=method, decay=decay)
-        course = Course(resident(train), resident(watched), jax.device_put(lanes), setting)
+        train = searchable(resident(train), params, lanes, method)
+        course = Course(train, resident(watched), jax.device_put(lanes), setting)
         rows = resident(data.rows) if method.batch_size else data.rows
         walk = Epochs(rows, course, grid.schedules, method, buffer)
 
-        def of_seed(seed: Any, saved: Checkpoint | None) -> tuple[Outcome, Trace, Any]:
+        def of_seed(seed: Any, saved: Saved) -> tuple[Outcome, Trace, Any]:
             return (*_one_seed(walk, params, saved, seed, epochs), lanes.rate)
 
         if data.host:
@@ -99,7 +109,7 @@ def _default_epochs(batch_size: int | None, n_rows: int | None) -> int:
 
 
 def _one_seed(
-    walk: Epochs, params: Any, saved: Checkpoint | None, seed: Any, epochs: int
+    walk: Epochs, params: Any, saved: Saved, seed: Any, epochs: int
 ) -> tuple[Outcome, Trace]:
     """Every leaf has the lanes first; a trace then has epochs + 1."""
     # The ends of a run do not depend on its batches, so all batch sizes share their compiled code.
@@ -109,9 +119,9 @@ def _one_seed(
     if saved is None:
         states = driver.start(thetas, course, method)
     else:
-        last, best = outcome.saved_thetas(params, saved, course.setting, method)
+        last, best = outcome.saved_thetas(params, saved[0], course.setting, method)
         best = driver.points_at(best, course, method) if method.early_stopping else None
-        states = outcome.resumed(driver.start(last, course, method), best, saved)
+        states = outcome.resumed(driver.start(last, course, method), best, *saved)
     if method.host and not np.asarray(states.valid).all():
         raise ValueError("the loss is not finite at the starting point: check init and the loss")
 
@@ -127,7 +137,7 @@ def _one_seed(
     return end, jax.tree.map(history, driver.trace_of(states, course.setting, method), *traces)
 
 
-def _checkpoints(data: Data, init: Any, grid: Grid) -> Checkpoint | None:
+def _checkpoints(data: Data, init: Any, grid: Grid) -> Saved:
     """A continued run's state, with leaves (lanes, seeds, ...)."""
     if not isinstance(init, Descent):
         return None
@@ -144,8 +154,8 @@ def _checkpoints(data: Data, init: Any, grid: Grid) -> Checkpoint | None:
         lanes = int(np.prod(grid.shape)) // seeds
         return xp.broadcast_to(leaf, (*grid.shape, *own)).reshape(lanes, seeds, *own)
 
-    return jax.tree.map(spread, data.enter(init._checkpoint))
+    return jax.tree.map(spread, data.enter((init._checkpoint, init.history[..., -1])))
 
 
-def _take(saved: Checkpoint | None, seed: int) -> Checkpoint | None:
+def _take(saved: Saved, seed: int) -> Saved:
     return jax.tree.map(lambda leaf: leaf[:, seed], saved)

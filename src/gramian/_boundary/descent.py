@@ -119,6 +119,10 @@ def open_held_out(data: Data, validation: Any, *others: Any) -> Iterator[Rows | 
         if not (isinstance(validation, Summary | Data) or is_stream(validation)):
             raise TypeError("validation must be a tuple (X, y) or (X, y, weights), or moments")
         validation = (validation,)
+    if not 1 <= len(validation) <= 3:
+        raise TypeError(
+            f"validation must be (X, y) or (X, y, weights), not {len(validation)} items"
+        )
     X, y, weights = (*validation, None, None)[:3]
     if isinstance(X, Summary):
         X = data.enter(X)

@@ -15,8 +15,9 @@ from gramian._core.rows import Rows
 from gramian._core.traced import TracedRows
 from gramian._solvers.descent import driver
 from gramian._solvers.descent.driver import Course, Trace
-from gramian._solvers.descent.plan import Method
+from gramian._solvers.descent.plan import Lane, Method
 from gramian._solvers.descent.progress import State
+from gramian._solvers.descent.update import needs_loss
 
 #: Up to this many rows, an epoch costs less than a round trip to Python, so they stay on device.
 _RESIDENT = 2048
@@ -29,6 +30,19 @@ def resident(rows: Any) -> Any:
     if isinstance(rows, HostRows) and (rows.n_rows or np.inf) <= min(_RESIDENT, rows.block_size):
         return TracedRows(jax.device_put(next(rows.blocks())))
     return rows
+
+
+def searchable(train: Any, params: Any, lanes: Lane, method: Method) -> Any:
+    """The training surface, in one piece where the optimiser evaluates the loss within a step."""
+    out_of_reach = isinstance(train, HostRows) or method.mesh
+    if method.batch_size or not out_of_reach or not needs_loss(params, lanes, method):
+        return train
+    if method.mesh or train.n_rows is None:
+        raise ValueError(
+            "this optimizer evaluates the loss within a step, so it needs the rows in memory and "
+            "on one device: pass arrays and no devices, or give a batch_size"
+        )
+    return TracedRows(jax.device_put(train.whole()))
 
 
 @dataclasses.dataclass

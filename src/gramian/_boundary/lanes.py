@@ -103,6 +103,13 @@ def split_optimizer(optimizer: Any, options: Any) -> tuple[Any, dict[str, Any], 
         optimizer, bound = optimizer.func, optimizer.keywords
     numeric, flags = {}, {}
     for name, value in {**bound, **(options or {})}.items():
+        if name == "learning_rate":
+            raise TypeError("the optimizer is given its rate: pass learning_rate as an argument")
+        if isinstance(value, list | tuple) and name != "mask" and bool in map(type, value):
+            raise TypeError(
+                f"optimizer_options[{name!r}] is a list of switches, and only numbers can be an "
+                "axis: run one sweep for each"
+            )
         many = isinstance(value, list | tuple | np.ndarray | np.floating | jax.Array)
         if (isinstance(value, float) or many) and name != "mask":
             numeric[name] = value

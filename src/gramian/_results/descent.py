@@ -114,6 +114,10 @@ class Sweep(Descent, Tabular):
             raise IndexError(f"a lane takes one integer for each of the axes {self._axis_names}")
         if any(isinstance(i, slice) for i in index):
             raise IndexError("a lane takes integers, not slices: slice a field, such as .history")
+        # JAX would clamp such an index, and a loop over the lanes would then never end.
+        for i, size in zip(index, np.shape(self.status), strict=False):
+            if not isinstance(i, jax.core.Tracer) and not -size <= i < size:
+                raise IndexError(f"lane {i} is out of range for an axis of {size}")
         return self._lane(index)
 
     def __repr__(self) -> str:

@@ -65,6 +65,9 @@ def _rates(lanes: Lane, setting: Setting, sharpest: Array, method: Method) -> tu
         noisy = jnp.minimum(1, 2 * rate * smoothness(size, typical))
         harmonic = jnp.maximum(classical, noisy / jnp.maximum(500, 2 * steps))
         decay = Decay(jnp.where(steps > 1, harmonic, 0), zero)
+    if method.factory is optax.lbfgs:
+        # Its directions are Newton's, whose natural length is 1, and its line search does the rest.
+        return jnp.ones_like(lanes.rate), decay
     return jax.vmap(lambda lane: rate / _gain(lane, pull, method))(lanes), decay
 
 

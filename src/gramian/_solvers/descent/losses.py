@@ -46,7 +46,9 @@ def total_at_kink(theta: Any, block: Block, setting: Setting, method: Method) ->
     if method.loss != "quantile":
         return jnp.zeros((), block.w.dtype)
     r = predict(theta, block.X) - block.y
-    return (block.w @ (jnp.abs(r) <= setting.options.tol * setting.y_spread)).min()
+    # Zeros in y lie on the starting point whatever the minimiser is, so they count for nothing.
+    moved = (theta.coef != 0).any(0) | (theta.intercept != 0) | (setting.y_level == 0)
+    return (moved * (block.w @ (jnp.abs(r) <= setting.options.tol * setting.y_bulk))).min()
 
 
 def _own_loss(theta: Any, block: Block, setting: Setting, method: Method) -> Array:

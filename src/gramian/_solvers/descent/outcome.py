@@ -64,22 +64,36 @@ def saved_thetas(like: Any, saved: Checkpoint, setting: Setting, method: Method)
 
 
 @kernel()
-def resumed(fresh: State, best: Point | None, saved: Checkpoint) -> State:
+def resumed(fresh: State, best: Point | None, saved: Checkpoint, objective: Array) -> State:
+    """``objective`` is where the saved run ended."""
     leaves, structure = jax.tree.flatten(fresh.opt_state)
-    if [leaf.shape for leaf in leaves] != [leaf.shape for leaf in saved.opt_state]:
+    if [_plain(leaf).shape for leaf in leaves] != [leaf.shape for leaf in saved.opt_state]:
         raise ValueError(
             "init is a run of another optimizer, so it cannot be continued: "
             "pass init=result.params to start afresh from its parameters"
         )
-    kept = [old.astype(new.dtype) for old, new in zip(saved.opt_state, leaves, strict=True)]
+    kept = [_like(new, old) for old, new in zip(saved.opt_state, leaves, strict=True)]
+    # A jump means other data or another loss, against which the old start proves no divergence.
+    jumped = fresh.point.objective - objective > jnp.abs(objective)
     return fresh._replace(
         opt_state=jax.tree.unflatten(structure, kept),
         best=best,
         stale=saved.stale,
         epoch=saved.epoch,
         updates=saved.updates.astype(fresh.updates.dtype),
-        reference=saved.reference,
+        reference=jnp.maximum(saved.reference, jnp.where(jumped, fresh.reference, 0)),
     )
+
+
+def _plain(leaf: Array) -> Array:
+    """An optimiser's random key as its integers, which NumPy and a file can hold."""
+    return jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
+
+
+def _like(leaf: Array, plain: Array) -> Array:
+    if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(plain, impl=jax.random.key_impl(leaf))
+    return plain.astype(leaf.dtype)
 
 
 @kernel("method")
@@ -89,7 +103,7 @@ def outcome_of(states: State, epoch_before: Array, setting: Setting, method: Met
         checkpoint = Checkpoint(
             theta=tuple(jax.tree.leaves(state.point.theta)),
             best=tuple(jax.tree.leaves(point.theta)),
-            opt_state=tuple(jax.tree.leaves(state.opt_state)),
+            opt_state=tuple(map(_plain, jax.tree.leaves(state.opt_state))),
             stale=state.stale,
             epoch=state.epoch,
             updates=state.updates,

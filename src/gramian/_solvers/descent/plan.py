@@ -91,4 +91,6 @@ class Setting(NamedTuple):
     #: The deviation of each response, and the largest magnitude of their means.
     y_spread: Array
     y_level: Array
+    #: The deviation again; for quantile loss, one that outliers in y do not inflate.
+    y_bulk: Array
     decay: Decay

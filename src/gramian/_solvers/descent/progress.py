@@ -9,6 +9,7 @@ from jax import Array
 
 from gramian._core.model import Params
 from gramian._core.status import all_finite, verdict
+from gramian._solvers.descent.curvature import DENSE
 from gramian._solvers.descent.plan import Lane, Method, Setting
 from gramian._solvers.descent.surface import Reading
 from gramian._solvers.descent.update import Mover, gradient_mapping, penalty_of
@@ -85,9 +86,19 @@ def _optimality(theta: Any, train: Reading, lane: Lane, setting: Setting, method
     unit = setting.y_spread
     if method.loss == "huber":
         unit = jnp.minimum(unit, setting.options.knot)
-    # No step can resolve a response more finely than its own rounding.
-    rounding = 8 * jnp.finfo(unit.dtype).eps * setting.y_level
-    return (jnp.maximum(largest / 2 - rounding, 0) / unit).max()
+    # No step can resolve a prediction more finely than its own rounding. Centred columns average
+    # that out, so a large constant in y does not excuse their coefficients.
+    size = jnp.abs(theta.intercept) + ((jnp.abs(shift) + stretch) * jnp.abs(theta.coef)).sum(0)
+    rounding = 8 * jnp.finfo(unit.dtype).eps * jnp.minimum(size, setting.y_level)
+    share = jnp.abs(shift) / stretch
+    if method.loss == "huber" or len(shift) > DENSE:  # the gradient may come from rounded rows
+        share += 0.25 / jnp.sqrt(setting.n_rows.astype(unit.dtype))
+    share = jnp.minimum(share, 1) if method.fit_intercept else 1
+    excess = jnp.maximum(
+        (jnp.abs(gradient) / 2 - share * rounding).max(0),
+        jnp.abs(train.gradient.intercept) / 2 - rounding,
+    )
+    return (jnp.maximum(excess, 0) / unit).max()
 
 
 def begin(point: Point, lane: Lane, setting: Setting, method: Method) -> State:
@@ -95,6 +106,9 @@ def begin(point: Point, lane: Lane, setting: Setting, method: Method) -> State:
     null = (setting.y_spread ** (1 if method.loss == "quantile" else 2)).sum()
     reference = jnp.abs(point.objective)
     ranges = (lane.rate >= 0) & (lane.lam >= 0) & (lane.l1_ratio >= 0) & (lane.l1_ratio <= 1)
+    options = setting.options
+    ranges &= (options.knot > 0) & ((options.knot < 1) | (method.loss != "quantile"))
+    ranges &= (options.tol > 0) & ~(setting.strengths.l1 < 0).any()
     return State(
         point=point,
         opt_state=opt_state,

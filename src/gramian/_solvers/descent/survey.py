@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gramian._core.block import Block
 from gramian._core.moments import MAX_FEATURES, Moments
 from gramian._core.penalty import Strengths, strengths
 from gramian._core.precision import kernel
@@ -26,6 +27,8 @@ def survey(
         seen = seen if method.host else jax.lax.stop_gradient(seen)
         steepest, flattest = curvature(*seen, method.fit_intercept)
         setting = setting._replace(steepest=steepest, flattest=flattest)
+    if method.loss == "quantile":
+        setting = _with_bulk(setting, *rows.total(_block_bulk))
 
     train: Surface = rows
     watched: Surface | None = held_out
@@ -55,6 +58,7 @@ def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -
 
     level = jnp.abs(summary.y_mean)
     spread = jnp.sqrt(jax.lax.stop_gradient(summary.yy / summary.weight))
+    spread = jnp.where(spread > 0, spread, jnp.where(level > 0, level, 1))
     return Setting(
         options=options,
         n_rows=summary.count,
@@ -65,7 +69,32 @@ def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -
         ),
         steepest=zero + 1,
         flattest=zero,
-        y_spread=jnp.where(spread > 0, spread, jnp.where(level > 0, level, 1)),
+        y_spread=spread,
         y_level=level.max(),
+        y_bulk=spread,
         decay=Decay(zero, zero),
     )
+
+
+@kernel()
+def _block_bulk(block: Block) -> tuple[Array, Array]:
+    """The logarithm of each response's median deviation times its count of rows, and the count.
+
+    Rows at the median are left out. Where they are most, the rest may all be outliers, so the
+    median's own size is a bound.
+    """
+    y = jnp.where(block.w[:, None] > 0, jax.lax.stop_gradient(block.y), jnp.nan)
+    centre = jnp.nanmedian(y, 0)
+    gaps = jnp.abs(y - centre)
+    count = (gaps > 0).sum(0).astype(y.dtype)
+    size = jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan), 0)
+    tied = (count < (gaps == 0).sum(0)) & (centre != 0)
+    size = jnp.where(tied, jnp.minimum(size, jnp.abs(centre)), size)
+    return jnp.where(count > 0, count * jnp.log(size), 0), count
+
+
+@kernel()
+def _with_bulk(setting: Setting, logs: Array, count: Array) -> Setting:
+    # Normal data have 1.5 median deviations in a standard one, so only heavy tails pass 4.
+    bulk = jnp.where(count > 0, 4 * jnp.exp(logs / jnp.maximum(count, 1)), jnp.inf)
+    return setting._replace(y_bulk=jnp.minimum(setting.y_spread, bulk))

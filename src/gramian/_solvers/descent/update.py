@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from gramian._core.model import Params, apply_gradient
@@ -74,6 +75,24 @@ def optimiser_step(
     return jax.tree.map(
         lambda new, old: jnp.asarray(new, jnp.result_type(old)), stepped, (theta, opt_state)
     )
+
+
+def needs_loss(theta: Any, lanes: Lane, method: Method) -> bool:
+    """Whether the optimiser refuses a gradient alone. optax has no other way to tell."""
+    if method.factory in (optax.sgd, optax.adam):
+        return False
+
+    def step(lane: Lane) -> Any:
+        optimizer = method.optimizer(lane.rate, lane.options)
+        return optimiser_step(optimizer, theta, optimizer.init(theta), theta, None)
+
+    try:
+        jax.eval_shape(jax.vmap(step), lanes)
+    except TypeError as error:
+        if "'value'" not in str(error):
+            raise
+        return True
+    return False
 
 
 def bounded(leaf: Array) -> Array:
