@@ -277,3 +277,12 @@ def test_iterators_serve_for_training_and_validation():
     X, y = problem()
     fit = gm.descend(iter([(X, y)]), validation=iter([(X, y)]))
     assert_allclose(fit.validation_loss, fit.loss)
+
+
+@pytest.mark.slow
+def test_batches_of_many_features_take_their_limit_and_history_from_moments():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 1100)), rng.normal(size=1500)
+    fit = gm.descend(X, y, epochs=2, batch_size=100, tol=0)
+    assert_allclose(fit.stability_limit, 1 / np.linalg.eigvalsh(np.corrcoef(X.T))[-1], rtol=1e-2)
+    assert_allclose(fit.loss, gm.mse(fit, X, y))

@@ -63,3 +63,8 @@ def test_traced_options_out_of_range_are_reported():
 
     codes = jax.jit(jax.vmap(status))(jnp.array([1.0, -1, 1]), jnp.array([0.0, 0, -1]))
     assert codes.tolist() == [gm.Status.NOT_CONVERGED, *[gm.Status.NONFINITE_INPUT] * 2]
+
+
+def test_quantile_descent_judges_each_response_by_its_own_kinks():
+    X, y = problem()
+    assert gm.descend(X, np.c_[y, 0 * y], loss="quantile").status is gm.Status.OK

@@ -48,7 +48,7 @@ def total_at_kink(theta: Any, block: Block, setting: Setting, method: Method) ->
     r = predict(theta, block.X) - block.y
     # Zeros in y lie on the starting point whatever the minimiser is, so they count for nothing.
     moved = (theta.coef != 0).any(0) | (theta.intercept != 0) | (setting.y_level == 0)
-    return (moved * (block.w @ (jnp.abs(r) <= setting.options.tol * setting.y_bulk))).min()
+    return moved * (block.w @ (jnp.abs(r) <= setting.options.tol * setting.y_bulk))
 
 
 def _own_loss(theta: Any, block: Block, setting: Setting, method: Method) -> Array:

@@ -82,7 +82,7 @@ def _optimality(theta: Any, train: Reading, lane: Lane, setting: Setting, method
     if callable(method.loss):
         return largest.max()
     if method.loss == "quantile":
-        return jnp.maximum(largest.max() - train.at_kink, 0)
+        return jnp.maximum((largest - train.at_kink).max(), 0)
     unit = setting.y_spread
     if method.loss == "huber":
         unit = jnp.minimum(unit, setting.options.knot)

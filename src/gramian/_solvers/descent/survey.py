@@ -15,6 +15,9 @@ from gramian._solvers.descent.curvature import DENSE, curvature
 from gramian._solvers.descent.plan import Decay, Method, Options, Setting
 from gramian._solvers.descent.surface import Surface
 
+#: Up to this many features, one pass for the moments stands in for the passes of Lanczos.
+_CHEAP_MOMENTS = 4096
+
 
 def survey(
     rows: Rows, held_out: Rows | None, options: Options, *, method: Method
@@ -45,7 +48,7 @@ def _uses_moments(rows: Rows, method: Method) -> bool:
     if rows.n_features <= DENSE or not rows.rereadable:
         return True
     every_epoch = method.loss == "squared" and method.batch_size is None
-    return every_epoch and not rows.wide and rows.n_features <= MAX_FEATURES
+    return not rows.wide and rows.n_features <= (MAX_FEATURES if every_epoch else _CHEAP_MOMENTS)
 
 
 @kernel("fit_intercept")
