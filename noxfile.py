@@ -22,7 +22,9 @@ def pytest(session: nox.Session, *arguments: str) -> None:
             # BLAS's threads spin while they wait, and the workers already fill the cores.
             "OPENBLAS_NUM_THREADS": "1",
         }
-        session.run("pytest", "-n", "auto", *arguments, *session.posargs, env=env)
+        session.run(
+            "pytest", "-n", "auto", "--dist", "worksteal", *arguments, *session.posargs, env=env
+        )
 
 
 @nox.session

@@ -1,5 +1,7 @@
 """Lasso paths on wide data, with every side held to one duality gap that is computed here.
 
+Arguments: indices of ``SHAPES``; 0 by default.
+
 adelie needs NumPy 1, so it runs under the Python that ``ADELIE_PYTHON`` names.
 """
 
@@ -76,5 +78,5 @@ def compare(n, p, rho, spread):
 
 
 if __name__ == "__main__":
-    for index in map(int, sys.argv[1:]) if sys.argv[1:] else range(len(SHAPES)):
+    for index in map(int, sys.argv[1:]) if sys.argv[1:] else [0]:
         compare(*SHAPES[index])

@@ -89,9 +89,10 @@ def test_the_wine_data(gramian):
     [
         (442, 0, 1, "exact linear function"),
         (442, 1, 0, "say little about the target"),
-        pytest.param(16, 1, 5, "overfits", marks=pytest.mark.slow),
+        (16, 1, 5, "overfits"),
     ],
 )
+@pytest.mark.slow
 def test_the_verdict(gramian, rows, noise, slope, words):
     rng = np.random.default_rng(1)
     X = rng.standard_normal((rows, 10))

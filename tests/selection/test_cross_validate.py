@@ -72,6 +72,7 @@ def test_the_automatic_grid_is_that_of_path(l1_ratio):
     assert_array_equal(cv.axes["lam"], cv.lams)
 
 
+@pytest.mark.slow
 def test_many_rows_and_features_equal_the_paths_of_their_folds():
     X, y = problem(n=2500, p=64)
     for lams in (LAMS, [0.0]):

@@ -89,6 +89,7 @@ def test_several_blocks_of_rows_and_responses():
         assert_allclose(errors[row], expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_degrees():
     x, y = cubic()
     cv = cross_validate(x, y, degrees=[1, 3, 8], folds="loo")

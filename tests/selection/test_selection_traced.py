@@ -40,6 +40,7 @@ def test_jit_in_float32_equals_the_host():
         pytest.param({"folds": 3, "l1_ratio": 0.5}, marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_the_gradient_equals_differences(options):
     X, y = problem()
     point, rng = (X, y, np.linspace(1, 2, 60), LAMS), np.random.default_rng(1)

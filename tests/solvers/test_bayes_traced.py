@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from support import problem, product_precisions, some_weights
 
@@ -26,6 +27,7 @@ def test_float32_under_jit_and_vmap_with_a_status_for_each_lane():
     assert_allclose(gm.predict(posts, X)[0], gm.predict(host, X), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_derivatives_follow_the_learnt_noise_and_prior_even_at_dependent_columns():
     def summary(X, y, weights, mean):
         post = gm.bayes(X, y, weights=weights, prior_mean=mean)
@@ -46,6 +48,7 @@ def test_derivatives_follow_the_learnt_noise_and_prior_even_at_dependent_columns
         assert_allclose((np.asarray(gradient) * step).sum(), change, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_scan_of_updates_is_differentiable_in_the_prior_and_the_rows():
     def evidence(X, cov, noise):
         first = gm.bayes(X[:2], y[:2], prior_cov=cov, noise_std=noise)
@@ -71,6 +74,7 @@ def test_a_scan_of_updates_is_differentiable_in_the_prior_and_the_rows():
     assert_allclose(change, (marginal(*up) - marginal(*down)) / 2, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_every_product_asks_for_full_precision():
     def drawn(X, key):
         return gm.sample(gm.bayes(X, y, prior_cov=np.eye(4)), 3, seed=key).intercept.sum()

@@ -238,6 +238,7 @@ def test_gradient_steps_on_held_out_loss_find_the_best_penalty():
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE], ids=["tall", "wide"])
+@pytest.mark.slow
 def test_float32_under_vmap(shape):
     X, y = problem(**shape)
     fits = jax.vmap(lambda lam: gm.lasso(X, y, lam))(jnp.array([1.0, -1, jnp.nan]))

@@ -144,9 +144,7 @@ def _name(kernel: Any) -> str:
     return f"{kernel.__module__}:{kernel.__qualname__}"
 
 
-def tree(
-    task: Callable[[Any, int], Any], combine: Callable[..., Any], parts: Sequence[Any]
-) -> Any:
+def tree(task: Callable[[Any, int], Any], combine: Callable[..., Any], parts: Sequence[Any]) -> Any:
     """The tree's shape is fixed, so the answer does not depend on which worker does what."""
     leaf = dask.delayed(task)
     node = dask.delayed(functools.partial(functools.reduce, combine))
