@@ -33,7 +33,7 @@ class Walker:
     ) -> None:
         self.setting, self.schedules, self.method = course.setting, schedules, method
         self.batch_size = batch_size = self.method.batch_size or 1
-        self.steps = max(1, min(4096, 2**21 // rows.n_features) // batch_size)
+        self.steps = max(1, min(8192, 2**21 // rows.n_features) // batch_size)
         count, size = int(course.setting.n_rows), self.steps * batch_size
         self.order = EpochOrder(rows, count, size, self.method.shuffle, buffer)
         # XLA spreads a large product over the cores, but runs a loop of tiny steps on one.
@@ -58,7 +58,6 @@ class Walker:
             queues = [stack.enter_context(ThreadPoolExecutor(1)) for _ in movers]
             waiting: collections.deque[Future[None]] = collections.deque()
             for given in blocks:
-                given = jax.device_put(given)
                 waiting += [queue.submit(advance, i, given) for i, queue in enumerate(queues)]
                 while len(waiting) > _AHEAD * len(queues):
                     waiting.popleft().result()
