@@ -57,7 +57,9 @@ def full_batch(kind):
 
 def stochastic(kind):
     X, y = regression(200_000, 50, kind)
-    rates, error = np.geomspace(1e-6, 5e-3, 64), excess_loss(X, y)
+    unit = 1 / np.mean(X**2)  # keeps the rates stable on columns of any size
+    rates, one = unit * np.geomspace(1e-6, 5e-3, 64), unit * 1e-4
+    error = excess_loss(X, y)
 
     def ours(run, rate):
         return run(X, y, rate, 5, batch_size=1, scale=False, tol=0).params
@@ -69,9 +71,9 @@ def stochastic(kind):
         return np.array([fit.coef_ for fit in fits]), np.array([fit.intercept_ for fit in fits])
 
     def one_lane():
-        return tuple(np.asarray(part)[None] for part in ours(gm.descend, 1e-4))
+        return tuple(np.asarray(part)[None] for part in ours(gm.descend, one))
 
-    sides = {"gm.descend": measure(one_lane), "SGDRegressor": measure(lambda: peer([1e-4]))}
+    sides = {"gm.descend": measure(one_lane), "SGDRegressor": measure(lambda: peer([one]))}
     report(f"One stochastic run, {kind}: 200,000 x 50, 5 epochs", sides, error, "excess MSE")
 
     start = time.perf_counter()
