@@ -93,7 +93,7 @@ def _optimality(theta: Any, train: Reading, lane: Lane, setting: Setting, method
     share = jnp.abs(shift) / stretch
     if method.loss == "huber" or len(shift) > DENSE:  # the gradient may come from rounded rows
         share += 0.25 / jnp.sqrt(setting.n_rows.astype(unit.dtype))
-    share = jnp.minimum(share, 1) if method.fit_intercept else 1
+    share = jnp.minimum(share, 1) if method.fit_intercept else jnp.ones_like(share)
     excess = jnp.maximum(
         (jnp.abs(gradient) / 2 - share * rounding).max(0),
         jnp.abs(train.gradient.intercept) / 2 - rounding,
