@@ -23,7 +23,10 @@ def started(*arguments, **streams):
     command = [sys.executable, "-c", "from gramian._cli import main; main()", *arguments]
     env = {"XDG_CACHE_HOME": os.getcwd()} | os.environ | {"TERM": "xterm"}
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    # A child would inherit an ignored SIGINT, as the tests have when they run in the background.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env=env, text=True, **streams) as process:
+        signal.signal(signal.SIGINT, before)
         try:
             yield process
         finally:
@@ -91,6 +94,16 @@ def test_progress_goes_to_a_terminal(long_prediction):
     assert re.search(rb"Predicting new.csv: [\d,]+ rows", shown)
 
 
+@pytest.fixture
+def _signals_of_a_background_job():
+    handlers = {signal.SIGINT: signal.SIG_IGN, signal.SIGTERM: signal.default_int_handler}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.usefixtures("_signals_of_a_background_job")
 def test_an_interrupt_inside_a_finaliser_is_not_lost(monkeypatch):
     class Interrupted:
         def __del__(self):

@@ -32,7 +32,8 @@ def prepare() -> None:
 def _repeat_interrupt(ignored: Any) -> None:
     """Python drops a Ctrl-C that lands in a garbage-collection callback, and JAX has one."""
     if isinstance(ignored.exc_value, KeyboardInterrupt):
-        threading.Timer(0.01, _thread.interrupt_main).start()
+        # Not SIGINT, which a background job ignores.
+        threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
     else:
         sys.__unraisablehook__(ignored)
 
