@@ -21,6 +21,7 @@ def pytest(session: nox.Session, *arguments: str) -> None:
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
             # BLAS's threads spin while they wait, and the workers already fill the cores.
             "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONDONTWRITEBYTECODE": None,
         }
         session.run(
             "pytest", "-n", "auto", "--dist", "worksteal", *arguments, *session.posargs, env=env
@@ -30,7 +31,8 @@ def pytest(session: nox.Session, *arguments: str) -> None:
 @nox.session
 def check(session: nox.Session) -> None:
     """ruff, mypy and pytest."""
-    session.install("-e", ".[test]", "ruff", "mypy")
+    # The tests import a small part of what is installed, and compile that themselves.
+    session.install("--no-compile", "-e", ".[test]", "ruff", "mypy")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")

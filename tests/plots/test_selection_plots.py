@@ -53,7 +53,7 @@ def test_the_learning_curve_closes_from_both_sides(ax):
     assert held[0] > held[-1] > train[-1] > train[0]
 
 
-@pytest.mark.parametrize("truth", [None, problem(noise=0)[1]])
+@pytest.mark.parametrize("truth", [pytest.param(None, marks=pytest.mark.slow), problem(noise=0)[1]])
 def test_the_parts_add_up_to_the_error(truth, ax):
     plot.bias_variance(gm.bias_variance(X, y, LAMS, 0, truth=truth), ax=ax)
     parts = ["squared bias + noise"] if truth is None else ["squared bias"]

@@ -50,6 +50,7 @@ def test_an_optimiser_with_a_line_search():
     assert_allclose(fit.coef, ridge_oracle(X, y)[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_line_search_over_more_rows_than_a_block():
     X, y = problem(n=5000)
     fit = gm.descend(X, y, "auto", 100, loss="huber", optimizer=optax.lbfgs, tol=1e-6)

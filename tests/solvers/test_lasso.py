@@ -127,7 +127,9 @@ def test_a_constant_response_gives_zero_slopes(shape):
     assert (path.status == gm.Status.OK).all()
 
 
-@pytest.mark.parametrize("shape", [TALL, WIDE], ids=["tall", "wide"])
+@pytest.mark.parametrize(
+    "shape", [TALL, pytest.param(WIDE, marks=pytest.mark.slow)], ids=["tall", "wide"]
+)
 def test_responses_and_penalties_in_any_order_are_fitted_each_on_its_own(shape):
     X, y = problem(k=2, **shape)
     y[:, 1] *= 10
@@ -200,7 +202,9 @@ def test_bad_options_are_named(call, error, message):
         call()
 
 
-@pytest.mark.parametrize("shape", [FEW, {"n": 12, "p": 30}], ids=["few", "wide"])
+@pytest.mark.parametrize(
+    "shape", [FEW, pytest.param({"n": 12, "p": 30}, marks=pytest.mark.slow)], ids=["few", "wide"]
+)
 def test_derivatives_match_finite_differences(shape):
     def loss(X, y, lam, l1_ratio):
         fit = gm.elastic_net(X, y, lam, l1_ratio, standardize=True, tol=0)

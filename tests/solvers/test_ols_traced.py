@@ -32,6 +32,7 @@ def assert_trees_close(a, b, atol=1e-10):
         assert_allclose(ours, theirs, atol=atol, equal_nan=False)
 
 
+@pytest.mark.slow
 def test_float32_at_a_million_rows():
     X = np.tile(np.float32([[1, 0.01], [1, -0.01], [-1, 0.01], [-1, -0.01]]), (250_000, 1))
     fit = gm.ols(jnp.asarray(X), jnp.asarray(X[:, 0] + 100 * X[:, 1]))

@@ -81,7 +81,7 @@ def test_numpy_rows_with_jax_rates_stay_on_the_host():
     assert gm.sweep(*problem(), jnp.logspace(-2, -1, 2), 200).coef.dtype == np.float64
 
 
-@pytest.mark.parametrize("batch_size", [None, 8])
+@pytest.mark.parametrize("batch_size", [None, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_final_loss_is_differentiable_in_the_rate(batch_size):
     X, y = problem()
 
