@@ -46,16 +46,17 @@ def test_a_column_y_does_not_broadcast_against_a_vector_model():
 
 
 def test_step_composes_with_jit_and_vmap():
-    X, y = map(jnp.asarray, problem())
+    # Whole numbers and powers of two, so that no order of summation rounds.
+    X, y = map(jnp.round, problem(n=64))
     start = gm.Params(jnp.zeros(4), 0.0)
 
     def one_step(rate):
         optimizer = optax.sgd(rate)
         return gm.step(start, optimizer.init(start), X, y, optimizer)[0]
 
-    rates = jnp.array([0.01, 0.1])
+    rates = jnp.array([1 / 128, 1 / 8])
     moved = jax.jit(jax.vmap(one_step))(rates)
-    assert_allclose(moved.coef, rates[:, None] * (2 * X.T @ y / 60), rtol=1e-5)
+    assert moved.coef.tolist() == (rates[:, None] * (2 * X.T @ y / 64)).tolist()
     assert product_precisions(one_step, 0.1) == {"HIGHEST"}
 
 

@@ -149,6 +149,8 @@ def _solve(
 ) -> tuple[Posterior, Array]:
     seen = observe(rows) if earlier is None else earlier._merge(observe(rows))
     fields, collapsed = posterior(seen, prior, level, unknown, fit_intercept)
+    if not unknown[0]:
+        fields["noise_std"] = prior.noise_std  # as given, not rounded through its logarithm
     fields["prior_scale"] = fields["prior_scale"] if unknown[1] else None
     options: Any = {"_learnt_noise": unknown[0], "_fit_intercept": fit_intercept}
     return Posterior(**fields, **options, _observed=seen, _prior=prior), collapsed
