@@ -104,3 +104,5 @@ def test_a_lost_worker_does_not_change_the_answer(client, tmp_path):
     assert int(marker.read_text()) != os.getpid()
     assert_whole(m)
     np.testing.assert_array_equal(m.xx, calm.xx)
+    # Closing a cluster while it starts the lost worker's successor can hang.
+    client.wait_for_workers(2, timeout=120)
