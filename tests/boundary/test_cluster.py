@@ -1,7 +1,6 @@
 import os
 import pickle
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -83,7 +82,7 @@ def test_bad_input_is_named():
 
 
 def test_worker_processes_with_empty_partitions_and_late_levels(client):
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         m = gm.moments(partitioned(), "y", weights="w")
     assert_whole(m, gm.moments(FRAME, "y", weights="w"))
 
@@ -97,12 +96,12 @@ def test_a_lost_worker_does_not_change_the_answer(client, tmp_path):
             os._exit(1)
         return block
 
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         calm = gm.moments(chunked(), y, weights=w)
         failing = da.from_array(X, (CHUNKS, 4)).map_blocks(fail_once, meta=X[:0])
         m = gm.moments(failing, y, weights=w)
     assert int(marker.read_text()) != os.getpid()
     assert_whole(m)
     np.testing.assert_array_equal(m.xx, calm.xx)
-    # Closing a cluster while it starts the lost worker's successor can hang.
+    # The cluster should not be closed while the lost worker is being replaced.
     client.wait_for_workers(2, timeout=120)
