@@ -145,3 +145,9 @@ def test_parameters_are_scikit_learns(name):
 def test_bad_parameters_are_named(estimator, weights, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(X, y, weights)
+
+
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")
+def test_the_validated_lasso_ends_as_the_plain_one():
+    chosen = ours.LassoCV().fit(X, y)
+    assert chosen.coef_.tolist() == ours.Lasso(chosen.alpha_).fit(X, y).coef_.tolist()

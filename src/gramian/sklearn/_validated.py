@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gramian._api.cross_validate import cross_validate
-from gramian._api.penalized import MAX_ITER, TOL, ridge
+from gramian._api.penalized import MAX_ITER, TOL, elastic_net, ridge
 from gramian._boundary.checks import integer
 from gramian._results.fit import Fit
 from gramian._results.selection import CrossValidation
@@ -72,14 +72,16 @@ class ElasticNetCV(Estimator):
         ratios = _listed("l1_ratio", self.l1_ratio, at_least=0, at_most=1)
         grids = self._grids(X, y, row_weights(y, weights), ratios)
         folds, forward = fold_ids(self.cv, X, y)
-        options: dict[str, Any] = {"folds": folds, "forward": forward, "weights": weights}
-        options |= {"fit_intercept": self.fit_intercept, "tol": self.tol, "max_iter": self.max_iter}
+        options: dict[str, Any] = {"weights": weights, "fit_intercept": self.fit_intercept}
+        options |= {"tol": self.tol, "max_iter": self.max_iter}
         trials = [
-            cross_validate(X, y, alphas, ratio, **options)
+            cross_validate(X, y, alphas, ratio, folds=folds, forward=forward, **options)
             for alphas, ratio in zip(grids, ratios, strict=True)
         ]
-        fit = min(_check_found(trials), key=lambda trial: trial.mean[trial.best]).fit
-        self.alpha_, self.l1_ratio_ = float(fit.lam), float(fit.l1_ratio)
+        best = min(_check_found(trials), key=lambda trial: trial.mean[trial.best]).fit
+        self.alpha_, self.l1_ratio_ = float(best.lam), float(best.l1_ratio)
+        # Afresh, so that it equals ElasticNet's: a path's fit may stop elsewhere within tol.
+        fit = elastic_net(X, y, self.alpha_, self.l1_ratio_, **options)
         self.n_iter_ = int(fit.iterations)
         errors = np.array([trial.errors.T for trial in trials])
         self.mse_path_ = errors if len(ratios) > 1 else errors[0]
