@@ -17,6 +17,8 @@ import gramian as gm
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: The pages whose examples compile the longest.
+SLOW = {"jax", "least-squares", "penalties", "polynomials", "selection", "sweeps"}
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -29,7 +31,12 @@ def _empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if CODE.search(page.read_text("utf-8"))], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.stem in SLOW else [])
+        for page in PAGES
+        if CODE.search(page.read_text("utf-8"))
+    ],
 )
 def test_a_page_runs_from_top_to_bottom(page):
     text, names = page.read_text("utf-8"), {"__name__": "example"}

@@ -47,6 +47,7 @@ def test_the_default_study(gramian):
     assert [source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 6
 
 
+@pytest.mark.slow
 def test_a_sample_weights_and_names_that_stay_text(gramian, monkeypatch):
     monkeypatch.setattr(subject, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(subject, "_FEWEST_SAMPLED", 100)

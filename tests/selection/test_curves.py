@@ -77,6 +77,7 @@ def test_bias_variance_and_noise_add_up_to_the_simulated_test_error():
     assert_allclose(estimated.to_frame()["noise"], np.mean((y - f) ** 2))
 
 
+@pytest.mark.slow
 def test_without_the_truth_bias_and_noise_are_one_sum():
     X, y = problem()
     w = some_weights() > 0

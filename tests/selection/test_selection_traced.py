@@ -14,6 +14,7 @@ cross_validate = quiet(gm.cross_validate)
 slow = pytest.mark.slow
 
 
+@pytest.mark.slow
 def test_jit_in_float32_equals_the_host():
     X, y = problem()
 

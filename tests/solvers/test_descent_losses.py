@@ -44,6 +44,7 @@ def test_own_loss_over_a_pytree():
         gm.predict(fit, x)
 
 
+@pytest.mark.slow
 def test_an_optimiser_with_a_line_search():
     X, y = problem()
     fit = gm.descend(X, y, 1.0, 100, optimizer=optax.lbfgs, scale=False, tol=1e-6)

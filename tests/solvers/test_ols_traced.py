@@ -46,6 +46,7 @@ def test_float32_at_a_million_rows():
         assert digits(values(fit), values(gm.ols(X, y, method="normal"))) >= 6
 
 
+@pytest.mark.slow
 def test_vmap_gives_each_of_ten_thousand_problems_its_own_status():
     rng = np.random.default_rng(0)
     X, y = np.float32(rng.normal(size=(10_000, 12, 3))), np.float32(rng.normal(size=(10_000, 12)))

@@ -27,7 +27,8 @@ def test_indicators_of_one_column_are_not_multiplied_together():
     assert gm.polynomial_names(frame, 2) == ("x", "g[b]", "g[c]", "x^2", "x*g[b]", "x*g[c]")
 
 
-@pytest.mark.parametrize("intercept", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.slow
 def test_several_features_give_the_exact_monomials(intercept):
     (X, y), w = problem(p=2), some_weights()
     X += [100, -30]
@@ -43,6 +44,7 @@ def test_several_features_give_the_exact_monomials(intercept):
         assert digits(stderrs(gm.infer(fit, X, y, weights=w)), stderr) >= 10
 
 
+@pytest.mark.slow
 def test_robust_errors_intervals_and_influence_match_statsmodels():
     x, y = problem(p=1)
     fit, new = gm.polyfit(x, y, 2), np.linspace(-9, 9, 7)

@@ -94,6 +94,7 @@ def test_the_final_loss_is_differentiable_in_the_rate(batch_size):
     assert product_precisions(jax.grad(loss), 0.02) == {"HIGHEST"}
 
 
+@pytest.mark.slow
 def test_jit_and_vmap_report_trouble_as_status():
     X, y = map(jnp.asarray, problem())
 
