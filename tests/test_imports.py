@@ -6,7 +6,7 @@ from pathlib import Path
 import gramian
 
 PACKAGE = Path(gramian.__file__).parent
-LAYERS = ["_core", "_solvers", "_selection", "_results", "_boundary", "_files", "_api"]
+LAYERS = ["_core", "_data", "_solvers", "_selection", "_results", "_io", "_api"]
 #: What stands on the library, and what each of those may use of the others.
 USERS = {"plot": set(), "sklearn": set(), "_cli": {"plot"}}
 
@@ -32,25 +32,25 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
-def test_the_pure_core_knows_only_its_three_libraries():
+def test_the_pure_core_knows_only_its_numerical_libraries():
     outside = {
         name.split(".")[0]
-        for layer in LAYERS[:3]
+        for layer in ("_core", "_solvers")
         for path in (PACKAGE / layer).rglob("*.py")
         for name in imports(path)
     }
-    assert outside - sys.stdlib_module_names == {"gramian", "jax", "numpy", "optax"}
-    assert not outside & {"io", "os", "pathlib", "warnings"}
+    assert outside - sys.stdlib_module_names == {"gramian", "jax", "numpy", "optax", "scipy"}
+    assert not outside & {"io", "pathlib", "warnings"}
 
 
 def test_importing_loads_no_extra_and_changes_no_configuration():
     program = """
-import sys, jax, numpy, optax
+import sys, jax, numpy, optax, scipy.linalg, scipy.special, threadpoolctl
 before, config = set(sys.modules), dict(jax.config.values)
 import gramian
 new = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
 gramian.ols([0, 1, 2], [1, 3, 2])
-print(sorted(new - {"jax", "jaxlib", "numpy", "optax"}), config == jax.config.values)
+print(sorted(new - {"jax", "jaxlib", "numpy", "optax", "scipy"}), config == jax.config.values)
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert printed.stdout.strip() == "['gramian'] True", printed.stderr

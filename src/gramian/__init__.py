@@ -1,20 +1,34 @@
 """Functional least squares and gradient descent on JAX."""
 
-from gramian._api.bayes import Posterior, bayes, sample, update
-from gramian._api.bias_variance import BiasVariance, bias_variance
-from gramian._api.cross_validate import CrossValidation, cross_validate
-from gramian._api.descent import Descent, Sweep, descend, sweep
-from gramian._api.inference import Inference, Influence, infer, influence
-from gramian._api.learning_curve import LearningCurve, learning_curve
+from gramian._api.bayes import bayes, sample, update
+from gramian._api.bias_variance import bias_variance
+from gramian._api.cross_validate import cross_validate
+from gramian._api.descent import descend, sweep
+from gramian._api.inference import infer, influence
+from gramian._api.learning_curve import learning_curve
 from gramian._api.likelihood import gaussian_nll
-from gramian._api.ols import LeastSquaresFit, ols
-from gramian._api.penalized import Path, PenalizedFit, elastic_net, lasso, path, ridge
-from gramian._api.polynomial import PolynomialFit, polyfit, polynomial_features, polynomial_names
-from gramian._api.predictive import Predictive, predictive
+from gramian._api.ols import ols
+from gramian._api.penalized import elastic_net, lasso, path, ridge
+from gramian._api.polynomial import polyfit, polynomial_features, polynomial_names
+from gramian._api.predictive import predictive
 from gramian._api.priors import log_posterior, map_estimate
 from gramian._api.saving import load, save
-from gramian._api.summaries import Factor, Moments, merge, moments, qr_factor
-from gramian._api.textbook import Fit, FitWarning, Params, Status, mse, mse_grad, predict, step
+from gramian._api.summaries import merge, moments, qr_factor
+from gramian._api.textbook import mse, mse_grad, predict, step
+from gramian._api.warn import FitWarning
+from gramian._core.factor import Factor
+from gramian._core.model import Params
+from gramian._core.moments import Moments
+from gramian._core.status import Status
+from gramian._results.descent import Descent, Sweep
+from gramian._results.fit import Fit
+from gramian._results.inference import Inference, Influence
+from gramian._results.least_squares import LeastSquaresFit
+from gramian._results.penalized import Path, PenalizedFit
+from gramian._results.polynomial import PolynomialFit
+from gramian._results.posterior import Posterior
+from gramian._results.predictive import Predictive
+from gramian._results.selection import BiasVariance, CrossValidation, LearningCurve
 
 __all__ = [
     "BiasVariance",

@@ -12,7 +12,7 @@ import optax
 import pandas as pd
 
 import gramian as gm
-from gramian._files.saved.archive import VERSION
+from gramian._io.saved.archive import VERSION
 
 _i = np.arange(24)
 X = pd.DataFrame(

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved.make_fixtures import ADAM, MODELS, NEW, OWN_START, X, answers, own_run, y
 
 import gramian as gm
-from gramian._files.saved import kinds
+from gramian._io.saved import kinds
 
 V1 = Path(__file__).parent / "v1"
 

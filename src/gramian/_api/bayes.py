@@ -3,43 +3,44 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gramian._boundary.checks import integer
-from gramian._boundary.data import Data
-from gramian._boundary.models import open_model, schema_of
-from gramian._boundary.open import check_columns, open_data
-from gramian._boundary.priors import open_prior
-from gramian._boundary.side import has_tracer, side_of
-from gramian._boundary.warn import warn
+from gramian._api.entry import entry_point
+from gramian._api.options.models import open_model, schema_of
+from gramian._api.options.priors import open_prior
+from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.warn import warn
+from gramian._core import limits
+from gramian._core.backend import (
+    backend,
+    compiling,
+    kernel,
+)
 from gramian._core.model import Params
-from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.status import Status
+from gramian._data.checks import has_tracer, integer, numbers
+from gramian._data.dataset import Dataset, export
+from gramian._data.open import check_columns, open_data
 from gramian._results.posterior import Posterior
-from gramian._solvers.bayes import Prior, posterior
-from gramian._solvers.observed import Observed, observe
-
-__all__ = ["Posterior", "bayes", "sample", "update"]
-
-#: Draws times coefficients: 2 GB in float64.
-MAX_SAMPLE = 250_000_000
+from gramian._solvers.bayes.observed import Observed, observe
+from gramian._solvers.bayes.posterior import Prior, posterior
 
 
+@entry_point
 def bayes(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    prior_mean: Any = 0.0,
-    prior_cov: Any = None,
-    noise_std: Any = None,
-    weights: Any = None,
+    prior_mean: Numbers = 0.0,
+    prior_cov: Numbers | None = None,
+    noise_std: Numbers | None = None,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    level: Any = 0.95,
+    penalty_factor: Numbers | None = None,
+    level: Number = 0.95,
 ) -> Posterior:
     """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
 
@@ -60,14 +61,15 @@ def bayes(
     >>> print(post.coef, np.diag(post.cov))
     [1. 0.] [0.5 1. ]
     """
-    with open_data(X, y, weights, prior_mean, prior_cov, noise_std, penalty_factor, level) as data:
-        level = data.numbers("level", level, above=0, below=1)
-        prior = open_prior(data, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
-        unknown = (noise_std is None, prior_cov is None)
-        return _fit(data, prior, None, level, unknown, bool(fit_intercept))
+    data = open_data(X, y, weights)
+    level = numbers("level", level, above=0, below=1)
+    prior = open_prior(data, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
+    unknown = (noise_std is None, prior_cov is None)
+    return _fit(data, prior, None, level, unknown, bool(fit_intercept))
 
 
-def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Posterior:
+@entry_point
+def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) -> Posterior:
     """What ``bayes`` would give on these rows together with all that ``post`` has seen.
 
     What was learnt is learnt again from all the rows. Weights are on one scale across batches.
@@ -77,22 +79,23 @@ def update(post: Posterior, X: Any, y: Any = None, *, weights: Any = None) -> Po
     [0.7]
     """
     _check_posterior(post)
-    with open_data(X, y, weights, post, schema=schema_of(post)) as data:
-        earlier, vector = open_model(data, post)
-        check_columns(data, earlier._n_inputs)
-        shape = () if data.vector else (data.rows.n_responses,)
-        if shape != np.shape(post.intercept):
-            raise ValueError(
-                f"each row of y has shape {shape}, but in the rows before it had "
-                f"{np.shape(post.intercept)}"
-            )
-        named = Data(data.host, data.dtype, data.rows, post._schema, vector)
-        unknown = (post._learnt_noise, post.prior_scale is not None)
-        prior, seen = earlier._prior, earlier._observed
-        return _fit(named, prior, seen, earlier.level, unknown, post._fit_intercept)
+    data = open_data(X, y, weights, schema_of(post))
+    earlier, vector = open_model(post)
+    check_columns(data, earlier._n_inputs)
+    shape = () if data.vector else (data.rows.n_responses,)
+    if shape != np.shape(post.intercept):
+        raise ValueError(
+            f"each row of y has shape {shape}, but in the rows before it had "
+            f"{np.shape(post.intercept)}"
+        )
+    named = Dataset(rows=data.rows, schema=post._schema, vector=vector)
+    unknown = (post._learnt_noise, post.prior_scale is not None)
+    prior, seen = earlier._prior, earlier._observed
+    return _fit(named, prior, seen, earlier.level, unknown, post._fit_intercept)
 
 
-def sample(post: Posterior, count: int, *, seed: Any = 0) -> Params:
+@entry_point
+def sample(post: Posterior, count: Integer, *, seed: Integer | Array = 0) -> Params:
     """Joint draws: ``coef`` (count, p) and ``intercept`` (count,), with a last axis for responses.
 
     ``seed`` is an integer or a key from ``jax.random.key``.
@@ -101,17 +104,17 @@ def sample(post: Posterior, count: int, *, seed: Any = 0) -> Params:
     (1000, 1)
     """
     _check_posterior(post)
-    if integer("count", count, at_least=1) * np.size(post.coef) > MAX_SAMPLE:
+    if integer("count", count, at_least=1) * np.size(post.coef) > limits.MAX_SAMPLE:
         raise ValueError(
             f"{count:,} draws of {np.size(post.coef):,} coefficients are more than the limit of "
-            f"{MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
+            f"{limits.MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
         )
-    with side_of(post, seed) as side:
-        opened, vector = open_model(side, post)
-        if not (isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)):
-            seed = jax.random.key(seed if has_tracer(seed) else integer("seed", seed))
-        draws = side.leave(_draws(opened, seed, int(count)))
-        return Params(*(part[..., 0] for part in draws)) if vector else draws
+    opened, vector = open_model(post)
+    keyed = isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
+    key = seed if keyed else backend.key(seed if has_tracer(seed) else integer("seed", seed))
+    with compiling(keyed):  # a JAX key may be of any generator
+        draws = export(_draws(opened, key, count=int(count)))
+    return Params(*(part[..., 0] for part in draws)) if vector else draws
 
 
 def _check_posterior(post: Any) -> None:
@@ -122,7 +125,7 @@ def _check_posterior(post: Any) -> None:
 
 
 def _fit(
-    data: Data,
+    data: Dataset,
     prior: Prior,
     earlier: Observed | None,
     level: Array,
@@ -133,7 +136,7 @@ def _fit(
         _solve, prior, earlier, level, unknown=unknown, fit_intercept=fit_intercept
     )
     post = data.deliver(post)
-    if data.host and post.status != Status.OK:
+    if backend.host and post.status != Status.OK:
         warn(_doubt(post, np.asarray(collapsed)))
     return post
 
@@ -152,7 +155,7 @@ def _solve(
     if not unknown[0]:
         fields["noise_std"] = prior.noise_std  # as given, not rounded through its logarithm
     fields["prior_scale"] = fields["prior_scale"] if unknown[1] else None
-    options: Any = {"_learnt_noise": unknown[0], "_fit_intercept": fit_intercept}
+    options = {"_learnt_noise": unknown[0], "_fit_intercept": fit_intercept}
     return Posterior(**fields, **options, _observed=seen, _prior=prior), collapsed
 
 
@@ -188,10 +191,4 @@ def _doubt(post: Posterior, collapsed: np.ndarray) -> str:
     )
 
 
-@kernel("count")
-def _draws(post: Posterior, key: Array, count: int) -> Params:
-    p, k = post.coef.shape
-    z = jax.random.normal(key, (count, p + 1, k), post.coef.dtype)
-    shift = jnp.einsum("ijk,njk->nik", post._root, z[:, :p])
-    lever = post._centred(jnp.zeros(p, z.dtype)).reshape(p)
-    return Params(post.coef + shift, post.intercept + lever @ shift + post._centre_std() * z[:, p])
+_draws = kernel("count")(Posterior._draws)

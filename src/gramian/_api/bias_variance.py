@@ -1,28 +1,25 @@
 """The held-out error of each candidate, split into bias, variance and noise."""
 
-from collections.abc import Callable
-from types import SimpleNamespace
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-
-from gramian._api.penalized import MAX_ITER, TOL
-from gramian._api.selection_grid import Tier, by_degree, joined, tiers_of, walk
-from gramian._boundary import checks
-from gramian._boundary.candidates import open_candidates
-from gramian._boundary.data import Data
-from gramian._boundary.folds import counting
-from gramian._boundary.open import open_data, shifted
-from gramian._boundary.polynomial import check_values
-from gramian._core.block import Block
+from gramian._api.entry import entry_point
+from gramian._api.options.candidates import open_candidates
+from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._api.options.polynomial import check_values
+from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._core import limits
+from gramian._core.backend import compiling, xp
 from gramian._core.model import squared
-from gramian._core.precision import kernel
+from gramian._data import checks
+from gramian._data.checks import numbers
+from gramian._data.dataset import Dataset
+from gramian._data.open import open_data, shifted
 from gramian._results.selection import BiasVariance
-from gramian._selection.resample import Source, Spread, resample
-from gramian._solvers.least_squares import features
-
-__all__ = ["BiasVariance", "bias_variance"]
+from gramian._selection.degrees import DegreeGroup
+from gramian._selection.folds import counting
+from gramian._selection.resample import Decomposition, Population, resample
+from gramian._solvers.ols.routes import features
 
 _NOTE = (
     "Without the true function, bias and noise cannot be told apart: only their sum is reported."
@@ -30,22 +27,22 @@ _NOTE = (
 
 
 def bias_variance(
-    X: Any,
-    y: Any = None,
-    lams: Any = None,
-    l1_ratio: Any = None,
-    degrees: Any = None,
+    X: Data,
+    y: Data = None,
+    lams: Numbers | None = None,
+    l1_ratio: Numbers | None = None,
+    degrees: Iterable[Integer] | Integer | None = None,
     *,
-    truth: Callable[[Any], Any] | Any = None,
-    noise_std: Any = None,
-    resamples: int = 200,
-    seed: int = 0,
-    weights: Any = None,
+    truth: Callable[[Any], Numbers] | Numbers | None = None,
+    noise_std: Numbers | None = None,
+    resamples: Integer = 200,
+    seed: Integer = 0,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    tol: Any = TOL,
-    max_iter: int = MAX_ITER,
+    penalty_factor: Numbers | None = None,
+    tol: Number = TOL,
+    max_iter: Integer = MAX_ITER,
 ) -> BiasVariance:
     """E(y − f̂)² = (f − E f̂)² + Var f̂ + σ², averaged over the rows, for each candidate f̂.
 
@@ -64,71 +61,75 @@ def bias_variance(
     >>> print(split.bias_squared.round(1), split.error.argmin())
     [1.6 0.  0. ] 1
     """
-    call = SimpleNamespace(**locals())
-    y, call.lams = shifted(X, y, lams)
-    resamples, seed = checks.integer("resamples", resamples, 2), checks.integer("seed", seed)
+    y, lams = shifted(X, y, lams)
     if truth is None and noise_std is not None:
         raise TypeError("noise_std is the noise about the true function: give truth with it")
-    if callable(truth):
+    if callable(truth):  # first, since it may close over a tracer
         truth = truth(checks.as_numeric("X", X) if isinstance(X, list | tuple) else X)
-    with open_data(
-        X, y, weights, call.lams, l1_ratio, penalty_factor, tol, truth, noise_std
-    ) as data:
-        if (counts := counting(data)) is None:
-            raise TypeError("bias_variance needs the rows in memory: pass a sample of them")
-        if counts.sum() < 2:
-            raise ValueError("X has only one row of positive weight, which cannot be resampled")
-        xp: Any = np if data.host else jnp
-        candidates = open_candidates(data, call)
-        candidates.check_size(len(counts) * data.rows.n_responses, "predictions")
-        responses, noise_std = _responses(data, truth, noise_std)
-
-        def of_tier(tier: Tier) -> list[list[Spread]]:
-            if tier.basis is not None:
-                check_values(data, tier.basis)
-            block = features(data.rows, tier.basis).whole()._replace(y=responses)
-            source = Source(block, noise_std, xp.uint32(seed % 2**32))
-            return [
-                by_degree(data.host, _resample, source, tier, family, resamples=resamples)
-                for family in tier.families
-            ]
-
-        spreads = walk(data, list(tiers_of(data, candidates)), of_tier)
-        lams, offset, variance, error, status = (
-            joined(data, list(parts), candidates.shape) for parts in zip(*spreads, strict=True)
-        )
-        noise = None if truth is None else (noise_std**2).sum()
-        result = BiasVariance(
-            **candidates.settings(xp, lams),
-            error=error,
-            variance=variance,
-            bias_squared=None if noise is None else offset,
-            noise=noise,
-            bias_squared_plus_noise=offset if noise is None else offset + noise,
-            note=_NOTE if noise is None else None,
-            status=status,
-        )
-        return data.deliver(result)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    draws = checks.integer("resamples", resamples, 2), checks.integer("seed", seed)
+    return _decompose(X, y, weights, (lams, l1_ratio, degrees), options, truth, noise_std, *draws)
 
 
-_resample = kernel("resamples")(resample)
+@entry_point
+def _decompose(
+    X: Data,
+    y: Data,
+    weights: Data,
+    grid: tuple[object, object, object],
+    options: FitOptions,
+    truth: Numbers | None,
+    noise_std: Numbers | None,
+    resamples: int,
+    seed: int,
+) -> BiasVariance:
+    data = open_data(X, y, weights)
+    if (counts := counting(data)) is None:
+        raise TypeError("bias_variance needs the rows in memory: pass a sample of them")
+    if counts.sum() < 2:
+        raise ValueError("X has only one row of positive weight, which cannot be resampled")
+    candidates = open_candidates(data, *grid, options)
+    candidates.check_size(len(counts) * data.rows.n_responses, "predictions")
+    responses, deviation = _responses(data, truth, noise_std)
+
+    def of_group(group: DegreeGroup) -> list[list[Decomposition]]:
+        if group.basis is not None:
+            check_values(data, group.basis)
+        block = features(data.rows, group.basis).whole()._replace(y=responses)
+        population = Population(block, deviation, xp.uint32(seed % 2**32))
+        with compiling(resamples * block.X.size > 16 * limits.COMPILE_CELLS):
+            return group.each(resample, population, resamples=resamples)
+
+    parts = zip(*candidates.results(data.rows, of_group), strict=True)
+    lams, offset, variance, error, status = map(candidates.joined, parts)
+    noise = None if truth is None else (deviation**2).sum()
+    result = BiasVariance(
+        **candidates.settings(lams),
+        error=error,
+        variance=variance,
+        bias_squared=None if noise is None else offset,
+        noise=noise,
+        bias_squared_plus_noise=offset if noise is None else offset + noise,
+        note=_NOTE if noise is None else None,
+        status=status,
+    )
+    return data.deliver(result)
 
 
-def _responses(data: Data, truth: Any, noise_std: Any) -> tuple[Any, Any]:
-    """What the resamples scatter about, padded as the rows are, and the noise (k,) or None."""
-    xp: Any = np if data.host else jnp
-    block: Block = data.rows.whole()
+def _responses(data: Dataset, truth: Any, noise_std: Any) -> tuple[Any, Any]:
+    """What the resamples scatter about, and the noise (k,) or None."""
+    block = data.rows.whole()
     if truth is None:
         return block.y, None
-    (n, k), y, w = (data.rows.n_rows or 0, data.rows.n_responses), *map(xp.asarray, block[1:])
-    truth = data.numbers("truth", truth, ndim=(1, 2))
+    (n, k), (_, y, w) = block.y.shape, block
+    truth = numbers("truth", truth, ndim=(1, 2))
     if truth.shape not in ((n, k), (n,) * (k == 1)):
         wanted = (n,) if data.vector else (n, k)
         raise ValueError(f"truth must have the shape of y, {wanted}, not {truth.shape}")
-    truth = xp.pad(truth.reshape(n, k), ((0, len(y) - n), (0, 0)), mode="edge")
+    truth = truth.reshape(n, k)
     if noise_std is None:
         return truth, xp.sqrt(squared(y - truth, w) / w.sum())
-    noise_std = data.numbers("noise_std", noise_std, ndim=(0, 1), at_least=0)
+    noise_std = numbers("noise_std", noise_std, ndim=(0, 1), at_least=0)
     if noise_std.shape not in ((), (k,)):
         raise ValueError(f"noise_std must be one number, or one for each of the {k} responses")
     return truth, xp.broadcast_to(noise_std, (k,))

@@ -1,51 +1,59 @@
 """Cross-validation over penalties, degrees and the settings of descent."""
 
-import dataclasses
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal, Unpack
 
-import jax.numpy as jnp
 import numpy as np
 
-from gramian._api.penalized import MAX_ITER, TOL
-from gramian._api.validation_descent import check_options, descent_outcome
-from gramian._api.validation_run import Outcome, solver_outcome
-from gramian._boundary.data import Data
-from gramian._boundary.folds import counting, open_folds
-from gramian._boundary.kinds import is_dask
-from gramian._boundary.open import open_data, shifted
-from gramian._boundary.schedules import probe
-from gramian._boundary.warn import warn
+from gramian._api.entry import entry_point
+from gramian._api.options.candidates import open_candidates
+from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.validation_descent import (
+    DescentOptions,
+    check_options,
+    descent_grid,
+    judge_descent,
+)
+from gramian._api.validation_run import Judged, judge_solvers
+from gramian._api.warn import warn
+from gramian._core.backend import (
+    backend,
+    xp,
+)
+from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
-from gramian._core.traced import SummaryRows
+from gramian._data.dataset import Dataset
+from gramian._data.kinds import is_dask
+from gramian._data.open import open_data, shifted
 from gramian._results.selection import CrossValidation
 from gramian._selection.choice import choose, edges, pooled
-
-__all__ = ["CrossValidation", "cross_validate"]
+from gramian._selection.folds import counting, open_folds
 
 #: The axes whose ends are worth a warning, each with the value that nothing lies below.
 _FLOORS = {"degree": 1, "lam": 0, "learning_rate": 0}
 
 
+@entry_point
 def cross_validate(
-    X: Any,
-    y: Any = None,
-    lams: Any = None,
-    l1_ratio: Any = None,
-    degrees: Any = None,
-    folds: Any = 10,
+    X: Data,
+    y: Data = None,
+    lams: Numbers | None = None,
+    l1_ratio: Numbers | None = None,
+    degrees: Iterable[Integer] | Integer | None = None,
+    folds: Data = 10,
     *,
-    groups: Any = None,
+    groups: Data = None,
     forward: bool = False,
-    seed: int = 0,
-    weights: Any = None,
+    seed: Integer = 0,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    tol: Any = None,
-    max_iter: int = MAX_ITER,
-    learning_rates: Any = None,
-    **descent: Any,
+    penalty_factor: Numbers | None = None,
+    tol: Number | None = None,
+    max_iter: Integer = MAX_ITER,
+    learning_rates: Numbers | Literal["auto"] | None = None,
+    **descent: Unpack[DescentOptions],
 ) -> CrossValidation:
     """The held-out MSE of each candidate on the same folds, and the best one refitted.
 
@@ -59,7 +67,7 @@ def cross_validate(
     - ``forward``: train only on earlier rows, or on those of lower fold ids.
     - ``learning_rates``, or any of ``epochs``, ``batch_size``, ``schedule``, ``optimizer``,
       ``optimizer_options``, ``loss``, ``delta``, ``quantile``, ``scale``, ``shuffle`` and
-      ``devices``: the candidates are then the lanes of ``sweep``, unpenalised without ``lams``.
+      ``devices``: the candidates are then the runs of ``sweep``, unpenalised without ``lams``.
     - The other options are those of ``elastic_net``. Means and scales come from the training rows.
 
     ``X`` may be batches or a Dask collection. It warns if the best is at the edge of the grid.
@@ -70,26 +78,33 @@ def cross_validate(
     >>> print(cv.degrees[cv.one_se], cv.errors.shape)
     3 (10, 8)
     """
-    call = SimpleNamespace(**locals())
     check_options(descent, cross_validate)
     if l1_ratio is None:
-        y, call.lams, call.l1_ratio = shifted(X, y, lams, None)
+        y, lams, l1_ratio = shifted(X, y, lams, None)
     else:
-        y, call.lams = shifted(X, y, lams)
-    others = call.lams, call.l1_ratio, penalty_factor, tol, learning_rates, descent
-    with open_data(X, y, weights, *others, probe(descent.get("schedule"))) as data:
-        if isinstance(data.rows, SummaryRows):
-            raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
-        plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)
-        if learning_rates is not None or descent:
-            outcome = descent_outcome(data, plan, call, sizes)
-        else:
-            call.tol = TOL if tol is None else tol
-            outcome = solver_outcome(data, plan, call, sizes)
-        ids = None
-        if (counts := counting(data)) is not None and plan.given is not None:
-            ids = np.where(counts, plan.given - plan.forward, -1)
-        return _conclude(data, outcome, ids)
+        y, lams = shifted(X, y, lams)
+    data = open_data(X, y, weights)
+    if isinstance(data.rows, SummaryRows):
+        raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
+    plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)
+    if learning_rates is not None or descent:
+        rates = "auto" if learning_rates is None else learning_rates
+        options = dict(
+            descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol
+        )
+        options |= {"standardize": standardize, "penalty_factor": penalty_factor}
+        options |= {"fit_intercept": fit_intercept, "seed": seed}
+        judged = judge_descent(data, plan, options, sizes)
+    else:
+        tol = TOL if tol is None else tol
+        given = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+        candidates = open_candidates(data, lams, l1_ratio, degrees, given)
+        judged = judge_solvers(
+            data, plan, candidates, sizes, isinstance(folds, str) and groups is None
+        )
+    counts = counting(data)
+    ids = None if counts is None else np.where(counts, plan.ids - plan.forward, -1)
+    return _conclude(data, judged, ids)
 
 
 def _chunks(X: Any, weights: Any) -> tuple[int, ...] | None:
@@ -98,11 +113,10 @@ def _chunks(X: Any, weights: Any) -> tuple[int, ...] | None:
     return X.chunks[0] if known and weights is None else None
 
 
-def _conclude(data: Data, outcome: Outcome, fold_ids: Any) -> CrossValidation:
-    xp: Any = np if data.host else jnp
-    fields = dict(outcome.fields)
+def _conclude(data: Dataset, judged: Judged, fold_ids: Any) -> CrossValidation:
+    fields = dict(judged.fields)
     errors, names = fields.pop("errors"), fields["_axis_names"]
-    mean, stderr = pooled(xp, errors, outcome.weights)
+    mean, stderr = pooled(errors, judged.weights)
     settings = {"degree": fields["degrees"], "lam": fields["lams"]}
     if "learning_rate" in names:
         rates = fields["_axis_values"][0].reshape(-1, *[1] * (mean.ndim - 1))
@@ -116,18 +130,18 @@ def _conclude(data: Data, outcome: Outcome, fold_ids: Any) -> CrossValidation:
     plainness = (
         [fields["lams"]] if fields["degrees"] is None else [-fields["degrees"], fields["lams"]]
     )
-    usable = fields["status"] < outcome.failure
+    usable = fields["status"] < judged.failure
     # Exact fits differ only by rounding, and the standard error of that means nothing.
     rounding = xp.finfo(mean.dtype).eps ** 1.5 * xp.where(usable, fields["train"], 0).max()
-    best, one_se = choose(xp, mean, stderr + rounding, usable, kin, plainness)
+    best, one_se = choose(mean, stderr + rounding, usable, kin, plainness)
 
     ends = {}
     for name in filter(names.__contains__, _FLOORS):
-        low, high = edges(xp, settings[name], names.index(name), best)
+        low, high = edges(settings[name], names.index(name), best)
         ends[name, "smallest"] = low & (settings[name].ravel()[best] > _FLOORS[name])
         ends[name, "largest"] = high
     at_edge = xp.asarray([False, *ends.values()]).any()
-    fit = None if data.host and best < 0 else outcome.refit(best[()])
+    fit = None if backend.host and best < 0 else judged.refit(best[()])
     result = CrossValidation(
         **fields,
         mean=mean,
@@ -140,15 +154,15 @@ def _conclude(data: Data, outcome: Outcome, fold_ids: Any) -> CrossValidation:
         _one_se=one_se,
     )
     # The errors of leave-one-out are too many to copy for nothing.
-    result = dataclasses.replace(data.deliver(result), errors=errors, fit=fit)
-    if data.host:
+    result = data.deliver(result)._replace(errors=errors, fit=fit)
+    if backend.host:
         for (name, end), reached in ends.items():
             if reached:
                 warn(
                     f"The best {name}, {settings[name].ravel()[best]:.3g}, is the {end} that was "
                     "tried, at the edge of the grid. A better one may lie beyond: extend the grid."
                 )
-        _warn_of_failures(result, outcome.failure)
+        _warn_of_failures(result, judged.failure)
     return result
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import optax
 
-from gramian._api.descent_run import run
-from gramian._boundary.open import shifted
-from gramian._boundary.warn import warn
-from gramian._core.sharding import Devices
+from gramian._api.descent_run import run_grid
+from gramian._api.entry import entry_point
+from gramian._api.warn import warn
 from gramian._core.status import Status
+from gramian._data.open import shifted
+from gramian._data.sharding import Devices
 from gramian._results.descent import Descent, Sweep
 
-__all__ = ["Descent", "Sweep", "descend", "sweep"]
 
-
+@entry_point
 def descend(
     X: Any,
     y: Any = None,
@@ -81,7 +81,7 @@ def descend(
     auto = isinstance(learning_rate, str) and learning_rate == "auto"
     call.y, rate, call.epochs = shifted(X, y, None if auto else learning_rate, epochs)
     call.learning_rate = "auto" if rate is None else rate
-    lanes, host = run(call, sweeping=False)
+    lanes, host = run_grid(call, sweeping=False)
     fit = lanes[()]
     if host and fit.status == Status.DIVERGED:
         warn(f"descent diverged at the rate {fit.learning_rate:.3g}{_limit(fit)}: lower it")
@@ -98,6 +98,7 @@ def descend(
     return fit
 
 
+@entry_point
 def sweep(
     X: Any,
     y: Any = None,
@@ -143,7 +144,7 @@ def sweep(
     call.y, call.learning_rate, call.epochs = shifted(X, y, learning_rates, epochs)
     if call.learning_rate is None:
         raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
-    result, host = run(call, sweeping=True)
+    result, host = run_grid(call, sweeping=True)
     if host and result.best is None:
         lowest = np.min(result.learning_rate)
         warn(f"every lane diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")

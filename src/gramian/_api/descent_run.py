@@ -1,47 +1,38 @@
 """What ``descend`` and ``sweep`` share: from their arguments to a grid of finished lanes."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from gramian._boundary.checks import integer
-from gramian._boundary.data import Data
-from gramian._boundary.descent import open_held_out, open_method, open_options, open_start
-from gramian._boundary.epochs import Epochs, resident, searchable
-from gramian._boundary.kinds import is_stream
-from gramian._boundary.lanes import Grid, is_auto, open_grid, split_optimizer
-from gramian._boundary.models import schema_of
-from gramian._boundary.open import open_data
-from gramian._boundary.schedules import named_schedules, probe
+from gramian._api.options.descent import open_held_out, open_method, open_options, open_start
+from gramian._api.options.grid import Grid, is_auto, open_grid, split_optimizer
+from gramian._api.options.models import schema_of
+from gramian._core.backend import backend, compiling, xp
+from gramian._data.checks import in_dtype, integer
+from gramian._data.dataset import Dataset
+from gramian._data.open import open_data
 from gramian._results.descent import Descent, Sweep
 from gramian._solvers.descent import driver, outcome
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import Course, Trace
+from gramian._solvers.descent.epochs import Epochs, resident, searchable
 from gramian._solvers.descent.outcome import Checkpoint, Outcome
+from gramian._solvers.descent.schedules import named_schedules
 from gramian._solvers.descent.survey import survey
 
 #: Where an earlier run stopped, and its objective there.
 Saved = tuple[Checkpoint, Any] | None
 
 
-def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
+def run_grid(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
     """The lanes for the arguments in ``call``, and whether they ran on the host."""
     factory, numeric, flags = split_optimizer(call.optimizer, call.optimizer_options)
-    others = [call.learning_rate, call.lam, call.l1_ratio, call.penalty_factor, call.seed, call.tol]
-    others += [call.delta, call.quantile, call.init, numeric, probe(call.schedule)]
-    # JAX warns when it is asked for the leaves of an iterator, which holds no tracer anyway.
-    held = call.validation if isinstance(call.validation, tuple) else (call.validation,)
-    others += [part for part in held if not isinstance(part, Iterator)]
-    arrays = None if is_stream(call.X) else call.X, call.y, call.weights
-    with (
-        open_data(call.X, call.y, call.weights, *others, schema=schema_of(call.init)) as data,
-        open_held_out(data, call.validation, *arrays, *others) as held_out,
-    ):
-        grid = open_grid(data, call, numeric, sweeping)
+    data = open_data(call.X, call.y, call.weights, schema_of(call.init))
+    held_out = open_held_out(data, call.validation)
+    with compiling(False):
+        grid = open_grid(call, numeric, sweeping)
         method = open_method(data, call, factory, flags)
         epochs = _default_epochs(method.batch_size, data.rows.n_rows)
         epochs = epochs if call.epochs is None else integer("epochs", call.epochs)
@@ -54,7 +45,7 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
 
         options = open_options(data, call, method)
         setting, train, watched = data.run(survey, held_out, options, method=method)
-        lanes = grid.lanes(data)
+        lanes = grid.lanes()
         if is_auto(call.learning_rate):
             decay = call.schedule is None
             lanes, setting = data.run(auto_rate, lanes, setting, method=method, decay=decay)
@@ -66,7 +57,7 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
         def of_seed(seed: Any, saved: Saved) -> tuple[Outcome, Trace, Any]:
             return (*_one_seed(walk, params, saved, seed, epochs), lanes.rate)
 
-        if data.host:
+        if backend.host:
             parts = [of_seed(seed, _take(saved, i)) for i, seed in enumerate(grid.seeds)]
             stacked = jax.tree.map(lambda *leaves: np.stack(leaves, 1), *parts)
         elif len(grid.seeds) == 1:
@@ -77,7 +68,7 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
 
         named = named_schedules(call.schedule) or {}
         bounded = call.loss in ("squared", "huber")
-        steepest = np.asarray(setting.steepest) if data.host else setting.steepest
+        steepest = np.asarray(setting.steepest) if backend.host else setting.steepest
         result = Sweep(
             coef=end.params.coef if method.linear else None,
             intercept=end.params.intercept if method.linear else None,
@@ -99,7 +90,7 @@ def run(call: Any, sweeping: bool) -> tuple[Sweep, bool]:
             _axis_values=tuple(grid.axes.values()),
             _schedule_names=tuple(name for name in named if isinstance(name, str)) or None,
         )
-        return data.deliver(result), data.host
+        return data.deliver(result), backend.host
 
 
 def _default_epochs(batch_size: int | None, n_rows: int | None) -> int:
@@ -127,7 +118,6 @@ def _one_seed(
 
     ends, traces = walk.run(states, seed, epochs)
     end = outcome.outcome_of(ends, states.epoch, course.setting, method)
-    xp = np if method.host else jnp
 
     def history(first: Any, *parts: Any) -> Any:
         joined = xp.concatenate([xp.asarray(first)[None], *parts])
@@ -137,7 +127,7 @@ def _one_seed(
     return end, jax.tree.map(history, driver.trace_of(states, course.setting, method), *traces)
 
 
-def _checkpoints(data: Data, init: Any, grid: Grid) -> Saved:
+def _checkpoints(data: Dataset, init: Any, grid: Grid) -> Saved:
     """A continued run's state, with leaves (lanes, seeds, ...)."""
     if not isinstance(init, Descent):
         return None
@@ -147,14 +137,14 @@ def _checkpoints(data: Data, init: Any, grid: Grid) -> Saved:
             f"init is a sweep of shape {had}, and this grid's shape is {grid.shape}: "
             "repeat its grid, or continue one lane with init=result[index]"
         )
-    xp, seeds = np if data.host else jnp, len(grid.seeds)
+    seeds = len(grid.seeds)
 
     def spread(leaf: Any) -> Any:
         own = np.shape(leaf)[len(had) :]
         lanes = int(np.prod(grid.shape)) // seeds
         return xp.broadcast_to(leaf, (*grid.shape, *own)).reshape(lanes, seeds, *own)
 
-    return jax.tree.map(spread, data.enter((init._checkpoint, init.history[..., -1])))
+    return jax.tree.map(spread, in_dtype((init._checkpoint, init.history[..., -1])))
 
 
 def _take(saved: Saved, seed: int) -> Saved:

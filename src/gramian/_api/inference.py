@@ -2,40 +2,40 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
-import jax.numpy as jnp
+import jax
 import numpy as np
-from jax import Array
 
-from gramian._api.ols import quiet_blas
-from gramian._api.textbook import _scored
-from gramian._boundary import checks
-from gramian._boundary.data import Data
-from gramian._boundary.models import schema_of
-from gramian._boundary.open import open_data
-from gramian._boundary.warn import warn
+from gramian._api.entry import entry_point
+from gramian._api.options.models import open_scored, schema_of
+from gramian._api.types import Data, Number
+from gramian._api.warn import warn
+from gramian._core.backend import backend, run, xp
 from gramian._core.basis import Basis
-from gramian._core.rows import Rows
 from gramian._core.status import Status
+from gramian._data import checks
+from gramian._data.checks import numbers
+from gramian._data.dataset import Dataset
+from gramian._data.open import open_data
+from gramian._data.threads import narrow_blas
 from gramian._results.fit import Fit
-from gramian._results.inference import Band, Inference, Influence
+from gramian._results.inference import Inference, Influence, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
-from gramian._solvers.estimate import Estimate, block_influence, estimate
-from gramian._solvers.inference import COV_TYPES, sandwich, statistics
-
-__all__ = ["Inference", "Influence", "infer", "influence"]
+from gramian._solvers.ols.estimate import Estimate, estimate, influence_of
+from gramian._solvers.ols.inference import CovType, sandwich, statistics
 
 
+@entry_point
 def infer(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    weights: Any = None,
-    cov_type: str = "classical",
-    level: Any = 0.95,
+    weights: Data = None,
+    cov_type: CovType = "classical",
+    level: Number = 0.95,
 ) -> Inference:
     """Standard errors, t tests, intervals and measures of fit for ``ols`` or ``polyfit``.
 
@@ -48,15 +48,15 @@ def infer(
     >>> print(inference.stderr.round(4), inference.pvalue.round(4), inference.r2.round(4))
     [0.6481] [0.1633] 0.7
     """
-    kind = COV_TYPES.index(checks.choice("cov_type", cov_type, COV_TYPES)) - 1
-    with _opened(fit, X, y, weights, level) as data:
-        level = data.numbers("level", level, above=0, below=1)
+    kind = get_args(CovType).index(checks.choice("cov_type", cov_type, get_args(CovType))) - 1
+    with _opened(fit, X, y, weights) as data:
+        level = numbers("level", level, above=0, below=1)
         if kind >= 0:
             _need_rows(data, f"cov_type={cov_type!r}")
         found, basis = _estimated(data, fit)
         shape = data.run(sandwich, basis, found, np.int32(kind)) if kind >= 0 else None
-        fields = statistics(found, basis, shape, level, with_cov=not data.rows.wide)
-        model: Fit = Band(
+        fields = run(statistics, found, basis, shape, level, with_cov=not data.rows.wide)
+        model: Fit = PredictionCovariance(
             **found.answer.params._asdict(),
             status=found.status,
             _origin=found.centre._x_origin,
@@ -78,12 +78,13 @@ def infer(
                 _model=model,
             )
         )
-        if data.host and kind >= 2 and result.dof > 0 and np.isnan(result.stderr).any():
+        if backend.host and kind >= 2 and result.dof > 0 and np.isnan(result.stderr).any():
             warn(f"a row has leverage 1, where {cov_type} is undefined: use cov_type='HC1'")
         return result
 
 
-def influence(fit: Fit, X: Any, y: Any = None, *, weights: Any = None) -> Influence:
+@entry_point
+def influence(fit: Fit, X: Data, y: Data = None, *, weights: Data = None) -> Influence:
     """Leverage, residuals and Cook's distance for each row of an ``ols`` or ``polyfit`` fit.
 
     >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
@@ -93,7 +94,7 @@ def influence(fit: Fit, X: Any, y: Any = None, *, weights: Any = None) -> Influe
     with _opened(fit, X, y, weights) as data:
         _need_rows(data, "influence")
         found, basis = _estimated(data, fit)
-        leverage, residual, standardized, distance = data.run(_per_row, basis, found)
+        leverage, residual, standardized, distance = data.run(influence_of, basis, found)
         return data.deliver(
             Influence(
                 leverage=leverage,
@@ -111,7 +112,7 @@ def _linear(fit: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _opened(fit: Fit, X: Any, y: Any, weights: Any, *others: Any) -> Iterator[Data]:
+def _opened(fit: Fit, X: Any, y: Any, weights: Any) -> Iterator[Dataset]:
     if type(_linear(fit)) is not LeastSquaresFit:
         raise TypeError(
             f"fit must come from gm.ols or gm.polyfit, but it is a {type(_linear(fit)).__name__}: "
@@ -119,14 +120,14 @@ def _opened(fit: Fit, X: Any, y: Any, weights: Any, *others: Any) -> Iterator[Da
         )
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
-    with open_data(X, y, weights, fit, *others, schema=schema_of(fit)) as data:
-        if isinstance(fit, PolynomialFit):
-            _need_rows(data, "inference on a polynomial")
-        with quiet_blas(data):
-            yield data
+    data = open_data(X, y, weights, schema_of(fit))
+    if isinstance(fit, PolynomialFit):
+        _need_rows(data, "inference on a polynomial")
+    with narrow_blas(data.rows, len(fit.coef)):
+        yield data
 
 
-def _need_rows(data: Data, purpose: str) -> None:
+def _need_rows(data: Dataset, purpose: str) -> None:
     if not data.rows.rereadable:
         raise TypeError(
             f"{purpose} needs the rows: pass X and y, or batches that can be read again, not "
@@ -134,13 +135,15 @@ def _need_rows(data: Data, purpose: str) -> None:
         )
 
 
-def _estimated(data: Data, given: Fit) -> tuple[Estimate, Basis | None]:
-    fit, _ = _scored(data, given)
+def _estimated(data: Dataset, given: Fit) -> tuple[Estimate, Basis | None]:
+    fit, _ = open_scored(data, given)
     basis = fit._basis if isinstance(fit, PolynomialFit) else None
-    eps = data.dtype.type(max(jnp.finfo(given.coef.dtype).eps, jnp.finfo(data.dtype).eps))
+    eps = backend.dtype.type(
+        max(jax.dtypes.finfo(given.coef.dtype).eps, xp.finfo(backend.dtype).eps)
+    )
     linear = _linear(fit)
     found = data.run(estimate, basis, linear.params, eps, fit_intercept=linear._fit_intercept)
-    if data.host:
+    if backend.host:
         _judge(found)
     return found, basis
 
@@ -167,7 +170,3 @@ def _judge(found: Estimate) -> None:
             "X has dependent columns, whose effects cannot be told apart: their standard errors "
             "and tests describe only the shortest solution. Drop the redundant ones"
         )
-
-
-def _per_row(rows: Rows, basis: Any, found: Estimate) -> tuple[Array, ...]:
-    return rows.map(block_influence, basis, found)

@@ -1,30 +1,31 @@
 """Ordinary least squares."""
 
-from contextlib import AbstractContextManager
-from typing import Any
+from typing import get_args
 
 import numpy as np
 
-from gramian._boundary import checks
-from gramian._boundary.data import Data
-from gramian._boundary.open import open_data
-from gramian._boundary.polynomial import expanded
-from gramian._boundary.threads import NARROW, one_blas_thread
-from gramian._boundary.warn import warn
+from gramian._api.entry import entry_point
+from gramian._api.options.polynomial import expanded
+from gramian._api.types import Data
+from gramian._api.warn import warn
+from gramian._core.backend import backend
 from gramian._core.basis import Basis
 from gramian._core.status import Status
+from gramian._data import checks
+from gramian._data.dataset import Dataset
+from gramian._data.open import open_data
+from gramian._data.threads import narrow_blas
 from gramian._results.least_squares import LeastSquaresFit
-from gramian._solvers.least_squares import METHODS, ONE_BLOCK, Answer, least_squares
-
-__all__ = ["LeastSquaresFit", "ols"]
+from gramian._solvers.ols.routes import Answer, Method, least_squares
 
 
+@entry_point
 def ols(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    method: str = "auto",
-    weights: Any = None,
+    method: Method = "auto",
+    weights: Data = None,
     fit_intercept: bool = True,
 ) -> LeastSquaresFit:
     """The minimiser of Σ weightᵢ (xᵢ·w + b − yᵢ)², and the shortest w if there are many.
@@ -44,20 +45,13 @@ def ols(
     >>> print(fit.coef, fit.intercept, fit.rank)
     [1.4] 0.9 1
     """
-    checks.choice("method", method, METHODS)
-    with open_data(X, y, weights) as data, quiet_blas(data):
+    checks.choice("method", method, get_args(Method))
+    data = open_data(X, y, weights)
+    with narrow_blas(data.rows, data.rows.n_features):
         answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
-        fit = data.deliver(fit_of(answer, bool(fit_intercept)))
-        warn_of(data, answer, method)
-        return fit
-
-
-def quiet_blas(data: Data) -> AbstractContextManager[int]:
-    """For a solve that is mostly a pass over many narrow rows, which our own threads take."""
-    rows = data.rows
-    return one_blas_thread(
-        data.host and rows.n_features <= NARROW and (rows.n_rows or 0) > ONE_BLOCK
-    )
+    fit = data.deliver(fit_of(answer, bool(fit_intercept)))
+    warn_of(data, answer, method)
+    return fit
 
 
 def fit_of(answer: Answer, fit_intercept: bool) -> LeastSquaresFit:
@@ -71,9 +65,9 @@ def fit_of(answer: Answer, fit_intercept: bool) -> LeastSquaresFit:
     )
 
 
-def warn_of(data: Data, answer: Answer, method: str, basis: Basis | None = None) -> None:
+def warn_of(data: Dataset, answer: Answer, method: str, basis: Basis | None = None) -> None:
     """On the host, say why a fit is doubtful and what to do."""
-    if not data.host or int(answer.status) == Status.OK:
+    if not backend.host or int(answer.status) == Status.OK:
         return
     if int(answer.status) == Status.NONFINITE_INPUT:
         raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")

@@ -3,33 +3,33 @@
 from typing import Any
 
 import jax
-import numpy as np
 
-from gramian._boundary import checks
-from gramian._boundary.data import Data
-from gramian._boundary.open import open_data, shifted
-from gramian._boundary.penalty import open_lams, open_penalty
-from gramian._boundary.side import has_tracer
-from gramian._boundary.warn import warn
-from gramian._core.penalty import Penalty
+from gramian._api.entry import entry_point
+from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.warn import warn
+from gramian._core.backend import backend
+from gramian._core.rows import Rows
 from gramian._core.status import Status
+from gramian._core.summary import intercept_of
+from gramian._data.checks import numbers
+from gramian._data.dataset import Dataset
+from gramian._data.open import open_data, shifted
+from gramian._data.threads import narrow_blas
 from gramian._results.penalized import Path, PenalizedFit
-from gramian._solvers.penalized.routes import Answer, lasso_path, ridge_path
-
-__all__ = ["Path", "PenalizedFit", "elastic_net", "lasso", "path", "ridge"]
-
-TOL, MAX_ITER = 1e-6, 500
+from gramian._solvers.path import PathSpec, fit_path
 
 
+@entry_point
 def ridge(
-    X: Any,
-    y: Any = None,
-    lam: Any = None,
+    X: Data,
+    y: Data = None,
+    lam: Number | None = None,
     *,
-    weights: Any = None,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
+    penalty_factor: Numbers | None = None,
 ) -> PenalizedFit:
     """The minimiser of MSE + lam · ‖w‖², in closed form. The options are those of ``elastic_net``.
 
@@ -41,29 +41,22 @@ def ridge(
     [0.7] 1.95 0.5
     """
     y, lam = shifted(X, y, lam)
-    return elastic_net(
-        X,
-        y,
-        lam,
-        l1_ratio=0.0,
-        weights=weights,
-        fit_intercept=fit_intercept,
-        standardize=standardize,
-        penalty_factor=penalty_factor,
-    )
+    options = FitOptions(fit_intercept, standardize, penalty_factor)
+    return penalized_fit(open_data(X, y, weights), lam, 0.0, options)
 
 
+@entry_point
 def lasso(
-    X: Any,
-    y: Any = None,
-    lam: Any = None,
+    X: Data,
+    y: Data = None,
+    lam: Number | None = None,
     *,
-    weights: Any = None,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    tol: Any = TOL,
-    max_iter: int = MAX_ITER,
+    penalty_factor: Numbers | None = None,
+    tol: Number = TOL,
+    max_iter: Integer = MAX_ITER,
 ) -> PenalizedFit:
     """The minimiser of MSE + 2 · lam · ‖w‖₁, with exact zeros. See ``elastic_net`` for the options.
 
@@ -73,32 +66,23 @@ def lasso(
     array([0.8, 0. ])
     """
     y, lam = shifted(X, y, lam)
-    return elastic_net(
-        X,
-        y,
-        lam,
-        l1_ratio=1.0,
-        weights=weights,
-        fit_intercept=fit_intercept,
-        standardize=standardize,
-        penalty_factor=penalty_factor,
-        tol=tol,
-        max_iter=max_iter,
-    )
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    return penalized_fit(open_data(X, y, weights), lam, 1.0, options)
 
 
+@entry_point
 def elastic_net(
-    X: Any,
-    y: Any = None,
-    lam: Any = None,
-    l1_ratio: Any = None,
+    X: Data,
+    y: Data = None,
+    lam: Number | None = None,
+    l1_ratio: Number | None = None,
     *,
-    weights: Any = None,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    tol: Any = TOL,
-    max_iter: int = MAX_ITER,
+    penalty_factor: Numbers | None = None,
+    tol: Number = TOL,
+    max_iter: Integer = MAX_ITER,
 ) -> PenalizedFit:
     """The minimiser of MSE + lam · Σⱼ fⱼ (2 · l1_ratio · |sⱼwⱼ| + (1 − l1_ratio) · (sⱼwⱼ)²).
 
@@ -115,32 +99,23 @@ def elastic_net(
     array([0.5])
     """
     y, lam, l1_ratio = shifted(X, y, lam, l1_ratio)
-    for name, value in (("lam", lam), ("l1_ratio", l1_ratio)):
-        if value is None:
-            raise TypeError(f"{name} is missing: give it after the data, or see gm.path")
-    with open_data(X, y, weights, lam, l1_ratio, penalty_factor, tol) as data:
-        lams = data.numbers("lam", lam, at_least=0)[None]
-        penalty = open_penalty(data, l1_ratio, standardize, penalty_factor)
-        answer = _solve(data, lams, penalty, fit_intercept, tol, max_iter)
-        answer = jax.tree.map(lambda leaf: leaf[0], answer)
-        fit = data.deliver(PenalizedFit(lam=answer.lams, **_fields(answer, penalty)))
-        if data.host and fit.status != Status.OK:
-            warn(_doubt(data, fit))
-        return fit
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    return penalized_fit(open_data(X, y, weights), lam, l1_ratio, options)
 
 
+@entry_point
 def path(
-    X: Any,
-    y: Any = None,
-    lams: Any = None,
-    l1_ratio: Any = 1.0,
+    X: Data,
+    y: Data = None,
+    lams: Numbers | None = None,
+    l1_ratio: Number = 1.0,
     *,
-    weights: Any = None,
+    weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Any = None,
-    tol: Any = TOL,
-    max_iter: int = MAX_ITER,
+    penalty_factor: Numbers | None = None,
+    tol: Number = TOL,
+    max_iter: Integer = MAX_ITER,
 ) -> Path:
     """``elastic_net`` at each of ``lams`` (L,), in the order given. Check ``status`` for each.
 
@@ -155,35 +130,39 @@ def path(
     if y is not None and lams is not None and shifted(X, y, None)[0] is None:
         y, lams, l1_ratio = shifted(X, y, lams, None)  # path(m, lams, l1_ratio)
     y, lams = shifted(X, y, lams)
-    with open_data(X, y, weights, lams, l1_ratio, penalty_factor, tol) as data:
-        lams = None if lams is None else open_lams(data, lams)
-        penalty = open_penalty(data, l1_ratio, standardize, penalty_factor)
-        answer = _solve(data, lams, penalty, fit_intercept, tol, max_iter)
-        return data.deliver(Path(lams=answer.lams, **_fields(answer, penalty)))
+    data = open_data(X, y, weights)
+    lams = None if lams is None else numbers("lams", lams, ndim=1, at_least=0)
+    if lams is not None and len(lams) == 0:
+        raise ValueError("lams is empty: give at least one penalty")
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    spec = options.spec(data, lams, l1_ratio)
+    with narrow_blas(data.rows, data.rows.n_features):
+        return data.deliver(Path(**data.run(_fields, spec), l1_ratio=spec.penalty.l1_ratio))
 
 
-def _solve(
-    data: Data, lams: Any, penalty: Penalty, fit_intercept: bool, tol: Any, max_iter: int
-) -> Answer:
-    tol = data.numbers("tol", tol, at_least=0)
-    rounds = np.int32(min(checks.integer("max_iter", max_iter, 1), 2**31 - 1))
-    if _zero(penalty.l1_ratio) or (lams is not None and _zero(lams)):
-        penalty = penalty._replace(l1_ratio=np.zeros((), data.dtype))  # type: ignore[arg-type]
-        answer = data.run(ridge_path, lams, penalty, fit_intercept=bool(fit_intercept))
-    else:
-        answer = data.run(lasso_path, lams, penalty, tol, rounds, fit_intercept=bool(fit_intercept))
-    return jax.device_get(answer) if data.host else answer
+def penalized_fit(
+    data: Dataset, lam: Number | None, l1_ratio: Number | None, options: FitOptions
+) -> PenalizedFit:
+    if lam is None or l1_ratio is None:
+        name = "lam" if lam is None else "l1_ratio"
+        raise TypeError(f"{name} is missing: give it after the data, or see gm.path")
+    spec = options.spec(data, numbers("lam", lam, at_least=0)[None], l1_ratio)
+    with narrow_blas(data.rows, data.rows.n_features):
+        fields = jax.tree.map(lambda leaf: leaf[0], data.run(_fields, spec))
+    fit = PenalizedFit(lam=fields.pop("lams"), l1_ratio=spec.penalty.l1_ratio, **fields)
+    fit = data.deliver(fit)
+    if backend.host and fit.status != Status.OK:
+        warn(_doubt(data, fit))
+    return fit
 
 
-def _fields(answer: Answer, penalty: Penalty) -> dict[str, Any]:
-    return answer.solution._asdict() | {"intercept": answer.intercept, "l1_ratio": penalty.l1_ratio}
+def _fields(rows: Rows, spec: PathSpec) -> dict[str, Any]:
+    lams, solution, centre, _ = fit_path(rows, spec)
+    intercept = intercept_of(centre, solution.coef, spec.fit_intercept)
+    return solution._asdict() | {"lams": lams, "intercept": intercept}
 
 
-def _zero(value: Any) -> bool:
-    return not has_tracer(value) and not np.any(value)
-
-
-def _doubt(data: Data, fit: PenalizedFit) -> str:
+def _doubt(data: Dataset, fit: PenalizedFit) -> str:
     if fit.status == Status.NOT_CONVERGED:
         return (
             f"The duality gap is {fit.gap:.1e} of the null objective, above tol. Raise max_iter, "

@@ -1,32 +1,33 @@
 """Polynomial features and fits."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from jax import Array
 
+from gramian._api.entry import entry_point
 from gramian._api.ols import fit_of, warn_of
-from gramian._boundary import checks
-from gramian._boundary.data import Data
-from gramian._boundary.open import open_data, open_features, shifted
-from gramian._boundary.polynomial import MAX_TERMS, check_values, expanded, open_basis
+from gramian._api.options.polynomial import check_values, expanded, open_basis, stable_basis
+from gramian._api.types import Data, Integer
+from gramian._core.backend import backend, run
 from gramian._core.basis import Basis, expand
-from gramian._core.block import Block
-from gramian._core.precision import kernel
+from gramian._core.limits import MAX_TERMS
 from gramian._core.record import Values
 from gramian._core.rows import Rows
 from gramian._core.schema import Column, Schema
+from gramian._data import checks
+from gramian._data.dataset import Dataset
+from gramian._data.open import open_data, open_features, shifted
+from gramian._data.threads import narrow_blas
 from gramian._results.fit import Fit
 from gramian._results.polynomial import PolynomialFit
-from gramian._solvers.least_squares import METHODS, least_squares
-from gramian._solvers.polynomial import fit_basis, monomial_params
-
-__all__ = ["PolynomialFit", "polyfit", "polynomial_features", "polynomial_names"]
+from gramian._solvers.ols.polynomial import monomial_params
+from gramian._solvers.ols.routes import Method, least_squares
 
 
-def polynomial_features(X: Any, degree: int, *, interaction_only: bool = False) -> Values:
+@entry_point
+def polynomial_features(X: Data, degree: Integer, *, interaction_only: bool = False) -> Values:
     """All products of 1 to ``degree`` columns of X (n, p), by total degree: (n, terms).
 
     There is no constant column, as every fit has an intercept. With ``interaction_only`` no
@@ -36,35 +37,39 @@ def polynomial_features(X: Any, degree: int, *, interaction_only: bool = False) 
     >>> gm.polynomial_features([[2, 3]], 2)
     array([[2., 3., 4., 6., 9.]])
     """
-    with open_features(X) as data:
-        basis = open_basis(data, degree, interaction_only, MAX_TERMS)
-        check_values(data, basis)
-        features = data.run(_features, basis)
-        if data.host and not np.isfinite(features).all():
-            raise ValueError(f"X to the power {degree} overflows float64: rescale X")
-        return features
+    data = open_features(X)
+    basis = open_basis(data, degree, interaction_only, MAX_TERMS)
+    check_values(data, basis)
+    features = data.run(_features, basis)
+    if backend.host and not np.isfinite(features).all():
+        raise ValueError(f"X to the power {degree} overflows float64: rescale X")
+    return features
 
 
-def polynomial_names(X: Any, degree: int, *, interaction_only: bool = False) -> tuple[str, ...]:
+@entry_point
+def polynomial_names(
+    X: Data, degree: Integer, *, interaction_only: bool = False
+) -> tuple[str, ...]:
     """The names of the columns of ``polynomial_features``. ``X`` may also be a list of names.
 
     >>> gm.polynomial_names(["a", "b"], 2)
     ('a', 'b', 'a^2', 'a*b', 'b^2')
     """
-    named = isinstance(X, list | tuple) and all(isinstance(name, str) for name in X)
-    with open_features(np.zeros((1, len(X))) if named else X) as data:
-        schema = Schema(tuple(map(Column, X))) if named else data.schema
-        return open_basis(data, degree, interaction_only, MAX_TERMS).names(schema)
+    names = list(X) if isinstance(X, list | tuple) and all(isinstance(n, str) for n in X) else None
+    data = open_features(X if names is None else np.zeros((1, len(names))))
+    schema = data.schema if names is None else Schema(tuple(map(Column, names)))
+    return open_basis(data, degree, interaction_only, MAX_TERMS).names(schema)
 
 
+@entry_point
 def polyfit(
-    X: Any,
-    y: Any = None,
-    degree: Any = None,
+    X: Data,
+    y: Data = None,
+    degree: Integer | None = None,
     *,
     interaction_only: bool = False,
-    method: str = "auto",
-    weights: Any = None,
+    method: Method = "auto",
+    weights: Data = None,
     fit_intercept: bool = True,
 ) -> PolynomialFit:
     """Least squares on the terms of ``polynomial_features``, at most 10,000 of them.
@@ -77,54 +82,37 @@ def polyfit(
     1.0 [2. 3.] [34.]
     """
     y, degree = shifted(X, y, degree)
-    checks.choice("method", method, METHODS)
+    checks.choice("method", method, get_args(Method))
     fit_intercept = bool(fit_intercept)
-    with open_data(X, y, weights) as data:
-        basis = stable_basis(data, degree, fit_intercept, interaction_only)
+    data = open_data(X, y, weights)
+    basis = stable_basis(data, open_basis(data, degree, interaction_only), fit_intercept)
+    with narrow_blas(data.rows, len(basis.terms)):
         answer = data.run(least_squares, basis, method=method, fit_intercept=fit_intercept)
-        params, status = monomial_params(answer, basis)
-        inner = fit_of(answer, fit_intercept)
-        fit = PolynomialFit(**params._asdict(), status=status, _basis=basis, _inner=inner)
-        fit = data.deliver(fit)
-        warn_of(data, answer._replace(params=params, status=status), method, basis)
-        return fit
+    params, status = run(monomial_params, answer, basis)
+    inner = fit_of(answer, fit_intercept)
+    fit = PolynomialFit(**params._asdict(), status=status, _basis=basis, _inner=inner)
+    fit = data.deliver(fit)
+    warn_of(data, answer._replace(params=params, status=status), method, basis)
+    return fit
 
 
-def stable_basis(
-    data: Data, degree: Any, fit_intercept: bool, interaction_only: bool = False
-) -> Basis:
-    """The basis of ``polyfit``. That of a lower degree is its first columns."""
-    basis = open_basis(data, degree, interaction_only)
-    if not data.rows.rereadable:
-        raise TypeError(
-            "a polynomial fit reads the rows more than once: pass X and y, or batches that can "
-            "be read again, not moments or an iterator"
-        )
-    return data.run(fit_basis, basis, fit_intercept=fit_intercept)
-
-
-def on_monomials(data: Data, degree: Any, fit: Callable[[Data], Fit]) -> PolynomialFit:
+def on_monomials(data: Dataset, degree: Any, fit: Callable[[Dataset], Fit]) -> PolynomialFit:
     """``fit`` of the plain monomials, on which a penalty or a prior means what the user expects."""
     basis = open_basis(data, degree)
     return wrapped(data, basis, fit(expanded(data, basis)))
 
 
-def wrapped(data: Data, monomials: Basis, inner: Fit) -> PolynomialFit:
+def wrapped(data: Dataset, monomials: Basis, inner: Fit) -> PolynomialFit:
     """A delivered fit to ``expanded(data, monomials)``, as a model of the raw columns."""
     return PolynomialFit(
         coef=inner.coef,
         intercept=inner.intercept,
         status=inner.status,
         _basis=monomials,
-        _inner=dataclasses.replace(inner, _schema=None),
+        _inner=inner._replace(_schema=None),
         _schema=data.schema,
     )
 
 
 def _features(rows: Rows, basis: Basis) -> Array:
-    return rows.map(_block_features, basis)
-
-
-@kernel()
-def _block_features(block: Block, basis: Basis) -> Array:
-    return expand(block.X, basis)
+    return rows.map(lambda block: expand(block.X, basis))

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian._files.atomic import atomic
-from gramian._files.saved import archive
-from gramian._files.saved.codec import decode, encode
-from gramian._files.saved.kinds import is_model
-
-__all__ = ["load", "save"]
+from gramian._io.atomic import atomic
+from gramian._io.saved import archive
+from gramian._io.saved.codec import decode, encode
+from gramian._io.saved.kinds import is_model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

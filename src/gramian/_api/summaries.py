@@ -1,27 +1,32 @@
 """Moments and QR factors, which stand in for X and y."""
 
-import dataclasses
 import functools
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gramian._boundary.devices import on_devices
-from gramian._boundary.levels import aligned, common_schema
-from gramian._boundary.open import open_data
-from gramian._boundary.side import side_of
+from gramian._api.entry import backend_for, entry_point
+from gramian._api.types import Data
+from gramian._core import summary
+from gramian._core.backend import (
+    run,
+)
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.record import add_response_axis, drop_response_axis
 from gramian._core.rows import Rows
-from gramian._core.sharding import Devices, mesh_of
-
-__all__ = ["Factor", "Moments", "merge", "moments", "qr_factor"]
+from gramian._data.checks import in_dtype
+from gramian._data.dataset import export
+from gramian._data.devices import on_devices
+from gramian._data.encoding import aligned, common_schema
+from gramian._data.open import open_data
+from gramian._data.sharding import Devices, mesh_of
 
 S = TypeVar("S", Moments, Factor)
 
 
-def moments(X: Any, y: Any = None, *, weights: Any = None, devices: Devices = None) -> Moments:
+@entry_point
+def moments(X: Data, y: Data = None, *, weights: Data = None, devices: Devices = None) -> Moments:
     """Total weight, means and centred products of the rows, in one pass.
 
     They stand in for ``X, y`` wherever the mathematics allows, at a cost that does not depend on
@@ -32,11 +37,12 @@ def moments(X: Any, y: Any = None, *, weights: Any = None, devices: Devices = No
     >>> print(m.x_mean, m.xx, m.xy)
     [1.5] [[5.]] [7.]
     """
-    with open_data(X, y, weights) as data:
-        return data.deliver(on_devices(data, mesh_of(devices)).run(_moments))
+    data = open_data(X, y, weights)
+    return data.deliver(on_devices(data, mesh_of(devices)).run(_moments))
 
 
-def qr_factor(X: Any, y: Any = None, *, weights: Any = None, devices: Devices = None) -> Factor:
+@entry_point
+def qr_factor(X: Data, y: Data = None, *, weights: Data = None, devices: Devices = None) -> Factor:
     """A mergeable QR factor of the rows, in one pass.
 
     It stands in for ``X, y`` as moments do. It costs several times more, and does not square the
@@ -46,8 +52,8 @@ def qr_factor(X: Any, y: Any = None, *, weights: Any = None, devices: Devices = 
     >>> print(gm.moments(f).xx.round(12))
     [[5.]]
     """
-    with open_data(X, y, weights) as data:
-        return data.deliver(on_devices(data, mesh_of(devices)).run(_factor))
+    data = open_data(X, y, weights)
+    return data.deliver(on_devices(data, mesh_of(devices)).run(_factor))
 
 
 def merge(first: S, *others: S) -> S:
@@ -67,8 +73,8 @@ def merge(first: S, *others: S) -> S:
     schemas = [part._schema for part in parts if part._schema is not None]
     schema = common_schema(schemas) if schemas else None
     vector = np.ndim(first._y_origin) == 0
-    with side_of(parts) as side:
-        opened = [side.enter(part) for part in parts]
+    with backend_for(parts):
+        opened = [in_dtype(part) for part in parts]
         opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]
         opened = [aligned(part, schema) if schema else part for part in opened]
         shapes = [
@@ -76,9 +82,9 @@ def merge(first: S, *others: S) -> S:
         ]
         if other := next((shape for shape in shapes if shape != shapes[0]), None):
             raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {other}")
-        merged = side.leave(functools.reduce(lambda a, b: a._merge(b), opened))
-        merged = dataclasses.replace(merged, _schema=schema)
-        return side.leave(drop_response_axis(merged)) if vector else merged
+        merged = export(functools.reduce(functools.partial(run, summary.merge), opened))
+        merged = merged._replace(_schema=schema)
+        return export(drop_response_axis(merged)) if vector else merged
 
 
 def _moments(rows: Rows) -> Moments:

@@ -1,76 +1,84 @@
 """Cross-validation of descent: a sweep on each training set."""
 
-import dataclasses
 import difflib
 import inspect
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict
 
-import jax.numpy as jnp
 import numpy as np
+import optax
 
 from gramian._api.descent import sweep
-from gramian._api.validation_run import Outcome
-from gramian._boundary.data import Data
-from gramian._boundary.folds import Folds, check_refits
-from gramian._boundary.splits import open_splits
+from gramian._api.types import Integer, Number
+from gramian._api.validation_run import Judged
+from gramian._core.backend import (
+    backend,
+    run,
+    xp,
+)
 from gramian._core.rows import Rows
 from gramian._core.status import Status
+from gramian._data.dataset import Dataset
+from gramian._data.sharding import Devices
 from gramian._results.descent import Sweep
+from gramian._selection.folds import Folds, check_refits
+from gramian._selection.host_splits import open_splits
 from gramian._selection.score import score
-from gramian._selection.splits import Split
-
-#: The options of ``sweep`` that ``cross_validate`` passes on. The others are its own, or would
-#: show a fold rows that it is to be judged on.
-OPTIONS = (
-    "epochs",
-    "batch_size",
-    "schedule",
-    "optimizer",
-    "optimizer_options",
-    "loss",
-    "delta",
-    "quantile",
-    "scale",
-    "shuffle",
-    "devices",
-)
+from gramian._selection.splits import TrainTest
 
 
-def check_options(options: dict[str, Any], function: Any) -> None:
+class DescentOptions(TypedDict, total=False):
+    """Those of ``sweep`` that ``cross_validate`` passes on.
+
+    The others are its own, or would show a fold rows that it is to be judged on.
+    """
+
+    epochs: Integer | None
+    batch_size: Integer | None
+    schedule: Any
+    optimizer: Callable[..., optax.GradientTransformation]
+    optimizer_options: Mapping[str, Any] | None
+    loss: str
+    delta: Number
+    quantile: Number
+    scale: bool
+    shuffle: bool
+    devices: Devices
+
+
+def check_options(options: DescentOptions, function: Callable[..., object]) -> None:
     for name in options:
-        if name not in OPTIONS:
-            known = [*inspect.signature(function).parameters, *OPTIONS]
+        if name not in DescentOptions.__annotations__:
+            known = [*inspect.signature(function).parameters, *DescentOptions.__annotations__]
             close = difflib.get_close_matches(name, known, n=1)
             hint = f": did you mean {close[0]!r}?" if close else ""
             raise TypeError(f"cross_validate has no option {name!r}{hint}")
 
 
-def descent_outcome(data: Data, folds: Folds, call: Any, sizes: Any) -> Outcome:
-    xp: Any = np if data.host else jnp
-    options = _options(call)
+def judge_descent(data: Dataset, folds: Folds, options: dict[str, Any], sizes: Any) -> Judged:
     check_refits(folds)
     on_rows = options.get("batch_size") is not None or options.get("loss", "squared") != "squared"
-    splits = open_splits(data, folds, gathered=on_rows, sizes=sizes)
+    splits = open_splits(data.rows, folds, gathered=on_rows, sizes=sizes)
 
-    def run(rows: Rows) -> Sweep:
-        return sweep(dataclasses.replace(data, rows=rows), **options)
+    def fitted(rows: Rows) -> Sweep:
+        return sweep(data._replace(rows=rows), **options)
 
     def mse(rows: Rows, result: Sweep) -> tuple[Any, Any]:
         coef = result.coef.reshape(-1, rows.n_features, rows.n_responses)
-        errors, weight = score(rows, (coef, result.intercept.reshape(len(coef), -1)))
+        errors, weight = run(score, rows, (coef, result.intercept.reshape(len(coef), -1)))
         return xp.asarray(errors).reshape(np.shape(result.status)), weight
 
-    def judge(split: Split) -> tuple[Any, ...]:
-        result = run(split.train)
+    def judge(split: TrainTest) -> tuple[Any, ...]:
+        result = fitted(split.train)
         return *mse(split.test, result), result.status
 
-    full = run(splits.whole)
+    full = fitted(splits.whole)
     errors, weights, status = splits.each(judge)
     shape, names = np.shape(full.status), full._axis_names
 
     def setting(name: str) -> Any:
         along = [-1 if axis == name else 1 for axis in names]
-        return xp.broadcast_to(xp.asarray(options[name], data.dtype).reshape(along), shape)
+        return xp.broadcast_to(xp.asarray(options[name], backend.dtype).reshape(along), shape)
 
     fields = {
         "errors": errors,
@@ -83,23 +91,20 @@ def descent_outcome(data: Data, folds: Folds, call: Any, sizes: Any) -> Outcome:
         "_axis_values": full._axis_values,
         "_schedule_names": full._schedule_names,
     }
-    return Outcome(
+    return Judged(
         fields, weights, Status.DIVERGED, lambda best: full[xp.unravel_index(best, shape)]
     )
 
 
-def _options(call: Any) -> dict[str, Any]:
-    if call.degrees is not None:
+def descent_grid(
+    lams: object, l1_ratio: object, degrees: object, descent: DescentOptions
+) -> dict[str, Any]:
+    """As arguments of ``sweep``."""
+    if degrees is not None:
         raise TypeError("degrees cannot be combined with descent: pass gm.polynomial_features as X")
-    if callable(call.descent.get("loss")):
+    if callable(descent.get("loss")):
         raise TypeError("your own loss has no held-out MSE: use the validation of gm.sweep")
-    if call.lams is None and call.l1_ratio is not None:
+    if lams is None and l1_ratio is not None:
         raise TypeError("descent has no automatic grid of penalties: give lams with l1_ratio")
-    shared = "standardize", "penalty_factor", "fit_intercept", "seed", "tol"
-    return {
-        "learning_rates": "auto" if call.learning_rates is None else call.learning_rates,
-        "lam": 0.0 if call.lams is None else call.lams,
-        "l1_ratio": float(call.lams is not None) if call.l1_ratio is None else call.l1_ratio,
-        **{name: getattr(call, name) for name in shared},
-        **call.descent,
-    }
+    ratio = float(lams is not None) if l1_ratio is None else l1_ratio
+    return {"lam": 0.0 if lams is None else lams, "l1_ratio": ratio, **descent}

@@ -18,7 +18,7 @@ from gramian._cli.options import (
 )
 from gramian._cli.reading import opened, read_table
 from gramian._cli.terminal import notice, progress
-from gramian._files.options import ReadOptions
+from gramian._io.tables.options import ReadOptions
 
 
 class Model(enum.StrEnum):

@@ -6,7 +6,7 @@ from typing import Any
 
 import gramian as gm
 from gramian._cli.terminal import say, show_table
-from gramian._files.table import Table
+from gramian._io.tables.table import Table
 
 #: The single numbers that some kinds of model have, and their names in text.
 _MEASURES = {

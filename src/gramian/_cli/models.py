@@ -7,21 +7,21 @@ import numpy as np
 
 import gramian as gm
 from gramian._api.polynomial import on_monomials
-from gramian._boundary.data import Data
 from gramian._cli.fit import DESCENTS, Model
 from gramian._cli.terminal import notice
+from gramian._data.dataset import Dataset
 
 _L1_RATIO = {Model.RIDGE: 0.0, Model.LASSO: 1.0, Model.ELASTIC_NET: 0.5}
 _BATCH_SIZE = {Model.GD: None, Model.SGD: 1, Model.MINIBATCH: 32}
 
 
 def fit_model(
-    model: Model, data: Data, degree: int, seed: int, **options: Any
+    model: Model, data: Dataset, degree: int, seed: int, **options: Any
 ) -> tuple[Any, dict[str, Any]]:
     """The model, and facts about the fitting that it does not hold. A failed fit has no ``mse``."""
     facts: dict[str, Any] = {}
 
-    def linear(data: Data) -> gm.Fit:
+    def linear(data: Dataset) -> gm.Fit:
         if model is Model.BAYES:
             return gm.bayes(data, **options)
         if model in DESCENTS:
@@ -44,7 +44,7 @@ def fit_model(
     return fit, facts | {"mse": _mse(fit, data) if usable else None}
 
 
-def _flat_model(data: Data) -> gm.Params:
+def _flat_model(data: Dataset) -> gm.Params:
     """Where descent starts: from zero, a rate that suits collinear columns is slow to reach y."""
     rows: Any = data.rows
     sums = [(piece.w @ piece.y[:, 0], piece.w.sum()) for piece in rows.pieces(rows.block_size)]
@@ -52,7 +52,7 @@ def _flat_model(data: Data) -> gm.Params:
     return gm.Params(np.zeros(rows.n_features), total / weight)
 
 
-def _choose_lam(data: Data, **options: Any) -> gm.CrossValidation:
+def _choose_lam(data: Dataset, **options: Any) -> gm.CrossValidation:
     """Cross-validation on a grid that grows downwards for as long as that helps.
 
     A table's columns are in all sorts of units, and the lasso's grid starts from the widest.
@@ -81,7 +81,7 @@ def _gain(choice: gm.CrossValidation) -> float:
     return 1 - choice.mean[-1] / choice.mean[-10] if choice.mean[-10] > 0 else 0
 
 
-def _least_squares(data: Data, degree: int, fit_intercept: bool, level: float = 0.95) -> gm.Fit:
+def _least_squares(data: Dataset, degree: int, fit_intercept: bool, level: float = 0.95) -> gm.Fit:
     fit: Any
     if degree == 1:
         fit = gm.ols(data, fit_intercept=fit_intercept)
@@ -94,5 +94,5 @@ def _least_squares(data: Data, degree: int, fit_intercept: bool, level: float = 
     return gm.infer(fit, data, level=level)
 
 
-def _mse(fit: gm.Fit, data: Data) -> float:
+def _mse(fit: gm.Fit, data: Dataset) -> float:
     return fit.rss / fit.count if isinstance(fit, gm.Inference) else gm.mse(fit, data)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gramian._files.options import Patterns, ReadOptions
+from gramian._io.tables.options import Patterns, ReadOptions
 
 FILE_HELP = "A CSV, TSV or Parquet file, or a pattern such as 'parts/*.csv'."
 _LIST = "Repeat it, or separate names with commas."
@@ -67,7 +67,7 @@ _READ_OPTIONS = {
 
 def check_output(path: Path, flag: str, files: Patterns, *others: Path) -> None:
     """Refuse, before the work, a path that cannot be written or that is one of the inputs."""
-    from gramian._files.formats import find_files
+    from gramian._io.tables.formats import find_files
 
     if path.is_dir():
         raise ValueError(f"{flag} takes a file's name, and {path} is a folder.")

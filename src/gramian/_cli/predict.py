@@ -13,8 +13,8 @@ import typer
 
 from gramian._cli.options import Files, Level, check_output, option, with_read_options
 from gramian._cli.terminal import notice, progress
-from gramian._files.atomic import atomic
-from gramian._files.options import ReadOptions, title
+from gramian._io.atomic import atomic
+from gramian._io.tables.options import ReadOptions, title
 
 
 @functools.partial(with_read_options, without=("categorical",))
@@ -31,7 +31,7 @@ def predict(
     options: ReadOptions,
 ) -> None:
     """Write one row of CSV for each row of a table, with intervals where the model has them."""
-    from gramian._files.table import read_for_prediction
+    from gramian._io.tables.table import read_for_prediction
 
     out = None if out == Path("-") else out
     if out is not None:

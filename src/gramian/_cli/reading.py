@@ -1,17 +1,16 @@
 """A table for a command: read with progress, with what the reader decided told to the user."""
 
 import contextlib
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gramian._cli.terminal import notice, progress
-from gramian._files.options import Patterns, ReadOptions, title
+from gramian._io.tables.options import Patterns, ReadOptions, title
 
 if TYPE_CHECKING:
-    from gramian._boundary.data import Data
-    from gramian._files.table import Table
+    from gramian._data.dataset import Dataset
+    from gramian._io.tables.table import Table
 
 #: Tables of up to this many values (32 MiB) are held in memory, where every route is open.
 IN_MEMORY_VALUES = 2**22
@@ -26,7 +25,7 @@ def read_table(
     exclude: Sequence[str] | None = None,
     options: ReadOptions,
 ) -> "Table":
-    from gramian._files.table import open_table
+    from gramian._io.tables.table import open_table
 
     with progress(f"Reading {title(file)}") as update:
         table = open_table(
@@ -48,14 +47,14 @@ def read_table(
 
 
 @contextlib.contextmanager
-def opened(table: "Table", update: Callable[[str], None] = lambda at: None) -> Iterator["Data"]:
+def opened(table: "Table", update: Callable[[str], None] = lambda at: None) -> Iterator["Dataset"]:
     """The rows with their names, for the library's ``X``: a stream, unless small or wide.
 
     ``update`` is told how far each pass over a stream has come.
     """
     import numpy as np
 
-    from gramian._boundary.open import open_data
+    from gramian._data.open import open_data
 
     passes = itertools.count(1)
 
@@ -69,5 +68,4 @@ def opened(table: "Table", update: Callable[[str], None] = lambda at: None) -> I
     width = len(table.schema.features)
     streamed = table.rows_used * width > IN_MEMORY_VALUES and table.rows_used >= width
     arrays = (batches, None) if streamed else map(np.concatenate, zip(*table, strict=True))
-    with open_data(*arrays) as data:
-        yield dataclasses.replace(data, schema=table.schema)
+    yield open_data(*arrays)._replace(schema=table.schema)

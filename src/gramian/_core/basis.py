@@ -7,11 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from gramian._core.backend import (
+    backend,
+    xp,
+)
+from gramian._core.block import Block
 from gramian._core.double import Double, double
-from gramian._core.precision import kernel
 from gramian._core.record import Record, Values, static
 from gramian._core.rows import Rows
 from gramian._core.schema import Schema
@@ -43,7 +46,7 @@ class Basis(Record):
         return name_terms(self.terms, inputs)
 
     def expanded(self, rows: Rows) -> Rows:
-        return rows.expanded(expand, self, len(self.terms))
+        return rows.transformed(expand_block, self, len(self.terms))
 
     def precise(self, X: Array) -> Double:
         """The columns in double-double: rounding them would cost as much as a poor solver."""
@@ -51,23 +54,26 @@ class Basis(Record):
 
     def monomials(self, coef: Any) -> Any:
         """(1 + terms, k) coefficients, the constant's first, as those of the powers of raw X."""
-        lift: Any = double if isinstance(coef, Double) else jnp.asarray
+        lift: Any = double if isinstance(coef, Double) else xp.asarray
         centre, scale = self.centre[:, None], self.scale[:, None]
 
         def times_u(P: Any) -> Any:
-            times_x = jax.tree.map(lambda a: jnp.pad(a[:, :-1], ((0, 0), (1, 0))), P)
+            times_x = jax.tree.map(lambda a: xp.pad(a[:, :-1], ((0, 0), (1, 0))), P)
             return (times_x - P * centre) * scale
 
         def substitute(coef: Any, feature: tuple[Any, Array]) -> tuple[Any, None]:
             matrix, chains = feature
-            old = jax.tree.map(lambda a: a.at[chains].get(mode="fill", fill_value=0), coef)
+            old = jax.tree.map(
+                lambda a: xp.where(chains[..., None] < len(a) - 1, a[chains], 0), coef
+            )
             new = (matrix[None, :, :, None] * old[:, :, None]).sum(1)
-            return jax.tree.map(lambda a, b: a.at[chains].set(b, mode="drop"), coef, new), None
+            return jax.tree.map(lambda a, b: backend.put(a, chains, b), coef, new), None
 
-        one = jnp.zeros((self.n_inputs, self._top + 1), centre.dtype).at[:, 0].set(1)
+        one = xp.tile(xp.eye(1, self._top + 1, dtype=centre.dtype), (self.n_inputs, 1))
         matrices = jax.tree.map(lambda a: a.swapaxes(0, 1), self._family(lift(one), times_u))
         chains = chain_table(self.terms, self.n_inputs, self._top)
-        return lax.scan(substitute, coef, (matrices, jnp.asarray(chains)))[0]
+        spare = jax.tree.map(lambda a: xp.pad(a, ((0, 1), (0, 0))), coef)  # for unused places
+        return backend.scan(substitute, spare, (matrices, xp.asarray(chains)))[0][:-1]
 
     @property
     def _top(self) -> int:
@@ -77,28 +83,33 @@ class Basis(Record):
     def _family(self, one: Any, times_u: Callable[[Any], Any]) -> Any:
         """P₀ to P_top along a new first axis. Chebyshev's have Pₖ₊₁ = 2u Pₖ − Pₖ₋₁."""
 
-        def advance(pair: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Any]:
+        def advance(pair: tuple[Any, Any], _: Array) -> tuple[tuple[Any, Any], Any]:
             before, now = pair
             after = times_u(now)
             if self.chebyshev:
                 after = jax.tree.map(lambda a: 2 * a, after) - before
             return (now, after), before
 
-        return lax.scan(advance, (one, times_u(one)), length=self._top + 1)[1]
+        return backend.scan(advance, (one, times_u(one)), xp.arange(self._top + 1))[1]
 
     def _columns(self, X: Array, lift: Callable[[Array], Any]) -> Any:
         u = (lift(X) - self.centre) * self.scale
-        family = self._family(lift(jnp.ones_like(X)), lambda P: P * u)
+        family = self._family(lift(xp.ones_like(X)), lambda P: P * u)
         family = jax.tree.map(lambda a: a.swapaxes(0, 1), family)
-        features, powers = jnp.asarray(factor_table(self.terms))
+        features, powers = xp.asarray(factor_table(self.terms))
 
         def multiply(product: Any, factor: tuple[Array, Array]) -> tuple[Any, None]:
             return product * family[:, factor[0], factor[1]], None
 
-        return lax.scan(multiply, family[:, powers[0], features[0]], (powers[1:], features[1:]))[0]
+        return backend.scan(
+            multiply, family[:, powers[0], features[0]], (powers[1:], features[1:])
+        )[0]
 
 
-@kernel()
 def expand(X: Array, basis: Basis) -> Array:
     """The columns (n, terms) for raw X."""
-    return basis._columns(X, jnp.asarray)
+    return basis._columns(X, xp.asarray)
+
+
+def expand_block(block: Block, basis: Basis) -> Block:
+    return block._replace(X=expand(block.X, basis))

@@ -7,10 +7,9 @@ transformations. Here only products that are already exact feed them.
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from gramian._core.backend import backend, xp
 from gramian._core.record import Record
 
 
@@ -41,16 +40,15 @@ class Double(Record):
         return Double(hi=self.hi[index], lo=self.lo[index])
 
     def sum(self, axis: int) -> "Double":
-        def add(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        def add(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
             total = exact_sum(a[0], b[0])
             return total.hi, (a[1] + b[1]) + total.lo
 
-        zero = np.zeros((), self.hi.dtype)
-        return exact_sum(*lax.reduce((self.hi, self.lo), (zero, zero), add, (axis,)))
+        return exact_sum(*backend.fold((self.hi, self.lo), add, axis))
 
 
 def double(value: Array) -> Double:
-    return Double(hi=value, lo=jnp.zeros_like(value))
+    return Double(hi=value, lo=xp.zeros_like(value))
 
 
 def exact_sum(a: Array, b: Array) -> Double:
@@ -67,13 +65,13 @@ def contract(A: Double | Array, B: Double, axis: int) -> Double:
         return _product(column[None] if axis else column[:, None], A).sum(axis)
 
     # A column at a time, so that no array of all the products is made.
-    columns = lax.map(with_column, jax.tree.map(jnp.transpose, B))
-    return jax.tree.map(jnp.transpose, columns)
+    columns = backend.map(with_column, jax.tree.map(xp.transpose, B))
+    return jax.tree.map(xp.transpose, columns)
 
 
 def power_of_two(value: Array) -> Array:
     """The power of two nearest to a positive value, and 1 for zero: it scales without rounding."""
-    return jnp.where(value > 0, _rounded(value, jnp.finfo(value.dtype).nmant), 1)
+    return xp.where(value > 0, _rounded(value, xp.finfo(value.dtype).nmant), 1)
 
 
 def _product(a: Double, b: Double | Array) -> Double:
@@ -86,11 +84,11 @@ def _product(a: Double, b: Double | Array) -> Double:
 
 
 def _halves(value: Array) -> tuple[Array, Array]:
-    head = _rounded(value, jnp.finfo(value.dtype).nmant // 2 + 1)
+    head = _rounded(value, xp.finfo(value.dtype).nmant // 2 + 1)
     return head, value - head
 
 
 def _rounded(value: Array, bits: int) -> Array:
     """The nearest number whose last ``bits`` bits are zero."""
-    pattern = lax.bitcast_convert_type(value, np.dtype(f"int{8 * value.dtype.itemsize}"))
-    return lax.bitcast_convert_type((pattern + (1 << bits - 1)) & -(1 << bits), value.dtype)
+    pattern = value.view(f"int{8 * value.dtype.itemsize}")
+    return ((pattern + (1 << bits - 1)) & -(1 << bits)).view(value.dtype)

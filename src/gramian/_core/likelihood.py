@@ -2,8 +2,9 @@
 
 import math
 
-import jax.numpy as jnp
 from jax import Array
+
+from gramian._core.backend import xp
 
 
 def negative_log_likelihood(
@@ -14,5 +15,5 @@ def negative_log_likelihood(
     The weights are scaled to mean 1 over the ``n`` rows that count; ``weight`` and ``log_weight``
     are the sums of them, and of their logs, before that.
     """
-    log_weights = log_weight - n * jnp.log(weight / n)
-    return n * (jnp.log(noise_std) + (math.log(2 * math.pi) + ratio) / 2) - log_weights / 2
+    log_weights = log_weight - n * xp.log(weight / n)
+    return n * (xp.log(noise_std) + (math.log(2 * math.pi) + ratio) / 2) - log_weights / 2

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import optax
 from jax import Array
 
+from gramian._core.backend import xp
 from gramian._core.block import Block
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
@@ -32,8 +32,8 @@ def squared(residual: Array, w: Array) -> Array:
 
 def squared_grad(params: Params, block: Block) -> Params:
     """The gradient of Σ wᵢ rᵢ², which is 2 XᵀW r."""
-    pull = 2 * block.w[:, None] * (predict(params, block.X) - block.y)
-    return Params(block.X.T @ pull, pull.sum(0))
+    slope = 2 * block.w[:, None] * (predict(params, block.X) - block.y)
+    return Params(block.X.T @ slope, slope.sum(0))
 
 
 def summary_mse(params: Params, summary: Moments | Factor) -> Array:
@@ -42,7 +42,7 @@ def summary_mse(params: Params, summary: Moments | Factor) -> Array:
     if isinstance(summary, Factor):
         spread = ((summary.rx @ coef - summary.ry) ** 2).sum(-2)
     else:
-        spread = jnp.maximum(summary.yy + (coef * (summary.xx @ coef - 2 * summary.xy)).sum(-2), 0)
+        spread = xp.maximum(summary.yy + (coef * (summary.xx @ coef - 2 * summary.xy)).sum(-2), 0)
     return spread / summary.weight + (params.intercept - intercept_of(summary, coef)) ** 2
 
 

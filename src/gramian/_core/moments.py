@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from gramian._core.backend import (
+    backend,
+    kernel,
+    xp,
+)
 from gramian._core.block import Block
-from gramian._core.derivative import with_derivative
+from gramian._core.limits import MAX_FEATURES
 from gramian._core.magnitude import nonzero
-from gramian._core.precision import kernel
 from gramian._core.record import Values, per_response
-from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
-
-#: Moments of this many features take 800 MB in float64.
-MAX_FEATURES = 10_000
+from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres, origin_of
 
 
 class Moments(Summary):
@@ -28,27 +28,22 @@ class Moments(Summary):
     xy: Values = per_response()
     yy: Values = per_response()
 
-    @kernel()
     def _merge(self, other: "Moments") -> "Moments":
-        return merged(self, other)
-
-
-def merged(a: Moments, b: Moments) -> Moments:
-    """For NumPy leaves as for JAX's."""
-    fields, between = merge_centres(a, b)
-    dx, dy = mean_shift(a, b)
-    return Moments(
-        **fields,
-        xx=(between * dx)[:, None] * dx + a.xx + b.xx,
-        xy=(between * dx)[:, None] * dy + a.xy + b.xy,
-        yy=(between * dy) * dy + a.yy + b.yy,
-    )
+        fields, between = merge_centres(self, other)
+        dx, dy = mean_shift(self, other)
+        return Moments(
+            **fields,
+            xx=(between * dx)[:, None] * dx + self.xx + other.xx,
+            xy=(between * dx)[:, None] * dy + self.xy + other.xy,
+            yy=(between * dy) * dy + self.yy + other.yy,
+        )
 
 
 @kernel()
 def block_moments(block: Block) -> Moments:
     # The root of a zero weight has no derivative, so that comes from the definition.
-    return with_derivative(_in_one_product(lax.stop_gradient(block)), _by_definition(block))
+    quick = _in_one_product(backend.stop_gradient(block))
+    return backend.with_derivative(quick, lambda: _by_definition(block))
 
 
 def _by_definition(block: Block) -> Moments:
@@ -60,28 +55,24 @@ def _by_definition(block: Block) -> Moments:
 
 def _in_one_product(block: Block) -> Moments:
     """One copy of the rows, about a rough mean, serves as both operands and gives the true mean."""
-    fields, root = centre_of(block), jnp.sqrt(block.w)
+    fields, root = origin_of(block), xp.sqrt(block.w)
+    x_origin, y_origin, weight = fields["_x_origin"], fields["_y_origin"], nonzero(fields["weight"])
     stride = max(len(root) // 64, 1)
     # With the origin's weight counted in, the rough mean cannot be an outlier of little weight.
     share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
+    x_rough = x_origin + share @ (block.X[::stride] - x_origin)
+    y_rough = y_origin + share @ (block.y[::stride] - y_origin)
 
-    def about_rough_mean(values: Array, origin: Array) -> tuple[Array, Array]:
-        rough = share @ (values[::stride] - origin)
-        columns = ((values.T - origin[:, None]) - rough[:, None]) * root
-        # XLA's fast CPU product needs the summed axis last, and would fold the transpose away.
-        return rough, lax.optimization_barrier(columns)
-
-    x_rough, X = about_rough_mean(block.X, fields["_x_origin"])
-    y_rough, y = about_rough_mean(block.y, fields["_y_origin"])
-    products = X @ jnp.vstack([root, y]).T
-    x_sum, y_sum = products[:, 0], y @ root
-    dx, dy = x_sum / nonzero(fields["weight"]), y_sum / nonzero(fields["weight"])
-    half = x_sum / jnp.sqrt(nonzero(fields["weight"]))
-    fields.update(_x_offset=x_rough + dx, _y_offset=y_rough + dy)
+    y = (block.y - y_rough).T * root
+    xx, products = backend.gram(block.X, x_rough, root, xp.vstack([root, y]))
+    x_sum, y_sum = products[0], y @ root
+    half, dy = x_sum / xp.sqrt(weight), y_sum / weight
     return Moments(
         **fields,
-        xx=X @ X.T - jnp.outer(half, half),
-        xy=products[:, 1:] - jnp.outer(x_sum, dy),
+        _x_offset=(x_rough - x_origin) + x_sum / weight,
+        _y_offset=(y_rough - y_origin) + dy,
+        xx=xx - xp.outer(half, half),
+        xy=products[1:].T - xp.outer(x_sum, dy),
         yy=(y * y).sum(1) - y_sum * dy,
     )
 
@@ -102,12 +93,12 @@ def quadratic(m: Moments, fit_intercept: bool) -> Quadratic:
     if fit_intercept:
         return Quadratic(gram, cross, null)
     x, y = m.x_mean, m.y_mean
-    return Quadratic(gram + jnp.outer(x, x), cross + jnp.outer(x, y), null + y * y)
+    return Quadratic(gram + xp.outer(x, x), cross + xp.outer(x, y), null + y * y)
 
 
 def unit_scale(mean_squares: Array) -> Array:
     """Square roots to divide columns by: 1 where a column is all zeros."""
-    return jnp.sqrt(jnp.where(mean_squares > 0, mean_squares, 1))
+    return xp.sqrt(xp.where(mean_squares > 0, mean_squares, 1))
 
 
 def check_width(n_features: int) -> None:

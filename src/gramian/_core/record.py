@@ -3,13 +3,22 @@
 import dataclasses
 import enum
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import jax
 import numpy as np
 
-#: An array that users see: NumPy when their data were, JAX otherwise.
-Values: TypeAlias = Any
+if TYPE_CHECKING:
+    from gramian._core.status import Status
+
+    class Values(np.ndarray[Any, Any], jax.Array, float):  # type: ignore[misc]
+        """An array that users see. Their data decide which of these it is, so it passes as any."""
+
+    class Statuses(Values, Status):  # type: ignore[misc]
+        """A ``Status``, or an array of them."""
+
+else:
+    Values = Statuses = Any
 
 T = TypeVar("T")
 
@@ -24,12 +33,6 @@ def per_response(**options: Any) -> Any:
     return dataclasses.field(metadata={"per_response": True}, **options)
 
 
-@dataclass_transform(
-    eq_default=False,
-    frozen_default=True,
-    kw_only_default=True,
-    field_specifiers=(static, per_response),
-)
 class Record:
     """Subclasses are frozen, keyword-only dataclasses, registered as pytrees."""
 
@@ -38,6 +41,13 @@ class Record:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
         jax.tree_util.register_dataclass(cls)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: object) -> None: ...
+
+    def _replace(self, **changes: object) -> Self:
+        return type(self)(**vars(self) | changes)
 
     def __repr__(self) -> str:
         lines = [
@@ -86,4 +96,4 @@ def _on_responses(change: Callable[[Any], Any], tree: Any) -> Any:
             changed[field.name] = jax.tree.map(change, value)
         elif isinstance(value, Record):
             changed[field.name] = _on_responses(change, value)
-    return dataclasses.replace(tree, **changed)
+    return tree._replace(**changed)

@@ -1,24 +1,22 @@
-"""How a solver reads data, wherever they are.
-
-A solver is a function of ``Rows`` that only calls kernels and the methods below. On JAX arrays
-it is traced whole. On host data it runs as Python, with blocks sent to the kernels one by one, so
-any ``jnp`` call that it made outside a kernel would be compiled on its own.
-"""
+"""How a solver reads data, wherever they are."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
+
+from jax import Array
 
 from gramian._core.block import Block
-from gramian._core.factor import Factor, block_factor
+from gramian._core.factor import Factor, block_factor, factor_moments
 from gramian._core.moments import Moments, block_moments, check_width
-from gramian._core.summary import Summary
+from gramian._core.record import Record
+from gramian._core.summary import S
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Summary)
+Transform = Callable[[Block, Any], Block]
 
 
 class Rows:
-    """Rows of X (n, p), y (n, k) and weights. Functions given to the methods are kernels."""
+    """Rows of X (n, p), y (n, k) and weights."""
 
     n_features: int
     n_responses: int
@@ -26,6 +24,8 @@ class Rows:
     n_rows: int | None = None
     #: False for a summary or a one-shot iterator, which allow ``moments`` and no further pass.
     rereadable: bool = True
+    #: Whether the rows are held as a QR factor, so that their moments would only lose digits.
+    factored: bool = False
 
     @property
     def has_factor(self) -> bool:
@@ -44,6 +44,10 @@ class Rows:
     def factor(self) -> Factor:
         check_width(self.n_features)
         return self.summarise(block_factor)
+
+    def count(self) -> Array:
+        """The number of rows of positive weight."""
+        return self.total(lambda block: (block.w > 0).sum(dtype=block.w.dtype))
 
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         """``of_block(block, *args)`` merged over all blocks, in any order."""
@@ -65,16 +69,34 @@ class Rows:
         """All rows as one block, perhaps padded at its end."""
         raise NotImplementedError
 
-    def expanded(self, expand: Callable[..., Any], basis: Any, n_features: int) -> "Rows":
-        """The same rows with ``expand(X, basis)``, (b, n_features), in place of X."""
+    def transformed(self, transform: Transform, argument: Any, n_features: int) -> "Rows":
+        """The rows of ``transform(block, argument)``, whose X has ``n_features`` columns."""
         raise NotImplementedError
 
-    def branch(self, condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
-        """``lax.cond``, or on the host an ``if`` that compiles only the side taken."""
-        return if_true() if condition else if_false()
 
-    def loop(self, going: Callable[[T], Any], body: Callable[[T], T], state: T) -> T:
-        """``lax.while_loop``, or on the host a ``while`` whose body may read the rows."""
-        while going(state):
-            state = body(state)
-        return state
+class SummaryRows(Rows, Record):
+    """Moments or a factor in place of rows."""
+
+    summary: Moments | Factor
+
+    rereadable = False
+    n_features = property(lambda self: len(self.summary._x_origin))
+    n_responses = property(lambda self: len(self.summary._y_origin))
+    factored = has_factor = property(lambda self: isinstance(self.summary, Factor))
+
+    def moments(self) -> Moments:
+        return factor_moments(self.summary) if isinstance(self.summary, Factor) else self.summary
+
+    def factor(self) -> Factor:
+        if not isinstance(self.summary, Factor):
+            raise TypeError("this needs a QR factor or the rows, not moments: see gm.qr_factor")
+        return self.summary
+
+    def count(self) -> Array:
+        return self.summary.count
+
+    def _no_rows(self, *_: object) -> NoReturn:
+        kind = type(self.summary).__name__
+        raise TypeError(f"this needs the rows themselves: pass X and y in place of the {kind}")
+
+    summarise = reduce = total = map = whole = transformed = _no_rows  # type: ignore[assignment]

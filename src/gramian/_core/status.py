@@ -3,9 +3,10 @@
 import enum
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+from gramian._core.backend import xp
 
 
 class Status(enum.IntEnum):
@@ -33,11 +34,11 @@ class Status(enum.IntEnum):
 
 def verdict(**conditions: ArrayLike) -> Array:
     """The worst status whose condition holds, as in ``verdict(not_converged=gap > tol)``."""
-    worst = jnp.int32(Status.OK)
+    worst = xp.zeros((), xp.int32)
     for name, holds in conditions.items():
-        worst = jnp.maximum(worst, jnp.where(holds, jnp.int32(Status[name.upper()]), 0))
+        worst = xp.maximum(worst, xp.asarray(holds, xp.int32) * Status[name.upper()].value)
     return worst
 
 
 def all_finite(tree: object) -> Array:
-    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
+    return xp.all(xp.array([xp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))

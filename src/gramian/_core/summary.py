@@ -1,11 +1,14 @@
 """What moments and QR factors share: total weight and means that survive large offsets."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-import jax.numpy as jnp
 from jax import Array
 
+from gramian._core.backend import (
+    xp,
+)
 from gramian._core.block import Block
+from gramian._core.magnitude import nonzero
 from gramian._core.record import Record, Values, per_response, static
 from gramian._core.schema import Schema
 
@@ -34,24 +37,42 @@ class Summary(Record):
     def y_mean(self) -> Values:
         return self._y_origin + self._y_offset
 
+    @property
+    def _centre(self) -> "Summary":
+        """The fields above, alone."""
+        return Summary(**{name: getattr(self, name) for name in Summary.__dataclass_fields__})
+
     def _merge(self, other: Self) -> Self:
         raise NotImplementedError
 
 
-def centre_of(block: Block) -> dict[str, Any]:
-    """The fields of a ``Summary``. Negative weights make them NaN."""
+S = TypeVar("S", bound=Summary)
+
+
+def merge(a: S, b: S) -> S:
+    return a._merge(b)
+
+
+def origin_of(block: Block) -> dict[str, Any]:
+    """The fields of a ``Summary`` but its offsets. Negative weights make them NaN."""
     X, y, w = block
-    weight = jnp.where(jnp.any(w < 0), jnp.nan, w.sum())
-    share = w / jnp.where(weight == 0, 1, weight)
-    heaviest = jnp.argmax(w)
+    heaviest = xp.argmax(w)
     return {
-        "weight": weight,
+        "weight": xp.where(xp.any(w < 0), xp.nan, w.sum())[()],
         "count": (w > 0).sum(dtype=w.dtype),
-        "_log_weight": jnp.log(jnp.where(w > 0, w, 1)).sum(),
-        "_x_origin": X[heaviest],
-        "_x_offset": share @ (X - X[heaviest]),
-        "_y_origin": y[heaviest],
-        "_y_offset": share @ (y - y[heaviest]),
+        "_log_weight": xp.log(xp.where(w > 0, w, 1)).sum(),
+        "_x_origin": X[heaviest].copy(),  # a view would keep the whole block
+        "_y_origin": y[heaviest].copy(),
+    }
+
+
+def centre_of(block: Block) -> dict[str, Any]:
+    """The fields of a ``Summary``."""
+    fields = origin_of(block)
+    share = block.w / nonzero(fields["weight"])
+    return fields | {
+        "_x_offset": share @ (block.X - fields["_x_origin"]),
+        "_y_offset": share @ (block.y - fields["_y_origin"]),
     }
 
 
@@ -70,20 +91,19 @@ def mean_shift(a: Summary, b: Summary) -> tuple[Array, Array]:
 def merge_centres(a: Summary, b: Summary) -> tuple[dict[str, Any], Array]:
     """The merged ``Summary`` fields, and the weight that ``mean_shift`` has in the products."""
     weight = a.weight + b.weight
-    where = weight.__array_namespace__().where  # NumPy's or JAX's
-    total = where(weight == 0, 1, weight)
+    total = nonzero(weight)
     dx, dy = mean_shift(a, b)
     # The heavier side keeps its origin: the lighter may be empty, or an outlier.
     first = a.weight >= b.weight
-    pull = where(first, b.weight, -a.weight) / total
+    share = xp.where(first, b.weight, -a.weight) / total
     fields = {
         "weight": weight,
         "count": a.count + b.count,
         "_log_weight": a._log_weight + b._log_weight,
-        "_x_origin": where(first, a._x_origin, b._x_origin),
-        "_x_offset": where(first, a._x_offset, b._x_offset) + pull * dx,
-        "_y_origin": where(first, a._y_origin, b._y_origin),
-        "_y_offset": where(first, a._y_offset, b._y_offset) + pull * dy,
+        "_x_origin": xp.where(first, a._x_origin, b._x_origin),
+        "_x_offset": xp.where(first, a._x_offset, b._x_offset) + share * dx,
+        "_y_origin": xp.where(first, a._y_origin, b._y_origin),
+        "_y_offset": xp.where(first, a._y_offset, b._y_offset) + share * dy,
         "_schema": a._schema,
     }
     return fields, a.weight * (b.weight / total)
@@ -92,6 +112,6 @@ def merge_centres(a: Summary, b: Summary) -> tuple[dict[str, Any], Array]:
 def intercept_of(summary: Summary, coef: Array, fit_intercept: bool = True) -> Array:
     """The best intercept (..., k) for ``coef`` (..., p, k), or zeros."""
     if not fit_intercept:
-        return jnp.zeros_like(coef.sum(-2))
+        return xp.zeros_like(coef.sum(-2))
     at_origin = summary._y_origin - summary._x_origin @ coef
     return at_origin + (summary._y_offset - summary._x_offset @ coef)

@@ -5,10 +5,11 @@ integrates it outward from any point, and gives its constant too. The incomplete
 continued fraction and log-gamma terms would lose a digit for each tenfold of the rows.
 """
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
+
+from gramian._core.backend import backend, xp
 
 # The trapezoid rule after u = exp(t − exp(−t)), for integrands that decay on (0, ∞).
 _STEP = 1 / 16
@@ -19,44 +20,44 @@ _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_T))
 
 def f_tail(root: Array, numerator: ArrayLike, denominator: ArrayLike) -> Array:
     """P(F > root²) for those degrees of freedom. With numerator 1, P(|t| > |root|)."""
-    inside = (root != 0) & ~jnp.isinf(root)
-    z = 2 * jnp.log(jnp.abs(jnp.where(inside, root, 1)))
-    return jnp.where(inside, jnp.exp(_log_tail(z, numerator, denominator)[0]), root == 0)
+    inside = (root != 0) & ~xp.isinf(root)
+    z = 2 * xp.log(xp.abs(xp.where(inside, root, 1)))
+    return xp.where(inside, xp.exp(_log_tail(z, numerator, denominator)[0]), root == 0)
 
 
 def critical_value(level: Array, dof: ArrayLike | None) -> Array:
     """The c with P(|t| < c) = level. With ``dof`` None, that of the normal distribution."""
-    normal = 2**0.5 * lax.erf_inv(jnp.asarray(level))
+    normal = 2**0.5 * backend.erfinv(xp.asarray(level))
     if dof is None:
         return normal
 
-    def newton(_: int, z: Array) -> Array:
+    def newton(z: Array) -> Array:
         log_tail, log_density = _log_tail(z, 1, dof)
-        return z + (log_tail - jnp.log1p(-level)) * jnp.exp(log_tail - log_density)
+        return z + (log_tail - xp.log1p(-level)) * xp.exp(log_tail - log_density)
 
     # The log of the tail is concave in z, so Newton's method converges from anywhere.
-    return jnp.exp(lax.fori_loop(0, 8, newton, 2 * jnp.log(normal)) / 2)
+    return xp.exp(backend.repeat(8, newton, 2 * xp.log(normal)) / 2)
 
 
 def _log_tail(z: Array, numerator: ArrayLike, denominator: ArrayLike) -> tuple[Array, Array]:
     """The logs of P(log F > z) and of the density there."""
-    a, b = (jnp.asarray(dof, z.dtype) / 2 for dof in (numerator, denominator))
+    a, b = (xp.asarray(dof, z.dtype) / 2 for dof in (numerator, denominator))
     # From z away from the mode, and both ways from the mode itself.
-    start = jnp.stack([z, 0 * z, 0 * z], -1)
-    side = jnp.stack([jnp.where(z < 0, -1, 1), -jnp.ones_like(z), jnp.ones_like(z)], -1)
-    share = lax.logistic(start + jnp.log(a / b))
-    decay = jnp.abs(a - (a + b) * share) + jnp.sqrt((a + b) * share * (1 - share))
-    width = lax.stop_gradient(1 / decay)
+    start = xp.stack([z, 0 * z, 0 * z], -1)
+    side = xp.stack([xp.where(z < 0, -1, 1), -xp.ones_like(z), xp.ones_like(z)], -1)
+    share = backend.sigmoid(start + xp.log(a / b))
+    decay = xp.abs(a - (a + b) * share) + xp.sqrt((a + b) * share * (1 - share))
+    width = backend.stop_gradient(1 / decay)
     nodes = np.append(0, _NODES).astype(z.dtype)
     heights = _log_density(start[..., None] + (side * width)[..., None] * nodes, a, b)
-    areas = width * (jnp.exp(heights[..., 1:] - heights[..., :1]) @ _WEIGHTS.astype(z.dtype))
-    log_density = heights[..., 0, 0] - jnp.log(areas[..., 1] + areas[..., 2])
-    outer = log_density + jnp.log(areas[..., 0])
-    return jnp.where(z < 0, jnp.log1p(-jnp.exp(outer)), outer), log_density
+    areas = width * (xp.exp(heights[..., 1:] - heights[..., :1]) @ _WEIGHTS.astype(z.dtype))
+    log_density = heights[..., 0, 0] - xp.log(areas[..., 1] + areas[..., 2])
+    outer = log_density + xp.log(areas[..., 0])
+    return xp.where(z < 0, xp.log1p(-xp.exp(outer)), outer), log_density
 
 
 def _log_density(z: Array, a: Array, b: Array) -> Array:
     """Less its value at the mode. Exchanging a and b mirrors it, and the smaller cancels less."""
-    z, small = jnp.where(a > b, -z, z), jnp.minimum(a, b)
-    near = jnp.minimum(z, 80)  # past this exp(z) might overflow, and outweighs the 1
-    return small * z - (a + b) * (jnp.log1p(small / (a + b) * jnp.expm1(near)) + (z - near))
+    z, small = xp.where(a > b, -z, z), xp.minimum(a, b)
+    near = xp.minimum(z, 80)  # past this exp(z) might overflow, and outweighs the 1
+    return small * z - (a + b) * (xp.log1p(small / (a + b) * xp.expm1(near)) + (z - near))

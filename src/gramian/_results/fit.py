@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from gramian._core.model import Params, predict
-from gramian._core.record import Record, Values, brief, per_response, static
+from gramian._core.record import Record, Statuses, Values, brief, per_response, static
 from gramian._core.schema import Schema
 from gramian._core.status import Status
 
@@ -33,7 +33,7 @@ class Fit(Result):
 
     coef: Values = per_response()
     intercept: Values = per_response()
-    status: Values
+    status: Statuses
 
     @property
     def params(self) -> Params:

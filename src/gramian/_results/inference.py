@@ -1,22 +1,21 @@
 """The results of inference on a least-squares fit."""
 
-import dataclasses
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from gramian._core.record import Values, per_response, static
+from gramian._core.record import Statuses, Values, per_response, static
 from gramian._results.fit import Fit, Result
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.summary_table import summary_table, term_columns
 from gramian._results.tidy import Tabular
-from gramian._solvers.estimate import whiten
-from gramian._solvers.inference import relative_std
+from gramian._solvers.ols.estimate import whiten
+from gramian._solvers.ols.inference import relative_std
 
 
-class Band(Fit):
+class PredictionCovariance(Fit):
     """A linear model and the sampling distribution of its predictions."""
 
     _origin: Values
@@ -72,11 +71,11 @@ class Inference(LeastSquaresFit, Tabular):
     dof: Values
     level: Values
     cov_type: str = static()
-    _model: Any  # a Band, or a PolynomialFit of one
+    _model: Any  # a PredictionCovariance, or a PolynomialFit of one
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        return dataclasses.replace(self._model, _schema=self._schema).names
+        return self._model._replace(_schema=self._schema).names
 
     def __repr__(self) -> str:
         single = not isinstance(self.stderr, jax.core.Tracer) and np.ndim(self.status) == 0
@@ -118,4 +117,4 @@ class Influence(Result):
     residual: Values = per_response()
     standardized_residual: Values = per_response()
     cooks_distance: Values = per_response()
-    status: Values
+    status: Statuses

@@ -1,14 +1,16 @@
 """The Gaussian posterior of a linear model."""
 
-from typing import Any
-
-import jax.numpy as jnp
 from jax import Array
 
+from gramian._core.backend import (
+    backend,
+    xp,
+)
+from gramian._core.model import Params
 from gramian._core.record import Values, per_response, static
 from gramian._results.fit import Fit
-from gramian._solvers.bayes import Prior
-from gramian._solvers.observed import Observed
+from gramian._solvers.bayes.observed import Observed
+from gramian._solvers.bayes.posterior import Prior
 
 
 class Posterior(Fit):
@@ -43,7 +45,7 @@ class Posterior(Fit):
 
     def _centred(self, X: Array) -> Array:
         """X less the point at which the prediction does not depend on the coefficients."""
-        m: Any = self._observed.moments
+        m = self._observed.moments
         if not self._fit_intercept:
             return X
         return (X - m._x_origin[..., None, :]) - m._x_offset[..., None, :]
@@ -55,9 +57,17 @@ class Posterior(Fit):
 
     def _spread(self, X: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of x·w + b, both (n, k)."""
-        lever = jnp.einsum("ni,ijk->njk", self._centred(X), self._root)
-        return self._predict(X), jnp.sqrt((lever**2).sum(1) + self._centre_std() ** 2)
+        lever = self._root.T @ self._centred(X).T
+        return self._predict(X), xp.sqrt((lever**2).sum(1).T + self._centre_std() ** 2)
 
     def _centre_std(self) -> Array:
         """The deviation of the prediction where ``_centred`` is zero, (k,)."""
-        return self._fit_intercept * self.noise_std / jnp.sqrt(self._observed.moments.count)
+        return self._fit_intercept * self.noise_std / xp.sqrt(self._observed.moments.count)
+
+    def _draws(self, key: Array, count: int) -> Params:
+        p, k = self.coef.shape
+        z = backend.normal(key, (count, p + 1, k), self.coef.dtype)
+        shift = (self._root.T.mT @ z[:, :p].T).T
+        lever = self._centred(xp.zeros(p, z.dtype)).reshape(p)
+        intercept = self.intercept + lever @ shift + self._centre_std() * z[:, p]
+        return Params(self.coef + shift, intercept)

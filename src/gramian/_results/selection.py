@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gramian._core.record import Values, brief, static
+from gramian._core.record import Statuses, Values, brief, static
 from gramian._results.fit import Fit, Result
 from gramian._results.tidy import Tabular, grid_columns
 
@@ -14,7 +14,7 @@ from gramian._results.tidy import Tabular, grid_columns
 class Scores(Result, Tabular):
     """Errors of several candidates. ``status`` is the worst among each one's fits."""
 
-    status: Values
+    status: Statuses
 
     _show = Fit._show
 

@@ -13,10 +13,8 @@ class Tabular:
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A tidy table, as a ``"pandas"``, ``"polars"`` or ``"pyarrow"`` frame."""
-        try:
-            import narwhals
-        except ImportError as error:
-            raise ImportError("to_frame needs narwhals: install gramian's frames extra") from error
+        import narwhals
+
         return narwhals.from_dict(self._columns(), backend=backend).to_native()  # type: ignore[arg-type]
 
     def _columns(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from gramian._core.factor import Factor, factor_moments
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows
+from gramian._core.summary import merge
 
 
 class Chain:
@@ -19,16 +20,16 @@ class Chain:
 
     def __init__(self, summaries: list[Any]) -> None:
         self.summaries = summaries
-        self._heads = list(itertools.accumulate(summaries, _merged))
+        self._heads = list(itertools.accumulate(summaries, merge))
         self._tails: list[Any] = []
 
     def outside(self, stop: int, start: int) -> Any:
         """The parts before ``stop``, with those from ``start`` on."""
         if start == len(self.summaries):
             return self._heads[stop - 1]
-        self._tails = self._tails or list(itertools.accumulate(self.summaries[:0:-1], _merged))
+        self._tails = self._tails or list(itertools.accumulate(self.summaries[:0:-1], merge))
         tail = self._tails[len(self.summaries) - 1 - start]
-        return _merged(self._heads[stop - 1], tail) if stop else tail
+        return merge(self._heads[stop - 1], tail) if stop else tail
 
 
 class Parts:
@@ -60,22 +61,17 @@ class Union(Rows):
     ) -> None:
         self.parts, self.pick, self.gather = parts, pick, gather
         self.n_rows, self.n_features = parts.rows.n_rows, parts.rows.n_features
-        self.n_responses = parts.rows.n_responses
+        # There is no second pass over an iterator, should moments turn out not to be enough.
+        self.n_responses, self.factored = parts.rows.n_responses, not parts.rows.rereadable
 
     def moments(self) -> Moments:
-        # There is no second pass over an iterator, should moments turn out not to be enough.
-        if not self.parts.rows.rereadable:
-            return factor_moments(self.factor())
-        return self.pick(self.parts.chain(False))
+        return (
+            factor_moments(self.factor()) if self.factored else self.pick(self.parts.chain(False))
+        )
 
     def factor(self) -> Factor:
         return self.pick(self.parts.chain(True))
 
     def summary(self) -> Moments | Factor:
         """The more accurate of those that have been taken."""
-        only_factors = True in self.parts.chains or not self.parts.rows.rereadable
-        return self.factor() if only_factors else self.moments()
-
-
-def _merged(a: Any, b: Any) -> Any:
-    return a._merge(b)
+        return self.factor() if self.factored or True in self.parts.chains else self.moments()

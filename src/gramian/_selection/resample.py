@@ -1,26 +1,28 @@
-"""How a family's predictions move from one training set to another."""
+"""How a path's predictions move from one training set to another."""
 
-import dataclasses
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from gramian._core.backend import (
+    backend,
+    kernel,
+    xp,
+)
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
-from gramian._core.traced import TracedRows
-from gramian._selection.family import Family, fit, penalties
+from gramian._data.block_rows import BlockRows
+from gramian._selection.nested import fit_degree, restricted
 from gramian._selection.score import residuals
-from gramian._selection.validate import model_of
-from gramian._solvers.penalized.routes import problem_of
+from gramian._selection.validate import models_of
+from gramian._solvers.path import PathSpec, penalties, pose
 
 #: About how many operations a batch of resamples may take. Under ``vmap`` a solver takes its
 #: careful route as well as its quick one, which pays only where both are cheap.
 _BATCH_WORK = 2**22
 
 
-class Source(NamedTuple):
+class Population(NamedTuple):
     """Where resamples come from: the rows, drawn with replacement; or, with a ``noise_std`` (k,),
     the true function's values in ``block.y`` under fresh noise."""
 
@@ -29,7 +31,7 @@ class Source(NamedTuple):
     seed: Array
 
 
-class Spread(NamedTuple):
+class Decomposition(NamedTuple):
     """All are (L,). ``offset`` is the squared distance of the mean prediction from ``block.y``."""
 
     lams: Array
@@ -49,26 +51,27 @@ class _Running(NamedTuple):
     error: Array
 
 
-def resample(source: Source, family: Family, *, resamples: int) -> Spread:
-    block = source.block
-    rows, penalty = family.pose(TracedRows(block))
-    lams = family.lams
+@kernel("resamples")
+def resample(
+    population: Population, spec: PathSpec, active: Array | None, *, resamples: int
+) -> Decomposition:
+    block, lams = population.block, spec.lams
     if lams is None:
-        lams = penalties(rows, *problem_of(rows, penalty, family.fit_intercept), family)
-    family = dataclasses.replace(family, lams=lams)
+        rows, own = restricted(BlockRows(block=block), spec, active)
+        lams = penalties(*pose(rows, own), own)
+    spec = spec._replace(lams=lams)
 
     def one(key: Array) -> tuple[Array, ...]:
-        train, tested, noise = _draw(source, key)
-        found = fit(TracedRows(train), family)
-        residual = residuals(block, model_of(found, family))
+        train, tested, noise = _draw(population, key)
+        found = fit_degree(BlockRows(block=train), spec, active)
+        residual = residuals(block, models_of(found, spec))
         return tested, residual, (residual + noise) ** 2, found.solution.status
 
     def add(before: _Running, keys: Array) -> tuple[_Running, Array]:
-        batch = jax.vmap(one)(keys) if len(keys) > 1 else [a[None] for a in one(keys[0])]
-        tested, residual, error, status = batch
+        tested, residual, error, status = backend.map(one, keys, at_once=len(keys) > 1)
 
         def total(values: Array) -> Array:
-            return jnp.where(tested[:, None], values, 0).sum(0)
+            return xp.where(tested[:, None], values, 0).sum(0)
 
         count = before.tests + tested.sum(0)
         mean = before.mean + total(residual - before.mean) / nonzero(count)
@@ -79,24 +82,26 @@ def resample(source: Source, family: Family, *, resamples: int) -> Spread:
     (n, p), k = block.X.shape, block.y.shape[1]
     most = min(_BATCH_WORK // (n * (p * p + len(lams) * k)), 32)
     size = max(size for size in range(1, max(most, 1) + 1) if resamples % size == 0)
-    keys = jax.random.split(jax.random.key(source.seed), resamples).reshape(-1, size)
-    zeros = jnp.zeros((len(lams), n, k), block.y.dtype)
-    end, status = lax.scan(add, _Running(zeros[0, :, :1], zeros, zeros, zeros), keys)
+    keys = backend.split(backend.key(population.seed), resamples)
+    keys = keys.reshape(-1, size, *keys.shape[1:])
+    zeros = xp.zeros((len(lams), n, k), block.y.dtype)
+    end, status = backend.scan(add, _Running(zeros[0, :, :1], zeros, zeros, zeros), keys)
 
     weight = block.w * (end.tests[:, 0] > 0)
     parts = end.mean**2, end.squares / nonzero(end.tests), end.error / nonzero(end.tests)
     offset, variance, error = (part.sum(-1) @ weight / weight.sum() for part in parts)
-    return Spread(lams, offset, variance, error, status.max(0))
+    return Decomposition(lams, offset, variance, error, status.max(0))
 
 
-def _draw(source: Source, key: Array) -> tuple[Block, Array, Array | float]:
+def _draw(population: Population, key: Array) -> tuple[Block, Array, Array | float]:
     """The training rows, which rows (n, 1) test the fit, and the noise in their responses."""
-    X, y, w = source.block
+    X, y, w = population.block
     counts = w > 0
-    if source.noise_std is not None:
-        noise = source.noise_std * jax.random.normal(key, (len(y), 2, y.shape[1]), y.dtype)
+    if population.noise_std is not None:
+        noise = population.noise_std * backend.normal(key, (len(y), 2, y.shape[1]), y.dtype)
         return Block(X, y + noise[:, 0], w), counts[:, None], noise[:, 1]
-    draws = jax.random.randint(key, w.shape, 0, counts.sum(), jnp.int32)
-    times = jnp.zeros_like(w).at[draws].add(jnp.arange(len(w)) < counts.sum())
+    draws = backend.integers(key, len(w), counts.sum())
+    drawn = xp.where(xp.arange(len(w)) < counts.sum(), draws, len(w))
+    times = backend.bincount(drawn, len(w) + 1).astype(w.dtype)
     times = times[counts.cumsum() - 1]
     return Block(X, y, w * times), (counts & (times == 0))[:, None], 0.0

@@ -1,17 +1,13 @@
-"""Training and test sets, as a solver gets them on either side."""
+"""Training and test sets, as a solver gets them on any backend."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
-
-import jax
-import numpy as np
-from jax import lax
 
 from gramian._core.record import Values
 from gramian._core.rows import Rows, T
 
 
-class Cut(NamedTuple):
+class Split(NamedTuple):
     """Test on the part ``held``, and train on those before ``stop`` and from ``start`` on."""
 
     held: Any
@@ -23,7 +19,7 @@ class Cut(NamedTuple):
         return ((ids >= 0) & (ids < self.stop)) | (ids >= self.start)
 
 
-class Split(NamedTuple):
+class TrainTest(NamedTuple):
     """``rebased(always)`` gives the same rows in the polynomial basis of the training rows' range.
 
     Unless ``always``, it gives None if that basis would gain few digits.
@@ -31,13 +27,11 @@ class Split(NamedTuple):
 
     train: Rows
     test: Rows
-    rebased: "Callable[[bool], Split | None] | None" = None
+    rebased: "Callable[[bool], TrainTest | None] | None" = None
 
 
 class Splits(Protocol):
     """``rows`` are all of them, and ``whole`` is the same in the form that fits best take."""
-
-    host: bool
 
     @property
     def rows(self) -> Rows: ...
@@ -45,20 +39,8 @@ class Splits(Protocol):
     @property
     def whole(self) -> Rows: ...
 
-    def each(self, judge: Callable[[Split], T]) -> T:
+    def each(self, judge: Callable[[TrainTest], T]) -> T:
         """``judge`` of every split, stacked."""
 
     def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
         """As ``Rows.map``, for rows that a fit has already checked."""
-
-
-def over(host: bool, function: Callable[[Any], T], values: Any) -> T:
-    """``lax.map``, or on the host a loop whose results are stacked by NumPy."""
-    if not host:
-        return lax.map(function, values)
-    items = zip(*values, strict=True) if isinstance(values, tuple) else values
-    return stacked(list(map(function, items)))
-
-
-def stacked(trees: list[T]) -> T:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)

@@ -1,26 +1,26 @@
 """Fit on one set of rows and score on another, for every split and candidate."""
 
-import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from gramian._core.backend import (
+    xp,
+)
 from gramian._core.status import Status
 from gramian._core.summary import intercept_of
-from gramian._selection.family import Family, Fitted, fit
-from gramian._selection.score import Model, score
-from gramian._selection.splits import Split, Splits
-from gramian._solvers.penalized.lasso import Solution
+from gramian._selection.nested import fit_degree
+from gramian._selection.score import Models, score
+from gramian._selection.splits import Splits, TrainTest
+from gramian._solvers.path import PathFit, PathSpec
+from gramian._solvers.penalized.lasso import PathSolution
 
 
 class Trial(NamedTuple):
-    """A family's held-out ``errors`` (K, L), and the ``weights`` (K,) of the held-out sets.
+    """A path's held-out ``errors`` (K, L), and the ``weights`` (K,) of the held-out sets.
 
     ``status`` (L,) is the worst over the splits. The rest is about the fit to all the rows:
-    ``train`` (L,) is its MSE there, and ``error`` is as in ``Fitted``.
+    ``train`` (L,) is its MSE there.
     """
 
     lams: Array
@@ -28,12 +28,11 @@ class Trial(NamedTuple):
     weights: Array
     status: Array
     train: Array
-    solution: Solution
+    solution: PathSolution
     intercept: Array
-    error: Array | None
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     """For each split: the MSE on its test and training rows, the test weight and the status."""
 
     test: Array
@@ -42,55 +41,54 @@ class Point(NamedTuple):
     status: Array
 
 
-def validate(splits: Splits, family: Family) -> Trial:
-    full = fit(splits.whole, family)
-    family = dataclasses.replace(family, lams=full.lams)
+def validate(splits: Splits, spec: PathSpec, active: Array | None) -> Trial:
+    full = fit_degree(splits.whole, spec, active)
+    spec = spec._replace(lams=full.lams)
 
-    def judge(split: Split) -> tuple[Array, Array, Array]:
-        split, found = _fit(split, family, full)
-        return *score(split.test, model_of(found, family)), found.solution.status
+    def judge(pair: TrainTest) -> tuple[Array, Array, Array]:
+        pair, found = _fit(pair, spec, active, full)
+        return *score(pair.test, models_of(found, spec)), found.solution.status
 
     errors, weights, status = splits.each(judge)
-    return trial_of(splits, family, full, errors, weights, status.max(0))
+    return trial_of(splits, spec, full, errors, weights, status.max(0))
 
 
-def learn(splits: Splits, family: Family) -> Point:
-    """For a family of one candidate."""
+def learn(splits: Splits, spec: PathSpec) -> CurvePoint:
+    """For a path of one candidate."""
 
-    def judge(split: Split) -> Point:
-        split, found = _fit(split, family, None)
-        (train, _), (test, weight) = (score(rows, model_of(found, family)) for rows in split[:2])
-        return Point(test, train, weight, found.solution.status)
+    def judge(pair: TrainTest) -> CurvePoint:
+        pair, found = _fit(pair, spec, None, None)
+        (train, _), (test, weight) = (score(rows, models_of(found, spec)) for rows in pair[:2])
+        return CurvePoint(test[0], train[0], weight, found.solution.status[0])
 
-    test, train, weight, status = splits.each(judge)
-    return Point(test[:, 0], train[:, 0], weight, status[:, 0])
+    return splits.each(judge)
 
 
 def trial_of(
-    splits: Splits, family: Family, full: Fitted, errors: Array, weights: Array, status: Array
+    splits: Splits, spec: PathSpec, full: PathFit, errors: Array, weights: Array, status: Array
 ) -> Trial:
-    xp: Any = np if splits.host else jnp
-    train = score(splits.whole, model_of(full, family))[0]
-    lams, solution, centre, _, error = jax.tree.map(xp.asarray, full)
+    train, solution = score(splits.whole, models_of(full, spec))[0], full.solution
     if solution.df is None:
-        solution = solution._replace(df=xp.full_like(solution.gap, np.nan))
-    intercept = intercept_of(centre, solution.coef) * family.fit_intercept
-    status = xp.maximum(xp.asarray(status), solution.status)
-    return Trial(lams, errors, weights, status, train, solution, intercept, error)
+        solution = solution._replace(df=xp.full_like(solution.gap, xp.nan))
+    intercept = intercept_of(full.centre, solution.coef, spec.fit_intercept)
+    status = xp.maximum(status, solution.status)
+    return Trial(full.lams, errors, weights, status, train, solution, intercept)
 
 
-def model_of(found: Fitted, family: Family) -> Model:
-    return found.solution.coef, found.centre if family.fit_intercept else None
+def models_of(found: PathFit, spec: PathSpec) -> Models:
+    return found.solution.coef, found.centre if spec.fit_intercept else None
 
 
-def _fit(split: Split, family: Family, full: Fitted | None) -> tuple[Split, Fitted]:
-    found = fit(split.train, family, None if full is None else full.solution.coef)
-    if split.rebased is None or found.rank is None:
-        return split, found
+def _fit(
+    pair: TrainTest, spec: PathSpec, active: Array | None, full: PathFit | None
+) -> tuple[TrainTest, PathFit]:
+    found = fit_degree(pair.train, spec, active, None if full is None else full.solution.coef)
+    if pair.rebased is None or found.rank is None:
+        return pair, found
     # A basis that is shared changes no fit, unless the training rows leave the fit open or span
     # so little of its range that digits go.
-    settled = split.train.n_features if full is None or full.rank is None else int(full.rank)
-    open_, status = int(found.rank) < settled, np.asarray(found.solution.status)[0]
-    if (open_ or status >= Status.ILL_CONDITIONED) and (own := split.rebased(open_)):
-        return own, fit(own.train, family)
-    return split, found
+    settled = pair.train.n_features if full is None or full.rank is None else int(full.rank)
+    open_, status = int(found.rank) < settled, found.solution.status[0]
+    if (open_ or status >= Status.ILL_CONDITIONED) and (own := pair.rebased(open_)):
+        return own, fit_degree(own.train, spec, active)
+    return pair, found

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._boundary.checks import choice, integer
+from gramian._data.checks import choice, integer
 from gramian._results.fit import Fit
 
 

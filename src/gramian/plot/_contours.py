@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gramian._boundary.models import schema_of
-from gramian._boundary.open import check_columns, open_data
+from gramian._api.entry import entry_point
+from gramian._api.options.models import schema_of
 from gramian._core.status import Status
+from gramian._data.open import check_columns, open_data
 from gramian._results.descent import Descent
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import feature_index, input_names, of_response
 
 
+@entry_point
 def descent_paths(
     runs: Mapping[str, Descent] | Descent,
     X: Any,
@@ -36,13 +38,13 @@ def descent_paths(
     first = _checked(labelled)
     names = [f"coefficient of {name}" for name in input_names(first)]
     paths = {key: of_response(run, run.path.coef, response) for key, run in labelled.items()}
-    with open_data(X, y, weights, schema=schema_of(first)) as data:
-        check_columns(data, len(names))
-        if data.rows.n_responses != np.size(first.intercept):
-            raise ValueError(f"y has {data.rows.n_responses} responses, unlike the runs")
-        m = data.rows.moments()
-        parts = m.weight, m.xx, m.xy[:, response], m.x_mean, m.y_mean[response]
-        weight, xx, xy, x_mean, y_mean = (np.asarray(part, float) for part in parts)
+    data = open_data(X, y, weights, schema=schema_of(first))
+    check_columns(data, len(names))
+    if data.rows.n_responses != np.size(first.intercept):
+        raise ValueError(f"y has {data.rows.n_responses} responses, unlike the runs")
+    m = data.rows.moments()
+    parts = m.weight, m.xx, m.xy[:, response], m.x_mean, m.y_mean[response]
+    weight, xx, xy, x_mean, y_mean = (np.asarray(part, float) for part in parts)
     gram, cross = xx / weight, xy / weight
     if not fit_intercept:
         gram, cross = gram + np.outer(x_mean, x_mean), cross + x_mean * y_mean

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from gramian._api.entry import entry_point
+from gramian._api.options.models import open_model, schema_of
 from gramian._api.predictive import predictive
 from gramian._api.textbook import predict
-from gramian._boundary.models import open_model, schema_of
-from gramian._boundary.open import check_columns, open_data, open_features
-from gramian._boundary.side import side_of
 from gramian._core.model import Params
 from gramian._core.status import Status
+from gramian._data.open import check_columns, open_data, open_features
 from gramian._results.fit import Fit
 from gramian._results.penalized import Path
 from gramian.plot import _canvas as canvas
@@ -50,6 +50,7 @@ def coefficient_paths(path: Path, *, response: int = 0, ax: Axes | None = None) 
     return canvas.finish(ax, axis_label("lam"), "coefficient")
 
 
+@entry_point
 def predictive_band(
     model: Fit,
     X: Any,
@@ -74,9 +75,9 @@ def predictive_band(
         )
     j = feature_index("feature", 0 if feature is None else feature, names)
     schema = schema_of(model)
-    with open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema) as data:
-        check_columns(data, len(names))
-        rows, responses = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
+    data = open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema)
+    check_columns(data, len(names))
+    rows, responses = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
     if not len(rows):
         raise ValueError("X has no rows")
 
@@ -112,6 +113,7 @@ def predictive_band(
     return canvas.finish(ax, names[j], response_name(model, response) + ", adjusted" * several)
 
 
+@entry_point
 def residuals(
     fit: Fit | Params, X: Any, y: Any = None, *, response: int = 0, ax: Axes | None = None
 ) -> Axes:
@@ -120,14 +122,13 @@ def residuals(
     From 40 rows on, a line joins the means of equal bins. A bend in it is a term that the model
     lacks; points that fan out mean that the noise's variance is not constant.
     """
-    with side_of(fit) as side:
-        model, vector = open_model(side, fit)
+    model, vector = open_model(fit)
     if np.ndim(model.status):
         raise ValueError("this is a grid of fits: plot one of them, such as sweep[sweep.best]")
-    with open_data(X, y, schema=schema_of(fit)) as data:
-        if not data.rows.rereadable:
-            raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
-        fitted, responses = data.rows.map(lambda block: (predict(model, block.X), block.y))
+    data = open_data(X, y, schema=schema_of(fit))
+    if not data.rows.rereadable:
+        raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
+    fitted, responses = data.rows.map(lambda block: (predict(model, block.X), block.y))
     _check_responses(model, responses)
     fitted = of_response(model, fitted, response)
     residual = np.asarray(responses, float)[:, response] - fitted

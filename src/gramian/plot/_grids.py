@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._boundary.checks import choice
+from gramian._data.checks import choice
 
 _WORDS = {"learning_rate": "learning rate", "lam": "penalty (lam)"}
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm
 
-from gramian._boundary.checks import as_numeric, check_range
 from gramian._core.status import Status
+from gramian._data.checks import as_numeric, check_range
 from gramian._results.descent import Descent, Sweep
 from gramian.plot import _canvas as canvas
 from gramian.plot._grids import axis_label, lines_along, word

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gramian._api.descent import descend
-from gramian._boundary.checks import choice, integer
+from gramian._data.checks import choice, integer
 from gramian._results.fit import Fit
 from gramian.sklearn._base import Estimator, number
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from gramian._api.cross_validate import cross_validate
-from gramian._api.penalized import MAX_ITER, TOL, elastic_net, ridge
-from gramian._boundary.checks import integer
+from gramian._api.options.penalty import MAX_ITER, TOL
+from gramian._api.penalized import elastic_net, ridge
+from gramian._data.checks import integer
 from gramian._results.fit import Fit
 from gramian._results.selection import CrossValidation
 from gramian.sklearn._base import Estimator, number, numbers, row_weights

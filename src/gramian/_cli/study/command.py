@@ -17,7 +17,7 @@ from gramian._cli.options import (
 )
 from gramian._cli.reading import read_table
 from gramian._cli.terminal import progress
-from gramian._files.options import ReadOptions
+from gramian._io.tables.options import ReadOptions
 
 OUTPUTS = ("report.html", "results.csv", "models.csv")
 

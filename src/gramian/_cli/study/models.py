@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
-from gramian._boundary.data import Data
 from gramian._cli.study.subject import Subject
+from gramian._data.dataset import Dataset
 
 FOLDS = 10
 MAX_DEGREE, MAX_TERMS = 8, 300
@@ -78,7 +78,7 @@ def polynomials(subject: Subject, seed: int) -> Any:
 
 
 def compare_models(
-    subject: Subject, data: Data, seed: int, by_degree: Callable[[], Any]
+    subject: Subject, data: Dataset, seed: int, by_degree: Callable[[], Any]
 ) -> Comparison:
     """``by_degree`` waits for the result of ``polynomials``."""
     rows, width = subject.table.rows_used, len(subject.features)

@@ -16,7 +16,7 @@ from gramian._cli.study import advice, models, paths, tables
 from gramian._cli.study.figures import pictures
 from gramian._cli.study.run import Findings
 from gramian._cli.terminal import plain, say, show_table
-from gramian._files.atomic import atomic
+from gramian._io.atomic import atomic
 
 
 def print_summary(found: Findings, out: Path, names: Sequence[str]) -> None:

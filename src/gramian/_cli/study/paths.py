@@ -8,10 +8,9 @@ import optax
 from jax import Array
 
 import gramian as gm
-from gramian._boundary.side import host_scope
 from gramian._cli.study.rates import mini_batch_size
 from gramian._cli.study.subject import Subject
-from gramian._core.precision import kernel
+from gramian._core.backend import NUMPY, compiled, using
 
 UPDATES, RATE = 100, 0.03
 
@@ -47,7 +46,7 @@ def first_updates(subject: Subject, seed: int) -> Paths:
     rng, paths = np.random.default_rng(seed), {}
     for kind, size in (("batch", 0), ("mini-batch", mini_batch_size(len(y))), ("stochastic", 1)):
         batches = rng.choice(len(y), (UPDATES, size), p=share) if size else None
-        with host_scope():
+        with using(NUMPY):
             coef, intercept = jax.device_get(_steps(Z, y, share, batches))
         paths[kind] = np.vstack([np.zeros(2), np.c_[intercept, coef][:, -2:]])
     return Paths(paths, gram, minimum, names, features)
@@ -65,7 +64,7 @@ def _strongest(subject: Subject) -> list[int]:
     return [first, int(gain.argmax())][: len(size)]
 
 
-@kernel()
+@compiled()
 def _steps(Z: Any, y: Any, share: Any, batches: Any) -> gm.Params:
     optimizer = optax.sgd(RATE)
 

@@ -7,8 +7,8 @@ import numpy as np
 import optax
 
 import gramian as gm
-from gramian._boundary.data import Data
 from gramian._cli.study.subject import Subject
+from gramian._data.dataset import Dataset
 
 _MANTISSAS = (1, 1.5, 2.2, 3.3, 4.7, 6.8)
 _DECADES = 4
@@ -59,12 +59,12 @@ class Trial:
         return _decays(self.updates)[self.schedule_name(lane)][1] if lane[1] else None
 
 
-def stability_limit(data: Data) -> Any:
+def stability_limit(data: Dataset) -> Any:
     """From no epochs of a grid of the batch trial's shape, which then shares its compiled code."""
     return gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
 
 
-def batch_trial(subject: Subject, data: Data, limit: float, epochs: int) -> Trial:
+def batch_trial(subject: Subject, data: Dataset, limit: float, epochs: int) -> Trial:
     sweep = gm.sweep(data, None, _rates(limit), epochs, schedule=_schedules(epochs), tol=0)
     error = _coef_error(sweep, subject.exact, subject)
     return Trial("batch", None, epochs, 1, subject.table.rows_used, subject.floor, sweep, error)

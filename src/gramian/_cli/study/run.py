@@ -12,7 +12,7 @@ from gramian._cli.study.models import Comparison, compare_models, polynomials
 from gramian._cli.study.paths import Paths, first_updates
 from gramian._cli.study.rates import Trial, batch_trial, stability_limit, stochastic_trials
 from gramian._cli.study.subject import Subject, subject_of
-from gramian._files.table import Table
+from gramian._io.tables.table import Table
 
 
 @dataclass

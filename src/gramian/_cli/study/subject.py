@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramian as gm
-from gramian._boundary.data import Data
-from gramian._files.table import Table
+from gramian._data.dataset import Dataset
+from gramian._io.tables.table import Table
 
 MIN_ROWS = 10
 MAX_FEATURES = 5_000
@@ -64,7 +64,7 @@ def check_table(table: Table) -> None:
         )
 
 
-def subject_of(table: Table, file: str | None, data: Data) -> Subject:
+def subject_of(table: Table, file: str | None, data: Dataset) -> Subject:
     moments = gm.moments(data)
     if moments.yy == 0:
         raise ValueError(

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from gramian._core.backend import compiled
 from gramian._core.block import Block
 from gramian._core.model import Params
-from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._solvers.descent.plan import Decay, Lane, Method, Setting
 from gramian._solvers.descent.update import optimiser_step
@@ -26,7 +26,7 @@ def auto_rate(
     return lanes._replace(rate=rates), setting._replace(decay=decayed) if decay else setting
 
 
-@kernel("fit_intercept")
+@compiled("fit_intercept")
 def _sharpest_row(sharpest: Array, block: Block, setting: Setting, fit_intercept: bool) -> Array:
     """The largest curvature of any one row's loss."""
     Z = setting.coordinates.rows(block).X
@@ -35,7 +35,7 @@ def _sharpest_row(sharpest: Array, block: Block, setting: Setting, fit_intercept
     return jnp.maximum(sharpest, curvatures.max())
 
 
-@kernel("method")
+@compiled("method")
 def _rates(lanes: Lane, setting: Setting, sharpest: Array, method: Method) -> tuple[Array, Decay]:
     setting, sharpest = jax.lax.stop_gradient((setting, sharpest))
     n, zero = setting.n_rows, jnp.zeros_like(sharpest)

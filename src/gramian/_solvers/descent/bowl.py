@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_factor, cho_solve
 
+from gramian._core.backend import backend, compiled
 from gramian._core.block import Block
 from gramian._core.factor import Factor
 from gramian._core.model import Params, squared
 from gramian._core.moments import Moments, quadratic, unit_scale
-from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._core.summary import centred
 from gramian._solvers.descent.coordinates import Coordinates
@@ -48,10 +48,10 @@ def bowl_of(rows: Rows, m: Moments, coordinates: Coordinates) -> Bowl:
             totals = _factor_error(rows.factor(), bottom)
         return _about(bowl, bottom, totals, m.weight, coordinates)
 
-    return rows.branch(cancels, from_rows, lambda: bowl) if rows.has_factor else bowl
+    return backend.cond(cancels, from_rows, lambda: bowl) if rows.has_factor else bowl
 
 
-@kernel()
+@compiled()
 def _about_zero(m: Moments, coordinates: Coordinates) -> tuple[Bowl, Array, Array]:
     """The bowl, coefficients near its bottom in the user's units, and whether it cancels there."""
     gram, cross, null = quadratic(m, True)
@@ -68,12 +68,12 @@ def _about_zero(m: Moments, coordinates: Coordinates) -> tuple[Bowl, Array, Arra
     return bowl, bottom, left < damping**0.5 * null.sum()
 
 
-@kernel()
+@compiled()
 def _block_error(block: Block, m: Moments, coef: Array) -> tuple[Array, Array]:
     return _error(centred(block, m), coef)
 
 
-@kernel()
+@compiled()
 def _factor_error(factor: Factor, coef: Array) -> tuple[Array, Array]:
     return _error(Block(factor.rx, factor.ry, jnp.ones(len(factor.rx), coef.dtype)), coef)
 
@@ -83,7 +83,7 @@ def _error(block: Block, coef: Array) -> tuple[Array, Array]:
     return squared(r, block.w).sum(), 2 * block.X.T @ (block.w[:, None] * r)
 
 
-@kernel()
+@compiled()
 def _about(
     bowl: Bowl, coef: Array, totals: tuple[Array, Array], weight: Array, coordinates: Coordinates
 ) -> Bowl:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from gramian._core.backend import compiled
 from gramian._core.block import Block
 from gramian._core.model import Params
 from gramian._core.moments import Moments, unit_scale
-from gramian._core.precision import kernel
 from gramian._core.record import Values
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
 
@@ -19,7 +19,7 @@ class Spread(Summary):
     xx: Values
     yy: Values
 
-    @kernel()
+    @compiled()
     def _merge(self, other: "Spread") -> "Spread":
         fields, between = merge_centres(self, other)
         dx, dy = mean_shift(self, other)
@@ -27,7 +27,7 @@ class Spread(Summary):
         return Spread(**fields, xx=xx, yy=yy)
 
 
-@kernel()
+@compiled()
 def block_spread(block: Block) -> Spread:
     fields = centre_of(block)
     X, y, w = centred(block, Summary(**fields))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from gramian._core.backend import backend, compiled
 from gramian._core.block import Block
 from gramian._core.moments import Moments
-from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._solvers.descent.coordinates import Coordinates, Spread
 
@@ -31,7 +31,7 @@ def curvature(
         return _extend(state, image, summary.weight, fit_intercept)
 
     start = _begin(coordinates, fit_intercept)
-    return _ritz(rows.loop(_unfinished, advance, start))
+    return _ritz(backend.while_loop(_unfinished, advance, start))
 
 
 def _second_moments(m: Moments, coordinates: Coordinates) -> Array:
@@ -41,7 +41,7 @@ def _second_moments(m: Moments, coordinates: Coordinates) -> Array:
     return jnp.pad(gram, (0, 1)) + m.weight * jnp.outer(mean, mean)
 
 
-@kernel("fit_intercept")
+@compiled("fit_intercept")
 def _exact(m: Moments, coordinates: Coordinates, fit_intercept: bool) -> tuple[Array, Array]:
     hessian = 2 * _second_moments(m, coordinates) / m.weight
     values = jnp.linalg.eigvalsh(hessian if fit_intercept else hessian[:-1, :-1])
@@ -57,7 +57,7 @@ class _Krylov(NamedTuple):
     beside: Array
 
 
-@kernel("fit_intercept")
+@compiled("fit_intercept")
 def _begin(coordinates: Coordinates, fit_intercept: bool) -> _Krylov:
     dtype = coordinates.scale.dtype
     # A chirp is far from orthogonal to any direction that real data favour.
@@ -67,26 +67,26 @@ def _begin(coordinates: Coordinates, fit_intercept: bool) -> _Krylov:
     return _Krylov(jnp.int32(0), v / jnp.linalg.norm(v), jnp.zeros_like(v), empty, empty)
 
 
-@kernel()
+@compiled()
 def _unfinished(state: _Krylov) -> Array:
     return state.step < _STEPS
 
 
-@kernel()
+@compiled()
 def _moments_times(m: Moments, v: Array, coordinates: Coordinates) -> Array:
     mean = jnp.append(coordinates.mean_of(m), 1)
     spread = m.xx @ (v[:-1] / coordinates.scale) / coordinates.scale
     return jnp.append(spread, 0) + m.weight * mean * (mean @ v)
 
 
-@kernel()
+@compiled()
 def _block_times(block: Block, v: Array, coordinates: Coordinates) -> Array:
     Z = coordinates.rows(block).X
     pull = block.w * (Z @ v[:-1] + v[-1])
     return jnp.append(pull @ Z, pull.sum())
 
 
-@kernel("fit_intercept")
+@compiled("fit_intercept")
 def _extend(state: _Krylov, image: Array, weight: Array, fit_intercept: bool) -> _Krylov:
     i, v = state.step, state.vector
     image = (2 * image / weight).at[-1].multiply(fit_intercept)
@@ -97,7 +97,7 @@ def _extend(state: _Krylov, image: Array, weight: Array, fit_intercept: bool) ->
     return _Krylov(i + 1, rest / _positive(beta), v, diagonal, beside)
 
 
-@kernel()
+@compiled()
 def _ritz(state: _Krylov) -> tuple[Array, Array]:
     matrix = jnp.diag(state.diagonal[:-1]) + jnp.diag(state.beside[1:-1], -1)
     largest = jnp.linalg.eigvalsh(matrix, symmetrize_input=False)[-1]

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._core.precision import kernel
 from gramian._solvers.descent import progress
 from gramian._solvers.descent.order import counted_first, in_order
 from gramian._solvers.descent.plan import Lane, Method, Setting
@@ -55,7 +55,7 @@ def close_epoch(
     return _settle(states, points, movers, multipliers, course.lanes, course.setting, method)
 
 
-@kernel("method")
+@compiled("method")
 def full_step(states: State, multipliers: Array, course: Course, method: Method) -> Mover:
     """A step on the gradient that closed the last epoch. A line search needs ``course.train``."""
     multipliers = decayed(multipliers[:, None], states.updates.max(), course.setting)[:, 0]
@@ -73,7 +73,7 @@ def full_step(states: State, multipliers: Array, course: Course, method: Method)
     return jax.vmap(of_lane)(states, course.lanes)
 
 
-@kernel("method", "epochs", "steps")
+@compiled("method", "epochs", "steps")
 def run_epochs(
     states: State,
     course: Course,
@@ -112,19 +112,19 @@ def run_epochs(
     return lax.scan(unless_done, states, jnp.arange(epochs))
 
 
-@kernel()
+@compiled()
 def any_live(states: State, setting: Setting) -> Array:
     return progress.is_live(states, setting).any()
 
 
-@kernel("method")
+@compiled("method")
 def trace_of(states: State, setting: Setting, method: Method) -> Trace:
     point = states.point
     params = progress.user_params(point.theta, setting, method) if method.record_path else None
     return Trace(point.objective, point.held_out, params)
 
 
-@kernel("method")
+@compiled("method")
 def _points(
     thetas: Any, train: Reading, held: Array | None, lanes: Lane, setting: Setting, method: Method
 ) -> Point:
@@ -132,12 +132,12 @@ def _points(
     return jax.vmap(point_at)(thetas, train, held, lanes)
 
 
-@kernel("method")
+@compiled("method")
 def _begin(points: Point, lanes: Lane, setting: Setting, method: Method) -> State:
     return jax.vmap(partial(progress.begin, setting=setting, method=method))(points, lanes)
 
 
-@kernel("method")
+@compiled("method")
 def _settle(
     states: State,
     points: Point,

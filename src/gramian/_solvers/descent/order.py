@@ -5,8 +5,8 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._core.precision import kernel
 
 _ROUNDS = 6
 
@@ -16,7 +16,7 @@ def cells(n: int) -> int:
     return n + 2 * math.isqrt(n) + 2
 
 
-@kernel("size")
+@compiled("size")
 def scrambled(first: Array, n: Array, seed: Array, epoch: Array, size: int) -> Array:
     """Entries ``first`` to ``first + size`` of this epoch's permutation of a grid of a x b cells.
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gramian._core.precision import kernel
+from gramian._core.backend import compiled
 from gramian._core.record import Record, Values
 from gramian._solvers.descent import progress
 from gramian._solvers.descent.plan import Method, Setting
@@ -39,13 +39,13 @@ class Outcome(NamedTuple):
     checkpoint: Checkpoint
 
 
-@kernel("method", "count")
+@compiled("method", "count")
 def first_thetas(params: Any, setting: Setting, method: Method, count: int) -> Any:
     theta = setting.coordinates.from_user(params) if method.linear else params
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), theta)
 
 
-@kernel("method")
+@compiled("method")
 def saved_thetas(like: Any, saved: Checkpoint, setting: Setting, method: Method) -> tuple[Any, Any]:
     """The last and the best θ of a checkpoint, in the coordinates of this run's data."""
 
@@ -63,7 +63,7 @@ def saved_thetas(like: Any, saved: Checkpoint, setting: Setting, method: Method)
     return each(saved.theta, saved.centre, saved.scale), each(saved.best, saved.centre, saved.scale)
 
 
-@kernel()
+@compiled()
 def resumed(fresh: State, best: Point | None, saved: Checkpoint, objective: Array) -> State:
     """``objective`` is where the saved run ended."""
     leaves, structure = jax.tree.flatten(fresh.opt_state)
@@ -96,7 +96,7 @@ def _like(leaf: Array, plain: Array) -> Array:
     return plain.astype(leaf.dtype)
 
 
-@kernel("method")
+@compiled("method")
 def outcome_of(states: State, epoch_before: Array, setting: Setting, method: Method) -> Outcome:
     def of_lane(state: State, epoch_before: Array) -> Outcome:
         point = state.point if state.best is None else state.best

@@ -9,8 +9,8 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from gramian._core.penalty import Penalty, Strengths
-from gramian._core.sharding import over_lanes
+from gramian._core.penalty import Penalty, PenaltyOptions
+from gramian._data.sharding import over_lanes
 from gramian._solvers.descent.coordinates import Coordinates
 
 
@@ -60,7 +60,7 @@ class Options(NamedTuple):
     """The numbers that all lanes share, as the user gave them."""
 
     scale: Array
-    penalty: Penalty
+    penalty: PenaltyOptions
     #: Huber's delta, or the quantile.
     knot: Array
     tol: Array
@@ -84,7 +84,7 @@ class Setting(NamedTuple):
     mean_weight: Array
     coordinates: Coordinates
     #: The penalty on θ for lam = 1: ``l1`` at l1_ratio 1, and ``l2`` at l1_ratio 0.
-    strengths: Strengths
+    strengths: Penalty
     #: The largest and the smallest eigenvalue of the MSE's Hessian in θ.
     steepest: Array
     flattest: Array

@@ -12,7 +12,7 @@ from gramian._core.status import all_finite, verdict
 from gramian._solvers.descent.curvature import DENSE
 from gramian._solvers.descent.plan import Lane, Method, Setting
 from gramian._solvers.descent.surface import Reading
-from gramian._solvers.descent.update import Mover, gradient_mapping, penalty_of
+from gramian._solvers.descent.update import Mover, penalty_of
 from gramian._solvers.descent.walk import choose
 
 #: A lane freezes once its objective is this many times the reference. Momentum can overshoot
@@ -61,10 +61,7 @@ def point_at(
 
 
 def penalty_at(theta: Any, lane: Lane, setting: Setting, method: Method) -> Array | float:
-    if not method.penalised:
-        return 0.0
-    l1, l2 = penalty_of(lane, setting)
-    return (l1 * jnp.abs(theta.coef) + l2 * theta.coef**2).sum()
+    return penalty_of(lane, setting).value(theta.coef) if method.penalised else 0.0
 
 
 def _optimality(theta: Any, train: Reading, lane: Lane, setting: Setting, method: Method) -> Array:
@@ -76,8 +73,8 @@ def _optimality(theta: Any, train: Reading, lane: Lane, setting: Setting, method
     coef = theta.coef * stretch
     gradient = (train.gradient.coef - shift * train.gradient.intercept) / stretch
     if method.penalised:
-        l1, l2 = penalty_of(lane, setting)
-        gradient = gradient_mapping(coef, gradient, l1 / stretch, l2 / stretch**2, 0.5)[0]
+        penalty = penalty_of(lane, setting).rescaled(stretch)
+        gradient = penalty.gradient_mapping(coef, gradient, 0.5)[0]
     largest = jnp.maximum(jnp.abs(gradient).max(0), jnp.abs(train.gradient.intercept))
     if callable(method.loss):
         return largest.max()

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._core.precision import kernel
 from gramian._core.rows import Rows
 from gramian._solvers.descent import losses
 from gramian._solvers.descent.bowl import Bowl
@@ -30,13 +30,13 @@ def read(surface: Surface, thetas: Any, setting: Setting, method: Method) -> Rea
     return _mean(*surface.total(_read_block, thetas, setting, method))
 
 
-@kernel("method")
+@compiled("method")
 def _read_bowl(bowl: Bowl, thetas: Any, method: Method) -> Reading:
     loss, gradient = method.each_lane(lambda theta, b: b.value_and_grad(theta), thetas, bowl)
     return Reading(loss, losses.free_part(gradient, method), jnp.zeros_like(loss))
 
 
-@kernel("method")
+@compiled("method")
 def _read_block(
     block: Block, thetas: Any, setting: Setting, method: Method
 ) -> tuple[Reading, Array]:
@@ -48,6 +48,6 @@ def _read_block(
     return method.each_lane(of_lane, thetas, block, setting), block.w.sum()
 
 
-@kernel()
+@compiled()
 def _mean(totals: Reading, weight: Array) -> Reading:
     return jax.tree.map(lambda total: total / weight, totals)

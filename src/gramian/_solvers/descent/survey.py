@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gramian._core import limits
+from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._core.moments import MAX_FEATURES, Moments
-from gramian._core.penalty import Strengths, strengths
-from gramian._core.precision import kernel
+from gramian._core.moments import Moments
+from gramian._core.penalty import Penalty
 from gramian._core.rows import Rows
 from gramian._solvers.descent.bowl import bowl_of
 from gramian._solvers.descent.coordinates import Spread, block_spread, coordinates_of, variances
@@ -48,16 +49,18 @@ def _uses_moments(rows: Rows, method: Method) -> bool:
     if rows.n_features <= DENSE or not rows.rereadable:
         return True
     every_epoch = method.loss == "squared" and method.batch_size is None
-    return not rows.wide and rows.n_features <= (MAX_FEATURES if every_epoch else _CHEAP_MOMENTS)
+    return not rows.wide and rows.n_features <= (
+        limits.MAX_FEATURES if every_epoch else _CHEAP_MOMENTS
+    )
 
 
-@kernel("fit_intercept")
+@compiled("fit_intercept")
 def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -> Setting:
     coordinates = coordinates_of(summary, options.scale, fit_intercept)
     zero = jnp.zeros_like(summary.weight)
 
-    def at(l1_ratio: Array) -> Strengths:
-        return strengths(options.penalty._replace(l1_ratio=l1_ratio), variances(summary))
+    def at(l1_ratio: Array) -> Penalty:
+        return options.penalty._replace(l1_ratio=l1_ratio).on(variances(summary))
 
     level = jnp.abs(summary.y_mean)
     spread = jnp.sqrt(jax.lax.stop_gradient(summary.yy / summary.weight))
@@ -67,9 +70,7 @@ def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -
         n_rows=summary.count,
         mean_weight=summary.weight / summary.count,
         coordinates=coordinates,
-        strengths=Strengths(
-            at(zero + 1).l1 / coordinates.scale, at(zero).l2 / coordinates.scale**2
-        ),
+        strengths=Penalty(at(zero + 1).l1, at(zero).l2).rescaled(coordinates.scale[:, None]),
         steepest=zero + 1,
         flattest=zero,
         y_spread=spread,
@@ -79,7 +80,7 @@ def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -
     )
 
 
-@kernel()
+@compiled()
 def _block_bulk(block: Block) -> tuple[Array, Array]:
     """The logarithm of each response's median deviation times its count of rows, and the count.
 
@@ -96,7 +97,7 @@ def _block_bulk(block: Block) -> tuple[Array, Array]:
     return jnp.where(count > 0, count * jnp.log(size), 0), count
 
 
-@kernel()
+@compiled()
 def _with_bulk(setting: Setting, logs: Array, count: Array) -> Setting:
     # Normal data have 1.5 median deviations in a standard one, so only heavy tails pass 4.
     bulk = jnp.where(count > 0, 4 * jnp.exp(logs / jnp.maximum(count, 1)), jnp.inf)

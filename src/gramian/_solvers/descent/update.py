@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from gramian._core.model import Params, apply_gradient
+from gramian._core.penalty import Penalty
 from gramian._solvers.descent.plan import Lane, Method, Setting
 
 
@@ -17,26 +18,9 @@ class Mover(NamedTuple):
     opt_state: Any
 
 
-def penalty_of(lane: Lane, setting: Setting) -> tuple[Array, Array]:
-    """l1 and l2, each (p, 1), in the penalty Σ l1·|θ| + l2·θ²."""
+def penalty_of(lane: Lane, setting: Setting) -> Penalty:
     l1, l2 = setting.strengths
-    return (
-        2 * lane.lam * lane.l1_ratio * l1[:, None],
-        lane.lam * (1 - lane.l1_ratio) * l2[:, None],
-    )
-
-
-def gradient_mapping(
-    coef: Array, gradient: Array, l1: Array, l2: Array, t: Array | float
-) -> tuple[Array, Array]:
-    """(coef − prox(coef − t·gradient)) / t, without its cancellation, and where the prox is 0.
-
-    It is the gradient where there is no penalty, and zero exactly at the minimiser.
-    """
-    u = coef - t * gradient
-    zero = (jnp.abs(u) <= t * l1) & (l1 > 0)
-    moving = (gradient + jnp.sign(u) * l1 + 2 * l2 * coef) / (1 + 2 * t * l2)
-    return jnp.where(zero, coef / jnp.where(t > 0, t, 1), moving), zero
+    return Penalty(lane.l1_ratio * l1, (1 - lane.l1_ratio) * l2).times(lane.lam)
 
 
 def update(
@@ -54,7 +38,7 @@ def update(
         # With plain descent this is the proximal step itself. Another optimiser's rate can be in
         # other units, so the mapping's step is held within the stability limit.
         t = jnp.minimum(rate, 2 / setting.steepest)
-        mapping, zero = gradient_mapping(theta.coef, gradient.coef, *penalty_of(lane, setting), t)
+        mapping, zero = penalty_of(lane, setting).gradient_mapping(theta.coef, gradient.coef, t)
         gradient = Params(mapping, gradient.intercept)
     # Built anew for each step, so that the rate is data and a new one does not compile.
     optimizer = method.optimizer(rate, lane.options)

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._core.fusion import as_one_kernel
-from gramian._core.precision import kernel
 from gramian._solvers.descent import losses
+from gramian._solvers.descent.fusion import as_one_kernel
 from gramian._solvers.descent.plan import Lane, Method, Setting
 from gramian._solvers.descent.update import Mover, bounded, update
 
@@ -20,7 +20,7 @@ def decayed(multipliers: Array, first: Array, setting: Setting) -> Array:
     return multipliers * jnp.exp2(-setting.decay.halving * t) / (1 + setting.decay.harmonic * t)
 
 
-@kernel("method")
+@compiled("method")
 def walk(
     movers: Mover,
     block: Block,

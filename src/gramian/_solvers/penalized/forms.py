@@ -5,13 +5,17 @@ or for each of B penalties on a single response.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-T = TypeVar("T")
+from gramian._core.backend import (
+    backend,
+    xp,
+)
+from gramian._core.rows import T
+
 Inverse = Callable[[Array], Array]
 
 
@@ -25,20 +29,23 @@ class Gram(NamedTuple):
     def response(self, index: Array, count: int = 1) -> "Gram":
         return Gram(self.gram, *window((self.cross, self.null), index, count))
 
-    def pull(self, coef: Array) -> tuple[Array, Array]:
+    def repeated(self, count: int) -> "Gram":
+        return Gram(self.gram, xp.repeat(self.cross, count, 1), xp.repeat(self.null, count))
+
+    def neg_gradient(self, coef: Array) -> tuple[Array, Array]:
         """Minus half the gradient (p, B), and the MSE (B,)."""
-        pull = self.cross - self.gram @ coef
-        return pull, self.null - (coef * (self.cross + pull)).sum(0)
+        neg_gradient = self.cross - self.gram @ coef
+        return neg_gradient, self.null - (coef * (self.cross + neg_gradient)).sum(0)
 
     def curve(self, change: Array) -> Array:
         """Half the Hessian times ``change``."""
         return self.gram @ change
 
-    def inverse(self, face: Array, ridge: Array) -> Inverse:
-        """Solves (gram + diag(ridge)) x = v among the features in ``face``, and is 0 elsewhere."""
-        both = face[:, None] & face
-        solve = _cholesky(jnp.where(both, self.gram, 0) + jnp.diag(jnp.where(face, ridge, 1)))
-        return lambda v: solve(jnp.where(face, v, 0))
+    def inverse(self, active: Array, ridge: Array) -> Inverse:
+        """Solves (gram + diag(ridge)) x = v among the ``active`` features, and is 0 elsewhere."""
+        both = active[:, None] & active
+        solve = _cholesky(xp.where(both, self.gram, 0) + xp.diag(xp.where(active, ridge, 1)))
+        return lambda v: solve(xp.where(active, v, 0))
 
 
 class Root(NamedTuple):
@@ -54,10 +61,13 @@ class Root(NamedTuple):
     def response(self, index: Array, count: int = 1) -> "Root":
         return Root(self.columns, window(self.target, index, count))
 
+    def repeated(self, count: int) -> "Root":
+        return Root(self.columns, xp.repeat(self.target, count, 1))
+
     def residual(self, coef: Array) -> Array:
         return self.target - (coef.T @ self.columns).T
 
-    def pull(self, coef: Array) -> tuple[Array, Array]:
+    def neg_gradient(self, coef: Array) -> tuple[Array, Array]:
         residual = self.residual(coef)
         return self.columns @ residual, (residual**2).sum(0)
 
@@ -67,47 +77,35 @@ class Root(NamedTuple):
     def squared(self) -> Gram:
         return Gram(self.columns @ self.columns.T, self.columns @ self.target, self.null)
 
-    def inverse(self, face: Array, ridge: Array) -> Inverse:
+    def inverse(self, active: Array, ridge: Array) -> Inverse:
         """As for ``Gram``, with n x n matrices only.
 
         Woodbury's identity divides by the ridge, which is next to nothing in a lasso. So the n
         features with the least ridge are solved for directly, and it serves for the rest.
         """
         p, n = self.columns.shape
-        order = jnp.where(face, -ridge, -jnp.inf).astype(jnp.float32)
-        direct = lax.top_k(lax.stop_gradient(order), min(n, p))[1]
-        rest = face.at[direct].set(False)
-        give = jnp.where(rest, 1 / jnp.where(rest, ridge, 1), 0)
-        through = _cholesky(jnp.eye(n, dtype=give.dtype) + (self.columns.T * give) @ self.columns)
-        A = jnp.where(face[direct, None], self.columns[direct], 0)
+        direct = backend.top_k(xp.where(active, -ridge, -xp.inf), min(n, p))
+        rest = backend.put(active, direct, False)
+        give = xp.where(rest, 1 / xp.where(rest, ridge, 1), 0)
+        through = _cholesky(xp.eye(n, dtype=give.dtype) + (self.columns.T * give) @ self.columns)
+        A = xp.where(active[direct, None], self.columns[direct], 0)
         spread = through(A.T)
-        solve = _cholesky(A @ spread + jnp.diag(jnp.where(face, ridge, 1)[direct]))
+        solve = _cholesky(A @ spread + xp.diag(xp.where(active, ridge, 1)[direct]))
 
         def apply(v: Array) -> Array:
             fitted = through((give * v) @ self.columns)
-            x = solve(jnp.where(face, v, 0)[direct] - A @ fitted)
+            x = solve(xp.where(active, v, 0)[direct] - A @ fitted)
             others = give * (v - self.columns @ (fitted + spread @ x))
-            return others.at[direct].add(x)
+            return backend.put(others, direct, others[direct] + x)
 
         return apply
 
 
 def window(tree: T, index: Array, count: int = 1) -> T:
     """``count`` places from ``index`` on, along each leaf's last axis."""
-    return jax.tree.map(
-        lambda a: lax.dynamic_slice_in_dim(a, index, count, -1, allow_negative_indices=False), tree
-    )
+    return jax.tree.map(lambda a: backend.window(a, index, count), tree)
 
 
 def _cholesky(matrix: Array) -> Inverse:
-    # LAPACK's matrices are column-major, so these transposes save copies.
-    upper = lax.linalg.cholesky(matrix.T, symmetrize_input=False).T
-
-    def solve(v: Array) -> Array:
-        for back in (False, True):
-            v = lax.linalg.triangular_solve(
-                upper.T, v, left_side=True, lower=True, transpose_a=back
-            )
-        return v
-
-    return solve
+    lower, solve = backend.cholesky(matrix), backend.solve_triangular
+    return lambda v: solve(lower, solve(lower, v, lower=True), lower=True, transposed=True)

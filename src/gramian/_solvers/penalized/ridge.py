@@ -1,119 +1,109 @@
-"""Ridge for every penalty and response from one spectrum, and how far it can be trusted."""
+"""Ridge for every penalty and response from one eigenbasis, and how far it can be trusted."""
 
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from gramian._core.precision import full_precision, kernel
+from gramian._core.backend import backend, custom_jvp, xp
 from gramian._core.status import verdict
+from gramian._solvers.penalized.eigenbasis import Eigenbasis
 from gramian._solvers.penalized.forms import Gram
 from gramian._solvers.penalized.gap import assess
 from gramian._solvers.penalized.implicit import minimiser
-from gramian._solvers.penalized.lasso import Solution
-from gramian._solvers.penalized.problem import Problem
-from gramian._solvers.penalized.spectrum import Spectrum
+from gramian._solvers.penalized.lasso import PathSolution
+from gramian._solvers.penalized.problem import Problem, by_penalty
 
 
-@kernel()
-def ridge(problem: Problem, spectrum: Spectrum, lams: Array) -> Solution:
-    """The solutions for ``lams`` (L,), with their effective degrees of freedom."""
-    fixed, fixed_lams = lax.stop_gradient((problem, lams))
-    V, gains = spectrum.basis, spectrum.gains(fixed_lams)
-    (p, _), k = V.shape, len(fixed.form.null)
-    eps = jnp.finfo(V.dtype).eps
+def ridge(problem: Problem, eigen: Eigenbasis, lams: Array) -> PathSolution:
+    """The solutions for ``lams`` (L,), without derivatives."""
+    spread, columns = problem.by_column(lams)
+    V, gains, penalty = eigen.basis, eigen.gains(columns).T, problem.penalty.times(columns)
+    eps = xp.finfo(V.dtype).eps
 
-    # The spectrum is exact only near its middle penalty; refinement restores the digits elsewhere.
-    def refine(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        coef = carry[0]
-        pull = jax.vmap(fixed.form.pull)(coef)[0] - fixed_lams[:, None, None] * fixed.l2 * coef
-        change = jax.vmap(lambda gain, v: V @ (gain[:, None] * (v.T @ V).T))(gains, pull)
-        return coef + change, change
+    # The basis is exact only near its middle penalty; refinement restores the digits elsewhere.
+    def refine(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        net = spread.form.neg_gradient(carry[0])[0] - penalty.l2 * carry[0]
+        change = V @ (gains * (net.T @ V).T)
+        return carry[0] + change, change
 
-    zeros = jnp.zeros((len(lams), p, k), V.dtype)
-    coef, change = lax.fori_loop(0, 3, refine, (zeros, zeros))
-    unsettled = ~((change**2).sum(1) <= eps * ((coef**2).sum(1) + eps**0.5 * fixed.form.null))
-    gap = jax.vmap(assess, (None, 0, 0))(fixed, fixed_lams, coef).gap
+    zeros = xp.zeros((len(V), len(columns)), V.dtype)
+    coef, change = backend.repeat(3, refine, (zeros, zeros))
+    unsettled = ~((change**2).sum(0) <= eps * ((coef**2).sum(0) + eps**0.5 * spread.form.null))
+    gap = assess(spread, columns, coef).gap
+    coef, unsettled, gap = (by_penalty(a, lams) for a in (coef, unsettled, gap))
 
-    ill, deficient = _conditioning(fixed, spectrum, fixed_lams)
+    ill, deficient = _conditioning(problem, eigen, lams)
     ill |= (unsettled | ~(gap <= eps**0.5)).any(-1) & ~deficient
     invalid = problem.invalid(lams)
     status = verdict(rank_deficient=deficient, ill_conditioned=ill, nonfinite_input=invalid)
-    coef = jnp.where(invalid[:, None, None], jnp.nan, coef)
-    return with_derivatives(
-        problem,
-        spectrum,
-        lams,
-        Solution(coef / problem.scale, gap.max(-1), status, iterations=0 * status),
-    )
+    coef = xp.where(invalid[:, None, None], xp.nan, coef)
+    return PathSolution(coef / problem.scale, gap.max(-1), status, 0 * status)
 
 
 def with_derivatives(
-    problem: Problem, spectrum: Spectrum, lams: Array, fixed: Solution
-) -> Solution:
+    problem: Problem, eigen: Eigenbasis, lams: Array, fixed: PathSolution
+) -> PathSolution:
     """A solution found by any route, with ``df``, as a function of ``problem`` and ``lams``."""
     coef = minimiser(problem, lams, fixed.coef * problem.scale) / problem.scale
-    return fixed._replace(coef=coef, df=_freedom(problem, lams, spectrum))
+    return fixed._replace(coef=coef, df=_freedom(problem, lams, eigen))
 
 
-@kernel()
-def sound(problem: Problem, spectrum: Spectrum, lams: Array) -> Array:
-    """Whether a Gram matrix's spectrum keeps two thirds of the digits at every penalty."""
-    inflation = _inflation(problem, spectrum.basis, spectrum.gains(lams), lams)
-    return (inflation < jnp.finfo(lams.dtype).eps ** (-1 / 3)).all()
+def sound(problem: Problem, eigen: Eigenbasis, lams: Array) -> Array:
+    """Whether a Gram matrix's eigenbasis keeps two thirds of the digits at every penalty."""
+    inflation = _inflation(problem, eigen.basis, eigen.gains(lams), lams)
+    return (inflation < xp.finfo(lams.dtype).eps ** (-1 / 3)).all()
 
 
-@kernel()
-def wide_sound(spectrum: Spectrum, lams: Array, count: Array, fit_intercept: bool) -> Array:
+def wide_sound(eigen: Eigenbasis, lams: Array, count: Array, fit_intercept: bool) -> Array:
     """The same for the n x n form of ``count`` rows."""
-    curvature = jnp.where(spectrum.penalty > 0, spectrum.curvature, 0)
-    full = (spectrum.curvature > 0).sum() >= count - fit_intercept
-    least = jnp.where(full, jnp.where(curvature > 0, curvature, jnp.inf).min(), 0)
-    return curvature.max() < (least + lams.min()) * jnp.finfo(lams.dtype).eps ** (-1 / 3)
+    curvature = xp.where(eigen.penalty > 0, eigen.curvature, 0)
+    full = (eigen.curvature > 0).sum() >= count - fit_intercept
+    least = xp.where(full, xp.where(curvature > 0, curvature, xp.inf).min(), 0)
+    return curvature.max() < (least + lams.min()) * xp.finfo(lams.dtype).eps ** (-1 / 3)
 
 
-def _conditioning(problem: Problem, spectrum: Spectrum, lams: Array) -> tuple[Array, Array]:
+def _conditioning(problem: Problem, eigen: Eigenbasis, lams: Array) -> tuple[Array, Array]:
     """Whether the kept directions have under half the digits, and whether lost ones matter."""
-    eps = jnp.finfo(lams.dtype).eps
+    eps = xp.finfo(lams.dtype).eps
     limit = eps**-0.5 if isinstance(problem.form, Gram) else 1 / eps
-    ill = ~(_inflation(problem, spectrum.basis, spectrum.gains(lams), lams) < limit)
+    ill = ~(_inflation(problem, eigen.basis, eigen.gains(lams), lams) < limit)
     # Only the penalty holds a lost direction, and it must stand well clear of the rounding.
-    lost, lengths = spectrum.curvature == 0, (spectrum.basis**2).sum(0)
-    loose = lost & (lams[:, None] * spectrum.penalty * limit <= lengths)
+    lost, lengths = eigen.curvature == 0, (eigen.basis**2).sum(0)
+    loose = lost & (lams[:, None] * eigen.penalty * limit <= lengths)
     if not problem.wide:
         return ill, loose.any(-1)
-    free = (problem.l2 == 0).sum()
-    spanned = ((spectrum.penalty == 0) & ~lost).sum()
-    return ill, (spanned < free) | ((lams == 0) & ((~lost).sum() < len(problem.l2)))
+    free = (problem.penalty.l2 == 0).sum()
+    spanned = ((eigen.penalty == 0) & ~lost).sum()
+    return ill, (spanned < free) | ((lams == 0) & ((~lost).sum() < len(problem.penalty.l2)))
 
 
 def _inflation(problem: Problem, basis: Array, gains: Array, lams: Array) -> Array:
     """The largest variance inflation factor, Hⱼⱼ (H⁻¹)ⱼⱼ for H = G + lam · D, (L,)."""
-    return ((1 + lams * problem.l2) * (basis**2 @ gains.T)).max(0)
+    return ((1 + lams * problem.penalty.l2) * (basis**2 @ gains.T)).max(0)
 
 
-@jax.custom_jvp
-def _freedom(problem: Problem, lams: Array, spectrum: Spectrum) -> Array:
-    """tr(H⁻¹G), (L,)."""
-    return spectrum.gains(lams) @ spectrum.curvature
-
-
-@_freedom.defjvp
-@full_precision
 def _freedom_tangent(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     # tr(H⁻¹ dG) − tr(H⁻¹ dH H⁻¹G): eigenvectors have no derivative at repeated eigenvalues.
-    problem, lams, spectrum = primals
+    problem, lams, eigen = primals
 
-    @jax.checkpoint
-    def change(lane: tuple[Array, Array]) -> Array:
-        lam, dlam = lane
-        W = spectrum.basis * jnp.sqrt(spectrum.gains(lam[None]))
+    @backend.checkpoint
+    def change(column: tuple[Array, Array]) -> Array:
+        lam, dlam = column
+        W = eigen.basis * xp.sqrt(eigen.gains(lam[None]))
         weighted = W @ (W.T @ problem.form.curve(W))
 
         def traces(problem: Problem, lam: Array) -> Array:
-            return ((W - weighted) * problem.form.curve(W) - weighted * lam * problem.l2 * W).sum()
+            return (
+                (W - weighted) * problem.form.curve(W) - weighted * lam * problem.penalty.l2 * W
+            ).sum()
 
         return jax.jvp(traces, (problem, lam), (tangents[0], dlam))[1]
 
-    return _freedom(*primals), lax.map(change, (lams, tangents[1]))
+    return _freedom(*primals), backend.map(change, (lams, tangents[1]))
+
+
+@custom_jvp(_freedom_tangent)
+def _freedom(problem: Problem, lams: Array, eigen: Eigenbasis) -> Array:
+    """tr(H⁻¹G), (L,)."""
+    return eigen.gains(lams) @ eigen.curvature

@@ -1,0 +1,44 @@
+"""The way into a public function: its arguments choose the backend that it runs on."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import ParamSpec
+
+import jax
+import jax.numpy as jnp
+
+from gramian._core.backend import NUMPY, Backend, using
+from gramian._core.rows import T
+from gramian._data.checks import jax_arrays
+from gramian._data.kinds import is_stream
+from gramian._solvers.descent.schedules import probe
+
+P = ParamSpec("P")
+
+
+def entry_point(function: Callable[P, T]) -> Callable[P, T]:
+    """Run on the backend for the argument ``X``, or for the first if none has that name."""
+    names = list(inspect.signature(function).parameters)
+    place = names.index("X") if "X" in names else 0
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        data = args[place] if place < len(args) else kwargs.get(names[place])
+        with backend_for(data, (args, kwargs, probe(kwargs.get("schedule")))):
+            return function(*args, **kwargs)
+
+    return call
+
+
+def backend_for(data: object, others: object = None) -> AbstractContextManager[None]:
+    """JAX if the data are JAX arrays or there is a tracer among the ``others``; else the host."""
+    # A stream is read on the host, also where its batches are JAX arrays.
+    arrays = [] if is_stream(data) else list(jax_arrays(data))
+    arrays += [array for array in jax_arrays(others) if isinstance(array, jax.core.Tracer)]
+    if not arrays:
+        return using(NUMPY)
+    floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
+    # Factorisations do not exist below float32.
+    return using(Backend(jnp.result_type(*[jnp.float32, *floats] if floats else [float])))

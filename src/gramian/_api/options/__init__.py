@@ -1,0 +1,1 @@
+"""Options on their way in: checked once, and then frozen and typed."""

@@ -1,0 +1,57 @@
+"""A grid of degrees, mixes and penalties, checked."""
+
+import dataclasses
+from typing import Any, Unpack
+
+import numpy as np
+
+from gramian._api.options.penalty import FitOptions, open_penalty
+from gramian._api.options.polynomial import expanded, open_basis, stable_basis
+from gramian._core.backend import backend
+from gramian._data.checks import Range, integer, is_zero, numbers
+from gramian._data.dataset import Dataset
+from gramian._selection.degrees import Candidates
+from gramian._solvers.path import PathSpec
+
+
+def open_candidates(
+    data: Dataset, lams: Any, ratios: Any, degrees: Any, options: FitOptions
+) -> Candidates:
+    """Degrees alone are unpenalised; otherwise the defaults are those of ``path``."""
+    degrees = None if degrees is None else _degrees(degrees)
+    if lams is None and ratios is None and degrees is not None:
+        lams = 0.0
+    lams = None if lams is None else _axis("lams", lams)
+    ratios = _axis("l1_ratio", 1.0 if ratios is None else ratios, at_most=1)
+    unpenalised = lams is not None and is_zero(lams)
+    basis = None if degrees is None else open_basis(data, int(degrees.max()))
+    terms = data if basis is None else expanded(data, basis)
+
+    def spec(ratio: Any) -> PathSpec:
+        own = options.spec(terms, None if lams is None else lams.reshape(-1), ratio)
+        if not unpenalised:
+            return own
+        solver = "ols" if lams.size == 1 and backend.host else "ridge"
+        return own._replace(penalty=open_penalty(terms, 0, False, None), solver=solver)
+
+    specs = [spec(ratio) for ratio in ratios.reshape(-1)]
+    found = Candidates(specs, basis, degrees, ratios, lams, unpenalised)
+    found.check_size(terms.rows.n_features * data.rows.n_responses, "coefficients")
+    if basis is not None and unpenalised:
+        return dataclasses.replace(found, basis=stable_basis(data, basis, specs[0].fit_intercept))
+    return found
+
+
+def _axis(name: str, given: object, **bounds: Unpack[Range]) -> Any:
+    values = numbers(name, given, ndim=(0, 1), **bounds | {"at_least": 0})
+    if values.size == 0:
+        raise ValueError(f"the grid is empty: {name} has no values")
+    return values
+
+
+def _degrees(given: Any) -> np.ndarray:
+    if np.ndim(given) == 0:
+        return np.array(integer("degrees", given, at_least=1))
+    if len(given) == 0:
+        raise ValueError("the grid is empty: degrees has no values")
+    return np.array([integer("each of degrees", degree, at_least=1) for degree in given])

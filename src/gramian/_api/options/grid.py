@@ -1,0 +1,127 @@
+"""The settings of a run or a sweep, checked and laid out as a grid of lanes."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from gramian._core.backend import xp
+from gramian._core.limits import MAX_HISTORY
+from gramian._data.checks import has_tracer, numbers
+from gramian._solvers.descent.plan import Lane
+from gramian._solvers.descent.schedules import Schedules, named_schedules
+
+
+class Grid(NamedTuple):
+    """``values`` has every setting; those that are vectors are ``axes``, with the seed last."""
+
+    values: dict[str, Any]
+    axes: dict[str, Any]
+    schedules: Schedules
+    seeds: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.axes.values())
+
+    def check_size(self, epochs: int, per_epoch: int, per_lane: int) -> None:
+        lanes = math.prod(self.shape)
+        if (total := lanes * ((epochs + 1) * per_epoch + per_lane)) > MAX_HISTORY:
+            raise ValueError(
+                f"the history of {lanes:,} lanes over {epochs:,} epochs would hold {total:,} "
+                f"numbers, and the limit is {MAX_HISTORY:,}: use a smaller grid, no record_path, "
+                "or fewer epochs, and continue the run with init=result"
+            )
+
+    def lanes(self) -> Lane:
+        """One lane for each combination of the axes other than the seed."""
+        names = [name for name in self.axes if name != "seed"]
+        shape = [len(self.axes[name]) for name in names]
+
+        def spread(name: str) -> Any:
+            along = [-1 if other == name else 1 for other in names]
+            return xp.broadcast_to(xp.reshape(self.values[name], along), shape).ravel()
+
+        rate, schedule, lam, l1_ratio, *rest = map(spread, self.values)
+        return Lane(rate, schedule, lam, l1_ratio, dict(zip([*self.values][4:], rest, strict=True)))
+
+
+def open_grid(call: Any, numeric_options: Mapping[str, Any], sweeping: bool) -> Grid:
+    ndim = (0, 1) if sweeping else 0
+    named = named_schedules(call.schedule)
+    if named is not None and not sweeping:
+        raise ValueError("descend takes one schedule: use gm.sweep to compare several")
+    rate, rate_name = call.learning_rate, "learning_rates" if sweeping else "learning_rate"
+    if isinstance(rate, str) and rate != "auto":
+        raise ValueError(f'{rate_name} must be "auto" or numbers, not {rate!r}')
+    if callable(rate):
+        raise TypeError(f"{rate_name} is a function: pass it as schedule=, with a rate of 1.0")
+    values = {
+        "learning_rate": numbers(rate_name, 1 if is_auto(rate) else rate, ndim=ndim, at_least=0),
+        "schedule": np.int32(0) if named is None else np.arange(len(named), dtype=np.int32),
+        "lam": numbers("lam", call.lam, ndim=ndim, at_least=0),
+        "l1_ratio": numbers("l1_ratio", call.l1_ratio, ndim=ndim, at_least=0, at_most=1),
+    }
+    for name, value in numeric_options.items():
+        values[name] = numbers(f"optimizer_options[{name!r}]", value, ndim=ndim)
+    seeds = _seeds(call.seed, sweeping)
+    axes = {name: value for name, value in {**values, "seed": seeds}.items() if value.ndim}
+    for name, axis in axes.items():
+        if len(axis) == 0:
+            raise ValueError(f"the grid is empty: {name} has no values")
+    schedules = Schedules([call.schedule] if named is None else [*named.values()])
+    if schedules.constant:
+        values["schedule"] = values["schedule"] * 0
+    return Grid(values, axes, schedules, seeds.reshape(-1))
+
+
+def is_auto(rate: Any) -> bool:
+    return isinstance(rate, str)
+
+
+def split_optimizer(optimizer: Any, options: Any) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The factory, its options that are real numbers, and the rest.
+
+    Looking inside a ``partial`` makes equal ones share their compiled code.
+    """
+    if isinstance(optimizer, optax.GradientTransformation) or not callable(optimizer):
+        raise TypeError(
+            "optimizer must be a factory that takes the rate, such as optax.adam rather than "
+            "optax.adam(0.1); give its other arguments as optimizer_options"
+        )
+    bound: dict[str, Any] = {}
+    if isinstance(optimizer, functools.partial) and not optimizer.args:
+        optimizer, bound = optimizer.func, optimizer.keywords
+    numeric, flags = {}, {}
+    for name, value in {**bound, **(options or {})}.items():
+        if name == "learning_rate":
+            raise TypeError("the optimizer is given its rate: pass learning_rate as an argument")
+        if isinstance(value, list | tuple) and name != "mask" and bool in map(type, value):
+            raise TypeError(
+                f"optimizer_options[{name!r}] is a list of switches, and only numbers can be an "
+                "axis: run one sweep for each"
+            )
+        many = isinstance(value, list | tuple | np.ndarray | np.floating | jax.Array)
+        if (isinstance(value, float) or many) and name != "mask":
+            numeric[name] = value
+        else:
+            flags[name] = value
+    return optimizer, numeric, flags
+
+
+def _seeds(seed: Any, sweeping: bool) -> Any:
+    if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        seed = jax.random.bits(seed, dtype=jnp.uint32)
+    seeds = jnp.asarray(seed) if has_tracer(seed) else np.asarray(seed)
+    if (seeds.size and seeds.dtype.kind not in "iu") or seeds.ndim > sweeping:
+        raise TypeError(
+            f"seed must be an integer{' or a list of them' * sweeping}, not {seed!r:.60}"
+        )
+    if not has_tracer(seed) and ((seeds < 0) | (seeds >= 2**32)).any():
+        raise ValueError(f"seed must be from 0 to 2**32 - 1, not {seed!r:.60}")
+    return seeds.astype(np.uint32)

@@ -1,0 +1,49 @@
+"""A user's model, ``Params`` or a fit, on its way in."""
+
+from typing import Any
+
+import numpy as np
+
+from gramian._core.backend import (
+    backend,
+)
+from gramian._core.model import Params
+from gramian._core.record import add_response_axis
+from gramian._core.schema import Schema
+from gramian._data.checks import in_dtype, numbers
+from gramian._data.dataset import Dataset
+from gramian._data.open import check_columns
+from gramian._results.fit import Fit
+
+
+def schema_of(model: Any) -> Schema | None:
+    return getattr(model, "_schema", None)
+
+
+def open_model(model: Any) -> tuple[Any, bool]:
+    """The model as a ``Fit`` that has a response axis, and whether that axis was added."""
+    if isinstance(model, Params):
+        coef = numbers("params.coef", model.coef, ndim=(1, 2))
+        intercept = numbers("params.intercept", model.intercept, ndim=(0, 1))
+        if intercept.shape not in ((), coef.shape[1:]):
+            raise ValueError(
+                f"params.coef has shape {coef.shape}, so params.intercept must have shape "
+                f"{coef.shape[1:]}, not {intercept.shape}"
+            )
+        intercept = intercept + np.zeros(coef.shape[1:], backend.dtype)
+        model = Fit(coef=coef, intercept=intercept, status=np.int32(0))
+    if not isinstance(model, Fit):
+        raise TypeError(f"expected gm.Params or a fit, not {type(model).__name__}")
+    model = in_dtype(model._replace(_schema=None))
+    return (add_response_axis(model), True) if model._vector else (model, False)
+
+
+def open_scored(data: Dataset, model: Params | Fit) -> tuple[Fit, bool]:
+    """``open_model``, for a model that must take these rows and give their responses."""
+    fit, vector = open_model(model)
+    check_columns(data, fit._n_inputs)
+    if fit.intercept.shape[-1] != data.rows.n_responses:
+        raise ValueError(
+            f"y has {data.rows.n_responses} responses but the model has {fit.intercept.shape[-1]}"
+        )
+    return fit, vector

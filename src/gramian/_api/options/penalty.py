@@ -1,0 +1,57 @@
+"""The options that every penalised fit takes, checked."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian._api.types import Integer, Number, Numbers
+from gramian._core.penalty import PenaltyOptions
+from gramian._data.checks import integer, is_zero, numbers
+from gramian._data.dataset import Dataset
+from gramian._solvers.path import PathSpec
+
+TOL, MAX_ITER = 1e-6, 500
+
+
+class FitOptions(NamedTuple):
+    """As the user gave them."""
+
+    fit_intercept: bool
+    standardize: bool
+    penalty_factor: Numbers | None
+    tol: Number = TOL
+    max_iter: Integer = MAX_ITER
+
+    def spec(self, data: Dataset, lams: Any, l1_ratio: Numbers) -> PathSpec:
+        """For ``lams`` that have been checked."""
+        penalty = open_penalty(data, l1_ratio, self.standardize, self.penalty_factor)
+        closed = is_zero(l1_ratio) or (lams is not None and is_zero(lams))
+        return PathSpec(
+            lams=lams,
+            penalty=penalty._replace(l1_ratio=numbers("l1_ratio", 0)) if closed else penalty,
+            tol=numbers("tol", self.tol, at_least=0),
+            max_iter=np.int32(min(integer("max_iter", self.max_iter, 1), 2**31 - 1)),
+            solver="ridge" if closed else "lasso",
+            fit_intercept=bool(self.fit_intercept),
+        )
+
+
+def open_penalty(
+    data: Dataset, l1_ratio: Numbers, standardize: bool, factor: Numbers | None
+) -> PenaltyOptions:
+    ratio = numbers("l1_ratio", l1_ratio, at_least=0, at_most=1)
+    factors = None if factor is None else _factors(data, factor)
+    return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors)
+
+
+def _factors(data: Dataset, given: Numbers) -> Any:
+    if isinstance(given, Mapping):
+        raise TypeError("penalty_factor must be a vector, with one value for each feature in order")
+    factor = numbers("penalty_factor", given, ndim=1, at_least=0)
+    if len(factor) != data.rows.n_features:
+        raise ValueError(
+            f"penalty_factor has {len(factor)} values but X has {data.rows.n_features} features: "
+            "give one for each"
+        )
+    return factor

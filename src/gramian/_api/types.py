@@ -1,0 +1,19 @@
+"""What the public functions take, for a type checker."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+from jax.typing import ArrayLike
+
+
+class _Convertible(Protocol):
+    def __array__(self) -> Any: ...
+
+
+#: Rows or one of their columns: an array, a list, a frame, a column's name, a stream or a summary.
+Data: TypeAlias = object
+Integer: TypeAlias = SupportsIndex
+#: One value, which may be traced.
+Number: TypeAlias = ArrayLike
+#: A number, a vector or a matrix.
+Numbers: TypeAlias = Number | _Convertible | Sequence[Number | Sequence[Number]]

@@ -1,1 +1,0 @@
-"""Where data come in: checks, precision, blocks, frames, streams and clusters."""

@@ -1,0 +1,58 @@
+"""The backend that is in force, which holds for one thread."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, cast
+
+import jax
+import numpy as np
+
+from gramian._core.backend.eager import COMPILED, NUMPY
+from gramian._core.backend.traced import Backend
+
+current: ContextVar[Backend] = ContextVar("backend", default=NUMPY)
+
+
+class _Backend:
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(current.get(), name)
+
+
+class _Namespace:
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(current.get().xp, name)
+
+
+backend = cast(Backend, _Backend())
+if TYPE_CHECKING:
+    import jax.numpy as xp
+else:
+    xp = _Namespace()
+
+__all__ = ["backend", "compiling", "current", "using", "xp"]
+
+
+@contextlib.contextmanager
+def using(chosen: Backend) -> Iterator[None]:
+    """JAX multiplies at full precision, as a GPU's default keeps three digits.
+
+    The host computes in float64, at once even inside a caller's ``jit``, and leaves NaN and
+    overflow for a solver to find, as JAX does.
+    """
+    token = current.set(chosen)
+    try:
+        if chosen.host:
+            with jax.enable_x64(True), jax.core.eval_context(), np.errstate(all="ignore"):
+                yield
+        else:
+            with jax.default_matmul_precision("highest"):
+                yield
+    finally:
+        current.reset(token)
+
+
+def compiling(worth_it: bool) -> contextlib.AbstractContextManager[None]:
+    """On the host, whether kernels are compiled. Only the problem's shape may decide that."""
+    wanted = COMPILED if worth_it else NUMPY
+    return using(wanted) if backend.host and current.get() != wanted else contextlib.nullcontext()

@@ -1,0 +1,103 @@
+"""Functions that pay for their compilation, and a bounded store of their executables."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import jax
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+
+from gramian._core import limits
+from gramian._core.backend.current import backend, current, using
+from gramian._core.backend.traced import Backend, T
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_INSIDE = Backend()
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
+
+# JAX 0.10 still has XLA's older CPU code generator, which compiles in half the time. Only an
+# outermost jit can ask for it. Code in one piece takes half as many mapped regions.
+_QUICK = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+
+
+def kernel(*static: str) -> Callable[[F], F]:
+    """Compiled on JAX input and for large problems, with the named arguments static.
+
+    On the host it gives NumPy arrays either way.
+    """
+    return functools.partial(_wrap, static=static, always=False)
+
+
+def compiled(*static: str) -> Callable[[F], F]:
+    """A kernel on every backend, which may use all of JAX. Its results stay on the device."""
+    return functools.partial(_wrap, static=static, always=True)
+
+
+def compiles(function: Callable[..., object]) -> bool:
+    """Whether a call from the host would be compiled, and so should keep to a few shapes."""
+    always = getattr(function, "always", None)
+    return always is not None and (always or backend.compiles)
+
+
+def run(solver: Callable[..., T], *args: object, **static: Hashable) -> T:
+    """``solver(*args, **static)``: as Python on the host, and as one kernel on JAX input."""
+    if backend.host or current.get() is _INSIDE:
+        return solver(*args, **static)
+    return _call(solver, tuple(static), tuple(static.values()), args, static)
+
+
+def custom_jvp(rule: Callable[[Any, Any], Any]) -> Callable[[F], F]:
+    """``jax.custom_jvp``. JAX traces a rule later than its function, so it gets its own scope."""
+
+    def define(function: F) -> F:
+        traced = jax.custom_jvp(_traceable(function))
+        traced.defjvp(_traceable(rule))
+        return cast(F, lambda *args: (function if backend.host else traced)(*args))
+
+    return define
+
+
+def _traceable(function: Callable[..., T]) -> Callable[..., T]:
+    @functools.wraps(function)
+    def inside(*args: Any, **kwargs: Any) -> T:
+        with using(_INSIDE):
+            return function(*args, **kwargs)
+
+    return inside
+
+
+def _wrap(function: F, static: tuple[str, ...], always: bool) -> F:
+    names = list(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if current.get() is _INSIDE or (backend.host and not compiles(call)):
+            return function(*args, **kwargs)
+        given = dict(zip(names, args, strict=False), **kwargs)
+        result = _call(function, static, tuple(map(given.get, static)), args, kwargs)
+        return jax.tree.map(np.asarray, result) if backend.host and not always else result
+
+    vars(call)["always"] = always
+    return cast(F, call)
+
+
+def _call(
+    function: Callable[..., T], static: tuple[str, ...], values: Hashable, args: Any, kwargs: Any
+) -> T:
+    leaves, structure = jax.tree.flatten((args, kwargs))
+    shapes = tuple((getattr(leaf, "shape", None), getattr(leaf, "dtype", None)) for leaf in leaves)
+    quick = jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
+    return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
+
+
+@functools.lru_cache(limits.MAX_EXECUTABLES)
+def _jitted(
+    function: Callable[..., T], static: tuple[str, ...], quick: bool, signature: Hashable
+) -> Callable[..., T]:
+    """A new function for each ``signature``, whose executable JAX frees when it is dropped."""
+    options = _QUICK if quick else None
+    return jax.jit(_traceable(function), static_argnames=static, compiler_options=options)

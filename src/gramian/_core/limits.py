@@ -1,0 +1,62 @@
+"""Every limit on what is accepted, and every threshold at which a route changes."""
+
+# What is refused.
+
+#: Moments of this many features take 800 MB in float64. It bounds a table's columns too.
+MAX_FEATURES = 10_000
+#: The different texts in a column that becomes indicators.
+MAX_LEVELS = 1_000
+MAX_DEGREE = 1_000
+#: For ``polynomial_features``. A fit takes ``MAX_FEATURES`` terms.
+MAX_TERMS = 100_000
+#: An expansion that is held whole, or the errors or coefficients of all candidates: 4 GB.
+MAX_VALUES = 500_000_000
+#: The cells of a sparse matrix that are made dense at once: 2 GB.
+MAX_DENSE_CELLS = 2**28
+#: The folds that are fitted one by one.
+MAX_FOLDS = 10_000
+#: The values in the summaries of all folds. With their merges they take 3 GB.
+MAX_SUMMARY_VALUES = 2**27
+#: A posterior is worked out in about ten arrays of this many entries, 400 MB each.
+MAX_COVARIANCES = 50_000_000
+#: Draws times coefficients: 2 GB.
+MAX_SAMPLE = 250_000_000
+#: The numbers that a sweep records, over all its runs: 800 MB.
+MAX_HISTORY = 100_000_000
+#: The multipliers of schedules that are evaluated at once for JAX input.
+MAX_MULTIPLIERS = 200_000_000
+
+# What is held.
+
+#: Each holds one to four hundred mapped regions, and Linux ends a process at 65,530.
+MAX_EXECUTABLES = 32
+#: Past this a pass is bound by memory and the interpreter, and pieces in flight only add up.
+MAX_THREADS = 16
+
+# What is compiled on the host.
+
+#: From this many rows times columns, a pass of elementwise work gains more than compiling costs.
+COMPILE_CELLS = 2**19
+#: The same for the lasso's steps, in features times penalties.
+COMPILE_STEPS = 2**14
+
+# Which route is taken.
+
+#: Up to this many products in Xᵀy, the best route to least squares costs about a millisecond.
+SMALL = 2**16
+#: Up to this many rows, they are one block, and a QR factor of them costs next to nothing.
+ONE_BLOCK = 2048
+#: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
+REFINABLE = 1e-5
+#: A large problem is not read once more just to confirm the digits past these.
+LARGE_TOL = 1e-13
+#: Up to this many features the lasso's Newton steps alone are as quick, and their answer is exact.
+FEW_FEATURES = 32
+#: With so few, up to this many penalties times responses are solved together, each by a matrix.
+MAX_PIVOTED = 4096
+#: Up to this many features, BLAS's threads save a factorisation less than their spinning costs.
+NARROW = 256
+#: From this many features BLAS's own threads do as well as ours, and hold one product at a time.
+BROAD = 1024
+#: Up to this many terms, a lower degree is solved in the summaries of a higher one.
+SHARED_TERMS = 400

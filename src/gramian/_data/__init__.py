@@ -1,0 +1,1 @@
+"""Where rows come from: arrays, frames, streams, Dask and summaries, each as ``Rows``."""

@@ -1,0 +1,95 @@
+"""Arrays, frames and sparse matrices in memory, whole or as one batch of many."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gramian._core.backend import (
+    backend,
+)
+from gramian._core.block import Block
+from gramian._core.limits import MAX_DENSE_CELLS
+from gramian._core.schema import Schema
+from gramian._data.checks import (
+    as_numeric,
+    check_finite,
+    check_shapes,
+    check_weights,
+    has_tracer,
+)
+from gramian._data.dataset import Dataset
+from gramian._data.devices import traced_rows
+from gramian._data.host import ArrayRows
+from gramian._data.kinds import column_names, is_frame, is_series, is_sparse
+
+
+class Densified:
+    """A SciPy sparse matrix, whose rows are made dense when they are asked for."""
+
+    ndim = 2
+
+    def __init__(self, matrix: Any) -> None:
+        if matrix.dtype.kind not in "biuf":
+            raise TypeError(f"X holds {matrix.dtype} values: convert them to real numbers")
+        self.matrix = (matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix).tocsr()
+        self.shape = self.matrix.shape
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        rows = self.matrix[index]
+        if rows.shape[0] * rows.shape[1] > MAX_DENSE_CELLS:
+            raise ValueError(
+                f"X is sparse, and this route needs {rows.shape[0]:,} x {rows.shape[1]:,} cells "
+                f"of it dense at once; the limit is {MAX_DENSE_CELLS:,}. Pass gm.moments(X, y) "
+                "if there are more rows than features, or use a solver made for sparse data."
+            )
+        return rows.toarray()
+
+
+def open_memory(X: Any, y: Any, weights: Any, schema: Schema | None) -> Dataset:
+    """Without a ``y`` the rows have no responses. ``schema`` applies to a frame only."""
+    if is_frame(X) or (is_series(X) and _is_column(X, schema)):
+        from gramian._data.frames import open_frame
+
+        X, y, weights, schema = open_frame(X, y, weights, schema)
+    else:
+        if isinstance(y, str) or column_names(weights):
+            raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
+        X, schema = Densified(X) if is_sparse(X) else _array("X", X), None
+    y = np.empty((*X.shape[:1], 0)) if y is None else _array("y", y)
+    weights = None if weights is None else _array("weights", weights)
+    check_shapes(X.shape, y.shape, None if weights is None else weights.shape)
+    vector = y.ndim == 1
+    if backend.host:
+        check_finite("y", y)
+        if weights is not None:
+            weights = np.asarray(weights, np.float64)
+            check_weights(weights)
+        names = schema.features if schema else None
+        rows = ArrayRows(_matrix(X), _matrix(y), weights, names)
+        return Dataset(rows=rows, schema=schema, vector=vector)
+    if not hasattr(X, "dtype"):
+        X = X[:]
+        check_finite("X", X, columns=schema.features if schema else None)
+    weights = np.ones(len(y), backend.dtype) if weights is None else weights
+    parts = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
+    return Dataset(rows=traced_rows(Block(*parts)), schema=schema, vector=vector)
+
+
+def _is_column(series: Any, schema: Schema | None) -> bool:
+    """A series of numbers with no name is only an array."""
+    return bool(schema) or series.name not in (None, "") or np.asarray(series[:1]).dtype == object
+
+
+def _array(name: str, value: Any) -> Any:
+    if backend.host or not (isinstance(value, jax.Array) or has_tracer(value)):
+        return as_numeric(name, value.toarray() if is_sparse(value) else value)
+    array = jnp.asarray(value)
+    if jnp.iscomplexobj(array):
+        raise TypeError(f"{name} holds {array.dtype} values: convert them to real numbers")
+    return array
+
+
+def _matrix(array: Any) -> Any:
+    return array[:, None] if array.ndim == 1 else array

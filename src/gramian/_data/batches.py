@@ -1,0 +1,104 @@
+"""One batch of a stream, or one partition of a cluster's data, as checked rows."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, cast
+
+from gramian._core.schema import Schema
+from gramian._data.arrays import open_memory
+from gramian._data.dataset import Dataset
+from gramian._data.encoding import Survey, UnseenLevel
+from gramian._data.host import ArrayRows
+from gramian._data.kinds import column_names, is_frame
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchReader:
+    """How all batches of one source are read. It is plain data, which a worker can be sent."""
+
+    #: The names of columns, where the batches are frames.
+    y: Any
+    weights: Any
+    responses: bool
+    schema: Schema | None
+    #: What a message calls a batch, and what it advises for a level outside the schema.
+    unit: str = "batch"
+    late_level: str = ""
+    #: The features and responses of the first batch, once that has been read.
+    shape: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        for role, value in (("y", self.y), ("weights", self.weights)):
+            if value is not None and not column_names(value):
+                raise TypeError(
+                    f"X is a stream, so {role} must be a column's name or be left out: each batch "
+                    "is (X, y), (X, y, weights) or a frame. For rows in memory, pass arrays."
+                )
+
+    def survey(self, batch: Any, number: int) -> Survey:
+        """The columns and levels of a batch that is a frame with rows; otherwise nothing."""
+        with self.naming(number):
+            X, y, weights = self._parts(batch)
+            if not is_frame(X):
+                return {}
+            from gramian._data.frames import Frame
+
+            return Frame(X).survey(y, weights)
+
+    def open(self, batch: Any, number: int) -> Dataset | None:
+        """None for a batch with no rows, whatever its columns are."""
+        with self.naming(number):
+            X, y, weights = self._parts(batch)
+            if not _length(X) and (y is None or column_names(y) or not _length(y)):
+                return None
+            opened = open_memory(X, y, weights, self.schema)
+            shape = opened.rows.n_features, opened.rows.n_responses
+            if self.shape not in (None, shape):
+                raise ValueError(
+                    f"it has (features, responses) of {shape}, and the first has {self.shape}"
+                )
+            return opened
+
+    def rows(self, batch: Any, number: int) -> ArrayRows | None:
+        opened = self.open(batch, number)
+        return cast(ArrayRows, opened.rows) if opened else None
+
+    def shaped_by(self, first: Any, number: int) -> tuple["BatchReader", Dataset]:
+        """A reader that holds all batches to the shape of this one, which has rows."""
+        opened = self.open(first, number)
+        assert opened is not None
+        shape = opened.rows.n_features, opened.rows.n_responses
+        return dataclasses.replace(self, shape=shape), opened
+
+    @contextlib.contextmanager
+    def naming(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            advice = self.late_level if isinstance(error, UnseenLevel) else ""
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{self.unit} {number}: {error}{advice}") from None
+
+    def _parts(self, batch: Any) -> tuple[Any, Any, Any]:
+        paired = isinstance(batch, tuple | list) and len(batch) in (2, 3)
+        if not self.responses:
+            return batch[0] if paired and isinstance(batch, tuple) else batch, None, None
+        if is_frame(batch):
+            if self.y is None:
+                raise TypeError("y is missing: it is a frame, so pass the response column's name")
+            return batch, self.y, self.weights
+        if not paired:
+            raise TypeError(
+                f"expected (X, y), (X, y, weights) or a frame, not {type(batch).__name__}"
+            )
+        if self.y is not None or (self.weights is not None and len(batch) == 3):
+            raise TypeError("it already holds y, and any weights: do not name them too")
+        if batch[1] is None:
+            raise TypeError("its y is None")
+        return batch[0], batch[1], batch[2] if len(batch) == 3 else self.weights
+
+
+def _length(value: Any) -> int:
+    shape = getattr(value, "shape", None)
+    return shape[0] if shape else len(value) if isinstance(value, list | tuple) else 1

@@ -1,0 +1,70 @@
+"""The few shapes in which host rows reach a kernel, so that a new row count seldom compiles."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from gramian._core.block import Block
+from gramian._core.limits import ONE_BLOCK
+
+
+def on_cpu() -> bool:
+    """The first call starts XLA, which a small problem should not wait for."""
+    return jax.default_backend() == "cpu"
+
+
+def block_size(n_rows: int | None, width: int) -> int:
+    """Rows in each block of a pass; ``n_rows`` is None for a stream."""
+    if n_rows is not None and n_rows <= 64 and width > 256:
+        size = 64
+    elif n_rows is not None and n_rows <= 512:
+        size = 512
+    elif n_rows is not None and n_rows <= 131_072:
+        size = ONE_BLOCK
+    elif on_cpu():
+        size = min(max(2048, _floor_power(2**18 // width)), 16_384)  # about the size of a cache
+    else:
+        size = 131_072  # an accelerator pays for each transfer and launch
+    return min(size, _floor_power(2**25 // width))
+
+
+def piece_size(n_rows: int | None, width: int) -> int:
+    """Rows for one thread's summary: up to 8 MB, or for wide rows enough to dwarf a merge."""
+    size = block_size(n_rows, width)
+    if n_rows is not None and n_rows <= size:
+        return size
+    most = min(max(2**20 // width, 16 * width), 2**25 // width, 2**15)
+    if n_rows is None:
+        return min(most, max(size, 2**19 // width))
+    # Equal pieces in a multiple of four keep the threads busy to the end.
+    count = 4 * -(-n_rows // (4 * most))
+    return max(-(-n_rows // count), min(most, max(2**18 // width, 4 * width)))
+
+
+def whole_size(n_rows: int) -> int:
+    """The row count rounded up, by at most a quarter once it is past 64."""
+    step = max(16, _floor_power(n_rows) // 4)
+    return -(-n_rows // step) * step
+
+
+def padded(block: Block, size: int) -> Block:
+    """The block, lengthened with copies of its first row at weight zero."""
+    n = len(block.w)
+    if n == size:
+        return block
+    X, y, w = (np.empty((size, *a.shape[1:])) for a in block)
+    X[:n], y[:n], w[:n] = block
+    X[n:], y[n:], w[n:] = (X[0], y[0], 0) if n else (0, 0, 0)
+    return Block(X, y, w)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An array on a 64-byte boundary, which XLA's CPU backend reads in place."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+def _floor_power(n: int) -> int:
+    return 1 << max(n, 1).bit_length() - 1

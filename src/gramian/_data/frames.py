@@ -1,0 +1,203 @@
+"""pandas, Polars and Arrow tables, through narwhals. This is imported when the first is met."""
+
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from gramian._core import limits
+from gramian._core.schema import Column, Schema
+from gramian._data.checks import as_numeric
+from gramian._data.encoding import BOOLEAN, Levels, Survey, UnseenLevel, find_column, settle
+from gramian._data.kinds import column_names, is_frame, is_series
+
+_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+
+
+class Frame:
+    """A table whose columns go by their names as text."""
+
+    def __init__(self, native: Any) -> None:
+        if type(native).__name__ == "LazyFrame":
+            raise TypeError("a LazyFrame is not rows: pass X.collect(), or X.collect_batches")
+        if type(native).__name__ == "RecordBatch":
+            native = sys.modules["pyarrow"].table(native)
+        table = nw.from_native(native, allow_series=True)
+        self.table: Any = table.to_frame() if isinstance(table, nw.Series) else table
+        self.dtypes = {str(key): dtype for key, dtype in self.table.schema.items()}
+        self.keys = {str(key): key for key in self.table.columns}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.keys:
+            find_column(name, list(self.keys))
+        return self.table.get_column(self.keys[name])
+
+    def survey(self, y: Any, weights: Any) -> Survey:
+        """The input columns: all but those that ``y`` and ``weights`` name."""
+        named = [*(column_names(y) or ()), *(column_names(weights) or ())]
+        taken = {find_column(name, list(self.keys)) for name in named}
+        if not len(self.table):
+            return {}
+        return {name: self._levels(name) for name in self.keys if name not in taken}
+
+    def beside(self, role: str, value: Any) -> Any:
+        """``y`` or ``weights`` as numbers, if they are names of columns, a series or a frame."""
+        if names := column_names(value):
+            source = self
+        elif is_series(value) or is_frame(value):
+            source = Frame(value)
+            names = list(source.keys)
+            self._check_order(role, source)
+        else:
+            return value
+        columns = [source.numbers(name) for name in names]
+        single = isinstance(value, str) or is_series(value)
+        return columns[0] if single else np.column_stack(columns)
+
+    def numbers(self, name: str) -> np.ndarray:
+        series = self._complete(name)
+        if series.dtype.is_temporal() or series.dtype.is_nested():
+            raise TypeError(
+                f"column {name!r} holds {series.dtype} values: drop it, or convert it to numbers"
+            )
+        numeric = series.dtype.is_numeric() or series.dtype == nw.Boolean
+        return as_numeric(f"column {name!r}", series.to_numpy() if numeric else series.to_list())
+
+    def codes(self, column: Column) -> np.ndarray:
+        """Each row's position among the column's levels."""
+        series = _plain(self._complete(column.name))
+        values = series.unique(maintain_order=True).to_list()
+        if not values:
+            return np.empty(0, np.int32)
+        found = [_position(_label(value), column.levels or ()) for value in values]
+        codes = np.array(found, np.int32)[
+            series.replace_strict(values, range(len(values)), return_dtype=nw.Int32).to_numpy()
+        ]
+        if -1 in found:
+            raise UnseenLevel(column, _label(values[found.index(-1)]), int(codes.argmin()))
+        return codes
+
+    def _complete(self, name: str) -> Any:
+        series = self[name]
+        if series.null_count():
+            raise ValueError(
+                f"column {name!r} has a missing value at row {series.is_null().arg_true()[0]}: "
+                "drop the row or fill the value"
+            )
+        return series
+
+    def _levels(self, name: str) -> Levels | None:
+        dtype = self.dtypes[name]
+        if dtype == nw.Boolean:
+            return BOOLEAN
+        if dtype not in (nw.String, nw.Categorical, nw.Enum):
+            return None
+        series = self._complete(name)
+        seen = frozenset(map(_label, _plain(series).unique().to_list()))
+        if dtype == nw.String:
+            _check_text(name, seen)
+        # A Polars Categorical shares its list of categories with other columns.
+        if dtype == nw.String or (dtype == nw.Categorical and series.implementation.is_polars()):
+            return Levels((), seen)
+        return Levels(tuple(map(_label, series.cat.get_categories().to_list())), seen)
+
+    def _check_order(self, role: str, other: "Frame") -> None:
+        ours, theirs = (nw.maybe_get_index(frame.table) for frame in (self, other))
+        if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
+            return
+        if ours.isin(theirs).all():
+            raise ValueError(
+                f"{role} has the index of X in another order, and rows are paired by position: "
+                f"pass {role}.loc[X.index], or {role}.to_numpy() if the order is meant"
+            )
+
+
+class Encoded:
+    """A frame as a matrix of features, whose rows are formed when they are asked for."""
+
+    ndim = 2
+
+    def __init__(self, frame: Frame, schema: Schema) -> None:
+        self.shape = (len(frame.table), len(schema.features))
+        self._levels: list[tuple[int, np.ndarray]] = []
+        self._converted: list[tuple[int, np.ndarray]] = []
+        self._plain: dict[Any, int] = {}
+        j = 0
+        for column in schema.columns:
+            dtype = frame.dtypes.get(column.name, nw.Unknown())
+            if column.levels is not None:
+                self._levels.append((j, frame.codes(column)))
+            elif dtype.is_float() or dtype.is_integer():
+                self._plain[frame.keys[column.name]] = j
+            else:
+                self._converted.append((j, frame.numbers(column.name)))
+            j += len(column.features)
+        self._table = frame.table
+        if list(self._plain) != frame.table.columns:
+            positions = {key: i for i, key in enumerate(frame.table.columns)}
+            self._table = frame.table[:, [positions[key] for key in self._plain]]
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        # A missing number comes out as NaN, which the rows' own check then places.
+        if len(self._plain) == self.shape[1] > 0:
+            return self._table[index].to_numpy()
+        n = len(range(self.shape[0])[index] if isinstance(index, slice) else index)
+        X = np.zeros((n, self.shape[1]))
+        if self._plain:
+            X[:, list(self._plain.values())] = self._table[index].to_numpy()
+        for j, values in self._converted:
+            X[:, j] = values[index]
+        for j, codes in self._levels:
+            chosen = codes[index]
+            rows = np.flatnonzero(chosen)
+            X[rows, j - 1 + chosen[rows]] = 1
+        return X
+
+
+def open_frame(X: Any, y: Any, weights: Any, schema: Schema | None) -> tuple[Any, Any, Any, Schema]:
+    """X, y and weights as arrays, and the schema: the one given, or else the frame's own."""
+    frame = Frame(X)
+    if schema is None:
+        schema = settle(frame.survey(y, weights))
+    elif is_series(X) and len(schema.columns) == 1:
+        frame = Frame(frame.table.rename({frame.table.columns[0]: schema.columns[0].name}))
+    target = y if isinstance(y, str) else getattr(y, "name", None) if is_series(y) else None
+    schema = Schema(schema.columns, str(target) if target else schema.target)
+    return Encoded(frame, schema), frame.beside("y", y), frame.beside("weights", weights), schema
+
+
+def _plain(series: Any) -> Any:
+    """Arrow and Polars compare categories by their codes; their text is what counts here."""
+    coded = series.dtype in (nw.Categorical, nw.Enum)
+    return (
+        series.cast(nw.String) if coded and not series.implementation.is_pandas_like() else series
+    )
+
+
+def _label(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _position(label: str, levels: Sequence[str]) -> int:
+    if label in levels:
+        return levels.index(label)
+    # A model fitted on a file spells a boolean as the file did.
+    spelt = [i for i, level in enumerate(levels) if level.capitalize() == label]
+    return spelt[0] if spelt and label in ("False", "True") else -1
+
+
+def _check_text(name: str, seen: frozenset[str]) -> None:
+    """Text that was surely not meant as categories, unless its type says so."""
+    stray = sorted(text for text in seen if not _NUMBER.fullmatch(text))
+    if len(seen) > 10 and 10 * len(stray) < len(seen):
+        cause = f"holds numbers as text{f', and {stray[0]!r:.60}' if stray else ''}: convert it"
+    elif len(seen) > limits.MAX_LEVELS:
+        cause = (
+            f"holds {len(seen):,} different texts, and the limit is {limits.MAX_LEVELS:,}: drop it"
+        )
+    else:
+        return
+    raise ValueError(f"column {name!r} {cause}, or give it a categorical type to get indicators")

@@ -1,0 +1,183 @@
+"""Passes over rows that stay on the host: checked, and sent to kernels block by block."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from gramian._core import limits
+from gramian._core.backend import backend, compiles, compiling
+from gramian._core.block import Block
+from gramian._core.rows import Rows, S, T, Transform
+from gramian._core.summary import merge
+from gramian._data.blocks import aligned_empty, block_size, on_cpu, padded, piece_size, whole_size
+from gramian._data.checks import check_finite
+from gramian._data.threads import read_ahead
+
+
+class HostRows(Rows):
+    """Rows given by ``pieces``. All else is built on that."""
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        """Float64 blocks of ``size`` rows, in order and unpadded: the last may be shorter.
+
+        Without ``check`` the search for NaN may be skipped.
+        """
+        raise NotImplementedError
+
+    def subset(self, index: np.ndarray) -> "HostRows":
+        """For rows in memory: those at ``index``, in that order, without a copy."""
+        raise NotImplementedError
+
+    @property
+    def block_size(self) -> int:
+        return block_size(self.n_rows, self.n_features + self.n_responses)
+
+    @property
+    def large(self) -> bool:
+        """Whether a pass pays for compiling its kernel."""
+        width = self.n_features * max(self.n_responses, 1)
+        return self.n_rows is None or self.n_rows * width > limits.COMPILE_CELLS
+
+    def blocks(self, check: bool = True, pad: bool = True) -> Iterator[Block]:
+        size = self.block_size
+        return (padded(piece, size) if pad else piece for piece in self.pieces(size, check))
+
+    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+        # NaN reaches the summary, so the rows are searched only when there is one to find.
+        check, width = not self.rereadable, self.n_features + self.n_responses
+        # A summary is a product or a factorisation, at which XLA beats BLAS only on an accelerator.
+        with compiling(self.large and not on_cpu()):
+            if compiles(of_block):
+                parts = (jax.device_get(of_block(block, *args)) for block in self.blocks(check))
+                return self._finite(functools.reduce(merge, parts))
+            pieces = self.pieces(piece_size(self.n_rows, width), check)
+            shared = self.n_features < limits.BROAD
+            with read_ahead(lambda piece: of_block(piece, *args), pieces, shared) as parts:
+                return self._finite(functools.reduce(merge, parts))
+
+    def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
+        with compiling(self.large):
+            blocks = self.blocks(pad=compiles(update))
+            return fold(lambda total, block: update(total, block, *args), carry, blocks)
+
+    def total(self, of_block: Callable[..., T], *args: Any) -> T:
+        with compiling(self.large):
+            parts = (of_block(block, *args) for block in self.blocks(pad=compiles(of_block)))
+            return functools.reduce(add, map(jax.device_get, parts))
+
+    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+        size = self.block_size
+
+        def evaluate(piece: Block) -> T:
+            values = per_row(padded(piece, size) if compiles(per_row) else piece, *args)
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[: len(piece.w)], values)
+
+        with compiling(self.large):
+            parts = map(evaluate, self.pieces(size))
+            return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+    def whole(self) -> Block:
+        if self.n_rows is None:
+            raise TypeError("this needs all rows in memory: pass arrays or a frame, not batches")
+        block = next(self.pieces(self.n_rows))
+        return padded(block, whole_size(self.n_rows)) if backend.compiles else block
+
+    def transformed(self, transform: Transform, argument: Any, n_features: int) -> "HostRows":
+        return TransformedRows(self, transform, argument, n_features)
+
+    def _finite(self, summary: S) -> S:
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(summary)):
+            for _ in self.pieces(self.block_size) if self.rereadable else ():
+                pass
+            raise ValueError(
+                "X, y or weights hold values whose squares overflow float64: rescale them"
+            )
+        return summary
+
+
+def add(a: T, b: T) -> T:
+    return jax.tree.map(operator.add, a, b)
+
+
+def fold(update: Callable[[T, Any], T], carry: T, blocks: Iterator[Any]) -> T:
+    """A reduction that reads only a few blocks ahead of the kernels, which bounds its memory."""
+    behind = carry
+    for count, block in enumerate(blocks, 1):
+        carry = update(carry, block)
+        if count % 4 == 0:
+            jax.block_until_ready(behind)
+            behind = carry
+    return carry
+
+
+class ArrayRows(HostRows):
+    """Rows in memory, or the ``chosen`` ones among them.
+
+    ``X`` is anything with a 2-D ``shape`` that a slice or an index array turns into an ndarray.
+    """
+
+    n_rows: int
+
+    def __init__(
+        self,
+        X: Any,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        names: tuple[str, ...] | None = None,
+        chosen: np.ndarray | None = None,
+    ) -> None:
+        self.X, self.y, self.weights, self.names, self.chosen = X, y, weights, names, chosen
+        self.n_rows = len(y if chosen is None else chosen)
+        self.n_features, self.n_responses = X.shape[1], y.shape[1]
+        self._clean = False
+
+    def subset(self, index: np.ndarray) -> "ArrayRows":
+        chosen = index if self.chosen is None else self.chosen[index]
+        rows = ArrayRows(self.X, self.y, self.weights, self.names, chosen)
+        rows._clean = self._clean
+        return rows
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        for start in range(0, max(self.n_rows, 1), size):
+            span = slice(start, start + size)
+            index = span if self.chosen is None else self.chosen[span]
+            X = np.asarray(_gather(self.X, index), np.float64)
+            y = np.asarray(_gather(self.y, index), np.float64)
+            w = np.ones(len(y)) if self.weights is None else _gather(self.weights, index)
+            if check and not self._clean:
+                places = range(start, start + size) if self.chosen is None else index
+                check_finite("X", X, places, self.names)
+            yield Block(X, y, w)
+        self._clean |= check
+
+    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+        summary = super().summarise(of_block, *args)
+        self._clean = True
+        return summary
+
+
+def _gather(X: Any, index: slice | np.ndarray) -> Any:
+    # `take` is the faster, but it first copies the whole of an array that is not contiguous.
+    if isinstance(index, np.ndarray) and isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        # The indices are our own, and the default mode would go through another buffer.
+        return X.take(index, 0, aligned_empty((len(index), *X.shape[1:]), X.dtype), "clip")
+    return X[index]
+
+
+class TransformedRows(HostRows):
+    """Rows that are computed a block at a time."""
+
+    def __init__(self, rows: HostRows, transform: Transform, argument: Any, width: int) -> None:
+        self.rows, self.transform, self.argument = rows, transform, argument
+        self.n_features, self.n_responses = width, rows.n_responses
+        self.n_rows, self.rereadable = rows.n_rows, rows.rereadable
+
+    def subset(self, index: np.ndarray) -> HostRows:
+        return self.rows.subset(index).transformed(self.transform, self.argument, self.n_features)
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        return (self.transform(piece, self.argument) for piece in self.rows.pieces(size, check))

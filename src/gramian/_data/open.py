@@ -1,0 +1,100 @@
+"""The one way in: from whatever users pass as X, y and weights to ``Dataset``."""
+
+from typing import Any
+
+import numpy as np
+
+from gramian._core.backend import backend
+from gramian._core.record import add_response_axis
+from gramian._core.rows import SummaryRows
+from gramian._core.schema import Schema
+from gramian._core.summary import Summary
+from gramian._data.arrays import open_memory
+from gramian._data.batches import BatchReader
+from gramian._data.checks import in_dtype
+from gramian._data.dataset import Dataset
+from gramian._data.encoding import aligned
+from gramian._data.kinds import column_names, is_dask, is_stream
+from gramian._data.streams import open_stream
+
+
+def shifted(X: Any, y: Any, *main: Any) -> tuple[Any, ...]:
+    """``(y, *main)``, moved along where X holds its own response, as in ``ridge(m, 0.1)``.
+
+    The main parameters default to None.
+    """
+    if y is None or not (
+        isinstance(X, Summary | Dataset) or (is_stream(X) and not column_names(y))
+    ):
+        return (y, *main)
+    free = next((i for i, value in enumerate(main) if value is None), None)
+    if free is None:
+        return (y, *main)
+    return (None, y, *main[:free], *main[free + 1 :])
+
+
+def open_data(X: Any, y: Any, weights: Any = None, schema: Schema | None = None) -> Dataset:
+    """Rows to fit or to score. With a model's ``schema``, a frame's columns are matched by name."""
+    if isinstance(X, Dataset):
+        return X
+    if isinstance(X, Summary):
+        return _open_summary(X, y, weights, schema)
+    if y is None and not is_stream(X):
+        raise TypeError(
+            "y is missing: pass X and y, a frame and a column's name, or moments or batches "
+            "in place of both"
+        )
+    data = _open_rows(X, y, weights, schema, responses=True)
+    if data.rows.n_rows == 0:
+        raise ValueError("X has no rows")
+    for name, count in (("X", data.rows.n_features), ("y", data.rows.n_responses)):
+        if count == 0:
+            raise ValueError(f"{name} has no columns")
+    weights = getattr(data.rows, "weights", None)
+    if weights is not None and not weights.any():
+        raise ValueError("weights are all zero, which leaves no rows")
+    return data
+
+
+def open_features(X: Any, schema: Schema | None = None) -> Dataset:
+    """Rows without a response, for a model with this ``schema``."""
+    if isinstance(X, Summary):
+        raise TypeError(f"this needs the rows themselves: pass X, not {type(X).__name__}")
+    return _open_rows(X, None, None, schema, responses=False)
+
+
+def check_columns(data: Dataset, width: int) -> None:
+    if data.rows.n_features != width:
+        hint = " A 1-D X is one feature: pass one row as X[None]." * (data.rows.n_features == 1)
+        raise ValueError(
+            f"X has {data.rows.n_features} features but the model takes {width}.{hint}"
+        )
+
+
+def _open_rows(X: Any, y: Any, weights: Any, schema: Schema | None, *, responses: bool) -> Dataset:
+    if not (is_dask(X) or is_stream(X)):
+        return open_memory(X, y, weights, schema)
+    if not backend.host:
+        raise TypeError("rows that are not in memory cannot be traced: pass their gm.moments")
+    if not is_dask(X):
+        return open_stream(X, BatchReader(y, weights, responses, schema))
+    from gramian._data.cluster import open_cluster
+
+    return open_cluster(X, y, weights, responses, schema)
+
+
+def _open_summary(summary: Summary, y: Any, weights: Any, model: Schema | None) -> Dataset:
+    kind = type(summary).__name__
+    if y is not None or weights is not None:
+        raise TypeError(f"{kind} already holds y and the weights: do not pass them again")
+    if np.ndim(summary.weight):
+        raise ValueError(f"this is a stack of {kind}: use jax.vmap to fit each one")
+    if backend.host and not summary.weight > 0:
+        raise ValueError(f"this {kind} holds no rows of positive weight")
+    vector, schema = np.ndim(summary._y_origin) == 0, summary._schema
+    summary = in_dtype(summary)
+    summary = add_response_axis(summary) if vector else summary
+    if schema is not None:
+        schema = model or schema
+        summary = aligned(summary, schema)
+    return Dataset(rows=SummaryRows(summary=summary), schema=schema, vector=vector)

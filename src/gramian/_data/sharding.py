@@ -1,0 +1,78 @@
+"""Work split over devices with ``jax.shard_map``: rows for summaries, lanes for sweeps."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from gramian._core.backend import (
+    compiled,
+)
+from gramian._core.block import Block
+from gramian._core.record import static
+from gramian._core.rows import S, T
+from gramian._data.block_rows import BlockRows
+
+Devices: TypeAlias = int | Sequence[Any] | None
+
+AXIS = "shard"
+SPLIT, COPIED = PartitionSpec(AXIS), PartitionSpec()
+
+
+def mesh_of(devices: Devices) -> Mesh | None:
+    """One axis over the devices given, or over that many of ``jax.devices()``. It is hashable."""
+    if devices is None:
+        return None
+    if isinstance(devices, int | np.integer) and not isinstance(devices, bool):
+        if not 1 <= devices <= jax.device_count():
+            raise ValueError(f"devices is {devices}, but JAX has {jax.device_count()}")
+        devices = jax.devices()[:devices]
+    listed = list(devices) if isinstance(devices, Sequence | np.ndarray) else []
+    if not listed or not all(isinstance(device, jax.Device) for device in listed):
+        raise TypeError(f"devices must be a count or a list of JAX devices, not {devices!r:.60}")
+    if len(set(listed)) < len(listed):
+        raise ValueError("devices lists one device twice")
+    return Mesh(np.array(listed), (AXIS,))
+
+
+def over_lanes(function: Callable[..., T], mesh: Mesh | None, lanes: Any, *shared: Any) -> T:
+    """``function(lanes, *shared)``, with each device given some of the lanes. Call it in a kernel.
+
+    Every leaf of ``lanes`` and of the result has the lanes on its first axis.
+    """
+    if mesh is None:
+        return function(lanes, *shared)
+    count = len(jax.tree.leaves(lanes)[0])
+    # The padding repeats the last lane, and so ends when that does.
+    index = np.minimum(np.arange(count + -count % mesh.size), count - 1)
+    specs = (SPLIT, *[COPIED] * len(shared))
+    split = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
+    result = split(jax.tree.map(lambda leaf: leaf[index], lanes), *shared)
+    return jax.tree.map(lambda leaf: leaf[:count], result)
+
+
+@compiled("of_block", "mesh")
+def sharded_summary(block: Block, *args: Any, of_block: Callable[..., S], mesh: Mesh) -> S:
+    """Each device summarises its rows. Only the summaries cross, and every device merges them."""
+
+    def local(block: Block, args: Any) -> S:
+        parts = lax.all_gather(BlockRows(block=block).summarise(of_block, *args), AXIS)
+        empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
+        return lax.scan(lambda total, part: (total._merge(part), None), empty, parts)[0]
+
+    extra = (0, -len(block.w) % mesh.size)
+    X, y = (jnp.pad(a, (extra, (0, 0)), mode="edge") for a in (block.X, block.y))
+    return jax.shard_map(
+        local, mesh=mesh, in_specs=(SPLIT, COPIED), out_specs=COPIED, check_vma=False
+    )(Block(X, y, jnp.pad(block.w, extra)), args)
+
+
+class ShardedRows(BlockRows):
+    mesh: Mesh = static()
+
+    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+        return sharded_summary(self.block, *args, of_block=of_block, mesh=self.mesh)

@@ -1,0 +1,119 @@
+"""Batches of any sizes, from an iterable or a function that gives one, as blocks of one size."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gramian._core.block import Block
+from gramian._core.schema import Schema
+from gramian._data.batches import BatchReader
+from gramian._data.dataset import Dataset
+from gramian._data.encoding import has_text, merge_surveys, settle
+from gramian._data.host import HostRows
+
+Numbered = Iterator[tuple[int, Any]]
+
+_AGAIN = "pass a list of batches, or a function that returns a new iterator on each call"
+_LATE_LEVEL = (
+    ". An iterator is read once, so its first batch sets the levels: give the column a "
+    f"categorical type that lists them all, or {_AGAIN}"
+)
+
+
+class StreamRows(HostRows):
+    """``counted`` is the number of rows, once a pass has ended."""
+
+    def __init__(self, source: Any, reader: BatchReader, begun: Numbered | None) -> None:
+        """``begun`` is the first pass, where opening the source has already started it."""
+        assert reader.shape is not None
+        self.source, self.reader, self._begun = source, reader, begun
+        self.n_features, self.n_responses = reader.shape
+        self.rereadable = not isinstance(source, Iterator)
+        self.counted: int | None = None
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        count, weighty = 0, False
+        for piece in _reblocked(self._parts(size, check), size):
+            count, weighty = count + len(piece.w), weighty or bool(piece.w.any())
+            yield piece
+        self.check_pass(count, weighty)
+
+    def check_pass(self, count: int, weighty: bool) -> None:
+        if not count:
+            raise ValueError(f"the stream came back empty when it was read again: {_AGAIN}")
+        if self.counted not in (None, count):
+            raise ValueError(
+                f"the stream gave {self.counted:,} rows on one pass and {count:,} on the next: "
+                "each pass must give the same rows"
+            )
+        if not weighty:
+            raise ValueError("weights are all zero, which leaves no rows")
+        self.counted = count
+
+    def _parts(self, size: int, check: bool) -> Iterator[Block]:
+        if self._begun is None and not self.rereadable:
+            raise ValueError(f"this reads the rows more than once, and X is an iterator: {_AGAIN}")
+        batches, self._begun = self._begun or _start(self.source), None
+        for number, batch in batches:
+            if rows := self.reader.rows(batch, number):
+                with self.reader.naming(number):
+                    yield from rows.pieces(size, check)
+
+
+def open_stream(source: Any, reader: BatchReader) -> Dataset:
+    """Read up to the first row; and all of a source with text columns, for its levels."""
+    own = getattr(source, "schema", None)
+    own = own if isinstance(own, Schema) else None
+    if own and reader.schema and own.columns != reader.schema.columns:
+        raise ValueError(
+            "the source's columns or levels are not those that the model was fitted on"
+        )
+    batches = _start(source)
+    for number, first in batches:
+        survey = reader.survey(first, number) if reader.schema is None else {}
+        if survey or reader.open(first, number):
+            break
+    else:
+        raise ValueError(f"X is a stream with no rows. If it is a spent iterator, {_AGAIN}")
+
+    begun: Numbered | None = itertools.chain([(number, first)], batches)
+    if survey and isinstance(source, Iterator):
+        schema = settle(survey, unseen=True)
+        reader = dataclasses.replace(reader, schema=schema, late_level=_LATE_LEVEL)
+    elif survey:
+        if has_text(survey):
+            begun = None
+            rest = (reader.survey(batch, i) for i, batch in batches)
+            survey = functools.reduce(merge_surveys, rest, survey)
+        reader = dataclasses.replace(reader, schema=settle(survey))
+    reader, opened = reader.shaped_by(first, number)
+    return opened._replace(rows=StreamRows(source, reader, begun), schema=opened.schema or own)
+
+
+def _start(source: Any) -> Numbered:
+    batches = source if isinstance(source, Iterable) else source()
+    if not isinstance(batches, Iterable):
+        raise TypeError(f"X is a function, so it must return batches, not {type(batches).__name__}")
+    return enumerate(batches)
+
+
+def _reblocked(parts: Iterator[Block], size: int) -> Iterator[Block]:
+    """Each block is a fresh copy: a kernel may still be reading it when the source moves on."""
+    block, filled = None, 0
+    for part in parts:
+        start = 0
+        while start < len(part.w):
+            block = block or Block(*(np.empty((size, *a.shape[1:])) for a in part))
+            n = min(size - filled, len(part.w) - start)
+            for into, values in zip(block, part, strict=True):
+                into[filled : filled + n] = values[start : start + n]
+            start, filled = start + n, filled + n
+            if filled == size:
+                yield block
+                block, filled = None, 0
+    if block:
+        yield Block(*(a[:filled] for a in block))

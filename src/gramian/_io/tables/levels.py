@@ -1,0 +1,129 @@
+"""The levels of a categorical column, and indicators for them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian._core.schema import Column, Schema
+from gramian._io.tables.meaning import looks_numeric
+from gramian._io.tables.source import listing, tidy
+
+MAX_LEVELS = 1_000
+MAX_FEATURES = 10_000
+
+Floats = NDArray[np.float64]
+
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+def label(cell: str) -> str:
+    # One program writes the code 3 where another writes 3.0.
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", tidy(cell))
+
+
+class Codes(dict[str | None, float]):
+    """Numbers a column's labels in order of appearance, with NaN for a missing cell.
+
+    Python code runs once for each new spelling; every other cell is a dictionary look-up.
+    """
+
+    def __init__(self, name: str, missing: frozenset[str]) -> None:
+        super().__init__({None: np.nan})
+        self.name = name
+        self.missing = missing
+        self.labels: dict[str, int] = {}
+        self.padded = False
+
+    def __missing__(self, cell: str) -> float:
+        text = label(cell)
+        if text in self.missing or tidy(cell) in self.missing:
+            self[cell] = np.nan
+        else:
+            self.padded |= text in self.labels
+            self[cell] = self.code(text)
+        return self[cell]
+
+    def code(self, text: str) -> float:
+        if text not in self.labels and len(self.labels) == MAX_LEVELS:
+            raise ValueError(
+                f"Column {self.name!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
+                f"Group its rare levels, or pass --exclude {self.name!r}."
+            )
+        return self.labels.setdefault(text, len(self.labels))
+
+    def settle(self, counts: Sequence[int], forced: bool) -> tuple[Column, Floats, list[str]]:
+        """The column, each code's level and notices, given how many usable rows have each code."""
+        used = Counter({text: counts[code] for text, code in self.labels.items() if counts[code]})
+        if not forced and len(used) > 1 and looks_numeric(used):
+            raise ValueError(
+                f"Column {self.name!r} mixes numbers and text: {listing(list(used), 6)}. Name the "
+                f"text with --missing, or pass --categorical {self.name!r}."
+            )
+        groups = defaultdict(list)
+        for text in sorted(used, key=lambda text: (-used[text], text)):
+            groups[text if forced else text.casefold()].append(text)
+        levels = sorted(group[0] for group in groups.values())
+        if all(map(_PLAIN_NUMBER.fullmatch, levels)):
+            levels.sort(key=float)
+        position = {level: i for i, level in enumerate(levels)}
+        lookup = np.zeros(len(self.labels))
+        for group in groups.values():
+            lookup[[self.labels[text] for text in group]] = position[group[0]]
+
+        notices = []
+        if merged := sorted(text for group in groups.values() if group[1:] for text in group):
+            notices.append(
+                f"Column {self.name!r}: merged levels that differ only by letter case "
+                f"({listing(merged)}). To keep them apart, pass --categorical {self.name!r}."
+            )
+        if self.padded:
+            notices.append(
+                f"Column {self.name!r}: merged levels that differ only by surrounding spaces, "
+                "the form of an accent or a final .0."
+            )
+        if len(levels) == 1:
+            notices.append(f"Column {self.name!r} is always {levels[0]!r}, so it has no feature.")
+        return Column(self.name, tuple(levels)), lookup, notices
+
+
+class KnownCodes(Codes):
+    """The levels of a fitted model, with infinity for a level that it has not seen."""
+
+    def __init__(self, name: str, missing: frozenset[str], levels: Sequence[str]) -> None:
+        super().__init__(name, missing)
+        self.levels = levels
+        self._labels = [label(level) for level in levels]
+        self._folded = [text.casefold() for text in self._labels]
+        # A model fitted on a data frame can have a level such as "NA".
+        self.update({level: i for i, level in enumerate(levels) if level})
+
+    def code(self, text: str) -> float:
+        if text in self._labels:
+            return self._labels.index(text)
+        if self._folded.count(text.casefold()) == 1:
+            return self._folded.index(text.casefold())
+        return np.inf
+
+
+def check_features(count: int) -> None:
+    if count > MAX_FEATURES:
+        raise ValueError(
+            f"The columns and their levels make more than {MAX_FEATURES:,} features, which is the "
+            "limit. Choose fewer with --columns or --exclude."
+        )
+
+
+def encode(values: Floats, schema: Schema) -> Floats:
+    """``(rows, features)`` from finite ``(rows, columns)``, where a level is its position."""
+    widths = [1 if column.levels is None else len(column.levels) - 1 for column in schema.columns]
+    X = np.empty((len(values), sum(widths)))
+    start = 0
+    for j, (column, width) in enumerate(zip(schema.columns, widths, strict=True)):
+        cells = values[:, j, None]
+        block = cells if column.levels is None else cells == np.arange(1, width + 1)
+        X[:, start : start + width] = block
+        start += width
+    return X

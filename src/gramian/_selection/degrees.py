@@ -1,0 +1,133 @@
+"""A grid of degrees and mixes, gone through in groups of degrees that share their columns."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from gramian._core import limits
+from gramian._core.backend import backend, run, xp
+from gramian._core.basis import Basis
+from gramian._core.rows import Rows, T
+from gramian._data.threads import narrow_blas
+from gramian._solvers.path import PathSpec
+from gramian._solvers.penalized.grid import N_LAMS
+
+
+class DegreeGroup(NamedTuple):
+    """Degrees that share the ``width`` columns of a ``basis``, and their ``places`` in the grid.
+
+    ``actives`` (D, width) marks each one's own columns, and is None for a single degree.
+    """
+
+    width: int
+    basis: Basis | None
+    places: list[int]
+    actives: Any
+    specs: list[PathSpec]
+
+    def each(self, solver: Callable[..., T], on: object, **static: Hashable) -> list[list[T]]:
+        """``solver(on, spec, active, **static)``, by mix and then by degree."""
+        if backend.host or self.actives is None:
+            actives = [None] if self.actives is None else self.actives
+            return [[run(solver, on, spec, a, **static) for a in actives] for spec in self.specs]
+        found = [run(_mapped, on, s, self.actives, solver=solver, **static) for s in self.specs]
+        places = range(len(self.places))
+        return [[jax.tree.map(operator.itemgetter(i), one) for i in places] for one in found]
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidates:
+    """A spec for each of ``ratios``, on the columns of ``basis``, which is of the highest degree.
+
+    The settings are as given: a vector of them is an axis.
+    """
+
+    specs: list[PathSpec]
+    basis: Basis | None
+    degrees: np.ndarray | None
+    ratios: Any
+    lams: Any
+    unpenalised: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        lams = (N_LAMS,) if self.lams is None else self.lams.shape
+        return (*getattr(self.degrees, "shape", ()), *self.ratios.shape, *lams)
+
+    @property
+    def stable(self) -> bool:
+        """A penalty acts on monomials; without one any basis will do, and a stable one is taken."""
+        return self.unpenalised and self.basis is not None
+
+    def settings(self, lams: Any) -> dict[str, Any]:
+        """The fields of a result, given the penalties that every candidate had."""
+        shape, trailing = self.shape, 1 if self.lams is None else self.lams.ndim
+        lams = lams.reshape(shape)
+        axes = {"degree": self.degrees, "l1_ratio": self.ratios}
+        axes = {name: values for name, values in axes.items() if np.ndim(values)}
+        if trailing:
+            axes["lam"] = lams if self.lams is None else self.lams
+
+        def spread(values: Any, after: int) -> Any:
+            return xp.broadcast_to(values.reshape(values.shape + (1,) * after), shape)
+
+        degrees = self.degrees
+        return {
+            "lams": lams,
+            "l1_ratio": spread(self.ratios, trailing),
+            "degrees": None if degrees is None else spread(degrees, trailing + self.ratios.ndim),
+            "_axis_names": tuple(axes),
+            "_axis_values": tuple(axes.values()),
+        }
+
+    def check_size(self, each: int, what: str) -> None:
+        if (count := math.prod(self.shape)) * each > limits.MAX_VALUES:
+            raise ValueError(
+                f"{count:,} candidates with {each:,} {what} each are {count * each:,} values, and "
+                f"the limit is {limits.MAX_VALUES:,}: use a smaller grid"
+            )
+
+    def groups(self, rows: Rows) -> Iterator[DegreeGroup]:
+        """One for each degree with many terms, or more terms than rows, and one for the others."""
+        if self.degrees is None or self.basis is None:
+            yield DegreeGroup(rows.n_features, None, [0], None, self.specs)
+            return
+        bases = [self.basis._replace(degree=int(degree)) for degree in self.degrees.flat]
+        widths, width = np.array([len(basis.terms) for basis in bases]), np.inf
+        while (widths < width).any():
+            width = widths[widths < width].max()
+            shared = width <= min(limits.SHARED_TERMS, rows.n_rows or np.inf) or not rows.rereadable
+            places = np.flatnonzero(widths <= width if shared else widths == width).tolist()
+            actives = (np.arange(width) < widths[places, None]).astype(backend.dtype)
+            specs = [_narrowed(spec, width) for spec in self.specs]
+            basis = max((bases[i] for i in places), key=lambda basis: basis.degree)
+            yield DegreeGroup(int(width), basis, places, actives if places[1:] else None, specs)
+            width = widths[places].min()
+
+    def results(self, rows: Rows, of_group: Callable[[DegreeGroup], list[list[T]]]) -> list[T]:
+        """Those that ``of_group`` gives by mix and degree, in the grid's order."""
+        found: dict[int, tuple[T, ...]] = {}
+        for group in self.groups(rows):
+            with narrow_blas(rows, group.width):
+                found |= zip(group.places, zip(*of_group(group), strict=True), strict=True)
+        return [result for place in sorted(found) for result in found[place]]
+
+    def joined(self, parts: Sequence[Any]) -> Any:
+        """The results' values, (..., L) each, as (..., *shape)."""
+        whole = xp.asarray(parts[0]) if len(parts) == 1 else xp.concatenate(parts, -1)
+        return whole.reshape((*whole.shape[:-1], *self.shape))
+
+
+def _narrowed(spec: PathSpec, width: int) -> PathSpec:
+    if spec.penalty.factor is None:
+        return spec
+    return spec._replace(penalty=spec.penalty._replace(factor=spec.penalty.factor[:width]))
+
+
+def _mapped(on: object, spec: PathSpec, actives: Any, solver: Callable[..., T], **static: Any) -> T:
+    return backend.map(lambda active: solver(on, spec, active, **static), actives)

@@ -1,0 +1,162 @@
+"""Which part each row belongs to: by a seeded shuffle, by time, by group, or as the user says."""
+
+import dataclasses
+import heapq
+from typing import Any
+
+import numpy as np
+
+from gramian._core.limits import MAX_FOLDS
+from gramian._data import checks
+from gramian._data.checks import has_tracer
+from gramian._data.dataset import Dataset
+from gramian._selection.splits import Split
+
+
+@dataclasses.dataclass(frozen=True)
+class Folds:
+    """``parts`` of the rows, which are each held out in turn, but for the first if ``forward``.
+
+    ``given`` has each row's part. Without it, that follows from the number of rows before it that
+    have a positive weight, of ``total`` in all: so a stream is cut just as an array is.
+    """
+
+    parts: int
+    forward: bool = False
+    seed: int = 0
+    given: np.ndarray | None = None
+    total: int | None = None
+
+    @property
+    def splits(self) -> Split:
+        held = np.arange(self.forward, self.parts)
+        return Split(held, held, np.full_like(held, self.parts) if self.forward else held + 1)
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Each row's part, where the rows are in memory."""
+        assert self.given is not None
+        return self.given
+
+    def deal(self, counts: np.ndarray, row: int = 0, rank: int = 0) -> np.ndarray:
+        """The parts of rows that follow ``row`` others, of which ``rank`` counted."""
+        if self.given is not None:
+            if row + len(counts) > len(self.given):
+                raise ValueError(f"X has more rows than the {len(self.given):,} folds or groups")
+            return self.given[row : row + len(counts)]
+        ids, n = np.zeros(len(counts), int), np.count_nonzero(counts)
+        if self.forward:
+            assert self.total is not None
+            from_end = (self.total - 1 - np.arange(rank, rank + n)) // (self.total // self.parts)
+            ids[counts] = np.maximum(self.parts - 1 - from_end, 0)
+            return ids
+        # Each run of as many rows as there are folds is shuffled among them.
+        skip = rank % self.parts
+        bits = np.random.PCG64(self.seed).advance(rank - skip)
+        keys = np.random.Generator(bits).random((-(-(skip + n) // self.parts), self.parts))
+        ids[counts] = keys.argsort(1).ravel()[skip : skip + n]
+        return ids
+
+    def check_rows(self, count: int) -> None:
+        if count < self.parts:
+            first = ", and one to train the first on," * self.forward
+            raise ValueError(
+                f"{self.parts - self.forward:,} folds need a row each{first} but X has only "
+                f"{count:,} of positive weight: use fewer folds"
+            )
+
+
+def open_folds(data: Dataset, folds: Any, groups: Any, forward: Any, seed: Any) -> Folds:
+    """With ``given`` set, if the rows are in memory."""
+    forward, seed, counts = bool(forward), checks.integer("seed", seed), counting(data)
+    if isinstance(folds, str):
+        checks.choice("folds, as text,", folds, ["loo"])
+        if forward:
+            raise ValueError('forward takes a number of folds, or periods as folds, not "loo"')
+        if groups is None:
+            return _row_by_row(counts)
+        folds, groups = groups, None
+    if groups is not None and (forward or np.ndim(folds)):
+        raise ValueError(
+            "groups go with a number of folds, and not with forward or fold ids. To keep periods "
+            "together in forward splits, pass them as folds"
+        )
+    if np.ndim(folds):
+        ids = _labels("folds", folds, counts)
+        if (parts := int(ids.max()) + 1) < 2 + forward:
+            raise ValueError(f"folds must hold at least {2 + forward} different ids, not {parts}")
+        return Folds(parts, forward, given=ids)
+    plan = Folds(checks.integer("folds", folds, at_least=2) + forward, forward, seed)
+    if groups is not None:
+        ids = _labels("groups", groups, counts)
+        return dataclasses.replace(plan, given=_pack(np.bincount(ids, counts), plan)[ids])
+    if counts is None and not forward:
+        return plan
+    total = int(data.rows.count() if counts is None else counts.sum())
+    plan.check_rows(total)
+    plan = dataclasses.replace(plan, total=total)
+    return plan if counts is None else dataclasses.replace(plan, given=plan.deal(counts))
+
+
+def counting(data: Dataset) -> np.ndarray | None:
+    """Which rows in memory are dealt to the folds. JAX weights may be tracers, and have no say."""
+    if data.rows.n_rows is None:
+        return None
+    weights = getattr(data.rows, "weights", None)
+    return np.ones(data.rows.n_rows, bool) if weights is None else weights > 0
+
+
+def check_refits(folds: Folds) -> None:
+    if folds.parts > MAX_FOLDS:
+        raise ValueError(
+            f"this needs a fit for each of {folds.parts:,} folds, and the limit is {MAX_FOLDS:,}: "
+            "use fewer. Leave-one-out has a closed form only in cross_validate, for least squares "
+            "and ridge (l1_ratio=0)"
+        )
+
+
+def _row_by_row(counts: np.ndarray | None) -> Folds:
+    if counts is None:
+        raise TypeError('folds="loo" needs the rows in memory: for batches, give a number of folds')
+    Folds(2).check_rows(int(counts.sum()))
+    return Folds(int(counts.sum()), given=(counts.cumsum() - 1) * counts)
+
+
+def _labels(name: str, labels: Any, counts: np.ndarray | None) -> np.ndarray:
+    """Labels as 0, 1, ... in their sorted order. One that only dropped rows have gets no number."""
+    if has_tracer(labels):
+        raise TypeError(f"{name} sets the number of folds, so it cannot be traced: close over it")
+    if isinstance(labels, str):
+        raise TypeError(
+            f"{name} takes values, not a name: pass frame[{labels!r}], and drop it from X"
+        )
+    values = np.asarray(labels)
+    if values.ndim != 1 or (counts is not None and len(values) != len(counts)):
+        rows = "" if counts is None else f"{len(counts):,} "
+        raise ValueError(
+            f"{name} must have one value for each of the {rows}rows, not the shape {values.shape}"
+        )
+    counts = np.ones(len(values), bool) if counts is None else counts
+    try:
+        if (missing := values != values).any():
+            raise ValueError(f"{name} has a missing value at row {missing.argmax()}: fill it")
+        ids = np.zeros(len(values), int)
+        ids[counts] = np.unique(values[counts], return_inverse=True)[1]
+    except TypeError:
+        raise TypeError(f"{name} has missing values, or values of several types") from None
+    return ids
+
+
+def _pack(sizes: np.ndarray, plan: Folds) -> np.ndarray:
+    """Each group's fold: the largest go first, each to the fold that has fewest rows."""
+    if len(sizes) < plan.parts:
+        raise ValueError(
+            f"{plan.parts:,} folds need a group each, but there are only {len(sizes):,} groups: "
+            "use fewer folds"
+        )
+    order = np.random.default_rng(plan.seed).permutation(len(sizes))
+    heap, parts = [(0.0, fold) for fold in range(plan.parts)], np.empty(len(sizes), int)
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        load, parts[group] = heap[0]
+        heapq.heapreplace(heap, (load + sizes[group], heap[0][1]))
+    return parts

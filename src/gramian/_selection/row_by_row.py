@@ -1,0 +1,41 @@
+"""Leave-one-out in closed form; on the host, with a refit for each row that it gives up."""
+
+from typing import Any
+
+import numpy as np
+
+from gramian._core.backend import backend
+from gramian._data.dataset import Dataset
+from gramian._selection.degrees import DegreeGroup
+from gramian._selection.folds import Folds, check_refits, counting
+from gramian._selection.host_splits import open_splits
+from gramian._selection.leave_one_out import leave_one_out
+from gramian._selection.splits import Split, Splits
+from gramian._selection.validate import Trial, validate
+from gramian._solvers.path import PathSpec
+
+
+def by_row(data: Dataset, group: DegreeGroup, standardize: bool, stable: bool) -> list[list[Trial]]:
+    counts, options = counting(data), {"standardize": standardize, "dual": not stable}
+    assert counts is not None
+
+    def mended(whole: Splits, spec: PathSpec, active: Any) -> Trial:
+        trial: Any = leave_one_out(whole, spec, active, **options)
+        rows = np.flatnonzero(np.isnan(np.einsum("ij->i", trial.errors)))
+        if len(rows):
+            ids = np.zeros(len(counts), int)
+            ids[rows] = held = np.arange(len(rows)) + (len(rows) < counts.sum())
+            folds, alone = Folds(held[-1] + 1, given=ids), Split(held, held, held + 1)
+            check_refits(folds)
+            splits = open_splits(data.rows, folds, group.basis, alone, stable=stable)
+            again = validate(splits, spec._replace(lams=trial.lams), active)
+            trial.errors[rows] = again.errors
+            trial = trial._replace(status=np.maximum(trial.status, again.status))
+        if counts.all():
+            return trial
+        return trial._replace(errors=trial.errors[counts], weights=trial.weights[counts])
+
+    whole = open_splits(data.rows, Folds(1, given=np.zeros(len(counts), int)), group.basis)
+    return (
+        group.each(mended, whole) if backend.host else group.each(leave_one_out, whole, **options)
+    )

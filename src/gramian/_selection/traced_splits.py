@@ -1,0 +1,71 @@
+"""Training and test sets of JAX rows, all of one shape: a row outside a set has no weight."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from gramian._core.backend import backend, xp
+from gramian._core.moments import Moments
+from gramian._core.record import Record, Values
+from gramian._core.rows import T
+from gramian._data.block_rows import BlockRows
+from gramian._selection.splits import Split, TrainTest
+
+
+class TracedSplits(Record):
+    """``ids`` (n,) are the rows' parts.
+
+    With ``members`` (parts, m), each part's rows padded with −1, a part's moments are taken once.
+    """
+
+    rows: BlockRows
+    ids: Values
+    splits: Split
+    members: Values | None = None
+
+    whole = property(lambda self: self.rows)
+
+    def each(self, judge: Callable[[TrainTest], T]) -> T:
+        members = None if self.members is None else xp.asarray(self.members)
+        parts = (
+            None if members is None else backend.map(lambda own: self._at(own).moments(), members)
+        )
+
+        @backend.checkpoint  # or reverse mode would keep a copy of the rows for every split
+        def one(split: Split) -> T:
+            train = self._where(split.trains(self.ids))
+            if members is None:
+                return judge(TrainTest(train, self._where(self.ids == split.held)))
+            moments = _merged(parts, split.trains(xp.arange(len(members))))
+            return judge(
+                TrainTest(
+                    _Summarised(block=train.block, known=moments), self._at(members[split.held])
+                )
+            )
+
+        return backend.map(one, self.splits)
+
+    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+        return self.rows.map(per_row, common, *static)
+
+    def _where(self, mask: Values) -> BlockRows:
+        return BlockRows(block=self.rows.block._replace(w=self.rows.block.w * mask))
+
+    def _at(self, index: Values) -> BlockRows:
+        block = jax.tree.map(lambda values: values[index], self.rows.block)
+        return BlockRows(block=block._replace(w=block.w * (index >= 0)))
+
+
+class _Summarised(BlockRows):
+    known: Moments
+
+    def moments(self) -> Moments:
+        return self.known
+
+
+def _merged(parts: Any, chosen: Values) -> Moments:
+    def add(total: Moments, item: tuple[Moments, Values]) -> tuple[Moments, None]:
+        return total._merge(jax.tree.map(lambda leaf: xp.where(item[1], leaf, 0), item[0])), None
+
+    return backend.scan(add, jax.tree.map(lambda a: xp.zeros_like(a[0]), parts), (parts, chosen))[0]

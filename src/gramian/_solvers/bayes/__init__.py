@@ -1,0 +1,1 @@
+"""The Gaussian posterior, and the scales of greatest evidence."""

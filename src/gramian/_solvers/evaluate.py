@@ -1,0 +1,85 @@
+"""A given model on rows: its predictions and their intervals, its error and its likelihood."""
+
+from typing import Any, Protocol
+
+import jax
+from jax import Array
+
+from gramian._core.backend import compiled, xp
+from gramian._core.block import Block
+from gramian._core.likelihood import negative_log_likelihood
+from gramian._core.model import Params, squared, squared_grad, summary_mse
+from gramian._core.rows import Rows, SummaryRows, T
+from gramian._core.summary import intercept_of, origin_of
+from gramian._core.tails import critical_value
+
+
+class Predictor(Protocol):
+    @property
+    def params(self) -> Params: ...
+
+    def _predict(self, X: Array) -> Array: ...
+
+
+def predictions(rows: Rows, model: Predictor) -> Array:
+    """(..., n, k)."""
+    return xp.moveaxis(rows.map(lambda block: xp.moveaxis(model._predict(block.X), -2, 0)), 0, -2)
+
+
+def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
+    """The fields of a ``Predictive``, for a model that has a ``_spread``."""
+    critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
+    mean, mean_std = rows.map(lambda block: xp.broadcast_arrays(*model._spread(block.X)))
+    std = xp.hypot(mean_std, model.noise_std)
+    return {
+        "mean": mean,
+        "std": std,
+        "lower": mean - critical * std,
+        "upper": mean + critical * std,
+        "mean_std": mean_std,
+        "mean_lower": mean - critical * mean_std,
+        "mean_upper": mean + critical * mean_std,
+    }
+
+
+def mean_squared_error(rows: Rows, model: Predictor) -> Array:
+    if isinstance(rows, SummaryRows):
+        return summary_mse(model.params, rows.summary).sum(-1)
+    return _mean(*rows.total(_block_error, model)).sum(-1)
+
+
+def mse_gradient(rows: Rows, params: Params) -> Params:
+    if not isinstance(rows, SummaryRows):
+        return _mean(*rows.total(_block_gradient, params))
+    m = rows.moments()
+    miss = 2 * (params.intercept - intercept_of(m, params.coef))
+    return Params(2 * (m.xx @ params.coef - m.xy) / m.weight + xp.outer(m.x_mean, miss), miss)
+
+
+def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> Array:
+    """Minus its logarithm, summed over the responses."""
+
+    def sums(block: Block) -> tuple[Array, ...]:
+        own, errors = origin_of(block), squared(model._predict(block.X) - block.y, block.w)
+        return errors, block.w.sum(), own["count"], own["_log_weight"]
+
+    if isinstance(rows, SummaryRows):
+        m = rows.summary
+        errors, *weights = summary_mse(model.params, m) * m.weight, m.weight, m.count, m._log_weight
+    else:
+        errors, *weights = rows.total(sums)
+    return negative_log_likelihood(errors / weights[0] / sigma**2, sigma, *weights).sum(-1)
+
+
+@compiled()
+def _block_error(block: Block, model: Predictor) -> tuple[Array, Array]:
+    return squared(model._predict(block.X) - block.y, block.w), block.w.sum()
+
+
+@compiled()
+def _block_gradient(block: Block, params: Params) -> tuple[Params, Array]:
+    return squared_grad(params, block), block.w.sum()
+
+
+def _mean(total: T, weight: Array) -> T:
+    return jax.tree.map(lambda leaf: leaf / weight, total)

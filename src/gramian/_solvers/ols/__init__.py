@@ -1,0 +1,1 @@
+"""Least squares by the normal equation, QR and refinement, and its inference."""

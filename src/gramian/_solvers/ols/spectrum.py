@@ -1,0 +1,110 @@
+"""Rank, condition and the pseudo-inverse, judged on unit-scaled columns.
+
+A is the centred, weighted X over the root of the total weight, so that AᵀA is the Gram matrix of
+the MSE. Without an intercept it is not centred.
+"""
+
+from typing import NamedTuple
+
+from jax import Array
+
+from gramian._core.backend import backend, xp
+from gramian._core.magnitude import nonzero, norm
+
+
+class Spectrum(NamedTuple):
+    """AᵀA = rootᵀ root, and its pseudo-inverse is inverse inverseᵀ.
+
+    ``root`` is (q, p) and ``inverse`` (p, q), zero past the ``rank``. ``scale`` (p,) has the
+    columns' norms, and ``dependent`` marks those in a linear dependency. ``condition`` is the
+    ratio of the largest singular value to the smallest that counts.
+    """
+
+    root: Array
+    inverse: Array
+    scale: Array
+    dependent: Array
+    rank: Array
+    condition: Array
+
+    def solve(self, cross: Array) -> Array:
+        return self.inverse @ (self.inverse.T @ cross)
+
+
+def of_rows(A: Array, b: Array, mean: Array) -> tuple[Spectrum, Array]:
+    """The spectrum of A, from which ``mean`` was taken, and the shortest minimiser of ‖Aw − b‖."""
+    scale = _above_rounding(norm(A), mean)
+    U, values, Vt = xp.linalg.svd(xp.where(scale == 0, 0, A / nonzero(scale)), False)
+    noise = xp.finfo(A.dtype).eps ** 0.85 * values[0]  # 220 roundings in float64, 11 in float32
+    spectrum, order = _spectrum(values, Vt.T, scale, mean, noise, noise)
+    return spectrum, spectrum.inverse @ (U.T @ b)[order]
+
+
+def of_gram(gram: Array, mean: Array) -> Spectrum:
+    """The spectrum from AᵀA, which resolves singular values only to about the root of eps."""
+    scale = _above_rounding(xp.sqrt(xp.diag(gram)), mean)
+    squares, V = xp.linalg.eigh(unit_gram(gram, scale))
+    values = xp.sqrt(xp.maximum(squares[::-1], 0))
+    noise = xp.finfo(gram.dtype).eps ** 0.85 * squares[-1]
+    blur = noise / xp.where(values**2 > noise, values, xp.inf).min()
+    return _spectrum(values, V[:, ::-1], scale, mean, xp.sqrt(noise), blur)[0]
+
+
+def unit_gram(gram: Array, scale: Array) -> Array:
+    factor = xp.where(scale == 0, 0, 1 / nonzero(scale))
+    return factor[:, None] * gram * factor
+
+
+def _above_rounding(scale: Array, mean: Array) -> Array:
+    """A column that varies by less than the rounding of its values is a constant."""
+    return xp.where(scale <= xp.finfo(scale.dtype).eps / 2 * xp.abs(mean), 0, scale)
+
+
+def _spectrum(
+    values: Array, V: Array, scale: Array, mean: Array, noise: Array, blur: Array
+) -> tuple[Spectrum, Array]:
+    """``noise`` hides a singular value, and ``blur`` over a gap is the error of a vector."""
+    eps, (p, q) = xp.finfo(V.dtype).eps, V.shape
+    # Inputs were rounded before they were centred: x and x + 1000 differ by that rounding alone.
+    rounding = xp.where(scale == 0, 0, eps * mean / nonzero(scale))
+    rounding = xp.sqrt(rounding**2 @ V**2)
+    kept = values > noise + rounding
+    blur = blur + xp.where(kept, 0, rounding).max()
+    order = xp.argsort(~kept, stable=True)
+    values, V, kept = values[order], V[:, order], kept[order]
+    rank, smallest = kept.sum(dtype=xp.int32), xp.where(kept, values, xp.inf).min()
+
+    if q == p:
+        dependent = xp.sqrt(V**2 @ ~kept) > xp.minimum(blur / smallest, 0.01 / p**0.5)
+    else:
+        dependent = 1 - V**2 @ kept > eps**0.75
+    reciprocal = xp.where(kept, 1 / xp.where(kept, values, 1), 0)
+    plain = V / nonzero(scale)[:, None]
+    inverse = backend.cond(
+        rank < p,
+        lambda: xp.where(dependent[:, None], _shortest(V, kept, scale, dependent), plain),
+        lambda: plain,
+    )
+    spectrum = Spectrum(
+        root=(kept * values)[:, None] * V.T * scale,
+        inverse=xp.where(scale[:, None] == 0, 0, inverse * reciprocal),
+        scale=scale,
+        dependent=dependent,
+        rank=rank,
+        condition=xp.maximum(values.max() / smallest, 1),
+    )
+    return spectrum, order
+
+
+def _shortest(V: Array, kept: Array, scale: Array, dependent: Array) -> Array:
+    """The pseudo-inverse of Vᵀ diag(scale), whose solutions are shortest in the user's units.
+
+    Only the rows for dependent columns hold. The other columns have no say in those rows, so
+    they get a scale at which their rounding errors have none either.
+    """
+    largest = nonzero(xp.where(dependent, scale, 0).max())
+    relative = xp.where(dependent & (scale > 0), scale / largest, 1)
+    order = xp.argsort(-relative)  # Householder QR keeps small rows accurate if they come last
+    Q, R = xp.linalg.qr((relative[:, None] * V)[order])
+    R = xp.where(kept, R, xp.eye(len(R), dtype=R.dtype))
+    return backend.solve_triangular(R, (Q * kept).T, lower=False).T[xp.argsort(order)] / largest

@@ -1,0 +1,130 @@
+"""The one route from rows to penalised fits, which single fits, paths and folds all take."""
+
+import functools
+from typing import Literal, NamedTuple
+
+from jax import Array
+
+from gramian._core import limits
+from gramian._core.backend import backend, compiling, xp
+from gramian._core.penalty import PenaltyOptions
+from gramian._core.record import Record, Values, static
+from gramian._core.rows import Rows
+from gramian._core.summary import Summary
+from gramian._solvers.ols import routes as ols
+from gramian._solvers.penalized import eigenbasis
+from gramian._solvers.penalized.eigenbasis import Eigenbasis
+from gramian._solvers.penalized.forms import Root
+from gramian._solvers.penalized.grid import N_LAMS, default_lams, sufficient_lam
+from gramian._solvers.penalized.lasso import PathSolution, tall_lasso
+from gramian._solvers.penalized.problem import (
+    Problem,
+    block_problem,
+    factor_problem,
+    moments_problem,
+)
+from gramian._solvers.penalized.ridge import ridge, sound, wide_sound, with_derivatives
+from gramian._solvers.penalized.wide import wide_lasso
+
+
+class PathSpec(Record):
+    """One mix of the penalty at each of ``lams`` (L,), which is None for the default grid.
+
+    The solver "ols" is for one penalty of zero. It has no derivatives, so it serves the host only.
+    """
+
+    lams: Values | None
+    penalty: PenaltyOptions
+    tol: Values
+    max_iter: Values
+    solver: Literal["ols", "ridge", "lasso"] = static()
+    fit_intercept: bool = static()
+
+
+class PathFit(NamedTuple):
+    """``centre`` has the rows' means. Only least squares knows its ``rank``."""
+
+    lams: Array
+    solution: PathSolution
+    centre: Summary
+    rank: Array | None = None
+
+
+def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
+    """A lasso starts from ``start`` (L, p, k), or else from zero."""
+    if spec.solver == "ols":
+        found = ols.solve(rows, None, "auto", spec.fit_intercept, True, last_digits=False)
+        status = ols.status_of(found)[None]
+        solution = PathSolution(found.coef.hi[None], xp.zeros(1), status, 0 * status)
+        return PathFit(xp.zeros(1), solution, found.centre, found.spectrum.rank)
+    steps = rows.n_features * rows.n_responses * (N_LAMS if spec.lams is None else len(spec.lams))
+    with compiling(spec.solver == "lasso" and steps > limits.COMPILE_STEPS):
+        problem, centre = pose(rows, spec)
+        lams = penalties(problem, centre, spec)
+        if spec.solver == "lasso":
+            return PathFit(lams, _lasso(problem, lams, spec, start), centre)
+        return PathFit(lams, ridges(rows, spec, problem, centre, [lams])[0][0], centre)
+
+
+def pose(rows: Rows, spec: PathSpec) -> tuple[Problem, Summary]:
+    """The problem on the smaller of the rows and their moments, and the rows' means."""
+    if rows.wide:
+        return block_problem(rows.whole(), spec.penalty, spec.fit_intercept)
+    moments = rows.moments()
+    return moments_problem(moments, spec.penalty, spec.fit_intercept), moments._centre
+
+
+def penalties(problem: Problem, centre: Summary, spec: PathSpec) -> Array:
+    if spec.lams is not None:
+        return spec.lams
+    free_fit = None
+    if spec.solver == "lasso" and spec.penalty.factor is not None:
+        free_fit = _lasso(problem, sufficient_lam(problem), spec, None).coef
+    return default_lams(problem, centre.count, free_fit)
+
+
+def ridges(
+    rows: Rows, spec: PathSpec, problem: Problem, centre: Summary, grids: list[Array]
+) -> tuple[list[PathSolution], Eigenbasis]:
+    """The solutions at each of ``grids``, from one eigenbasis."""
+    # Derivatives stay out of the branches: under vmap both run, and one may hold NaN.
+    fixed, eigen = _ridges(*backend.stop_gradient((rows, spec, problem, centre, grids)))
+    pairs = zip(grids, fixed, strict=True)
+    return [with_derivatives(problem, eigen, lams, one) for lams, one in pairs], eigen
+
+
+def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -> PathSolution:
+    if isinstance(problem.form, Root):
+        return wide_lasso(problem, lams, spec.tol, spec.max_iter)
+    return tall_lasso(problem, lams, spec.tol, spec.max_iter, start)
+
+
+def _ridges(
+    rows: Rows, spec: PathSpec, problem: Problem, centre: Summary, grids: list[Array]
+) -> tuple[list[PathSolution], Eigenbasis]:
+    """On the cheapest eigenbasis that is sound at every penalty."""
+    span = xp.concatenate(grids)
+
+    def solve(problem: Problem, eigen: Eigenbasis) -> tuple[list[PathSolution], Eigenbasis]:
+        return [ridge(problem, eigen, lams) for lams in grids], eigen
+
+    def carefully() -> tuple[list[PathSolution], Eigenbasis]:
+        root = problem
+        if rows.has_factor:
+            root = factor_problem(rows.factor(), spec.penalty, spec.fit_intercept)
+        return solve(root, eigenbasis.root_eigenbasis(root, span))
+
+    if not rows.wide:
+        quick = eigenbasis.gram_eigenbasis(problem, span)
+        return backend.cond(sound(problem, quick, span), lambda: solve(problem, quick), carefully)
+    free = None
+    if spec.penalty.factor is not None:
+        free = backend.cond(
+            (problem.penalty.l2 == 0).any(),
+            lambda: eigenbasis.free_directions(problem),
+            lambda: xp.zeros_like(problem.form.columns),
+        )
+    quick = eigenbasis.wide_eigenbasis(problem, free, squared=True)
+    enough = wide_sound(quick, span, centre.count, spec.fit_intercept)
+    careful = functools.partial(eigenbasis.wide_eigenbasis, problem, free, squared=False)
+    return solve(problem, backend.cond(enough, lambda: quick, careful))
