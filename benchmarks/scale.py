@@ -74,7 +74,7 @@ def call(function, *arguments):
 
 
 def gramian(*arguments):
-    return [sys.executable, "-c", "from gramian._cli import main; main()", *arguments]
+    return [sys.executable, "-c", "from _gramian_cli import main; main()", *arguments]
 
 
 def measure(command, folder):

@@ -8,7 +8,7 @@ import gramian
 PACKAGE = Path(gramian.__file__).parent
 LAYERS = ["_core", "_data", "_solvers", "_selection", "_results", "_io", "_api"]
 #: What stands on the library, and what each of those may use of the others.
-USERS = {"plot": set(), "sklearn": set(), "_cli": {"plot"}}
+USERS = {"plot": set(), "sklearn": set()}
 
 
 def imports(path):
@@ -30,6 +30,10 @@ def test_imports_point_one_way():
         if name.split(".")[0] == "gramian" and [*name.split("."), ""][1] not in allowed[layer]
     ]
     assert wrong == []
+
+
+def test_the_library_does_not_know_the_command():
+    assert not [p for p in PACKAGE.rglob("*.py") if any("_gramian_cli" in n for n in imports(p))]
 
 
 def test_the_pure_core_knows_only_its_numerical_libraries():

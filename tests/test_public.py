@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from gramian._cli.app import app
+from _gramian_cli.app import app
 
 HERE = Path(__file__).parent
 REFERENCE = runpy.run_path(str(HERE.parent / "docs" / "make_api.py"))

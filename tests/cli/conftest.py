@@ -4,7 +4,7 @@ import pytest
 from support import problem
 from typer.testing import CliRunner
 
-from gramian._cli.app import app
+from _gramian_cli.app import app
 
 
 @pytest.fixture
@@ -13,8 +13,8 @@ def gramian(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):
-        # With this variable set, the command leaves JAX's configuration alone.
-        env = {"JAX_COMPILATION_CACHE_DIR": ""}
+        # With these set, the command leaves JAX's configuration alone.
+        env = {"JAX_COMPILATION_CACHE_DIR": "", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
         result = CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
         assert result.exit_code == status, result.stderr
         return result

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from numpy.testing import assert_allclose
 from support import reference_file, some_weights
 
 import gramian as gm
-from gramian._cli import reading
-from gramian._cli.fit import Model
+from _gramian_cli.arguments import ModelName
+from gramian._core import limits
 
 NAMES = ["a", "b", "town[Bath]", "town[York]"]
 
@@ -104,7 +105,7 @@ def test_streamed_parts_give_the_fit_of_the_whole(fit, table, monkeypatch, optio
     whole = fit(options)
     table[:50].to_parquet("part-1")
     table[50:][["y", "town", "b", "a"]].to_csv("part-2", sep=";", decimal=",", index=False)
-    monkeypatch.setattr(reading, "IN_MEMORY_VALUES", 0)
+    monkeypatch.setattr(limits, "HELD_VALUES", 0)
     parts = fit(options, "part-*")
     assert list(parts["coef"]) == NAMES  # the reference level is in the last part alone
     assert parts["coef"] == pytest.approx(whole["coef"], rel=1e-8)
@@ -167,7 +168,7 @@ def test_a_mistake_gets_one_message(gramian, table, options, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", Model)
+@pytest.mark.parametrize("model", get_args(ModelName))
 @pytest.mark.parametrize(
     ("name", "target", "rows"),
     [

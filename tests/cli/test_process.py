@@ -11,22 +11,23 @@ from pathlib import Path
 
 import pytest
 
+import _gramian_cli
 import gramian as gm
-from gramian import _cli
-from gramian._cli.process import _repeat_interrupt
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 
 
 @contextlib.contextmanager
-def started(*arguments, **streams):
-    command = [sys.executable, "-c", "from gramian._cli import main; main()", *arguments]
-    env = {"XDG_CACHE_HOME": os.getcwd()} | os.environ | {"TERM": "xterm"}
+def started(*arguments, before="", cache="", **streams):
+    """``before`` is Python to run ahead of the command."""
+    command = [sys.executable, "-c", f"{before}\nfrom _gramian_cli import main; main()", *arguments]
+    env = os.environ | {"TERM": "xterm", "JAX_COMPILATION_CACHE_DIR": cache}
+    env.pop("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", None)
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
     # A child would inherit an ignored SIGINT, as the tests have when they run in the background.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env=env, text=True, **streams) as process:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, handler)
         try:
             yield process
         finally:
@@ -43,7 +44,7 @@ def test_help_and_version(gramian):
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     with pytest.raises(SystemExit, match=r"needs duckdb: pip install .*\[cli\]"):
-        _cli.main()
+        _gramian_cli.main()
 
 
 @pytest.fixture
@@ -94,26 +95,65 @@ def test_progress_goes_to_a_terminal(long_prediction):
     assert re.search(rb"Predicting new.csv: [\d,]+ rows", shown)
 
 
-@pytest.fixture
-def _signals_of_a_background_job():
-    handlers = {signal.SIGINT: signal.SIG_IGN, signal.SIGTERM: signal.default_int_handler}
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    yield
-    for number, handler in before.items():
-        signal.signal(number, handler)
+@pytest.mark.parametrize(
+    "arguments", ["--help", "--version", "study --help", "fit table.csv --traget y", "fti"]
+)
+def test_help_and_mistyped_options_load_no_library(arguments):
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    with started(*arguments.split(), before=report) as process:
+        loaded = set(process.communicate()[0].splitlines()[-1].split())
+    assert "typer" in loaded
+    assert not loaded & {"gramian", "jax", "numpy", "duckdb", "matplotlib"}
 
 
-@pytest.mark.usefixtures("_signals_of_a_background_job")
-def test_an_interrupt_inside_a_finaliser_is_not_lost(monkeypatch):
-    class Interrupted:
-        def __del__(self):
-            raise KeyboardInterrupt
-
-    def work():
-        Interrupted()
-        for _ in range(6000):
+#: Ctrl-C at an audit event, in code that drops the exception as a finaliser or an extension does.
+INTERRUPT = """
+import signal, sys, time
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+def swallowed():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except BaseException:
+        pass
+def hook(event, arguments, pending=[{how}]):
+    if pending and event == {event!r} and str(arguments[0]).endswith({name!r}):
+        pending.pop()()
+        for _ in range(500):
             time.sleep(0.01)
+sys.addaudithook(hook)
+"""
 
-    monkeypatch.setattr(sys, "unraisablehook", _repeat_interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        work()
+
+@posix
+@pytest.mark.parametrize(
+    ("how", "event", "name"),
+    [
+        ("swallowed", "import", "typer"),
+        ("Finalised", "import", "jaxlib"),
+        ("swallowed", "open", "table.csv"),
+        ("Finalised", "open", ".model"),
+    ],
+)
+def test_an_interrupt_is_never_lost_and_saves_nothing(table, how, event, name):
+    Path("model").write_text("earlier")
+    before = INTERRUPT.format(how=how, event=event, name=name)
+    with started("fit", "table.csv", "--target", "y", "--save", "model", before=before) as process:
+        assert process.communicate() == ("", "")
+    assert process.returncode == 130
+    assert [path.read_text() for path in Path().glob("*model")] == ["earlier"]
+
+
+def test_a_named_cache_is_used_and_a_damaged_entry_is_replaced(table):
+    def fit():
+        with started("fit", "table.csv", "--target", "y", "--model", "gd", cache="kept") as process:
+            return process.communicate()
+
+    first = fit()
+    entries = list(Path("kept").iterdir())
+    assert entries
+    for entry in entries:
+        entry.write_bytes(b"cut short")
+    assert fit() == first
+    assert all(entry.stat().st_size > 100 for entry in entries)

@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes
 from support import reference_file
 
 import gramian as gm
-from gramian._cli.study import subject
+from gramian._core import limits
 
 
 def repeat(printed, **names):
@@ -49,9 +49,8 @@ def test_the_default_study(gramian):
 
 @pytest.mark.slow
 def test_a_sample_weights_and_names_that_stay_text(gramian, monkeypatch):
-    monkeypatch.setattr(subject, "SAMPLE_ROWS", 100)
-    monkeypatch.setattr(subject, "_FEWEST_SAMPLED", 100)
-    monkeypatch.setattr("gramian._cli.study.models.MAX_DEGREE", 3)
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", (100, 100))
+    monkeypatch.setattr(limits, "STUDY_DEGREE", 3)
     rng = np.random.default_rng(0)
     x, w = rng.uniform(-2, 2, 400), rng.integers(0, 4, 400)
     y, name = x**2 + x + 0.3 * rng.standard_normal(400), r"<script>$\frac$[red]名"

@@ -25,9 +25,17 @@ MAX_SAMPLE = 250_000_000
 MAX_HISTORY = 100_000_000
 #: The multipliers of schedules that are evaluated at once for JAX input.
 MAX_MULTIPLIERS = 200_000_000
+#: ``gramian study`` holds rows out, and sweeps on the moments.
+MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
 
 # What is held.
 
+#: A file of up to this many values (32 MiB) is held in memory, where every route is open.
+HELD_VALUES = 2**22
+#: A study's sample has about this many values, within these bounds on its rows.
+SAMPLE_VALUES, SAMPLE_ROWS = 2**19, (2_000, 25_000)
+#: The polynomials that a study tries.
+STUDY_DEGREE, STUDY_TERMS = 8, 300
 #: Each holds one to four hundred mapped regions, and Linux ends a process at 65,530.
 MAX_EXECUTABLES = 32
 #: Past this a pass is bound by memory and the interpreter, and pieces in flight only add up.

@@ -1,7 +1,8 @@
-"""The levels of categorical columns, across parts of the data that each saw only some."""
+"""Categorical columns as indicators, also across parts of the data that each saw some levels."""
 
 import difflib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,35 @@ Survey = dict[str, Levels | None]
 BOOLEAN = Levels(("False", "True"), frozenset(("False", "True")))
 
 
+def encode(values: np.ndarray, schema: Schema) -> np.ndarray:
+    """(rows, features) from (rows, columns), in which a level is its position."""
+    if all(column.levels is None for column in schema.columns):
+        return np.ascontiguousarray(values)
+    X, i, j = np.zeros((len(values), len(schema.features))), 0, 0
+    # Neighbouring numeric columns are copied together.
+    for column, neighbours in itertools.groupby(
+        schema.columns, lambda c: c.levels is not None and c
+    ):
+        count = len(list(neighbours))
+        if column:
+            rows = np.flatnonzero(values[:, i])
+            X[rows, j - 1 + values[rows, i].astype(np.intp)] = 1
+        else:
+            X[:, j : j + count] = values[:, i : i + count]
+        i, j = i + count, j + (len(column.features) if column else count)
+    return X
+
+
+def find_level(label: str, levels: Sequence[str], *forms: Callable[[str], str]) -> int | None:
+    """The position of a label, or else of the one level that equals it in one of these forms."""
+    if label in levels:
+        return levels.index(label)
+    for form in forms:
+        if (known := list(map(form, levels))).count(form(label)) == 1:
+            return known.index(form(label))
+    return None
+
+
 def has_text(survey: Survey) -> bool:
     """Whether further rows could bring further levels."""
     return any(found not in (None, BOOLEAN) for found in survey.values())
@@ -53,7 +83,7 @@ def common_schema(schemas: Sequence[Schema]) -> Schema:
     levels = {column.name: column.levels for column in schemas[0].columns}
     for schema in schemas[1:]:
         if odd := {column.name for column in schema.columns}.symmetric_difference(levels):
-            raise ValueError(f"cannot merge: only some parts have {_listing(sorted(odd))}")
+            raise ValueError(f"cannot merge: only some parts have {listing(sorted(odd))}")
         if len({schema.target, schemas[0].target} - {None}) > 1:
             raise ValueError(
                 f"cannot merge rows whose responses are {schemas[0].target!r} and {schema.target!r}"
@@ -105,7 +135,7 @@ def find_column(name: str, names: Sequence[str]) -> str:
     if name in names:
         return name
     close = difflib.get_close_matches(name, names, n=1)
-    advice = f"did you mean {close[0]!r}?" if close else f"its columns are {_listing(names)}"
+    advice = f"did you mean {close[0]!r}?" if close else f"its columns are {listing(names)}"
     raise ValueError(f"X has no column {name!r}: {advice}")
 
 
@@ -117,8 +147,8 @@ class UnseenLevel(ValueError):
         column, level, row = self.args
         place = "" if row is None else f" at row {row}"
         return (
-            f"column {column.name!r} has the unseen level {level!r:.60}{place}: the known "
-            f"levels are {_listing(column.levels)}"
+            f"column {column.name!r} has the unseen level {show(level)}{place}: the known "
+            f"levels are {listing(column.levels)}"
         )
 
 
@@ -129,8 +159,14 @@ def _union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(joined)) if list(a) == sorted(a) and list(b) == sorted(b) else joined
 
 
-def _listing(items: Sequence[str], most: int = 12) -> str:
-    return ", ".join(map(repr, items[:most])) + ", ..." * (len(items) > most)
+def show(cell: str) -> str:
+    """A name or a cell for a message: short, and with control characters escaped."""
+    return repr(cell if len(cell) <= 60 else cell[:57] + "...")
+
+
+def listing(items: Sequence[str], most: int = 12) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(show, items[:most])) + rest
 
 
 def _recoded(summary: Any, A: Any, b: Any) -> Any:

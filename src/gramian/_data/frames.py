@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +10,16 @@ import numpy as np
 from gramian._core import limits
 from gramian._core.schema import Column, Schema
 from gramian._data.checks import as_numeric
-from gramian._data.encoding import BOOLEAN, Levels, Survey, UnseenLevel, find_column, settle
+from gramian._data.encoding import (
+    BOOLEAN,
+    Levels,
+    Survey,
+    UnseenLevel,
+    encode,
+    find_column,
+    find_level,
+    settle,
+)
 from gramian._data.kinds import column_names, is_frame, is_series
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
@@ -72,13 +80,14 @@ class Frame:
         values = series.unique(maintain_order=True).to_list()
         if not values:
             return np.empty(0, np.int32)
-        found = [_position(_label(value), column.levels or ()) for value in values]
-        codes = np.array(found, np.int32)[
-            series.replace_strict(values, range(len(values)), return_dtype=nw.Int32).to_numpy()
-        ]
-        if -1 in found:
-            raise UnseenLevel(column, _label(values[found.index(-1)]), int(codes.argmin()))
-        return codes
+        # A model fitted on a file spells a boolean as the file did.
+        forms = [str.capitalize] * BOOLEAN.seen.issuperset(map(_label, values))
+        found = [find_level(_label(value), column.levels or (), *forms) for value in values]
+        places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32).to_numpy()
+        if None in found:
+            unseen = found.index(None)
+            raise UnseenLevel(column, _label(values[unseen]), int((places == unseen).argmax()))
+        return np.array(found, np.int32)[places]
 
     def _complete(self, name: str) -> Any:
         series = self[name]
@@ -122,19 +131,17 @@ class Encoded:
 
     def __init__(self, frame: Frame, schema: Schema) -> None:
         self.shape = (len(frame.table), len(schema.features))
-        self._levels: list[tuple[int, np.ndarray]] = []
-        self._converted: list[tuple[int, np.ndarray]] = []
+        self._schema = schema
+        self._converted: dict[int, np.ndarray] = {}
         self._plain: dict[Any, int] = {}
-        j = 0
-        for column in schema.columns:
+        for j, column in enumerate(schema.columns):
             dtype = frame.dtypes.get(column.name, nw.Unknown())
             if column.levels is not None:
-                self._levels.append((j, frame.codes(column)))
+                self._converted[j] = frame.codes(column)
             elif dtype.is_float() or dtype.is_integer():
                 self._plain[frame.keys[column.name]] = j
             else:
-                self._converted.append((j, frame.numbers(column.name)))
-            j += len(column.features)
+                self._converted[j] = frame.numbers(column.name)
         self._table = frame.table
         if list(self._plain) != frame.table.columns:
             positions = {key: i for i, key in enumerate(frame.table.columns)}
@@ -142,19 +149,15 @@ class Encoded:
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         # A missing number comes out as NaN, which the rows' own check then places.
-        if len(self._plain) == self.shape[1] > 0:
+        if self._plain and not self._converted:
             return self._table[index].to_numpy()
         n = len(range(self.shape[0])[index] if isinstance(index, slice) else index)
-        X = np.zeros((n, self.shape[1]))
+        values = np.empty((n, len(self._schema.columns)))
         if self._plain:
-            X[:, list(self._plain.values())] = self._table[index].to_numpy()
-        for j, values in self._converted:
-            X[:, j] = values[index]
-        for j, codes in self._levels:
-            chosen = codes[index]
-            rows = np.flatnonzero(chosen)
-            X[rows, j - 1 + chosen[rows]] = 1
-        return X
+            values[:, list(self._plain.values())] = self._table[index].to_numpy()
+        for j, converted in self._converted.items():
+            values[:, j] = converted[index]
+        return encode(values, self._schema)
 
 
 def open_frame(X: Any, y: Any, weights: Any, schema: Schema | None) -> tuple[Any, Any, Any, Schema]:
@@ -179,14 +182,6 @@ def _plain(series: Any) -> Any:
 
 def _label(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _position(label: str, levels: Sequence[str]) -> int:
-    if label in levels:
-        return levels.index(label)
-    # A model fitted on a file spells a boolean as the file did.
-    spelt = [i for i, level in enumerate(levels) if level.capitalize() == label]
-    return spelt[0] if spelt and label in ("False", "True") else -1
 
 
 def _check_text(name: str, seen: frozenset[str]) -> None:

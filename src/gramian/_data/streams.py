@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gramian._core.block import Block
-from gramian._core.schema import Schema
 from gramian._data.batches import BatchReader
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys, settle
@@ -66,12 +65,6 @@ class StreamRows(HostRows):
 
 def open_stream(source: Any, reader: BatchReader) -> Dataset:
     """Read up to the first row; and all of a source with text columns, for its levels."""
-    own = getattr(source, "schema", None)
-    own = own if isinstance(own, Schema) else None
-    if own and reader.schema and own.columns != reader.schema.columns:
-        raise ValueError(
-            "the source's columns or levels are not those that the model was fitted on"
-        )
     batches = _start(source)
     for number, first in batches:
         survey = reader.survey(first, number) if reader.schema is None else {}
@@ -91,7 +84,7 @@ def open_stream(source: Any, reader: BatchReader) -> Dataset:
             survey = functools.reduce(merge_surveys, rest, survey)
         reader = dataclasses.replace(reader, schema=settle(survey))
     reader, opened = reader.shaped_by(first, number)
-    return opened._replace(rows=StreamRows(source, reader, begun), schema=opened.schema or own)
+    return opened._replace(rows=StreamRows(source, reader, begun))
 
 
 def _start(source: Any) -> Numbered:

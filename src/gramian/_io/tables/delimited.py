@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import duckdb
 
+from gramian._data.encoding import listing
 from gramian._io.tables.options import ReadOptions
 from gramian._io.tables.source import (
     Source,
     Storage,
     check_width,
     connect,
-    listing,
     literal,
     path_literal,
     tidy,

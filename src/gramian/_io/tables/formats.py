@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from gramian._data.encoding import listing
 from gramian._io.tables.delimited import open_delimited
 from gramian._io.tables.options import Patterns, ReadOptions, listed
 from gramian._io.tables.source import (
@@ -20,7 +21,6 @@ from gramian._io.tables.source import (
     Storage,
     check_width,
     connect,
-    listing,
     path_literal,
     tidy,
     undecodable,

@@ -1,4 +1,4 @@
-"""The levels of a categorical column, and indicators for them."""
+"""The levels of a categorical column in a file."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian._core.schema import Column, Schema
+from gramian._core import limits
+from gramian._core.schema import Column
+from gramian._data.encoding import find_level, listing
 from gramian._io.tables.meaning import looks_numeric
-from gramian._io.tables.source import listing, tidy
-
-MAX_LEVELS = 1_000
-MAX_FEATURES = 10_000
+from gramian._io.tables.source import tidy
 
 Floats = NDArray[np.float64]
 
@@ -47,10 +46,10 @@ class Codes(dict[str | None, float]):
         return self[cell]
 
     def code(self, text: str) -> float:
-        if text not in self.labels and len(self.labels) == MAX_LEVELS:
+        if text not in self.labels and len(self.labels) == limits.MAX_LEVELS:
             raise ValueError(
-                f"Column {self.name!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
-                f"Group its rare levels, or pass --exclude {self.name!r}."
+                f"Column {self.name!r} has more than {limits.MAX_LEVELS:,} levels, which is the "
+                f"limit. Group its rare levels, or pass --exclude {self.name!r}."
             )
         return self.labels.setdefault(text, len(self.labels))
 
@@ -95,35 +94,17 @@ class KnownCodes(Codes):
     def __init__(self, name: str, missing: frozenset[str], levels: Sequence[str]) -> None:
         super().__init__(name, missing)
         self.levels = levels
-        self._labels = [label(level) for level in levels]
-        self._folded = [text.casefold() for text in self._labels]
         # A model fitted on a data frame can have a level such as "NA".
         self.update({level: i for i, level in enumerate(levels) if level})
 
     def code(self, text: str) -> float:
-        if text in self._labels:
-            return self._labels.index(text)
-        if self._folded.count(text.casefold()) == 1:
-            return self._folded.index(text.casefold())
-        return np.inf
+        found = find_level(text, self.levels, label, lambda level: label(level).casefold())
+        return np.inf if found is None else found
 
 
 def check_features(count: int) -> None:
-    if count > MAX_FEATURES:
+    if count > limits.MAX_FEATURES:
         raise ValueError(
-            f"The columns and their levels make more than {MAX_FEATURES:,} features, which is the "
-            "limit. Choose fewer with --columns or --exclude."
+            f"The columns and their levels make more than {limits.MAX_FEATURES:,} features, which "
+            "is the limit. Choose fewer with --columns or --exclude."
         )
-
-
-def encode(values: Floats, schema: Schema) -> Floats:
-    """``(rows, features)`` from finite ``(rows, columns)``, where a level is its position."""
-    widths = [1 if column.levels is None else len(column.levels) - 1 for column in schema.columns]
-    X = np.empty((len(values), sum(widths)))
-    start = 0
-    for j, (column, width) in enumerate(zip(schema.columns, widths, strict=True)):
-        cells = values[:, j, None]
-        block = cells if column.levels is None else cells == np.arange(1, width + 1)
-        X[:, start : start + width] = block
-        start += width
-    return X

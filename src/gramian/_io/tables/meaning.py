@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gramian._data.encoding import show
 from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Source, connect, literal, show, tidy
+from gramian._io.tables.source import Source, connect, literal, tidy
 from gramian._io.tables.spelling import missing_spellings, trimmed
 
 Sample = Sequence[Sequence[str | None]]

@@ -9,32 +9,33 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian._data.encoding import listing, show
 from gramian._io.tables.levels import Codes, Floats, KnownCodes
 from gramian._io.tables.meaning import Field, looks_numeric
-from gramian._io.tables.source import Source, listing, show, tidy
+from gramian._io.tables.source import Source, tidy
 from gramian._io.tables.spelling import Spelling, trimmed
 
 # Without pandas or Arrow, DuckDB streams only Python objects, at some 40 bytes a cell.
-_BLOCK_CELLS = 1 << 16
+_CHUNK_CELLS = 1 << 16
 
 _FULL, _BLANK, _UNEVEN = range(3)
 
 
-class Block(NamedTuple):
-    start: int  # data rows of this file above the block
+class Chunk(NamedTuple):
+    start: int  # data rows of this file above the chunk
     values: Floats  # (rows, fields): a number or a level's code, NaN where missing
     blank: NDArray[np.bool_]  # rows of nothing but separators and spaces
 
 
 def scan(
     source: Source, fields: Sequence[Field], spelling: Spelling, codes: Mapping[str, Codes]
-) -> Iterator[Block]:
+) -> Iterator[Chunk]:
     positions = [source.find(field.name) for field in fields]
     select = [_select(source, i, f, spelling) for i, f in zip(positions, fields, strict=True)]
     numeric = np.array([not field.categorical for field in fields])
     weights = np.array([field.role == "weights" for field in fields])
     start = 0
-    size = max(64, _BLOCK_CELLS // (len(fields) + 1))
+    size = max(64, _CHUNK_CELLS // (len(fields) + 1))
     for rows in source.rows(", ".join([*select, _shape(source)]), size=size):
         values = np.empty((len(rows), len(fields)))
         for j, field in enumerate(fields):
@@ -65,7 +66,7 @@ def scan(
             raise ValueError(
                 f"{source.where(start + row)}, column {field.name!r}: {show(cell)} {problem}"
             )
-        yield Block(start, values, shape == _BLANK)
+        yield Chunk(start, values, shape == _BLANK)
         start += len(rows)
     if not source.reached_end(start):
         raise ValueError(

@@ -14,7 +14,8 @@ from typing import Any, Literal
 
 import duckdb
 
-MAX_COLUMNS = 10_000
+from gramian._core import limits
+from gramian._data.encoding import find_level, listing, show
 
 Storage = Literal["text", "number", "date", "other"]
 
@@ -51,13 +52,9 @@ class Source:
 
     def find(self, name: str) -> int:
         """The position of a column. Letter case counts only where it tells two columns apart."""
-        wanted = tidy(name)
-        if wanted in self.names:
-            return self.names.index(wanted)
-        folded = [known.casefold() for known in self.names]
-        if folded.count(wanted.casefold()) == 1:
-            return folded.index(wanted.casefold())
-        raise ValueError(f"{self.path} has no column {name!r}. {self._advice(wanted, folded)}")
+        if (found := find_level(tidy(name), self.names, str.casefold)) is None:
+            raise ValueError(f"{self.path} has no column {name!r}. {self._advice(tidy(name))}")
+        return found
 
     def find_all(self, names: Sequence[str]) -> list[int]:
         """The positions of columns. An item that is not itself a name is a list with commas."""
@@ -65,7 +62,8 @@ class Source:
         lists = ([name] if tidy(name).casefold() in known else name.split(",") for name in names)
         return list(dict.fromkeys(self.find(name) for items in lists for name in items))
 
-    def _advice(self, name: str, folded: list[str]) -> str:
+    def _advice(self, name: str) -> str:
+        folded = [known.casefold() for known in self.names]
         for above, row in self.top:
             if name in row:
                 return (
@@ -90,16 +88,6 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
-def show(cell: str) -> str:
-    """A cell for a message: short, and with control characters escaped."""
-    return repr(cell if len(cell) <= 60 else cell[:57] + "...")
-
-
-def listing(items: Sequence[str], most: int = 12) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(show, items[:most])) + rest
-
-
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
@@ -110,9 +98,9 @@ def path_literal(path: Path) -> str:
 
 
 def check_width(path: Path, width: int) -> None:
-    if width > MAX_COLUMNS:
+    if width > limits.MAX_FEATURES:
         raise ValueError(
-            f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{path} has {width:,} columns, and the limit is {limits.MAX_FEATURES:,}. "
             "Load it as an array and call the library."
         )
 

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gramian._data.encoding import show
 from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Source, literal, show, tidy
+from gramian._io.tables.source import Source, literal, tidy
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "?")
 

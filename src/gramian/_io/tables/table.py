@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian._core import limits
 from gramian._core.schema import Column, Schema
+from gramian._data.encoding import encode, listing
 from gramian._io.tables.formats import find_files, open_source
-from gramian._io.tables.levels import MAX_LEVELS, Codes, Floats, KnownCodes, check_features, encode
+from gramian._io.tables.levels import Codes, Floats, KnownCodes, check_features
 from gramian._io.tables.meaning import Field, choose_fields, count_cells, take_sample
 from gramian._io.tables.options import Patterns, ReadOptions, title
 from gramian._io.tables.scan import scan
-from gramian._io.tables.source import Source, listing
+from gramian._io.tables.source import Source
 from gramian._io.tables.spelling import Spelling, find_spelling, missing_spellings
 from gramian._io.tables.totals import Totals
-
-__all__ = ["ReadOptions", "Table", "open_table", "read_for_prediction"]
 
 BATCH_BYTES = 4 << 20
 _IN_MEMORY_BYTES = 16 << 20
@@ -52,7 +52,7 @@ class Table:
         self._options = options
         missing = missing_spellings(options)
         self._codes = {f.name: Codes(f.name, missing) for f in fields if f.categorical}
-        self._counts = {name: np.zeros(MAX_LEVELS, np.int64) for name in self._codes}
+        self._counts = {name: np.zeros(limits.MAX_LEVELS, np.int64) for name in self._codes}
         self._absent = np.zeros(len(fields), np.int64)
         self._any_weight = False
         self._lookups: dict[int, Floats] = {}
@@ -68,7 +68,7 @@ class Table:
             self._rows.readinto(values.data)
             for j, lookup in self._lookups.items():
                 values[:, j] = lookup[values[:, j].astype(np.intp)]
-            yield encode(values, self.schema), *values[:, inputs:].T.copy()
+            yield encode(values[:, :inputs], self.schema), *values[:, inputs:].T.copy()
 
     def _add(self, source: Source, progress: Progress | None) -> None:
         spelling = _spelling(source, self._fields, self._options)
@@ -76,9 +76,9 @@ class Table:
         if spelling.decimal == "," and not (self._options.decimal or self._options.thousands):
             self.notices.append(f"{source.path}: read commas in numbers as decimal marks.")
         totals = Totals(self._fields)
-        for block in scan(source, self._fields, spelling, self._codes):
-            totals.add(block)
-            values = block.values[~block.blank]
+        for chunk in scan(source, self._fields, spelling, self._codes):
+            totals.add(chunk)
+            values = chunk.values[~chunk.blank]
             absent = np.isnan(values)
             self.rows_read += len(values)
             self._absent += absent.sum(axis=0)
@@ -93,7 +93,7 @@ class Table:
         for j, field in enumerate(self._fields):
             if field.categorical:
                 codes = values[:, j].astype(np.intp)
-                self._counts[field.name] += np.bincount(codes, minlength=MAX_LEVELS)
+                self._counts[field.name] += np.bincount(codes, minlength=limits.MAX_LEVELS)
         inputs = sum(field.role == "feature" and not field.categorical for field in self._fields)
         check_features(inputs + sum(int(np.count_nonzero(c)) - 1 for c in self._counts.values()))
         try:
@@ -171,10 +171,7 @@ def open_table(
 
 
 def read_for_prediction(
-    patterns: Patterns,
-    schema: Schema,
-    *,
-    options: ReadOptions = _DEFAULTS,
+    patterns: Patterns, schema: Schema, *, options: ReadOptions = _DEFAULTS
 ) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
     """Stream ``(X, complete)`` with one row for each data row. Missing cells are zero in ``X``.
 
@@ -187,9 +184,9 @@ def read_for_prediction(
     size = _batch_rows(len(schema.features))
     for path in find_files(patterns):
         with open_source(path, options) as source:
-            for block in scan(source, fields, _spelling(source, fields, options), codes):
-                for start in range(0, len(block.values), size):
-                    values = block.values[start : start + size]
+            for chunk in scan(source, fields, _spelling(source, fields, options), codes):
+                for start in range(0, len(chunk.values), size):
+                    values = chunk.values[start : start + size]
                     complete = np.asarray(~np.isnan(values).any(axis=1))
                     yield encode(np.nan_to_num(values), schema), complete
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gramian._data.encoding import show
 from gramian._io.tables.meaning import Field
-from gramian._io.tables.scan import Block
-from gramian._io.tables.source import Source, show, tidy
+from gramian._io.tables.scan import Chunk
+from gramian._io.tables.source import Source, tidy
 
 _LABEL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
@@ -21,13 +22,13 @@ class Totals:
         self._row = 0
         self._used = False
 
-    def add(self, block: Block) -> None:
-        if len(rows := np.flatnonzero(~block.blank)):
+    def add(self, chunk: Chunk) -> None:
+        if len(rows := np.flatnonzero(~chunk.blank)):
             with np.errstate(over="ignore", invalid="ignore"):
-                self._sum = self._sum + np.nansum(block.values[:, self._numeric], axis=0)
-            self._last = block.values[rows[-1], self._numeric]
-            self._used = not np.isnan(block.values[rows[-1]]).any()
-            self._row = block.start + int(rows[-1])
+                self._sum = self._sum + np.nansum(chunk.values[:, self._numeric], axis=0)
+            self._last = chunk.values[rows[-1], self._numeric]
+            self._used = not np.isnan(chunk.values[rows[-1]]).any()
+            self._row = chunk.start + int(rows[-1])
 
     def check(self, source: Source) -> list[str]:
         """Refuse a totals row that says it is one. One that only adds up may be chance."""

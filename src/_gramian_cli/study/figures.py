@@ -8,9 +8,9 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from _gramian_cli.study.advice import finalists
+from _gramian_cli.study.run import Findings
 from gramian import plot
-from gramian._cli.study.advice import finalists
-from gramian._cli.study.run import Findings
 from gramian.plot._contours import draw_paths
 
 # The browser sets the text, so names in any script show. A fixed salt keeps the file the same.
@@ -71,8 +71,8 @@ def _curves(found: Findings) -> Figure:
     for ax, trial in zip(axes, found.trials, strict=True):
         rates = trial.sweep.axes["learning_rate"]
         # Two rates for each decade, counted from the largest.
-        lanes = {f"{rates[i]:g}": trial.sweep[i, 0] for i in range(len(rates) - 1, -1, -3)}
-        plot.loss_curves(lanes, floor=trial.floor, ax=ax)
+        runs = {f"{rates[i]:g}": trial.sweep[i, 0] for i in range(len(rates) - 1, -1, -3)}
+        plot.loss_curves(runs, floor=trial.floor, ax=ax)
     return figure
 
 
@@ -87,8 +87,8 @@ def _decay(found: Findings) -> Figure:
     figure, axes = _panels([trial.kind for trial in found.trials])
     for ax, trial in zip(axes, found.trials, strict=True):
         runs = {
-            f"{trial.schedule_name(lane)}, {trial.sweep.learning_rate[lane]:g}": trial.sweep[lane]
-            for other, lane in finalists(found)
+            f"{trial.schedule_name(run)}, {trial.sweep.learning_rate[run]:g}": trial.sweep[run]
+            for other, run in finalists(found)
             if other is trial
         }
         if runs:

@@ -12,10 +12,10 @@ from typing import Any
 
 import jinja2
 
-from gramian._cli.study import advice, models, paths, tables
-from gramian._cli.study.figures import pictures
-from gramian._cli.study.run import Findings
-from gramian._cli.terminal import plain, say, show_table
+from _gramian_cli.study import advice, models, paths, tables
+from _gramian_cli.study.figures import pictures
+from _gramian_cli.study.run import Findings
+from _gramian_cli.terminal import plain, say, show_table
 from gramian._io.atomic import atomic
 
 
@@ -62,14 +62,14 @@ def _write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 def _page(found: Findings) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gramian._cli.study", "."),
+        loader=jinja2.PackageLoader("_gramian_cli.study", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     sentence, code = advice.recommendation(found)
     return environment.get_template("report.html").render(
         found=found,
-        table=found.subject.table,
+        table=found.dataset.table,
         introduction=advice.introduction(found),
         closed_form=advice.closed_form(found),
         recommendation=sentence,

@@ -1,10 +1,9 @@
-"""Output in which a user's text stays text: never markup, an escape code or a formula.
+"""Output in which a user's text stays text: never markup or an escape code.
 
 Results go to standard output. Notices and progress go to standard error.
 """
 
 import contextlib
-import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,7 +29,8 @@ def say(text: str = "") -> None:
 
 def notice(text: str, kind: str = "note") -> None:
     """``kind`` is "note", "warning" or "error"."""
-    _errors().print(Text.assemble((f"{kind}: ", _STYLES[kind]), plain(text)), soft_wrap=True)
+    line = Text.assemble((f"{kind}: ", _STYLES[kind]), plain(text))
+    Console(stderr=True).print(line, soft_wrap=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> None:
@@ -52,15 +52,7 @@ def progress(description: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda words: None
         return
-    with Progress(*columns, console=_errors(), transient=True, redirect_stdout=False) as display:
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
         task = display.add_task(plain(description))
         yield lambda words: display.update(task, description=plain(words))
-
-
-def csv_text(text: str) -> str:
-    """A name or a label for ``csv.writer``. An apostrophe keeps a spreadsheet from running it."""
-    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
-
-
-def _errors() -> Console:
-    return Console(stderr=True)

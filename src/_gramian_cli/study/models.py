@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
-from gramian._cli.study.subject import Subject
+from _gramian_cli.study.dataset import StudyData
+from gramian._core import limits
 from gramian._data.dataset import Dataset
 
 FOLDS = 10
-MAX_DEGREE, MAX_TERMS = 8, 300
 
 
 @dataclass
@@ -66,22 +66,22 @@ class Comparison:
     left_out: list[str]
 
 
-def polynomials(subject: Subject, seed: int) -> Any:
+def polynomials(dataset: StudyData, seed: int) -> Any:
     """The cross-validation of the degrees that the sample can bear, or None if it is only 1."""
-    X, y, weights = subject.sample
+    X, y, weights = dataset.sample
     rows = len(y if weights is None else y[weights > 0])
-    most = min(MAX_TERMS, _training_rows(rows) // 2)
-    degrees = [d for d in range(1, MAX_DEGREE + 1) if _terms(X.shape[1], d) <= most]
+    most = min(limits.STUDY_TERMS, _training_rows(rows) // 2)
+    degrees = [d for d in range(1, limits.STUDY_DEGREE + 1) if _terms(X.shape[1], d) <= most]
     if len(degrees) < 2:
         return None
     return gm.cross_validate(X, y, degrees=degrees, weights=weights, folds=FOLDS, seed=seed)
 
 
 def compare_models(
-    subject: Subject, data: Dataset, seed: int, by_degree: Callable[[], Any]
+    dataset: StudyData, data: Dataset, seed: int, by_degree: Callable[[], Any]
 ) -> Comparison:
     """``by_degree`` waits for the result of ``polynomials``."""
-    rows, width = subject.table.rows_used, len(subject.features)
+    rows, width = dataset.table.rows_used, len(dataset.features)
     shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
     candidates: list[Candidate] = []
     curves, left_out = {}, []
@@ -91,7 +91,7 @@ def compare_models(
         yardstick = candidates[0].errors if candidates else own
         candidates.append(Candidate(name, cv, index, options, rows, yardstick))
 
-    wide = width + 1 >= _training_rows(int(subject.moments.count))
+    wide = width + 1 >= _training_rows(int(dataset.moments.count))
     if wide:
         left_out.append(
             f"Least squares and polynomials are left out: with {width:,} features and {rows:,} "
@@ -108,7 +108,7 @@ def compare_models(
             curves[name] = cv
             add(name, cv, cv.best, lam=float(cv.lams[cv.best]), **penalty)
 
-    X, y, weights = subject.sample
+    X, y, weights = dataset.sample
     if (cv := by_degree()) is not None:
         curves["polynomial"] = cv
         for i, degree in enumerate(cv.degrees[1:].tolist(), 1):
@@ -123,12 +123,12 @@ def compare_models(
     elif not wide:
         left_out.append(
             f"Polynomials are left out: degree 2 has {_terms(width, 2):,} terms, and the study "
-            f"takes at most {MAX_TERMS}, and half as many as it has training rows."
+            f"takes at most {limits.STUDY_TERMS}, and half as many as it has training rows."
         )
     if not candidates:
         raise ValueError("No model could be fitted in every fold. Try gramian fit, which says why.")
 
-    chosen = _choose(candidates, subject.variance)
+    chosen = _choose(candidates, dataset.variance)
     learning = gm.learning_curve(X, y, weights=weights, **chosen.options, **shared)
     return Comparison(candidates, chosen, curves, learning, left_out)
 

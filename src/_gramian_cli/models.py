@@ -6,27 +6,27 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
+from _gramian_cli.arguments import DESCENTS, FitArguments
+from _gramian_cli.terminal import notice
 from gramian._api.polynomial import on_monomials
-from gramian._cli.fit import DESCENTS, Model
-from gramian._cli.terminal import notice
 from gramian._data.dataset import Dataset
 
-_L1_RATIO = {Model.RIDGE: 0.0, Model.LASSO: 1.0, Model.ELASTIC_NET: 0.5}
-_BATCH_SIZE = {Model.GD: None, Model.SGD: 1, Model.MINIBATCH: 32}
+_L1_RATIO = {"ridge": 0.0, "lasso": 1.0, "elastic-net": 0.5}
+_BATCH_SIZE = {"gd": None, "sgd": 1, "minibatch": 32}
 
 
-def fit_model(
-    model: Model, data: Dataset, degree: int, seed: int, **options: Any
-) -> tuple[Any, dict[str, Any]]:
+def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, dict[str, Any]]:
     """The model, and facts about the fitting that it does not hold. A failed fit has no ``mse``."""
+    model, degree, seed = given.model, given.degree, given.seed
+    options["fit_intercept"] = given.fit_intercept
     facts: dict[str, Any] = {}
 
     def linear(data: Dataset) -> gm.Fit:
-        if model is Model.BAYES:
+        if model == "bayes":
             return gm.bayes(data, **options)
         if model in DESCENTS:
             options.setdefault("batch_size", _BATCH_SIZE[model])
-            init = _flat_model(data) if options["fit_intercept"] else None
+            init = _flat_model(data) if given.fit_intercept else None
             return gm.descend(data, seed=seed, init=init, **options)
         options.setdefault("l1_ratio", _L1_RATIO[model])
         if "lam" in options:
@@ -36,7 +36,7 @@ def fit_model(
         return choice.fit
 
     fit: Any
-    if model is Model.OLS:
+    if model == "ols":
         fit = _least_squares(data, degree, **options)
     else:
         fit = linear(data) if degree == 1 else on_monomials(data, degree, linear)
@@ -95,4 +95,4 @@ def _least_squares(data: Dataset, degree: int, fit_intercept: bool, level: float
 
 
 def _mse(fit: gm.Fit, data: Dataset) -> float:
-    return fit.rss / fit.count if isinstance(fit, gm.Inference) else gm.mse(fit, data)
+    return float(fit.rss / fit.count if isinstance(fit, gm.Inference) else gm.mse(fit, data))

@@ -7,7 +7,7 @@ import numpy as np
 import optax
 
 import gramian as gm
-from gramian._cli.study.subject import Subject
+from _gramian_cli.study.dataset import StudyData
 from gramian._data.dataset import Dataset
 
 _MANTISSAS = (1, 1.5, 2.2, 3.3, 4.7, 6.8)
@@ -15,7 +15,7 @@ _DECADES = 4
 
 
 @dataclass
-class Trial:
+class RateTrial:
     """One kind of descent, over the grid (rate, schedule). The first schedule is constant."""
 
     kind: str
@@ -52,11 +52,11 @@ class Trial:
         rate, schedule = np.unravel_index(np.where(tied, waits, np.inf).argmin(), tied.shape)
         return int(rate), int(schedule)
 
-    def schedule_name(self, lane: tuple[int, int]) -> str:
-        return str(self.sweep.axes["schedule"][lane[1]])
+    def schedule_name(self, run: tuple[int, int]) -> str:
+        return str(self.sweep.axes["schedule"][run[1]])
 
-    def schedule_call(self, lane: tuple[int, int]) -> str | None:
-        return _decays(self.updates)[self.schedule_name(lane)][1] if lane[1] else None
+    def schedule_call(self, run: tuple[int, int]) -> str | None:
+        return _decays(self.updates)[self.schedule_name(run)][1] if run[1] else None
 
 
 def stability_limit(data: Dataset) -> Any:
@@ -64,34 +64,34 @@ def stability_limit(data: Dataset) -> Any:
     return gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
 
 
-def batch_trial(subject: Subject, data: Dataset, limit: float, epochs: int) -> Trial:
+def batch_trial(dataset: StudyData, data: Dataset, limit: float, epochs: int) -> RateTrial:
     sweep = gm.sweep(data, None, _rates(limit), epochs, schedule=_schedules(epochs), tol=0)
-    error = _coef_error(sweep, subject.exact, subject)
-    return Trial("batch", None, epochs, 1, subject.table.rows_used, subject.floor, sweep, error)
+    error = _coef_error(sweep, dataset.exact, dataset)
+    return RateTrial("batch", None, epochs, 1, dataset.table.rows_used, dataset.floor, sweep, error)
 
 
-def stochastic_trials(subject: Subject, limit: float, epochs: int, seed: int) -> list[Trial]:
-    X, y, weights = subject.sample
-    exact, floor = subject.exact, subject.floor
-    if subject.step > 1:
+def stochastic_trials(dataset: StudyData, limit: float, epochs: int, seed: int) -> list[RateTrial]:
+    X, y, weights = dataset.sample
+    exact, floor = dataset.exact, dataset.floor
+    if dataset.step > 1:
         exact = gm.ols(X, y, weights=weights)
         floor = float(gm.mse(exact, X, y, weights=weights))
     count, trials = len(y if weights is None else y[weights > 0]), []
-    pull = _row_pull(subject)
+    curvature = _row_curvature(dataset)
     for kind, size in (("mini-batch", mini_batch_size(count)), ("stochastic", 1)):
         updates = epochs * -(-count // size)
-        rates = _rates(1 / (1 / limit + pull / size))
+        rates = _rates(1 / (1 / limit + curvature / size))
         options: Any = {"batch_size": size, "schedule": _schedules(updates), "seed": seed}
         sweep = gm.sweep(X, y, rates, epochs, weights=weights, tol=0, **options)
-        error = _coef_error(sweep, exact, subject)
-        trials.append(Trial(kind, size, updates, subject.step, len(y), floor, sweep, error))
+        error = _coef_error(sweep, exact, dataset)
+        trials.append(RateTrial(kind, size, updates, dataset.step, len(y), floor, sweep, error))
     return trials
 
 
-def _row_pull(subject: Subject) -> float:
+def _row_curvature(dataset: StudyData) -> float:
     """Half the curvature of a row, which a batch averages out: the mean, unless one is extreme."""
-    X, _, weights = subject.sample
-    Z = (X - subject.moments.x_mean) / np.where(subject.deviations > 0, subject.deviations, 1)
+    X, _, weights = dataset.sample
+    Z = (X - dataset.moments.x_mean) / np.where(dataset.deviations > 0, dataset.deviations, 1)
     relative = 1 if weights is None else weights / weights[weights > 0].mean()
     return max(X.shape[1] + 1, np.max(relative * (1 + (Z * Z).sum(1))) / 4)
 
@@ -127,9 +127,9 @@ def _rates(edge: float) -> list[float]:
     return [rate for rate in rates if rate <= 3 * edge][-_DECADES * len(_MANTISSAS) :]
 
 
-def _coef_error(sweep: gm.Sweep, exact: Any, subject: Subject) -> np.ndarray:
-    length = np.linalg.norm(exact.coef * subject.deviations)
+def _coef_error(sweep: gm.Sweep, exact: Any, dataset: StudyData) -> np.ndarray:
+    length = np.linalg.norm(exact.coef * dataset.deviations)
     if exact.status != gm.Status.OK or length == 0:
         return np.full(sweep.loss.shape, np.nan)
     with np.errstate(over="ignore"):
-        return np.linalg.norm((sweep.coef - exact.coef) * subject.deviations, axis=-1) / length
+        return np.linalg.norm((sweep.coef - exact.coef) * dataset.deviations, axis=-1) / length

@@ -7,20 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import gramian as gm
-from gramian._cli.reading import opened
-from gramian._cli.study.models import Comparison, compare_models, polynomials
-from gramian._cli.study.paths import Paths, first_updates
-from gramian._cli.study.rates import Trial, batch_trial, stability_limit, stochastic_trials
-from gramian._cli.study.subject import Subject, subject_of
+from _gramian_cli.reading import opened
+from _gramian_cli.study.dataset import StudyData, study_data
+from _gramian_cli.study.models import Comparison, compare_models, polynomials
+from _gramian_cli.study.paths import Paths, first_updates
+from _gramian_cli.study.rates import RateTrial, batch_trial, stability_limit, stochastic_trials
 from gramian._io.tables.table import Table
 
 
 @dataclass
 class Findings:
-    subject: Subject
+    dataset: StudyData
     epochs: int
     seed: int
-    trials: list[Trial]
+    trials: list[RateTrial]
     paths: Paths
     models: Comparison
 
@@ -28,23 +28,20 @@ class Findings:
 def run_study(
     table: Table, file: str | None, epochs: int, seed: int, update: Callable[[str], None]
 ) -> Findings:
-    with (
-        opened(table, lambda at: update(f"Reading all rows: {at}")) as data,
-        warnings.catch_warnings(),
-        contextlib.ExitStack() as stack,
-    ):
+    data = opened(table, lambda at: update(f"Reading all rows: {at}"))
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         # A study tries settings that fail on purpose, and reports each one's status itself.
         warnings.simplefilter("ignore", gm.FitWarning)
         # Most of the time is compilation, so the work on the sample goes on in a second thread.
         beside = ThreadPoolExecutor(1)
         stack.callback(beside.shutdown, wait=False, cancel_futures=True)
         update("Solving the normal equation")
-        subject = subject_of(table, file, data)
-        by_degree = beside.submit(polynomials, subject, seed)
+        dataset = study_data(table, file, data)
+        by_degree = beside.submit(polynomials, dataset, seed)
         update("Sweeping rates and schedules")
         limit = stability_limit(data)
-        stochastic = beside.submit(stochastic_trials, subject, limit, epochs, seed)
-        batch, paths = batch_trial(subject, data, limit, epochs), first_updates(subject, seed)
+        stochastic = beside.submit(stochastic_trials, dataset, limit, epochs, seed)
+        batch, paths = batch_trial(dataset, data, limit, epochs), first_updates(dataset, seed)
         update("Comparing models")
-        models = compare_models(subject, data, seed, by_degree.result)
-        return Findings(subject, epochs, seed, [batch, *stochastic.result()], paths, models)
+        models = compare_models(dataset, data, seed, by_degree.result)
+        return Findings(dataset, epochs, seed, [batch, *stochastic.result()], paths, models)

@@ -1,39 +1,27 @@
 """``gramian predict``: from a saved model and a table to CSV."""
 
 import contextlib
-import functools
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Any
 
-import typer
+import numpy as np
 
-from gramian._cli.options import Files, Level, check_output, option, with_read_options
-from gramian._cli.terminal import notice, progress
+import gramian as gm
+from _gramian_cli.arguments import PredictArguments
+from _gramian_cli.reading import check_output, read_options
+from _gramian_cli.terminal import notice, progress
 from gramian._io.atomic import atomic
-from gramian._io.tables.options import ReadOptions, title
+from gramian._io.tables.options import title
+from gramian._io.tables.table import read_for_prediction
 
 
-@functools.partial(with_read_options, without=("categorical",))
-def predict(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A file from gramian fit --save or gm.save.")
-    ],
-    files: Files,
-    out: Annotated[
-        Path | None, option("Output", "--out", "CSV", "Write here, not to standard output.")
-    ] = None,
-    level: Level = None,
-    *,
-    options: ReadOptions,
-) -> None:
-    """Write one row of CSV for each row of a table, with intervals where the model has them."""
-    from gramian._io.tables.table import read_for_prediction
-
-    out = None if out == Path("-") else out
+def run(given: PredictArguments) -> None:
+    model, files, level, options = given.model, given.files, given.level, read_options(given)
+    out = None if given.out == Path("-") else given.out
     if out is not None:
         check_output(out, "--out", files, model)
         if out.suffix.lower() in (".parquet", ".gz", ".zst", ".tsv", ".xlsx", ".json"):
@@ -54,10 +42,6 @@ def predict(
 
 
 def _load(path: Path) -> Any:
-    import numpy as np
-
-    import gramian as gm
-
     fit = gm.load(path)
     if not isinstance(fit, gm.Fit) or np.ndim(fit.status):
         raise ValueError(f"{path} holds a {type(fit).__name__}, not one model. Save a single fit.")
@@ -74,19 +58,15 @@ def _header(fit: Any) -> list[str]:
     return names if fit._vector else [f"{n}[{k}]" for n in names for k in range(len(fit.intercept))]
 
 
-def _values(fit: Any, X: Any, level: float) -> Any:
+def _values(fit: Any, X: np.ndarray, level: float) -> np.ndarray:
     """(rows, columns), in the order of the header."""
-    import numpy as np
-
-    import gramian as gm
-
     if not hasattr(fit, "noise_std"):
         return np.column_stack([gm.predict(fit, X)])
     at = gm.predictive(fit, X, level=level)
     return np.column_stack([at.mean, at.lower, at.upper])
 
 
-def _lines(values: Any, complete: Any) -> str:
+def _lines(values: np.ndarray, complete: np.ndarray) -> str:
     """Numbers that read back exactly. A gap is NaN, since most readers skip an empty line."""
     values[~complete] = float("nan")
     line = ",".join(["%r"] * values.shape[1]) + "\n"

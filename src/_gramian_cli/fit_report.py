@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import gramian as gm
-from gramian._cli.terminal import say, show_table
+from _gramian_cli.terminal import say, show_table
 from gramian._io.tables.table import Table
 
 #: The single numbers that some kinds of model have, and their names in text.
@@ -27,7 +27,7 @@ _MEASURES = {
 def describe(model: str, table: Table, fit: Any, facts: dict[str, Any]) -> dict[str, Any]:
     """What ``--json`` prints. A value that is not finite is None."""
     report = {
-        "model": str(model),
+        "model": model,
         "target": table.schema.target,
         "status": fit.status.name,
         "rows_read": table.rows_read,

@@ -8,15 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramian as gm
+from gramian._core import limits
 from gramian._data.dataset import Dataset
 from gramian._io.tables.table import Table
-
-MIN_ROWS = 10
-MAX_FEATURES = 5_000
-#: Stochastic sweeps and polynomials read at most this many rows, or values.
-SAMPLE_ROWS, SAMPLE_VALUES = 25_000, 2**19
-#: However wide the rows, the sample may hold this many.
-_FEWEST_SAMPLED = 2_000
 
 
 class Arrays(NamedTuple):
@@ -26,7 +20,7 @@ class Arrays(NamedTuple):
 
 
 @dataclass
-class Subject:
+class StudyData:
     table: Table
     #: The file as the user named it, or None for the diabetes data.
     file: str | None
@@ -52,35 +46,36 @@ class Subject:
 
 
 def check_table(table: Table) -> None:
-    if table.rows_used < MIN_ROWS:
+    if table.rows_used < limits.MIN_STUDY_ROWS:
         raise ValueError(
-            f"A study needs {MIN_ROWS} rows to hold some out, and there are {table.rows_used}. "
-            "gramian fit takes any number."
+            f"A study needs {limits.MIN_STUDY_ROWS} rows to hold some out, and there are "
+            f"{table.rows_used}. gramian fit takes any number."
         )
-    if (width := len(table.schema.features)) > MAX_FEATURES:
+    if (width := len(table.schema.features)) > limits.MAX_STUDY_FEATURES:
         raise ValueError(
-            f"A study takes at most {MAX_FEATURES:,} features, and there are {width:,}. Choose "
-            "some with --columns or --exclude, or run gramian fit --model lasso."
+            f"A study takes at most {limits.MAX_STUDY_FEATURES:,} features, and there are "
+            f"{width:,}. Choose some with --columns or --exclude, or run gramian fit --model lasso."
         )
 
 
-def subject_of(table: Table, file: str | None, data: Dataset) -> Subject:
+def study_data(table: Table, file: str | None, data: Dataset) -> StudyData:
     moments = gm.moments(data)
     if moments.yy == 0:
         raise ValueError(
             f"Column {table.schema.target!r} is constant: there is nothing to predict."
         )
-    if moments.count < MIN_ROWS:
-        raise ValueError(f"A study needs {MIN_ROWS} rows of positive weight.")
+    if moments.count < limits.MIN_STUDY_ROWS:
+        raise ValueError(f"A study needs {limits.MIN_STUDY_ROWS} rows of positive weight.")
     exact = gm.ols(data)
     step = _step(table.rows_used, len(table.schema.features))
     sample = _every(table, step)
-    return Subject(table, file, sample, step, moments, exact, float(gm.mse(exact, data)))
+    return StudyData(table, file, sample, step, moments, exact, float(gm.mse(exact, data)))
 
 
 def _step(rows: int, width: int) -> int:
     """A prime, so that it seldom keeps time with a cycle in the rows."""
-    least = -(-rows // min(SAMPLE_ROWS, max(_FEWEST_SAMPLED, SAMPLE_VALUES // width)))
+    fewest, most = limits.SAMPLE_ROWS
+    least = -(-rows // min(most, max(fewest, limits.SAMPLE_VALUES // width)))
     return next(
         step
         for step in itertools.count(least)

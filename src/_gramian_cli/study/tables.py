@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramian as gm
-from gramian._cli.study.advice import finalists
-from gramian._cli.study.run import Findings
+from _gramian_cli.study.advice import finalists
+from _gramian_cli.study.run import Findings
 
 
 class Shown(NamedTuple):
@@ -21,13 +21,13 @@ def best_runs(found: Findings) -> Shown:
     rows = [
         [
             trial.kind + f" of {trial.batch_size}" * (trial.kind == "mini-batch"),
-            trial.schedule_name(lane),
-            f"{trial.sweep.learning_rate[lane]:g}",
-            f"{trial.sweep.loss[lane]:.6g}",
-            f"{trial.excess[lane]:.1e}",
-            "n/a" if np.isnan(trial.coef_error[lane]) else f"{trial.coef_error[lane]:.1e}",
+            trial.schedule_name(run),
+            f"{trial.sweep.learning_rate[run]:g}",
+            f"{trial.sweep.loss[run]:.6g}",
+            f"{trial.excess[run]:.1e}",
+            "n/a" if np.isnan(trial.coef_error[run]) else f"{trial.coef_error[run]:.1e}",
         ]
-        for trial, lane in finalists(found)
+        for trial, run in finalists(found)
     ]
     return Shown(["descent", "schedule", "best rate", "MSE", "excess", "coef. error"], rows, 2)
 
@@ -36,7 +36,7 @@ def best_models(found: Findings) -> Shown:
     candidates = found.models.candidates
     rows = [
         [
-            c.name + " (sample)" * (c.rows < found.subject.table.rows_used),
+            c.name + " (sample)" * (c.rows < found.dataset.table.rows_used),
             f"{c.options['lam']:.3g}" if "lam" in c.options else "",
             *(f"{c.train:.5g}", f"{c.mean:.5g}", f"{c.stderr:.3g}", f"{c.ratio:.4g}"),
         ]
@@ -48,20 +48,20 @@ def best_models(found: Findings) -> Shown:
 def all_runs(found: Findings) -> Iterator[dict[str, Any]]:
     for trial in found.trials:
         sweep, excess, failed = trial.sweep, trial.excess, trial.failed
-        for lane in np.ndindex(sweep.loss.shape):
+        for run in np.ndindex(sweep.loss.shape):
             measures = {
-                "mse": sweep.loss[lane],
-                "excess_mse": excess[lane],
-                "coef_error": trial.coef_error[lane],
+                "mse": sweep.loss[run],
+                "excess_mse": excess[run],
+                "coef_error": trial.coef_error[run],
             }
             yield {
                 "descent": trial.kind,
                 "batch_size": trial.batch_size or trial.rows,
-                "schedule": sweep.axes["schedule"][lane[1]],
-                "learning_rate": sweep.learning_rate[lane],
-                "epochs_run": sweep.epochs_run[lane],
-                "status": gm.Status(sweep.status[lane]).name,
-                **{k: "" if failed[lane] or np.isnan(v) else v for k, v in measures.items()},
+                "schedule": sweep.axes["schedule"][run[1]],
+                "learning_rate": sweep.learning_rate[run],
+                "epochs_run": sweep.epochs_run[run],
+                "status": gm.Status(int(sweep.status[run])).name,
+                **{k: "" if failed[run] or np.isnan(v) else v for k, v in measures.items()},
                 "closed_form_mse": trial.floor,
                 "stability_limit": sweep.stability_limit,
                 "rows": trial.rows,
@@ -81,5 +81,5 @@ def all_models(found: Findings) -> Iterator[dict[str, Any]]:
                 "training_mse": cv.train[index],
                 "held_out_mse": cv.mean[index],
                 "stderr": cv.stderr[index],
-                "rows": len(found.subject.sample.y) if sampled else first.rows,
+                "rows": len(found.dataset.sample.y) if sampled else first.rows,
             }

@@ -1,9 +1,9 @@
 """What the findings mean, in the words that the terminal and the report share."""
 
 import gramian as gm
-from gramian._cli.study.models import Candidate, is_exact
-from gramian._cli.study.rates import Trial
-from gramian._cli.study.run import Findings
+from _gramian_cli.study.models import Candidate, is_exact
+from _gramian_cli.study.rates import RateTrial
+from _gramian_cli.study.run import Findings
 
 CREDIT = (
     "The diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004), "
@@ -14,32 +14,32 @@ OVERFIT = 1.25
 
 
 def introduction(found: Findings) -> list[str]:
-    subject, table = found.subject, found.subject.table
-    count = len(subject.features)
+    dataset, table = found.dataset, found.dataset.table
+    count = len(dataset.features)
     lines = [
-        f"{subject.file or 'Diabetes'}: predicting {table.schema.target} from {count:,} "
+        f"{dataset.file or 'Diabetes'}: predicting {table.schema.target} from {count:,} "
         f"feature{'s' * (count != 1)}, on {table.rows_used:,} rows."
     ]
-    if subject.file is None:
+    if dataset.file is None:
         lines.append(CREDIT)
-    if subject.step > 1:
+    if dataset.step > 1:
         lines.append(
             "The closed form, batch descent and the linear models use all rows. Stochastic and "
             "mini-batch descent, polynomials and the learning curve use a sample: one row in "
-            f"every {subject.step:,}, which is {len(subject.sample.y):,} rows."
+            f"every {dataset.step:,}, which is {len(dataset.sample.y):,} rows."
         )
     return lines
 
 
 def closed_form(found: Findings) -> str:
-    subject, exact = found.subject, found.subject.exact
+    dataset, exact = found.dataset, found.dataset.exact
     text = (
-        f"The closed form has MSE {subject.floor:.6g}. Plain batch descent on standardised columns "
+        f"The closed form has MSE {dataset.floor:.6g}. Plain batch descent on standardised columns "
         f"is stable below the rate {found.trials[0].sweep.stability_limit:.3g}."
     )
     if exact.status == gm.Status.RANK_DEFICIENT:
         text += (
-            f" The {len(subject.features):,} features have rank {exact.rank:,}, so many "
+            f" The {len(dataset.features):,} features have rank {exact.rank:,}, so many "
             "coefficients fit equally well and only the MSE is compared."
         )
     elif exact.status != gm.Status.OK:
@@ -47,30 +47,30 @@ def closed_form(found: Findings) -> str:
     return text
 
 
-def finalists(found: Findings) -> list[tuple[Trial, tuple[int, int]]]:
+def finalists(found: Findings) -> list[tuple[RateTrial, tuple[int, int]]]:
     """Each kind's best run at a constant rate, and its best under decay."""
-    lanes = ((trial, trial.best(decayed)) for trial in found.trials for decayed in (False, True))
-    return [(trial, lane) for trial, lane in lanes if lane is not None]
+    runs = ((trial, trial.best(decayed)) for trial in found.trials for decayed in (False, True))
+    return [(trial, run) for trial, run in runs if run is not None]
 
 
 def recommendation(found: Findings) -> tuple[str, str]:
     """A sentence, and the Python that repeats the run."""
     # Among runs that tie to rounding, the earlier kind takes fewer updates.
-    rounding = 1e-12 * found.subject.variance
-    trial, lane = min(finalists(found), key=lambda pair: max(pair[0].excess[pair[1]], rounding))
-    rate, call = trial.sweep.learning_rate[lane], trial.schedule_call(lane)
-    pace = f"from the rate {rate:g} with {trial.schedule_name(lane)} decay"
-    excess = trial.excess[lane]
+    rounding = 1e-12 * found.dataset.variance
+    trial, run = min(finalists(found), key=lambda pair: max(pair[0].excess[pair[1]], rounding))
+    rate, call = trial.sweep.learning_rate[run], trial.schedule_call(run)
+    pace = f"from the rate {rate:g} with {trial.schedule_name(run)} decay"
+    excess = trial.excess[run]
     distance = f"{excess:.2g} above" if excess > rounding else "to rounding"
     sentence = (
         f"Use {trial.kind} descent {pace if call else f'at the constant rate {rate:g}'}: after "
-        f"{found.epochs:,} epochs its MSE is {trial.sweep.loss[lane]:.6g}, which is "
+        f"{found.epochs:,} epochs its MSE is {trial.sweep.loss[run]:.6g}, which is "
         f"{distance} the closed form's{' on the sample' * (trial.step > 1)}. "
         "Where only the fit matters, gm.ols(X, y) is exact and needs no rate."
     )
     rows = f"[::{trial.step}]" * (trial.step > 1)
     arguments = [f"X{rows}, y{rows}, learning_rate={rate:g}, epochs={found.epochs}, tol=0"]
-    arguments += [f"weights=weights{rows}"] * (found.subject.sample.weights is not None)
+    arguments += [f"weights=weights{rows}"] * (found.dataset.sample.weights is not None)
     arguments += [f"batch_size={trial.batch_size}, seed={found.seed}"] * bool(trial.batch_size)
     lines = [", ".join(arguments), *[f"schedule={call}"] * bool(call)]
     code = ["import gramian as gm", *["import optax"] * ("optax" in (call or "")), *_loading(found)]
@@ -78,10 +78,10 @@ def recommendation(found: Findings) -> tuple[str, str]:
 
 
 def _loading(found: Findings) -> list[str]:
-    table = found.subject.table
+    table = found.dataset.table
     names = tuple(column.name for column in table.schema.columns)
     whole = len(names) == 10 and table.schema.target == "progression"
-    if found.subject.file is None and whole and names == found.subject.features:
+    if found.dataset.file is None and whole and names == found.dataset.features:
         return [
             "import numpy as np",
             "from importlib.resources import files",
@@ -93,7 +93,7 @@ def _loading(found: Findings) -> list[str]:
 
 
 def verdict(found: Findings) -> str:
-    variance, models = found.subject.variance, found.models
+    variance, models = found.dataset.variance, found.models
     first, chosen = models.candidates[0], models.chosen
     plain = first.name == "least squares"
     if chosen.mean > 0.99 * variance:
@@ -130,7 +130,7 @@ def verdict(found: Findings) -> str:
 
 def model_call(candidate: Candidate, found: Findings) -> str:
     options = candidate.options
-    weights = ", weights=weights" * (found.subject.sample.weights is not None)
+    weights = ", weights=weights" * (found.dataset.sample.weights is not None)
     if "lam" in options:
         return f"gm.{candidate.name}(X, y, {options['lam']:.3g}, standardize=True{weights})"
     return (

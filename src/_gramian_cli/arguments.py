@@ -1,0 +1,164 @@
+"""Each command's arguments and flags, as the fields of a class whose docstring is its help."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import typer
+from typer.models import OptionInfo
+
+ModelName = Literal["ols", "ridge", "lasso", "elastic-net", "bayes", "gd", "sgd", "minibatch"]
+PENALISED = ("ridge", "lasso", "elastic-net")
+DESCENTS = ("gd", "sgd", "minibatch")
+
+_FILE = "A CSV, TSV or Parquet file, or a pattern such as 'parts/*.csv'."
+_LIST = "Repeat it, or separate names with commas."
+_SEED = "Sets the folds and the rows' order."
+
+
+def _option(panel: str, flag: str, metavar: str | None, text: str, **more: Any) -> OptionInfo:
+    return typer.Option(
+        flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **more
+    )
+
+
+def _check_level(level: float | None) -> float | None:
+    if level is not None and not 0 < level < 1:
+        raise typer.BadParameter(f"{level:g} is not between 0 and 1, as 0.95 is.")
+    return level
+
+
+_column, _reading, _model, _penalty, _descent, _output, _study = (
+    functools.partial(_option, panel)
+    for panel in ("Columns", "Reading", "Model", "Penalty", "Descent", "Output", "Study")
+)
+_TARGET = _column("--target", "COLUMN", "The column to predict.")
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help=_FILE, show_default=False)]
+Weights = Annotated[str | None, _column("--weights", "COLUMN", "Each row's relative weight.")]
+Columns = Annotated[list[str] | None, _column("--columns", "NAMES", f"Use only these. {_LIST}")]
+Exclude = Annotated[list[str] | None, _column("--exclude", "NAMES", f"Leave these out. {_LIST}")]
+Level = Annotated[
+    float | None,
+    _output("--level", "X", "Of intervals. The default is 0.95.", callback=_check_level),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadArguments:
+    separator: Annotated[
+        str | None, _reading("--separator", "CHAR", "The character between fields, or 'tab'.")
+    ] = None
+    header: Annotated[
+        bool | None, _reading("--header/--no-header", None, "Whether the first row holds names.")
+    ] = None
+    skip: Annotated[
+        int | None, _reading("--skip", "N", "The number of lines above the header.")
+    ] = None
+    decimal: Annotated[str | None, _reading("--decimal", "CHAR", "The decimal mark: . or ,")] = None
+    thousands: Annotated[
+        str | None, _reading("--thousands", "CHAR", "The mark between groups of three digits.")
+    ] = None
+    encoding: Annotated[
+        str, _reading("--encoding", "NAME", "Such as cp1252. The default is UTF-8.")
+    ] = "utf-8"
+    missing: Annotated[
+        list[str] | None, _reading("--missing", "TEXT", "Another spelling of a missing value.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableArguments(ReadArguments):
+    categorical: Annotated[
+        list[str] | None, _column("--categorical", "NAMES", f"Read these as categories. {_LIST}")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitArguments(TableArguments):
+    """Fit a linear model to a table, as in: gramian fit houses.csv --target price"""
+
+    files: Files
+    target: Annotated[str, _TARGET]
+    weights: Weights = None
+    columns: Columns = None
+    exclude: Exclude = None
+    model: Annotated[
+        ModelName,
+        _model("--model", "NAME", f"One of {', '.join(get_args(ModelName))}. The default is ols."),
+    ] = "ols"
+    degree: Annotated[
+        int, _model("--degree", "N", "Add all powers and products up to this degree.", min=1)
+    ] = 1
+    fit_intercept: Annotated[
+        bool, _model("--intercept/--no-intercept", None, "Fit an intercept, as by default.")
+    ] = True
+    seed: Annotated[int, _model("--seed", "N", _SEED)] = 0
+    lam: Annotated[
+        float | None,
+        _penalty("--lam", "X", "Its strength. Cross-validated when absent, and 0 for descent."),
+    ] = None
+    l1_ratio: Annotated[
+        float | None,
+        _penalty("--l1-ratio", "X", "The lasso's share: 0.5 for elastic-net, 0 for descent."),
+    ] = None
+    standardize: Annotated[
+        bool, _penalty("--standardize", None, "Penalise columns as if each had unit variance.")
+    ] = False
+    folds: Annotated[
+        int | None, _penalty("--folds", "N", "For choosing --lam. The default is 10.", min=2)
+    ] = None
+    learning_rate: Annotated[
+        float | None, _descent("--learning-rate", "X", "By default from the data's curvature.")
+    ] = None
+    epochs: Annotated[
+        int | None, _descent("--epochs", "N", "The most passes over the rows.", min=1)
+    ] = None
+    batch_size: Annotated[
+        int | None, _descent("--batch-size", "N", "For minibatch. The default is 32.", min=1)
+    ] = None
+    save: Annotated[
+        Path | None, _output("--save", "MODEL", "Write the model here, for gramian predict.")
+    ] = None
+    as_json: Annotated[bool, _output("--json", None, "Print the result as JSON.")] = False
+    level: Level = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArguments(ReadArguments):
+    """Write one row of CSV for each row of a table, with intervals where the model has them."""
+
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A file from gramian fit --save or gm.save.")
+    ]
+    files: Files
+    out: Annotated[Path | None, _output("--out", "CSV", "Write here, not to standard output.")] = (
+        None
+    )
+    level: Level = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyArguments(TableArguments):
+    """Find which learning rate, schedule and model suit a table, and write a report."""
+
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE]",
+            help=f"{_FILE} Without one, the diabetes data of Efron and others (2004).",
+            show_default=False,
+        ),
+    ] = None
+    target: Annotated[str | None, _TARGET] = None
+    weights: Weights = None
+    columns: Columns = None
+    exclude: Exclude = None
+    epochs: Annotated[
+        int, _study("--epochs", "N", "For each run; by default 100.", min=1, max=10_000)
+    ] = 100
+    seed: Annotated[int, _study("--seed", "N", _SEED, min=0, max=2**32 - 1)] = 0
+    out: Annotated[
+        Path, _study("--out", "DIR", "For the report. The default is gramian-study.")
+    ] = Path("gramian-study")

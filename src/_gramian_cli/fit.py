@@ -1,0 +1,91 @@
+"""``gramian fit``: from a table to a model."""
+
+from typing import Any
+
+import gramian as gm
+from _gramian_cli.arguments import DESCENTS, PENALISED, FitArguments
+from _gramian_cli.fit_report import describe, print_json, print_text
+from _gramian_cli.models import fit_model
+from _gramian_cli.reading import check_output, opened, read_table
+from _gramian_cli.terminal import notice, progress
+
+#: The options that only some models take.
+_TAKEN_BY = {
+    "lam": (*PENALISED, *DESCENTS),
+    "l1_ratio": ("elastic-net", *DESCENTS),
+    "standardize": (*PENALISED, "bayes", *DESCENTS),
+    "folds": PENALISED,
+    "learning_rate": DESCENTS,
+    "epochs": DESCENTS,
+    "batch_size": ("minibatch",),
+    "level": ("ols", "bayes"),
+}
+
+
+def run(given: FitArguments) -> None:
+    model, folds, settings = given.model, given.folds, _settings(given)
+    if given.save is not None:
+        check_output(given.save, "--save", given.files)
+    table = read_table(given.files, given.target, given)
+    if model in PENALISED and given.lam is None:
+        if table.rows_used < (folds or 2):
+            raise ValueError(
+                f"Choosing --lam by {folds or 2} folds needs as many rows, and the table has "
+                f"{table.rows_used}. Pass --lam{' or fewer --folds' * bool(folds)}."
+            )
+        settings.setdefault("folds", min(10, table.rows_used))
+    doing = f"Fitting {model} to {table.rows_used:,} rows"
+    with progress(doing) as update:
+        data = opened(table, lambda at: update(f"{doing}: {at}"))
+        fitted, facts = fit_model(given, data, **settings)
+    report = describe(model, table, fitted, facts)
+    if report["mse"] is None:
+        if given.as_json:
+            print_json(report)
+        raise ValueError(f"The fit is {report['status']}, so there is no model.{_remedy(report)}")
+    if _remedy(report):
+        notice(f"The fit is {report['status']}.{_remedy(report)}")
+    if given.save is not None:
+        gm.save(fitted, given.save)
+        notice(f"Saved the model as {given.save}.")
+    if given.as_json:
+        print_json(report)
+    else:
+        print_text(report, fitted)
+
+
+def _remedy(report: dict[str, Any]) -> str:
+    """The library's warnings give the cause, and this the flags."""
+    if report["model"] in DESCENTS:
+        return {
+            "NOT_CONVERGED": " Pass more --epochs, or solve it exactly with --model ols or ridge.",
+            "DIVERGED": " Lower --learning-rate, or leave it out.",
+        }.get(report["status"], "")
+    if report["model"] == "bayes" and report["status"] == "NOT_CONVERGED":
+        return " Try --standardize, or --model ridge."
+    if report["model"] == "ols" and report["status"] in ("RANK_DEFICIENT", "ILL_CONDITIONED"):
+        return " Leave columns out with --exclude, or pass --model ridge."
+    return ""
+
+
+def _settings(arguments: FitArguments) -> dict[str, Any]:
+    """The options that were given. One that would have no effect is a mistake."""
+    given = {n: v for n in _TAKEN_BY if (v := vars(arguments)[n]) is not None and v is not False}
+    for name in given:
+        if arguments.model not in _TAKEN_BY[name]:
+            raise ValueError(
+                f"--{name.replace('_', '-')} does not apply to --model {arguments.model}. "
+                f"It is for {', '.join(_TAKEN_BY[name])}."
+            )
+    if not 0 <= arguments.seed < 2**32:
+        raise ValueError(f"--seed must be from 0 to {2**32 - 1:,}, not {arguments.seed}.")
+    if "folds" in given and "lam" in given:
+        raise ValueError("--folds is for choosing --lam: give one or the other.")
+    for name, valid, words in (
+        ("lam", lambda x: 0 <= x < float("inf"), "0 or more"),
+        ("l1_ratio", lambda x: 0 <= x <= 1, "from 0 to 1"),
+        ("learning_rate", lambda x: 0 < x < float("inf"), "above 0"),
+    ):
+        if name in given and not valid(given[name]):
+            raise ValueError(f"--{name.replace('_', '-')} must be {words}, not {given[name]:g}.")
+    return given
