@@ -1,6 +1,10 @@
 """Settings that every test shares."""
 
+import jax
+import pytest
 from hypothesis import HealthCheck, settings
+
+from gramian._core import limits
 
 settings.register_profile(
     "gramian",
@@ -11,3 +15,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("gramian")
+
+
+@pytest.fixture(params=["numpy", "compiled", "traced"])
+def place(request, monkeypatch):
+    """A function that hands data over so that a call runs on each backend in turn, in float64."""
+    if request.param == "compiled":  # as a large problem does on an accelerator
+        monkeypatch.setattr(limits, "COMPILE_CELLS", -1)
+        monkeypatch.setattr(limits, "COMPILE_STEPS", -1)
+        monkeypatch.setattr("gramian._data.host.on_cpu", lambda: False)
+    with jax.enable_x64(request.param == "traced"):
+        yield jax.numpy.asarray if request.param == "traced" else lambda array: array

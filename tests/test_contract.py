@@ -14,6 +14,7 @@ SOLVERS = {
     "ols": (gm.ols, 0),
     "polyfit": (lambda X, y, **o: gm.polyfit(X, y, 1, **o), 0),
     "ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, **o), 0.3),
+    "normal ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, method="normal", **o), 0.3),
     "elastic_net": (lambda X, y, **o: gm.elastic_net(X, y, 0.3, 1e-12, **o), 0.3),
     "bayes": (lambda X, y, **o: gm.bayes(X, y, prior_cov=1e14, noise_std=1.0, **o), 0),
     "descend": (lambda X, y, **o: gm.descend(X, y, "auto", 1000, lam=0.3, **o), 0.3),
@@ -23,27 +24,28 @@ every_solver = pytest.mark.parametrize(("solve", "lam"), SOLVERS.values(), ids=S
 
 @every_solver
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_weighted_rows_give_the_oracle_and_stay_unchanged(solve, lam, fit_intercept):
+def test_weighted_rows_give_the_oracle_and_stay_unchanged(solve, lam, fit_intercept, place):
     (X, y), w = problem(), some_weights()
     y[w == 0] = 1e9
     for array in (X, y, w):
         array.flags.writeable = False
-    fit = solve(X, y, weights=w, fit_intercept=fit_intercept)
+    fit = solve(place(X), y, weights=w, fit_intercept=fit_intercept)
     coef, intercept = ridge_oracle(X, y, lam, w, fit_intercept)
-    assert fit.status is gm.Status.OK
-    assert (type(fit.coef), fit.coef.dtype) == (np.ndarray, np.float64)
+    assert fit.status is gm.Status.OK if place(X) is X else fit.status == gm.Status.OK
+    assert (type(fit.coef), fit.coef.dtype) == (type(place(X)), np.float64)
     assert_allclose([*fit.coef, fit.intercept], [*coef, intercept], atol=1e-6)
 
 
 @every_solver
-def test_a_large_offset_moves_only_the_intercept(solve, lam):
+def test_a_large_offset_moves_only_the_intercept(solve, lam, place):
     X, y = problem()
     X = (X + 1e9) - 1e9
-    assert_allclose(solve(X + 1e9, y).coef, ridge_oracle(X, y, lam)[0], atol=1e-6)
+    assert_allclose(solve(place(X + 1e9), y).coef, ridge_oracle(X, y, lam)[0], atol=1e-6)
 
 
 @every_solver
-def test_other_rows_do_not_compile(solve, lam):
+@pytest.mark.parametrize("place", ["numpy", "compiled"], indirect=True)
+def test_other_rows_do_not_compile(solve, lam, place):
     solve(*problem())
     with compilations() as compiled:
         solve(*problem(seed=1, n=57))
@@ -51,7 +53,8 @@ def test_other_rows_do_not_compile(solve, lam):
 
 
 @every_solver
-def test_bad_input_is_named(solve, lam):
+@pytest.mark.parametrize("place", ["numpy", "compiled"], indirect=True)
+def test_bad_input_is_named(solve, lam, place):
     X, y = problem()
     with pytest.raises(ValueError, match=r"60.*59|59.*60"):
         solve(X, y[1:])

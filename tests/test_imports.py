@@ -1,6 +1,8 @@
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import gramian
@@ -58,3 +60,19 @@ print(sorted(new - {"jax", "jaxlib", "numpy", "optax", "scipy"}), config == jax.
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert printed.stdout.strip() == "['gramian'] True", printed.stderr
+
+
+def test_nothing_private_to_jax_is_used_and_nothing_experimental_on_import():
+    for path in PACKAGE.rglob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        assert "jax._src" not in text, path
+        assert not re.search(r"^(from|import) jax.experimental", text, re.MULTILINE), path
+
+
+def test_one_name_is_one_class():
+    names = Counter(
+        name
+        for path in PACKAGE.rglob("*.py")
+        for name in re.findall(r"^class (\w+)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

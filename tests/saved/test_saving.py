@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import pickle
 from pathlib import Path
 
 import jax
@@ -47,6 +48,11 @@ def test_version_1_files_give_the_answers_that_they_gave(name):
     assert found.keys() == expected.keys()
     for key, value in expected.items():
         assert_allclose(found[key], value, rtol=1e-11)
+
+
+def test_results_that_the_first_release_pickled_still_load():
+    for name, model in pickle.loads(V1.with_suffix(".pickle").read_bytes()).items():
+        assert_identical(answers(model), answers(gm.load(V1 / f"{name}.gramian")))
 
 
 def test_version_1_files_can_be_carried_on():

@@ -110,8 +110,9 @@ def sample(post: Posterior, count: Integer, *, seed: Integer | Array = 0) -> Par
             f"{limits.MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
         )
     opened, vector = open_model(post)
+    key: Any = seed
     keyed = isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
-    key = seed if keyed else backend.key(seed if has_tracer(seed) else integer("seed", seed))
+    key = key if keyed else backend.key(key if has_tracer(seed) else integer("seed", seed))
     with compiling(keyed):  # a JAX key may be of any generator
         draws = export(_draws(opened, key, count=int(count)))
     return Params(*(part[..., 0] for part in draws)) if vector else draws

@@ -1,5 +1,7 @@
 """The Gaussian likelihood, whose maximum is least squares."""
 
+from typing import cast
+
 from gramian._api.entry import entry_point
 from gramian._api.options.models import open_scored, schema_of
 from gramian._api.types import Data, Numbers
@@ -37,4 +39,4 @@ def gaussian_nll(
         raise ValueError(
             f"noise_std has {len(sigma)} values but y has {data.rows.n_responses} responses"
         )
-    return export(data.run(gaussian_likelihood, open_scored(data, params)[0], sigma))
+    return cast(Values, export(data.run(gaussian_likelihood, open_scored(data, params)[0], sigma)))

@@ -1,6 +1,6 @@
 """Ridge, the lasso, the elastic net and their paths."""
 
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
@@ -12,7 +12,7 @@ from gramian._core.backend import backend
 from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._core.summary import intercept_of
-from gramian._data.checks import numbers
+from gramian._data.checks import choice, numbers
 from gramian._data.dataset import Dataset
 from gramian._data.open import open_data, shifted
 from gramian._data.threads import narrow_blas
@@ -30,11 +30,16 @@ def ridge(
     fit_intercept: bool = True,
     standardize: bool = False,
     penalty_factor: Numbers | None = None,
+    method: Literal["auto", "normal"] = "auto",
 ) -> PenalizedFit:
     """The minimiser of MSE + lam · ‖w‖², in closed form. The options are those of ``elastic_net``.
 
     scikit-learn's ``Ridge`` has ``alpha = n · lam``. For many penalties at the cost of one, use
     ``path`` with ``l1_ratio=0``.
+
+    ``method="normal"`` is one ``jnp.linalg.solve`` on the moments, which is the quickest to compile
+    and to run inside ``jit``. Where that loses digits its status is ``ILL_CONDITIONED``; ``"auto"``
+    refines, or turns to a QR factor.
 
     >>> fit = gm.ridge([0, 1, 2, 3], [1, 3, 2, 6], 1.25)
     >>> print(fit.coef, round(fit.intercept, 9), round(fit.df, 9))
@@ -42,7 +47,8 @@ def ridge(
     """
     y, lam = shifted(X, y, lam)
     options = FitOptions(fit_intercept, standardize, penalty_factor)
-    return penalized_fit(open_data(X, y, weights), lam, 0.0, options)
+    normal = choice("method", method, ["auto", "normal"]) == "normal"
+    return penalized_fit(open_data(X, y, weights), lam, 0.0, options, normal)
 
 
 @entry_point
@@ -141,18 +147,23 @@ def path(
 
 
 def penalized_fit(
-    data: Dataset, lam: Number | None, l1_ratio: Number | None, options: FitOptions
+    data: Dataset,
+    lam: Number | None,
+    l1_ratio: Number | None,
+    options: FitOptions,
+    normal: bool = False,
 ) -> PenalizedFit:
     if lam is None or l1_ratio is None:
         name = "lam" if lam is None else "l1_ratio"
         raise TypeError(f"{name} is missing: give it after the data, or see gm.path")
     spec = options.spec(data, numbers("lam", lam, at_least=0)[None], l1_ratio)
+    spec = spec._replace(solver="normal") if normal else spec
     with narrow_blas(data.rows, data.rows.n_features):
         fields = jax.tree.map(lambda leaf: leaf[0], data.run(_fields, spec))
     fit = PenalizedFit(lam=fields.pop("lams"), l1_ratio=spec.penalty.l1_ratio, **fields)
     fit = data.deliver(fit)
     if backend.host and fit.status != Status.OK:
-        warn(_doubt(data, fit))
+        warn(_doubt(data, fit, normal))
     return fit
 
 
@@ -162,7 +173,7 @@ def _fields(rows: Rows, spec: PathSpec) -> dict[str, Any]:
     return solution._asdict() | {"lams": lams, "intercept": intercept}
 
 
-def _doubt(data: Dataset, fit: PenalizedFit) -> str:
+def _doubt(data: Dataset, fit: PenalizedFit, normal: bool) -> str:
     if fit.status == Status.NOT_CONVERGED:
         return (
             f"The duality gap is {fit.gap:.1e} of the null objective, above tol. Raise max_iter, "
@@ -173,6 +184,8 @@ def _doubt(data: Dataset, fit: PenalizedFit) -> str:
     remedy = "Raise lam or drop nearly dependent columns"
     if fit.df is not None and not data.rows.has_factor:
         remedy += ", or fit the rows or a gm.qr_factor of them, which keep twice the digits"
+    elif normal:
+        remedy += ', or use method="auto"'
     if fit.status == Status.RANK_DEFICIENT:
         return (
             "X has constant or linearly dependent columns that the penalty is too small to "

@@ -1,7 +1,7 @@
 """Polynomial features and fits."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 from jax import Array
@@ -43,7 +43,7 @@ def polynomial_features(X: Data, degree: Integer, *, interaction_only: bool = Fa
     features = data.run(_features, basis)
     if backend.host and not np.isfinite(features).all():
         raise ValueError(f"X to the power {degree} overflows float64: rescale X")
-    return features
+    return cast(Values, features)
 
 
 @entry_point

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian._io import pickles  # noqa: F401
 from gramian._io.atomic import atomic
 from gramian._io.saved import archive
 from gramian._io.saved.codec import decode, encode

@@ -1,5 +1,7 @@
 """Prediction, the mean squared error, its gradient and one step of descent."""
 
+from typing import cast
+
 import optax
 
 from gramian._api.entry import entry_point
@@ -27,7 +29,7 @@ def predict(params: Params | Fit, X: Data) -> Values:
     data = open_features(X, schema_of(params))
     fit, vector = open_model(params)
     check_columns(data, fit._n_inputs)
-    values = data.run(predictions, fit)
+    values = cast(Values, data.run(predictions, fit))
     return values[..., 0] if vector else values
 
 
@@ -41,7 +43,7 @@ def mse(params: Params | Fit, X: Data, y: Data = None, *, weights: Data = None) 
     1.5
     """
     data = open_data(X, y, weights, schema_of(params))
-    return export(data.run(mean_squared_error, open_scored(data, params)[0]))
+    return cast(Values, export(data.run(mean_squared_error, open_scored(data, params)[0])))
 
 
 @entry_point

@@ -55,8 +55,8 @@ def pseudo_rows(factor: Factor, fit_intercept: bool) -> tuple[Array, Array]:
 
 def _triangular(root: Factor) -> Factor:
     R = _upper(xp.hstack([root.rx, root.ry]))
-    R = xp.pad(R, ((0, R.shape[1] - R.shape[0]), (0, 0)))
-    p = root.rx.shape[1]
+    (m, width), p = R.shape, root.rx.shape[1]
+    R = xp.pad(R, ((0, width - m), (0, 0))) if m < width else R
     return root._replace(rx=R[:, :p], ry=R[:, p:])
 
 

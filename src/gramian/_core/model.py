@@ -1,6 +1,6 @@
 """The textbook pieces: a linear model, its squared error, the gradient and one step."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import optax
 from jax import Array
@@ -12,12 +12,25 @@ from gramian._core.moments import Moments
 from gramian._core.record import Values
 from gramian._core.summary import intercept_of
 
+if TYPE_CHECKING:
 
-class Params(NamedTuple):
-    """A linear model: ``coef`` (p,) and ``intercept`` (), or (p, k) and (k,) for k responses."""
+    class Params(tuple[Values, Values]):
+        """To a type checker, its fields are arrays, and are made from anything like one."""
 
-    coef: Values
-    intercept: Values
+        coef: Values
+        intercept: Values
+
+        def __new__(cls, coef: object, intercept: object) -> Self: ...
+        def _replace(self, *, coef: object = ..., intercept: object = ...) -> Self: ...
+        def _asdict(self) -> dict[str, Values]: ...
+
+else:
+
+    class Params(NamedTuple):
+        """A model: ``coef`` (p,) and ``intercept`` (), or (p, k) and (k,) for k responses."""
+
+        coef: Values
+        intercept: Values
 
 
 def predict(params: Params, X: Array) -> Array:

@@ -43,10 +43,11 @@ class Moments(Summary):
 def block_moments(block: Block) -> Moments:
     # The root of a zero weight has no derivative, so that comes from the definition.
     quick = _in_one_product(backend.stop_gradient(block))
-    return backend.with_derivative(quick, lambda: _by_definition(block))
+    return backend.with_derivative(quick, lambda: plain_moments(block))
 
 
-def _by_definition(block: Block) -> Moments:
+def plain_moments(block: Block) -> Moments:
+    """By their definition: more arithmetic than ``block_moments``, and less to compile."""
     fields = centre_of(block)
     X, y, w = centred(block, Summary(**fields))
     wX, wy = w[:, None] * X, w[:, None] * y
@@ -63,8 +64,9 @@ def _in_one_product(block: Block) -> Moments:
     x_rough = x_origin + share @ (block.X[::stride] - x_origin)
     y_rough = y_origin + share @ (block.y[::stride] - y_origin)
 
-    y = (block.y - y_rough).T * root
-    xx, products = backend.gram(block.X, x_rough, root, xp.vstack([root, y]))
+    others = xp.vstack([root, (block.y - y_rough).T * root])
+    root, y = others[0], others[1:]
+    xx, products = backend.gram(block.X, x_rough, root, others)
     x_sum, y_sum = products[0], y @ root
     half, dy = x_sum / xp.sqrt(weight), y_sum / weight
     return Moments(
@@ -73,7 +75,7 @@ def _in_one_product(block: Block) -> Moments:
         _y_offset=(y_rough - y_origin) + dy,
         xx=xx - xp.outer(half, half),
         xy=products[1:].T - xp.outer(x_sum, dy),
-        yy=(y * y).sum(1) - y_sum * dy,
+        yy=xp.einsum("ki,ki->k", y, y) - y_sum * dy,
     )
 
 

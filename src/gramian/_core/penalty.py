@@ -19,7 +19,7 @@ class Penalty(NamedTuple):
     l1: Array
     l2: Array
 
-    def times(self, lam: ArrayLike) -> "Penalty":
+    def times(self, lam: Array) -> "Penalty":
         return Penalty(lam * self.l1, lam * self.l2)
 
     def rescaled(self, scale: Array) -> "Penalty":
@@ -48,7 +48,9 @@ class Penalty(NamedTuple):
         """For a coefficient at zero: positive if it should join the active set."""
         return xp.abs(neg_gradient) - self.l1
 
-    def gradient_mapping(self, coef: Array, gradient: Array, t: ArrayLike) -> tuple[Array, Array]:
+    def gradient_mapping(
+        self, coef: Array, gradient: Array, t: Array | float
+    ) -> tuple[Array, Array]:
         """(coef − prox(coef − t·gradient)) / t, without its cancellation, and where the prox is 0.
 
         It is the gradient where there is no penalty, and zero exactly at the minimiser.

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     class Values(np.ndarray[Any, Any], jax.Array, float):  # type: ignore[misc]
         """An array that users see. Their data decide which of these it is, so it passes as any."""
 
+        def _operator(self, other: object, /) -> "Values": ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __matmul__ = _operator  # type: ignore[assignment]
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rmatmul__ = _operator  # type: ignore[assignment]
+        __getitem__ = _operator
+
     class Statuses(Values, Status):  # type: ignore[misc]
         """A ``Status``, or an array of them."""
 
@@ -26,6 +32,11 @@ T = TypeVar("T")
 def static(**options: Any) -> Any:
     """A hashable field that is part of the pytree's structure, not a leaf."""
     return dataclasses.field(metadata={"static": True}, **options)
+
+
+def optional() -> Any:
+    """A field that only some results have, and that is None in the others."""
+    return dataclasses.field(default=None)
 
 
 def per_response(**options: Any) -> Any:

@@ -72,7 +72,8 @@ def open_memory(X: Any, y: Any, weights: Any, schema: Schema | None) -> Dataset:
     if not hasattr(X, "dtype"):
         X = X[:]
         check_finite("X", X, columns=schema.features if schema else None)
-    weights = np.ones(len(y), backend.dtype) if weights is None else weights
+    if weights is None:  # within a trace these are free, and outside one they would compile
+        weights = (jnp if has_tracer(X) else np).ones(len(y), backend.dtype)
     parts = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
     return Dataset(rows=traced_rows(Block(*parts)), schema=schema, vector=vector)
 

@@ -56,8 +56,8 @@ class HostRows(Rows):
                 return self._finite(functools.reduce(merge, parts))
             pieces = self.pieces(piece_size(self.n_rows, width), check)
             shared = self.n_features < limits.BROAD
-            with read_ahead(lambda piece: of_block(piece, *args), pieces, shared) as parts:
-                return self._finite(functools.reduce(merge, parts))
+            with read_ahead(lambda piece: of_block(piece, *args), pieces, shared) as found:
+                return self._finite(functools.reduce(merge, found))
 
     def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
         with compiling(self.large):

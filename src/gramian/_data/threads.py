@@ -78,8 +78,14 @@ def read_ahead(
         while waiting:
             yield waiting.popleft().result()
 
-    with one_blas_thread(wanted and len(head) > 1) as count, ThreadPoolExecutor(count) as pool:
-        items = itertools.chain((head.popleft() for _ in range(len(head))), items)
+    several, items = (
+        len(head) > 1,
+        itertools.chain((head.popleft() for _ in range(len(head))), items),
+    )
+    if not (wanted and several):
+        yield map(function, items)
+        return
+    with one_blas_thread() as count, ThreadPoolExecutor(count) as pool:
         yield ahead(pool, count) if count > 1 else map(function, items)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gramian._core.record import Values
+from gramian._core.record import Values, optional
 from gramian._results.fit import Fit
 from gramian._results.tidy import Tabular, coef_columns, grid_columns
 
@@ -20,8 +20,8 @@ class PenalizedFit(Fit):
     lam: Values
     l1_ratio: Values
     gap: Values
-    df: Values = None
-    iterations: Values = None
+    df: Values = optional()
+    iterations: Values = optional()
 
 
 class Path(Fit, Tabular):
@@ -33,8 +33,8 @@ class Path(Fit, Tabular):
     lams: Values
     l1_ratio: Values
     gap: Values
-    df: Values = None
-    iterations: Values = None
+    df: Values = optional()
+    iterations: Values = optional()
 
     def _columns(self) -> dict[str, Any]:
         measures = grid_columns({"lam": self.lams}, gap=self.gap, df=self.df, status=self.status)

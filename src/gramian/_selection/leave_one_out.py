@@ -143,7 +143,7 @@ def _by_series(
         first = sums(gains)
     else:
         first = _times(X, common.coef.mT), _times(Z * Z, gains)
-    state = (*first, gains, xp.ones_like(shortfall))
+    state: tuple[Array, ...] = (*first, gains, xp.ones_like(shortfall))
     fit, spread, *_ = backend.repeat(_term_count(shortfall, common.reach), add_term, state)
     if interpolates:
         return _errors(block, fit, share * spread, spread > 0, shortfall, common)

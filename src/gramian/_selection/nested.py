@@ -13,7 +13,7 @@ from gramian._core.backend import (
 )
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
-from gramian._core.record import Record, Values
+from gramian._core.record import Record
 from gramian._core.rows import Rows
 from gramian._core.summary import Summary
 from gramian._solvers.path import PathFit, PathSpec, fit_path
@@ -23,7 +23,7 @@ class Leading(Rows, Record):
     """The summaries of tall ``rows``, with stand-ins where ``active`` (p,) is 0."""
 
     rows: Rows
-    active: Values
+    active: Array
 
     rereadable = False
     has_factor = True

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from gramian._core.record import Values
+import numpy as np
+from jax import Array
+
 from gramian._core.rows import Rows, T
 
 
@@ -14,7 +16,7 @@ class Split(NamedTuple):
     stop: Any
     start: Any
 
-    def trains(self, ids: Values) -> Values:
+    def trains(self, ids: Array | np.ndarray) -> Any:
         """For each row's part; a row of part −1 is not used."""
         return ((ids >= 0) & (ids < self.stop)) | (ids >= self.start)
 

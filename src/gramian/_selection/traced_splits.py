@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.moments import Moments
-from gramian._core.record import Record, Values
+from gramian._core.record import Record
 from gramian._core.rows import T
 from gramian._data.block_rows import BlockRows
 from gramian._selection.splits import Split, TrainTest
@@ -20,9 +21,9 @@ class TracedSplits(Record):
     """
 
     rows: BlockRows
-    ids: Values
+    ids: Array
     splits: Split
-    members: Values | None = None
+    members: Array | None = None
 
     whole = property(lambda self: self.rows)
 
@@ -49,10 +50,10 @@ class TracedSplits(Record):
     def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
         return self.rows.map(per_row, common, *static)
 
-    def _where(self, mask: Values) -> BlockRows:
+    def _where(self, mask: Array) -> BlockRows:
         return BlockRows(block=self.rows.block._replace(w=self.rows.block.w * mask))
 
-    def _at(self, index: Values) -> BlockRows:
+    def _at(self, index: Array) -> BlockRows:
         block = jax.tree.map(lambda values: values[index], self.rows.block)
         return BlockRows(block=block._replace(w=block.w * (index >= 0)))
 
@@ -64,8 +65,8 @@ class _Summarised(BlockRows):
         return self.known
 
 
-def _merged(parts: Any, chosen: Values) -> Moments:
-    def add(total: Moments, item: tuple[Moments, Values]) -> tuple[Moments, None]:
+def _merged(parts: Any, chosen: Array) -> Moments:
+    def add(total: Moments, item: tuple[Moments, Array]) -> tuple[Moments, None]:
         return total._merge(jax.tree.map(lambda leaf: xp.where(item[1], leaf, 0), item[0])), None
 
     return backend.scan(add, jax.tree.map(lambda a: xp.zeros_like(a[0]), parts), (parts, chosen))[0]

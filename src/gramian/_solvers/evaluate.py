@@ -63,6 +63,8 @@ def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> Array:
         own, errors = origin_of(block), squared(model._predict(block.X) - block.y, block.w)
         return errors, block.w.sum(), own["count"], own["_log_weight"]
 
+    errors: Array
+    weights: list[Array]
     if isinstance(rows, SummaryRows):
         m = rows.summary
         errors, *weights = summary_mse(model.params, m) * m.weight, m.weight, m.count, m._log_weight

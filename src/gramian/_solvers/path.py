@@ -7,10 +7,12 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, xp
+from gramian._core.moments import plain_moments
 from gramian._core.penalty import PenaltyOptions
-from gramian._core.record import Record, Values, static
+from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.summary import Summary
+from gramian._data.block_rows import BlockRows
 from gramian._solvers.ols import routes as ols
 from gramian._solvers.penalized import eigenbasis
 from gramian._solvers.penalized.eigenbasis import Eigenbasis
@@ -23,7 +25,13 @@ from gramian._solvers.penalized.problem import (
     factor_problem,
     moments_problem,
 )
-from gramian._solvers.penalized.ridge import ridge, sound, wide_sound, with_derivatives
+from gramian._solvers.penalized.ridge import (
+    normal_equation,
+    ridge,
+    sound,
+    wide_sound,
+    with_derivatives,
+)
 from gramian._solvers.penalized.wide import wide_lasso
 
 
@@ -31,13 +39,14 @@ class PathSpec(Record):
     """One mix of the penalty at each of ``lams`` (L,), which is None for the default grid.
 
     The solver "ols" is for one penalty of zero. It has no derivatives, so it serves the host only.
+    "normal" is ridge at one penalty, on moments alone.
     """
 
-    lams: Values | None
+    lams: Array | None
     penalty: PenaltyOptions
-    tol: Values
-    max_iter: Values
-    solver: Literal["ols", "ridge", "lasso"] = static()
+    tol: Array
+    max_iter: Array
+    solver: Literal["ols", "normal", "ridge", "lasso"] = static()
     fit_intercept: bool = static()
 
 
@@ -63,6 +72,8 @@ def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
         lams = penalties(problem, centre, spec)
         if spec.solver == "lasso":
             return PathFit(lams, _lasso(problem, lams, spec, start), centre)
+        if spec.solver == "normal" and not rows.wide:
+            return PathFit(lams, normal_equation(problem, lams), centre)
         return PathFit(lams, ridges(rows, spec, problem, centre, [lams])[0][0], centre)
 
 
@@ -70,7 +81,8 @@ def pose(rows: Rows, spec: PathSpec) -> tuple[Problem, Summary]:
     """The problem on the smaller of the rows and their moments, and the rows' means."""
     if rows.wide:
         return block_problem(rows.whole(), spec.penalty, spec.fit_intercept)
-    moments = rows.moments()
+    plain = spec.solver == "normal" and type(rows) is BlockRows
+    moments = plain_moments(rows.whole()) if plain else rows.moments()
     return moments_problem(moments, spec.penalty, spec.fit_intercept), moments._centre
 
 

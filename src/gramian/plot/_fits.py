@@ -128,9 +128,9 @@ def residuals(
     data = open_data(X, y, schema=schema_of(fit))
     if not data.rows.rereadable:
         raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
-    fitted, responses = data.rows.map(lambda block: (predict(model, block.X), block.y))
+    predicted, responses = data.rows.map(lambda block: (predict(model, block.X), block.y))
     _check_responses(model, responses)
-    fitted = of_response(model, fitted, response)
+    fitted = of_response(model, predicted, response)
     residual = np.asarray(responses, float)[:, response] - fitted
 
     ax = canvas.axes_or_new(ax)

@@ -22,9 +22,9 @@ def tall(X, y):
 
 
 @pytest.mark.parametrize("name", NIST)
-def test_nist(name):
+def test_nist(name, place):
     X, y, intercept, *certified = read_nist(reference_file(f"nist/{name}.dat"))
-    coef, stderr, noise_std, r2 = certified
+    X, (coef, stderr, noise_std, r2) = place(X), certified
     fit = gm.polyfit(X, y, NIST[name]) if NIST[name] else gm.ols(X, y, fit_intercept=intercept)
     inference = gm.infer(fit, X, y)
     assert fit.status == inference.status == gm.Status.OK

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from support import D, problem, product_precisions, ridge_oracle, seeds, some_weights
 
@@ -157,3 +158,16 @@ def test_products_keep_full_precision(shape):
 
     X, y = map(jnp.asarray, problem(**shape))
     assert product_precisions(jax.grad(loss, (0, 2)), X, y, 0.1) == {"HIGHEST"}
+
+
+def test_the_normal_equation_reports_what_the_default_does_or_says_that_it_cannot():
+    X, y = problem(k=2)
+    options = {"standardize": True, "penalty_factor": [0, 1, 2, 3]}
+    quick, default = (gm.ridge(X, y, 0.2, **options, method=m) for m in ("normal", "auto"))
+    assert_allclose(quick.coef, default.coef, rtol=1e-12)
+    assert_allclose(quick.df, default.df, rtol=1e-12)
+    assert quick.gap < 1e-25
+    for distance in (1e-7, 0):
+        X[:, 1] = X[:, 0] + distance * X[:, 2] ** 2
+        with pytest.warns(gm.FitWarning, match='method="auto"'):
+            assert gm.ridge(X, y, 0, method="normal").status == gm.Status.ILL_CONDITIONED

@@ -41,7 +41,7 @@ _LINALG = {name: _or_nan(getattr(np.linalg, name)) for name in ("eigh", "eigvals
 
 
 def stacked(trees: Sequence[T]) -> T:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    return jax.tree.map(lambda *leaves: np.array(leaves), *trees)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class NumPy(Backend):
     def scan(self, step: Callable[[T, Any], tuple[T, Any]], carry: T, items: Any) -> tuple[T, Any]:
         (leaves, structure), outputs = jax.tree.flatten(items), []
         for item in zip(*leaves, strict=True):
-            carry, output = step(carry, structure.unflatten(item))
+            carry, output = step(carry, jax.tree.unflatten(structure, item))
             outputs.append(output)
         return carry, stacked(outputs) if outputs else None
 
@@ -107,11 +107,13 @@ class NumPy(Backend):
 
     def fold(self, terms: Arrays, combine: Callable[[Arrays, Arrays], Arrays], axis: int) -> Arrays:
         """Pairwise, after padding to a power of two."""
-        length, rest = (given := terms[0].swapaxes(0, axis).shape)[0], given[1:]
-        padded: Any = np.zeros((len(terms), 1 << (length - 1).bit_length(), *rest), terms[0].dtype)
-        padded[:, :length] = [term.swapaxes(0, axis) for term in terms]
-        while half := len(padded[0]) // 2:
-            padded = combine(tuple(a[:half] for a in padded), tuple(a[half:] for a in padded))
+        length, *rest = terms[0].swapaxes(0, axis).shape
+        size = 1 << (length - 1).bit_length()
+        padded: Any = np.zeros((len(terms), size, *rest), terms[0].dtype)
+        for into, term in zip(padded, terms, strict=True):
+            into[:length] = term.swapaxes(0, axis)
+        while size := size // 2:
+            padded = combine(*zip(*[(a[:size], a[size:]) for a in padded], strict=True))
         return tuple(a.swapaxes(0, axis).squeeze(axis) for a in padded)
 
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:

@@ -43,7 +43,7 @@ def compiles(function: Callable[..., object]) -> bool:
     return always is not None and (always or backend.compiles)
 
 
-def run(solver: Callable[..., T], *args: object, **static: Hashable) -> T:
+def run(solver: Callable[..., T], /, *args: object, **static: Hashable) -> T:
     """``solver(*args, **static)``: as Python on the host, and as one kernel on JAX input."""
     if backend.host or current.get() is _INSIDE:
         return solver(*args, **static)
@@ -89,7 +89,7 @@ def _call(
     function: Callable[..., T], static: tuple[str, ...], values: Hashable, args: Any, kwargs: Any
 ) -> T:
     leaves, structure = jax.tree.flatten((args, kwargs))
-    shapes = tuple((getattr(leaf, "shape", None), getattr(leaf, "dtype", None)) for leaf in leaves)
+    shapes = tuple(hasattr(leaf, "dtype") and (leaf.shape, leaf.dtype) for leaf in leaves)
     quick = jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
     return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
 

@@ -67,8 +67,11 @@ class Backend:
         return tree
 
     def put(self, array: Array, index: Any, values: ArrayLike, *, reuse: bool = False) -> Array:
-        """The array with ``values`` at ``index``. With ``reuse`` the old one may be overwritten."""
-        return jnp.asarray(array).at[index].set(values)
+        """The array with ``values`` at ``index``; what a repeated place gets is undefined.
+
+        With ``reuse`` the old array may be overwritten.
+        """
+        return jnp.asarray(array).at[index].set(values, unique_indices=True)
 
     def window(self, array: Array, start: ArrayLike, count: int) -> Array:
         """``count`` places from ``start`` on, along the last axis."""

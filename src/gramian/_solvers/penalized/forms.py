@@ -96,7 +96,7 @@ class Root(NamedTuple):
             fitted = through((give * v) @ self.columns)
             x = solve(xp.where(active, v, 0)[direct] - A @ fitted)
             others = give * (v - self.columns @ (fitted + spread @ x))
-            return backend.put(others, direct, others[direct] + x)
+            return others + backend.put(xp.zeros_like(others), direct, x)
 
         return apply
 

@@ -15,7 +15,10 @@ _ROUNDS = 16
 
 @kernel()
 def pivoting(problem: Problem, lams: Array, start: Array, max_iter: Array) -> tuple[Iterate, Array]:
-    """The iterates (p, B), from the signs of ``start``, and the rounds that each took (B,)."""
+    """The iterates (p, B), from the signs of ``start``, and the rounds that each took (B,).
+
+    A penalty that is left open is back at zero, with all its rounds still to spend.
+    """
     (gram, cross, null), penalty = problem.form, problem.penalty.times(lams)
     identity = xp.eye(len(gram), dtype=gram.dtype)
     damped, signed = penalty.l2 + 8 * xp.finfo(gram.dtype).eps, penalty.l1 > 0
@@ -37,6 +40,8 @@ def pivoting(problem: Problem, lams: Array, start: Array, max_iter: Array) -> tu
     def going(state: tuple[Array, ...]) -> Array:
         return state[2].any() & (state[3].max() < xp.minimum(max_iter, _ROUNDS))
 
-    begin = start, xp.sign(start), xp.ones(len(lams), bool), xp.zeros(len(lams), xp.int32)
+    counts = xp.zeros(len(lams), xp.int32)
+    begin: tuple[Array, ...] = start, xp.sign(start), counts == 0, counts
     coef, _, open_, rounds = backend.while_loop(going, one_round, begin)
-    return assess(problem, lams, xp.where(open_ | ~xp.isfinite(coef).all(0), 0, coef)), rounds
+    solved = ~open_ & xp.isfinite(coef).all(0)
+    return assess(problem, lams, xp.where(solved, coef, 0)), rounds * solved

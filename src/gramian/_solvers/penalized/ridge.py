@@ -6,6 +6,7 @@ import jax
 from jax import Array
 
 from gramian._core.backend import backend, custom_jvp, xp
+from gramian._core.magnitude import nonzero
 from gramian._core.status import verdict
 from gramian._solvers.penalized.eigenbasis import Eigenbasis
 from gramian._solvers.penalized.forms import Gram
@@ -39,6 +40,26 @@ def ridge(problem: Problem, eigen: Eigenbasis, lams: Array) -> PathSolution:
     status = verdict(rank_deficient=deficient, ill_conditioned=ill, nonfinite_input=invalid)
     coef = xp.where(invalid[:, None, None], xp.nan, coef)
     return PathSolution(coef / problem.scale, gap.max(-1), status, 0 * status)
+
+
+def normal_equation(problem: Problem, lams: Array) -> PathSolution:
+    """For one penalty on a Gram matrix: one solve, with its own derivative and no fallback."""
+    (gram, cross, null), l2 = problem.form, lams * problem.penalty.l2
+    identity, eps = xp.eye(len(gram), dtype=gram.dtype), xp.finfo(gram.dtype).eps
+    matrix = gram + l2 * identity
+    solved = xp.linalg.solve(matrix, xp.hstack([cross, identity]))
+    coef, inverse = solved[:, : len(null)], solved[:, len(null) :]
+    # The gradient times the Newton step is how far the objective lies above its minimum.
+    net, own = cross - matrix @ coef, xp.diag(inverse)[:, None]
+    terms = net * (inverse @ net), 0 * (l2 + problem.scale), xp.abs((1 + l2) * own)
+    parts = backend.stop_gradient(xp.broadcast_arrays(*terms))
+    excess, nan, inflation = backend.totals(parts[:2], parts[2:])
+    status = verdict(
+        ill_conditioned=~(inflation[:1] < eps**-0.5),
+        nonfinite_input=xp.isnan(nan + 0 * null).any() | (lams < 0),
+    )
+    gap, df = (xp.abs(excess) / nonzero(null)).max()[None], len(gram) - l2[:, 0] @ own
+    return PathSolution((coef / problem.scale)[None], gap, status, 0 * status, df)
 
 
 def with_derivatives(
