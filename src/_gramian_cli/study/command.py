@@ -6,7 +6,7 @@ from _gramian_cli.arguments import StudyArguments
 from _gramian_cli.reading import check_output, read_table
 from _gramian_cli.study.dataset import check_table
 from _gramian_cli.study.output import print_summary, write_files
-from _gramian_cli.study.run import run_study
+from _gramian_cli.study.run import studying
 from _gramian_cli.terminal import progress
 
 OUTPUTS = ("report.html", "results.csv", "models.csv")
@@ -24,8 +24,10 @@ def run(given: StudyArguments) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name in OUTPUTS:
         check_output(out / name, "--out", path)
-    with progress("Studying") as update:
-        found = run_study(table, file, given.epochs, given.seed, update)
-        update("Writing the report")
+    with (
+        progress("Studying") as update,
+        studying(table, file, given.epochs, given.seed, update) as found,
+    ):
+        update("Sweeping rates and schedules, and writing the report")
         write_files(found, *(out / name for name in OUTPUTS))
     print_summary(found, out, OUTPUTS)

@@ -2,11 +2,11 @@
 
 import io
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from _gramian_cli.study.advice import finalists
 from _gramian_cli.study.run import Findings
@@ -20,29 +20,25 @@ _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "xtick.minor.visible": False,
-    "ytick.minor.visible": False,
 }
 
 
 def pictures(found: Findings) -> dict[str, bytes]:
-    drawings: dict[str, Callable[[Findings], Figure]] = {
-        "curves": _curves,
-        "rates": _rates,
-        "decay": _decay,
-        "paths": _paths,
-        "validation": _validation,
-        "learning": _learning,
-    }
+    """The first three do not wait for the sweeps."""
+    drawings = _paths, _validation, _learning, _curves, _rates, _decay
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return {name: _svg(draw(found)) for name, draw in drawings.items()}
+        return {draw.__name__[1:]: _svg(draw(found)) for draw in drawings}
 
 
 def _svg(figure: Figure) -> bytes:
     for ax in figure.axes:
         if ax.get_xscale() == "log":
             ax.locator_params("x", numticks=6)
+        for axis in (ax.xaxis, ax.yaxis):
+            low, high = axis.get_view_interval()
+            if high > 100 * low:  # minor ticks then have no labels, and are half the drawing's cost
+                axis.set_minor_locator(NullLocator())
         if legend := ax.get_legend():
             labels = [text.get_text() for text in legend.get_texts()]
             columns = 3 if max(map(len, labels)) < 12 or len(figure.axes) == 1 else 2

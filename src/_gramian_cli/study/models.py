@@ -1,7 +1,6 @@
 """The study's second part: least squares, ridge, lasso and polynomials on held-out error."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +65,7 @@ class Comparison:
     left_out: list[str]
 
 
-def polynomials(dataset: StudyData, seed: int) -> Any:
+def _polynomials(dataset: StudyData, seed: int) -> Any:
     """The cross-validation of the degrees that the sample can bear, or None if it is only 1."""
     X, y, weights = dataset.sample
     rows = len(y if weights is None else y[weights > 0])
@@ -77,10 +76,7 @@ def polynomials(dataset: StudyData, seed: int) -> Any:
     return gm.cross_validate(X, y, degrees=degrees, weights=weights, folds=FOLDS, seed=seed)
 
 
-def compare_models(
-    dataset: StudyData, data: Dataset, seed: int, by_degree: Callable[[], Any]
-) -> Comparison:
-    """``by_degree`` waits for the result of ``polynomials``."""
+def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
     rows, width = dataset.table.rows_used, len(dataset.features)
     shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
     candidates: list[Candidate] = []
@@ -109,7 +105,7 @@ def compare_models(
             add(name, cv, cv.best, lam=float(cv.lams[cv.best]), **penalty)
 
     X, y, weights = dataset.sample
-    if (cv := by_degree()) is not None:
+    if (cv := _polynomials(dataset, seed)) is not None:
         curves["polynomial"] = cv
         for i, degree in enumerate(cv.degrees[1:].tolist(), 1):
             if cv.status[i] < gm.Status.ILL_CONDITIONED:

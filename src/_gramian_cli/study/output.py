@@ -13,7 +13,6 @@ from typing import Any
 import jinja2
 
 from _gramian_cli.study import advice, models, paths, tables
-from _gramian_cli.study.figures import pictures
 from _gramian_cli.study.run import Findings
 from _gramian_cli.terminal import plain, say, show_table
 from gramian._io.atomic import atomic
@@ -61,6 +60,9 @@ def _write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 
 def _page(found: Findings) -> str:
+    from _gramian_cli.study.figures import pictures  # matplotlib loads while the sweeps compile
+
+    drawn = {name: base64.b64encode(svg).decode() for name, svg in pictures(found).items()}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("_gramian_cli.study", "."),
         autoescape=True,
@@ -77,7 +79,7 @@ def _page(found: Findings) -> str:
         verdict=advice.verdict(found),
         runs=tables.best_runs(found),
         models=tables.best_models(found),
-        pictures={name: base64.b64encode(svg).decode() for name, svg in pictures(found).items()},
+        pictures=drawn,
         folds=models.FOLDS,
         updates=paths.UPDATES,
         path_rate=paths.RATE,

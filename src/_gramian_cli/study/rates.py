@@ -1,5 +1,6 @@
 """The study's first part: rates and schedules for each kind of descent, against the closed form."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,33 +60,31 @@ class RateTrial:
         return _decays(self.updates)[self.schedule_name(run)][1] if run[1] else None
 
 
-def stability_limit(data: Dataset) -> Any:
-    """From no epochs of a grid of the batch trial's shape, which then shares its compiled code."""
-    return gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
-
-
-def batch_trial(dataset: StudyData, data: Dataset, limit: float, epochs: int) -> RateTrial:
-    sweep = gm.sweep(data, None, _rates(limit), epochs, schedule=_schedules(epochs), tol=0)
-    error = _coef_error(sweep, dataset.exact, dataset)
-    return RateTrial("batch", None, epochs, 1, dataset.table.rows_used, dataset.floor, sweep, error)
-
-
-def stochastic_trials(dataset: StudyData, limit: float, epochs: int, seed: int) -> list[RateTrial]:
+def rate_trials(
+    dataset: StudyData, data: Dataset | gm.Moments, epochs: int, seed: int, pool: Executor
+) -> list[RateTrial]:
+    """Batch descent on ``data``, and beside it in the pool the other kinds, on the sample."""
+    # No epochs of a grid of the batch trial's shape, which then shares its compiled code.
+    limit = gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
     X, y, weights = dataset.sample
     exact, floor = dataset.exact, dataset.floor
     if dataset.step > 1:
         exact = gm.ols(X, y, weights=weights)
-        floor = float(gm.mse(exact, X, y, weights=weights))
-    count, trials = len(y if weights is None else y[weights > 0]), []
-    curvature = _row_curvature(dataset)
-    for kind, size in (("mini-batch", mini_batch_size(count)), ("stochastic", 1)):
+        floor = gm.mse(exact, X, y, weights=weights)
+    count = len(y if weights is None else y[weights > 0])
+
+    def stochastic(kind: str, size: int) -> RateTrial:
         updates = epochs * -(-count // size)
-        rates = _rates(1 / (1 / limit + curvature / size))
+        rates = _rates(1 / (1 / limit + _row_curvature(dataset) / size))
         options: Any = {"batch_size": size, "schedule": _schedules(updates), "seed": seed}
         sweep = gm.sweep(X, y, rates, epochs, weights=weights, tol=0, **options)
         error = _coef_error(sweep, exact, dataset)
-        trials.append(RateTrial(kind, size, updates, dataset.step, len(y), floor, sweep, error))
-    return trials
+        return RateTrial(kind, size, updates, dataset.step, len(y), float(floor), sweep, error)
+
+    others = pool.map(stochastic, ("mini-batch", "stochastic"), (mini_batch_size(count), 1))
+    sweep = gm.sweep(data, None, _rates(limit), epochs, schedule=_schedules(epochs), tol=0)
+    error, rows = _coef_error(sweep, dataset.exact, dataset), dataset.table.rows_used
+    return [RateTrial("batch", None, epochs, 1, rows, dataset.floor, sweep, error), *others]
 
 
 def _row_curvature(dataset: StudyData) -> float:

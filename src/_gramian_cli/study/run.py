@@ -2,16 +2,16 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import gramian as gm
 from _gramian_cli.reading import opened
 from _gramian_cli.study.dataset import StudyData, study_data
-from _gramian_cli.study.models import Comparison, compare_models, polynomials
+from _gramian_cli.study.models import Comparison, compare_models
 from _gramian_cli.study.paths import Paths, first_updates
-from _gramian_cli.study.rates import RateTrial, batch_trial, stability_limit, stochastic_trials
+from _gramian_cli.study.rates import RateTrial, rate_trials
 from gramian._io.tables.table import Table
 
 
@@ -20,28 +20,31 @@ class Findings:
     dataset: StudyData
     epochs: int
     seed: int
-    trials: list[RateTrial]
     paths: Paths
     models: Comparison
+    sweeps: Future[list[RateTrial]]
+
+    @property
+    def trials(self) -> list[RateTrial]:
+        return self.sweeps.result()
 
 
-def run_study(
+@contextlib.contextmanager
+def studying(
     table: Table, file: str | None, epochs: int, seed: int, update: Callable[[str], None]
-) -> Findings:
+) -> Iterator[Findings]:
+    """The sweeps are mostly compilation, so they go on in threads while the caller draws."""
     data = opened(table, lambda at: update(f"Reading all rows: {at}"))
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         # A study tries settings that fail on purpose, and reports each one's status itself.
         warnings.simplefilter("ignore", gm.FitWarning)
-        # Most of the time is compilation, so the work on the sample goes on in a second thread.
-        beside = ThreadPoolExecutor(1)
-        stack.callback(beside.shutdown, wait=False, cancel_futures=True)
         update("Solving the normal equation")
         dataset = study_data(table, file, data)
-        by_degree = beside.submit(polynomials, dataset, seed)
-        update("Sweeping rates and schedules")
-        limit = stability_limit(data)
-        stochastic = beside.submit(stochastic_trials, dataset, limit, epochs, seed)
-        batch, paths = batch_trial(dataset, data, limit, epochs), first_updates(dataset, seed)
+        # A table's rows are for one thread at a time, and batch descent needs only their moments.
+        summary = data if data.rows.wide else dataset.moments
+        beside = ThreadPoolExecutor(3)
+        stack.callback(beside.shutdown, wait=False, cancel_futures=True)
+        sweeps = beside.submit(rate_trials, dataset, summary, epochs, seed, beside)
         update("Comparing models")
-        models = compare_models(dataset, data, seed, by_degree.result)
-        return Findings(dataset, epochs, seed, [batch, *stochastic.result()], paths, models)
+        models = compare_models(dataset, data, seed)
+        yield Findings(dataset, epochs, seed, first_updates(dataset, seed), models, sweeps)
