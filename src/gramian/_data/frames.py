@@ -111,7 +111,8 @@ class Frame:
         # A Polars Categorical shares its list of categories with other columns.
         if dtype == nw.String or (dtype == nw.Categorical and series.implementation.is_polars()):
             return Levels((), seen)
-        return Levels(tuple(map(_label, series.cat.get_categories().to_list())), seen)
+        declared = getattr(dtype, "categories", None) or series.cat.get_categories().to_list()
+        return Levels(tuple(map(_label, declared)), seen)
 
     def _check_order(self, role: str, other: "Frame") -> None:
         ours, theirs = (nw.maybe_get_index(frame.table) for frame in (self, other))
