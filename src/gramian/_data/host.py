@@ -11,6 +11,7 @@ import numpy as np
 from gramian._core import limits
 from gramian._core.backend import backend, compiles, compiling
 from gramian._core.block import Block
+from gramian._core.factor import block_factor
 from gramian._core.rows import Rows, S, T, Transform
 from gramian._core.summary import merge
 from gramian._data.blocks import aligned_empty, block_size, on_cpu, padded, piece_size, whole_size
@@ -54,7 +55,9 @@ class HostRows(Rows):
             if compiles(of_block):
                 parts = (jax.device_get(of_block(block, *args)) for block in self.blocks(check))
                 return self._finite(functools.reduce(merge, parts))
-            pieces = self.pieces(piece_size(self.n_rows, width), check)
+            # A product takes a piece a little at a time, but a factorisation needs it all in cache.
+            size = block_size if of_block is block_factor else piece_size
+            pieces = self.pieces(size(self.n_rows, width), check)
             shared = self.n_features < limits.BROAD
             with read_ahead(lambda piece: of_block(piece, *args), pieces, shared) as found:
                 return self._finite(functools.reduce(merge, found))
