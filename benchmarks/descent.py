@@ -35,7 +35,7 @@ def by_hand(X, y, rates):
 
 
 def excess_loss(X, y):
-    """The best lane's MSE over that of least squares, less one."""
+    """The best run's MSE over that of least squares, less one."""
     design = np.c_[X, np.ones(len(y))]
     least = np.linalg.lstsq(design, y)[1][0]
     return lambda fits: ((design @ np.c_[fits].T - y[:, None]) ** 2).sum(0).min() / least - 1
@@ -70,10 +70,10 @@ def stochastic(kind):
         fits = [SGDRegressor(eta0=2 * rate, random_state=0, **options).fit(X, y) for rate in rates]
         return np.array([fit.coef_ for fit in fits]), np.array([fit.intercept_ for fit in fits])
 
-    def one_lane():
+    def one_run():
         return tuple(np.asarray(part)[None] for part in ours(gm.descend, one))
 
-    sides = {"gm.descend": measure(one_lane), "SGDRegressor": measure(lambda: peer([one]))}
+    sides = {"gm.descend": measure(one_run), "SGDRegressor": measure(lambda: peer([one]))}
     report(f"One stochastic run, {kind}: 200,000 x 50, 5 epochs", sides, error, "excess MSE")
 
     start = time.perf_counter()

@@ -1,51 +1,23 @@
 """Batch, stochastic and mini-batch descent, alone or as a sweep."""
 
-from collections.abc import Callable, Mapping
-from types import SimpleNamespace
-from typing import Any
+import dataclasses
 
 import numpy as np
-import optax
 
 from gramian._api.descent_run import run_grid
 from gramian._api.entry import entry_point
+from gramian._api.options.arguments import takes
+from gramian._api.options.descent import DescendArguments, SweepArguments
 from gramian._api.warn import warn
+from gramian._core.backend import backend
 from gramian._core.status import Status
 from gramian._data.open import shifted
-from gramian._data.sharding import Devices
 from gramian._results.descent import Descent, Sweep
 
 
 @entry_point
-def descend(
-    X: Any,
-    y: Any = None,
-    learning_rate: Any = "auto",
-    epochs: int | None = None,
-    *,
-    batch_size: int | None = None,
-    schedule: Any = None,
-    optimizer: Callable[..., optax.GradientTransformation] = optax.sgd,
-    optimizer_options: Mapping[str, Any] | None = None,
-    lam: Any = 0.0,
-    l1_ratio: Any = 0.0,
-    standardize: bool = False,
-    penalty_factor: Any = None,
-    loss: str | Callable[..., Any] = "squared",
-    delta: float = 1.0,
-    quantile: float = 0.5,
-    weights: Any = None,
-    fit_intercept: bool = True,
-    scale: bool = True,
-    init: Any = None,
-    shuffle: bool = True,
-    shuffle_buffer: int | None = None,
-    seed: Any = 0,
-    tol: float | None = None,
-    validation: Any = None,
-    patience: int | None = None,
-    record_path: bool = False,
-) -> Descent:
+@takes(DescendArguments)
+def descend(given: DescendArguments) -> Descent:
     """Minimise the objective by gradient descent: θ ← θ − η∇, or an optax optimiser's step.
 
     - ``learning_rate``: η. ``"auto"`` takes it from the data's curvature; with a ``batch_size`` or
@@ -63,9 +35,9 @@ def descend(
     - ``loss``: ``"squared"``; ``"huber"``, which is r² up to ``delta`` and 2·delta·|r| − delta²
       beyond; ``"quantile"``, the pinball loss at ``quantile``; or a pure function
       ``loss(params, X, y)`` that is a mean over rows.
-    - ``scale``: walk in centred, unit-variance coordinates. The minimiser is the same.
+    - ``scale``: run in centred, unit-variance coordinates. The minimiser is the same.
     - ``init``: ``Params`` or a fit to start from, in place of zero; a ``Descent`` to continue, with
-      its optimiser's state and clocks; or any pytree, with your own loss.
+      its optimiser's state and counts; or any pytree, with your own loss.
     - ``tol``: stop once ``optimality`` is this small. The default is 1e-3 with a ``batch_size``,
       and otherwise 1e-8, or 1e-6 for quantile loss (1e-5 and 1e-4 in float32). Zero runs every
       epoch, and warns only of divergence.
@@ -77,19 +49,19 @@ def descend(
     >>> print(fit.coef.round(6), fit.intercept.round(6), fit.status.name)
     [1.4] 0.9 OK
     """
-    call = SimpleNamespace(**locals(), devices=None)
-    auto = isinstance(learning_rate, str) and learning_rate == "auto"
-    call.y, rate, call.epochs = shifted(X, y, None if auto else learning_rate, epochs)
-    call.learning_rate = "auto" if rate is None else rate
-    lanes, host = run_grid(call, sweeping=False)
-    fit = lanes[()]
-    if host and fit.status == Status.DIVERGED:
+    options = dict(vars(given))
+    rate = options.pop("learning_rate")
+    rate = None if isinstance(rate, str) and rate == "auto" else rate
+    options["y"], rate, options["epochs"] = shifted(given.X, given.y, rate, given.epochs)
+    alone = SweepArguments(**options, learning_rates="auto" if rate is None else rate)
+    fit = run_grid(alone, sweeping=False)[()]
+    if backend.host and fit.status == Status.DIVERGED:
         warn(f"descent diverged at the rate {fit.learning_rate:.3g}{_limit(fit)}: lower it")
-    elif host and fit.status == Status.NOT_CONVERGED and tol != 0:
-        if batch_size is not None:
+    elif backend.host and fit.status == Status.NOT_CONVERGED and given.tol != 0:
+        if given.batch_size is not None:
             remedy = "run more epochs under a decaying schedule, or raise tol"
         else:
-            remedy = "run more epochs, or " + ("add momentum" if scale else "use scale=True")
+            remedy = "run more epochs, or " + ("add momentum" if given.scale else "use scale=True")
         warn(
             f"descent did not converge in {fit.epochs_run} epochs at the rate "
             f"{fit.learning_rate:.3g}{_limit(fit)}; its optimality is {fit.optimality:.1e}: "
@@ -99,55 +71,26 @@ def descend(
 
 
 @entry_point
-def sweep(
-    X: Any,
-    y: Any = None,
-    learning_rates: Any = None,
-    epochs: int | None = None,
-    *,
-    batch_size: int | None = None,
-    schedule: Any = None,
-    optimizer: Callable[..., optax.GradientTransformation] = optax.sgd,
-    optimizer_options: Mapping[str, Any] | None = None,
-    lam: Any = 0.0,
-    l1_ratio: Any = 0.0,
-    standardize: bool = False,
-    penalty_factor: Any = None,
-    loss: str | Callable[..., Any] = "squared",
-    delta: float = 1.0,
-    quantile: float = 0.5,
-    weights: Any = None,
-    fit_intercept: bool = True,
-    scale: bool = True,
-    init: Any = None,
-    shuffle: bool = True,
-    shuffle_buffer: int | None = None,
-    seed: Any = 0,
-    tol: float | None = None,
-    validation: Any = None,
-    patience: int | None = None,
-    record_path: bool = False,
-    devices: Devices = None,
-) -> Sweep:
-    """``descend`` vmapped over a grid of settings. Each lane equals the single run.
+@takes(SweepArguments)
+def sweep(given: SweepArguments) -> Sweep:
+    """``descend`` vmapped over a grid of settings. Each run equals the single run.
 
     The options are those of ``descend``. Each of these that is given as a list adds an axis, in
     this order: ``learning_rates``, ``schedule`` (also as a dict, by name), ``lam``, ``l1_ratio``,
-    the numeric ``optimizer_options``, and ``seed``. A lane that diverges is marked and frozen.
-    ``devices``, a list of them or a count, shares out the lanes.
+    the numeric ``optimizer_options``, and ``seed``. A run that diverges is marked and frozen.
+    ``devices``, a list of them or a count, shares out the runs.
 
     >>> result = gm.sweep([0, 1, 2, 3], [1, 3, 2, 6], [0.01, 0.3, 3.0], epochs=50)
     >>> print(result.best, [gm.Status(code).name for code in result.status])
     1 ['NOT_CONVERGED', 'OK', 'DIVERGED']
     """
-    call = SimpleNamespace(**locals())
-    call.y, call.learning_rate, call.epochs = shifted(X, y, learning_rates, epochs)
-    if call.learning_rate is None:
+    y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
+    if rates is None:
         raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
-    result, host = run_grid(call, sweeping=True)
-    if host and result.best is None:
+    result = run_grid(dataclasses.replace(given, y=y, learning_rates=rates, epochs=epochs), True)
+    if backend.host and result.best is None:
         lowest = np.min(result.learning_rate)
-        warn(f"every lane diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
+        warn(f"every run diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
     return result
 
 

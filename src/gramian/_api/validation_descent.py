@@ -11,11 +11,7 @@ import optax
 from gramian._api.descent import sweep
 from gramian._api.types import Integer, Number
 from gramian._api.validation_run import Judged
-from gramian._core.backend import (
-    backend,
-    run,
-    xp,
-)
+from gramian._core.backend import backend, run, xp
 from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset

@@ -25,6 +25,8 @@ MAX_SAMPLE = 250_000_000
 MAX_HISTORY = 100_000_000
 #: The multipliers of schedules that are evaluated at once for JAX input.
 MAX_MULTIPLIERS = 200_000_000
+#: The rows in memory that an epoch permutes, with 32-bit integers.
+MAX_SHUFFLED = 2**30 - 1
 #: ``gramian study`` holds rows out, and sweeps on the moments.
 MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
 
@@ -68,3 +70,18 @@ NARROW = 256
 BROAD = 1024
 #: Up to this many terms, a lower degree is solved in the summaries of a higher one.
 SHARED_TERMS = 400
+
+# How descent reads its rows.
+
+#: Up to this many features, the extreme curvatures are exact.
+EXACT_CURVATURE = 1024
+#: Up to this many features, one pass for the moments stands in for the passes of Lanczos.
+CHEAP_MOMENTS = 4096
+#: Up to this many rows, an epoch costs less than a round trip to Python, so they stay on device.
+RESIDENT_ROWS = 2048
+#: The rows, and the cells, that one call of a kernel steps through.
+FEED_ROWS, FEED_CELLS = 8192, 2**21
+#: The cells of a stream that are mixed at a time: 32 MiB.
+SHUFFLE_BUFFER = 2**22
+#: Fewer runs than this do not fill a core's vectors.
+RUNS_PER_THREAD = 8

@@ -1,4 +1,4 @@
-"""Work split over devices with ``jax.shard_map``: rows for summaries, lanes for sweeps."""
+"""Work split over devices with ``jax.shard_map``: rows for summaries, runs for sweeps."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -39,19 +39,19 @@ def mesh_of(devices: Devices) -> Mesh | None:
     return Mesh(np.array(listed), (AXIS,))
 
 
-def over_lanes(function: Callable[..., T], mesh: Mesh | None, lanes: Any, *shared: Any) -> T:
-    """``function(lanes, *shared)``, with each device given some of the lanes. Call it in a kernel.
+def over_runs(function: Callable[..., T], mesh: Mesh | None, runs: Any, *shared: Any) -> T:
+    """``function(runs, *shared)``, with each device given some of the runs. Call it in a kernel.
 
-    Every leaf of ``lanes`` and of the result has the lanes on its first axis.
+    Every leaf of ``runs`` and of the result has the runs on its first axis.
     """
     if mesh is None:
-        return function(lanes, *shared)
-    count = len(jax.tree.leaves(lanes)[0])
-    # The padding repeats the last lane, and so ends when that does.
+        return function(runs, *shared)
+    count = len(jax.tree.leaves(runs)[0])
+    # The padding repeats the last run, and so ends when that does.
     index = np.minimum(np.arange(count + -count % mesh.size), count - 1)
     specs = (SPLIT, *[COPIED] * len(shared))
     split = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
-    result = split(jax.tree.map(lambda leaf: leaf[index], lanes), *shared)
+    result = split(jax.tree.map(lambda leaf: leaf[index], runs), *shared)
     return jax.tree.map(lambda leaf: leaf[:count], result)
 
 

@@ -25,7 +25,7 @@ class Descent(Fit):
     - ``history`` (epochs + 1,): the objective at the start and after each epoch. After the
       ``epochs_run`` epochs that were needed, its last value repeats.
     - ``learning_rate``: the rate, as given or as chosen. ``stability_limit``: the rate above which
-      plain full-batch descent on squared loss diverges, in the coordinates of the walk.
+      plain full-batch descent on squared loss diverges, in the coordinates that ``scale`` sets.
     - ``validation_loss`` and ``validation_history``: held-out loss, without the penalty.
       ``stopped_early``: whether ``patience`` ran out.
     - ``path``: with ``record_path``, the parameters along a leading axis of epochs + 1.
@@ -62,7 +62,7 @@ class Descent(Fit):
             )
         return super()._n_inputs
 
-    def _lane(self, index: Any) -> "Descent":
+    def _run(self, index: Any) -> "Descent":
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Descent)}
         shared = {name: fields.pop(name) for name in ("stability_limit", "_schema")}
         if np.ndim(self.status):
@@ -76,10 +76,10 @@ class Sweep(Descent, Tabular):
     """A grid of runs. Each field of ``Descent`` but ``stability_limit`` gains the grid's axes.
 
     - ``axes``: each axis's name and values, in order.
-    - ``best``: the index of the lane of least ``validation_loss``, or else least ``loss``, among
+    - ``best``: the index of the run of least ``validation_loss``, or else least ``loss``, among
       those that did not fail. It is a tuple for several axes. If all failed it is None, or −1 for
       JAX input.
-    - ``result[index]``: one lane as a ``Descent``. ``to_frame()``: a row for each lane.
+    - ``result[index]``: one run as a ``Descent``. ``to_frame()``: a row for each run.
     """
 
     _axis_names: tuple[str, ...] = static()
@@ -108,17 +108,17 @@ class Sweep(Descent, Tabular):
 
     def __getitem__(self, index: Any) -> Descent:
         if index is None:
-            raise IndexError("every lane failed, so there is no best one")
+            raise IndexError("every run failed, so there is no best one")
         index = index if isinstance(index, tuple) else (index,)
         if len(index) != len(self._axis_names) or any(np.ndim(i) or i is None for i in index):
-            raise IndexError(f"a lane takes one integer for each of the axes {self._axis_names}")
+            raise IndexError(f"a run takes one integer for each of the axes {self._axis_names}")
         if any(isinstance(i, slice) for i in index):
-            raise IndexError("a lane takes integers, not slices: slice a field, such as .history")
-        # JAX would clamp such an index, and a loop over the lanes would then never end.
+            raise IndexError("a run takes integers, not slices: slice a field, such as .history")
+        # JAX would clamp such an index, and a loop over the runs would then never end.
         for i, size in zip(index, np.shape(self.status), strict=False):
             if not isinstance(i, jax.core.Tracer) and not -size <= i < size:
-                raise IndexError(f"lane {i} is out of range for an axis of {size}")
-        return self._lane(index)
+                raise IndexError(f"run {i} is out of range for an axis of {size}")
+        return self._run(index)
 
     def __repr__(self) -> str:
         best = brief(self.best) if np.ndim(self.status) < 2 else self.best

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import D, compilations, problem, ridge_oracle, seeds, some_weights
 
 import gramian as gm
-from gramian._solvers.descent.shuffle import permutation
+from gramian._solvers.descent.order import permutation
 
 
 def plain_loop(X, y, optimizer, epochs, size):

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.experimental import xla_metadata
 from numpy.testing import assert_allclose, assert_array_equal
-from support import problem, product_precisions
+from support import compilations, problem, product_precisions
 
 import gramian as gm
 
@@ -19,7 +20,7 @@ GRID = {
 COMMON = {"batch_size": 8, "l1_ratio": 0.5, "tol": 0}
 
 
-def test_each_lane_of_a_grid_equals_the_single_run():
+def test_each_run_of_a_grid_equals_the_single_run():
     X, y = problem()
     result = gm.sweep(X, y, [0.01, 0.05], 5, **GRID, **COMMON)
     assert list(result.axes) == ["learning_rate", "schedule", "lam", "momentum", "seed"]
@@ -44,17 +45,17 @@ def test_each_lane_of_a_grid_equals_the_single_run():
     assert_allclose(rest.coef, result.coef, atol=1e-14)
 
 
-def test_lanes_shared_among_cores_equal_single_runs():
+def test_runs_shared_among_cores_equal_single_runs():
     X, y = problem(n=5000)
     rates = np.logspace(-4, 1, 17)
     result = gm.sweep(X, y, rates, 2, batch_size=1, tol=0)
-    for lane in (0, 8, 9):
-        single = gm.descend(X, y, rates[lane], 2, batch_size=1, tol=0)
-        assert_allclose(result.history[lane], single.history, rtol=1e-11)
+    for run in (0, 8, 9):
+        single = gm.descend(X, y, rates[run], 2, batch_size=1, tol=0)
+        assert_allclose(result.history[run], single.history, rtol=1e-11)
     assert result.status[-1] == gm.Status.DIVERGED
 
 
-def test_a_diverging_lane_is_frozen_and_harms_no_other():
+def test_a_diverging_run_is_frozen_and_harms_no_other():
     X, y = problem()
     result, tame = gm.sweep(X, y, [0.1, 50.0], 200), gm.sweep(X, y, [0.1, 0.2], 200)
     assert list(result.status) == [gm.Status.OK, gm.Status.DIVERGED]
@@ -65,8 +66,8 @@ def test_a_diverging_lane_is_frozen_and_harms_no_other():
     assert "DIVERGED" in repr(result)
 
 
-def test_no_lane_is_best_when_all_diverge():
-    with pytest.warns(gm.FitWarning, match="every lane diverged"):
+def test_no_run_is_best_when_all_diverge():
+    with pytest.warns(gm.FitWarning, match="every run diverged"):
         assert gm.sweep(*problem(), [5.0, 50.0], 200).best is None
 
 
@@ -111,12 +112,44 @@ def test_jit_and_vmap_report_trouble_as_status():
 def test_an_empty_or_huge_grid_is_refused():
     with pytest.raises(ValueError, match="learning_rate has no values"):
         gm.sweep(*problem(), [])
-    with pytest.raises(ValueError, match="1,000,000,000 lanes"):
+    with pytest.raises(ValueError, match="1,000,000,000 runs"):
         gm.sweep(*problem(), np.ones(1000), lam=np.ones(1000), seed=np.arange(1000))
 
 
-def test_a_lane_out_of_range_is_an_error_for_jax_results_too():
+def test_a_run_out_of_range_is_an_error_for_jax_results_too():
     result = jax.tree.map(jnp.asarray, gm.sweep(*problem(), [0.1, 0.2], 5))
     with pytest.raises(IndexError, match="out of range"):
         result[2]
     assert len(list(result)) == 2
+
+
+def test_stochastic_steps_are_fused_and_do_without_if_the_hint_has_moved(monkeypatch):
+    hint, calls = xla_metadata.set_xla_metadata, []
+    spy = lambda *args, **names: calls.append(names) or hint(*args, **names)  # noqa: E731
+    monkeypatch.setattr(xla_metadata, "set_xla_metadata", spy)
+    with compilations() as compiled:
+        fused = gm.sweep(*problem(p=3), [0.01, 0.02, 0.03], 2, batch_size=1, tol=0)
+    # A refusal by XLA would have led to a second, unfused compilation.
+    assert (len(calls), len(compiled)) == (1, 1)
+    monkeypatch.delattr(xla_metadata, "set_xla_metadata")
+    plain = gm.sweep(*problem(p=3), [0.01, 0.02], 2, batch_size=1, tol=0)
+    assert_allclose(plain.history, fused.history[:2], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        optax.warmup_cosine_decay_schedule(0.0, 1.0, 3, 12, 0.1),
+        optax.exponential_decay(1.0, 4, 0.5, staircase=True),
+        optax.polynomial_schedule(1.0, 0.2, 2, 9),
+        optax.piecewise_constant_schedule(1.0, {4: 0.5}),
+        lambda t: 0.5 ** (t // 4),
+        lambda t: jnp.array([1.0, 0.5])[t % 2],
+        lambda t: 0.5,
+    ],
+)
+def test_a_schedule_equals_its_array(schedule):
+    with jax.enable_x64(True):
+        array = np.asarray(jax.vmap(schedule)(jnp.arange(15)))
+    result = gm.sweep(*problem(), 0.1, 15, schedule=[schedule, array], tol=0)
+    assert_allclose(*result.history, rtol=1e-7)

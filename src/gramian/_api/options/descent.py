@@ -1,113 +1,163 @@
-"""The options of ``descend`` and ``sweep`` that all lanes share, checked."""
+"""The arguments of ``descend`` and ``sweep``, and the checks of those that all runs share."""
 
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 
-from gramian._api.options.grid import is_auto
 from gramian._api.options.models import open_model
-from gramian._api.options.penalty import open_penalty
+from gramian._api.types import Data, Integer, Number, Numbers
 from gramian._core.backend import backend
+from gramian._core.loss import Loss, loss_named
 from gramian._core.model import Params
 from gramian._core.rows import Rows, SummaryRows
 from gramian._core.summary import Summary
-from gramian._data.checks import choice, has_tracer, in_dtype, integer, numbers
+from gramian._data.blocks import on_cpu
+from gramian._data.checks import in_dtype, integer, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._data.kinds import is_stream
 from gramian._data.open import check_columns, open_data
-from gramian._data.sharding import mesh_of
+from gramian._data.sharding import Devices, mesh_of
 from gramian._results.descent import Descent
 from gramian._results.fit import Fit
-from gramian._solvers.descent.plan import Method, Options
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.optimizer import Factory, Optimizer
+from gramian._solvers.descent.problem import Config, Stopping
+from gramian._solvers.descent.survey import ModelSpec
+
+Schedule: TypeAlias = Callable[[Array], Number] | Numbers | None
 
 
-def open_method(data: Dataset, call: Any, factory: Any, flags: dict[str, Any]) -> Method:
-    loss, rows = call.loss, data.rows
-    if not callable(loss):
-        choice("loss", loss, ["squared", "huber", "quantile"])
-    elif is_auto(call.learning_rate):
+@dataclass(frozen=True, kw_only=True)
+class DescentKeywords:
+    batch_size: Integer | None = None
+    schedule: Schedule | Sequence[Schedule] | Mapping[str, Schedule] = None
+    optimizer: Factory = optax.sgd
+    optimizer_options: Mapping[str, object] | None = None
+    lam: Numbers = 0.0
+    l1_ratio: Numbers = 0.0
+    standardize: bool = False
+    penalty_factor: Numbers | None = None
+    loss: str | Callable[..., Array] = "squared"
+    delta: Number = 1.0
+    quantile: Number = 0.5
+    weights: Data = None
+    fit_intercept: bool = True
+    scale: bool = True
+    init: PyTree = None
+    shuffle: bool = True
+    shuffle_buffer: Integer | None = None
+    seed: Numbers = 0
+    tol: Number | None = None
+    validation: Data = None
+    patience: Integer | None = None
+    record_path: bool = False
+
+
+@dataclass(frozen=True)
+class DescendArguments(DescentKeywords):
+    X: Data
+    y: Data = None
+    learning_rate: Number | Literal["auto"] = "auto"
+    epochs: Integer | None = None
+
+
+@dataclass(frozen=True)
+class SweepArguments(DescentKeywords):
+    X: Data
+    y: Data = None
+    learning_rates: Numbers | Literal["auto"] | None = None
+    epochs: Integer | None = None
+    devices: Devices = field(default=None, kw_only=True)
+
+
+def open_loss(given: SweepArguments) -> Loss | None:
+    """None for the user's own."""
+    delta = numbers("delta", given.delta, above=0)
+    quantile = numbers("quantile", given.quantile, above=0, below=1)
+    if not callable(given.loss):
+        return loss_named(given.loss, delta=delta, quantile=quantile)
+    if isinstance(given.learning_rates, str):
         raise ValueError("the curvature of your own loss is unknown: give a learning_rate")
-    batch_size = None if call.batch_size is None else integer("batch_size", call.batch_size, 1)
-    if batch_size is not None and rows.n_rows is not None and batch_size >= rows.n_rows:
-        batch_size = None
-    if not rows.rereadable and (batch_size is not None or loss != "squared"):
-        what = "a batch_size" if loss == "squared" else "this loss"
+    return None
+
+
+def open_config(
+    given: SweepArguments, rows: Rows, loss: Loss | None, optimizer: Optimizer
+) -> Config:
+    size = optional_integer("batch_size", given.batch_size)
+    size = None if size and rows.n_rows is not None and size >= rows.n_rows else size
+    quadratic = loss is not None and loss.quadratic
+    if not rows.rereadable and (size or not quadratic):
+        what = "a batch_size" if quadratic else "this loss"
         if isinstance(rows, SummaryRows):
             raise TypeError(f"{what} needs the rows themselves: pass X and y, not their summary")
         raise ValueError(
             f"{what} reads the rows in every epoch, and an iterator is spent after one pass: "
             "pass a list of batches, or a function that returns a new iterator on each call"
         )
-    linear = _is_linear(call.init)
-    penalised = has_tracer(call.lam) or bool(np.any(np.asarray(call.lam) != 0))
-    if not linear and not callable(loss):
+    fusible = loss is not None and optimizer.entrywise and size == rows.n_responses == 1
+    return Config(
+        optimizer=optimizer,
+        batch_size=size,
+        shuffle=bool(given.shuffle),
+        shuffle_buffer=optional_integer("shuffle_buffer", given.shuffle_buffer),
+        record_path=bool(given.record_path),
+        traced=not backend.host,
+        mesh=mesh_of(given.devices),
+        fused=fusible and backend.host and given.devices is None and on_cpu(),
+    )
+
+
+def open_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSpec:
+    init, own_loss = given.init, given.loss if callable(given.loss) else None
+    linear = init is None or (isinstance(init, Params | Fit) and init.coef is not None)
+    if not linear and own_loss is None:
         raise TypeError(
-            f"init must be gm.Params or a fit, not {type(call.init).__name__}: "
+            f"init must be gm.Params or a fit, not {type(init).__name__}: "
             "only your own loss can take other parameters"
         )
-    if not linear and penalised:
+    if not linear and not is_zero(given.lam):
         raise ValueError("lam applies to gm.Params: add a penalty on your own pytree to your loss")
-    if call.patience is not None and call.validation is None:
+    switches = bool(given.fit_intercept), bool(given.scale)
+    return ModelSpec(own_loss, linear, data.vector, *switches, full_batch)
+
+
+def open_stopping(given: SweepArguments, loss: Loss | None, config: Config) -> Stopping:
+    if given.patience is not None and given.validation is None:
         raise ValueError("patience stops on held-out loss, so it needs validation=(X, y)")
-    known = isinstance(loss, str) and factory in (optax.sgd, optax.adam)
-    on_cpu = backend.host and call.devices is None and jax.default_backend() == "cpu"
-    return Method(
-        loss=loss,
-        factory=factory,
-        flags=tuple(sorted(flags.items())),
-        batch_size=batch_size,
-        shuffle=bool(call.shuffle),
-        fit_intercept=bool(call.fit_intercept),
-        linear=linear,
-        vector=data.vector and callable(loss),
-        penalised=penalised,
-        early_stopping=call.patience is not None,
-        record_path=bool(call.record_path),
-        host=backend.host,
-        mesh=mesh_of(call.devices),
-        fused=on_cpu and known and batch_size == rows.n_responses == 1,
-    )
+    double, single = (1e-8, 1e-5) if loss is None or loss.smooth else (1e-6, 1e-4)
+    default = 1e-3 if config.batch_size else double if backend.dtype == np.float64 else single
+    tol = numbers("tol", default if given.tol is None else given.tol, at_least=0)
+    used = tol + (tol == 0) * np.asarray(default, backend.dtype)
+    return Stopping(used, tol > 0, optional_integer("patience", given.patience))
 
 
-def open_options(data: Dataset, call: Any, method: Method) -> Options:
-    double, single = (1e-6, 1e-4) if method.loss == "quantile" else (1e-8, 1e-5)
-    default = 1e-3 if method.batch_size else double if backend.dtype == np.float64 else single
-    tol = numbers("tol", default if call.tol is None else call.tol, at_least=0)
-    delta = numbers("delta", call.delta, above=0)
-    quantile = numbers("quantile", call.quantile, above=0, below=1)
-    return Options(
-        scale=np.bool_(call.scale),  # type: ignore[arg-type]
-        penalty=open_penalty(data, 0, call.standardize, call.penalty_factor),
-        knot=quantile if method.loss == "quantile" else delta,
-        tol=tol + (tol == 0) * np.asarray(default, backend.dtype),
-        stop=tol > 0,
-        patience=np.int32(0 if call.patience is None else integer("patience", call.patience, 1)),  # type: ignore[arg-type]
-    )
-
-
-def open_start(data: Dataset, init: Any, method: Method) -> Any:
-    """The first parameters. For a sweep that is continued, those of its first lane."""
+def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
+    """The first parameters. For a sweep that is continued, those of its first run."""
     p, k = data.rows.n_features, data.rows.n_responses
     if isinstance(init, Descent):
-        init = init._lane((0,) * np.ndim(init.status)).params
-    if not method.linear:
+        init = init._run((0,) * np.ndim(init.status)).params
+    if not spec.linear:
         return jax.tree.map(lambda leaf: numbers("init", leaf, ndim=None), init)
     if init is None:
-        return Params(np.zeros((p, k), backend.dtype), np.zeros(k, backend.dtype))
+        return in_dtype(Params(np.zeros((p, k)), np.zeros(k)))
     fit, _ = open_model(init.params if isinstance(init, Fit) else init)
     if fit.coef.shape != (p, k):
         shape = (p,) if data.vector else (p, k)
         raise ValueError(f"init.coef must have shape {shape}, not {np.shape(init.coef)}")
-    if backend.host and not method.fit_intercept and fit.intercept.any():
+    if backend.host and not spec.fit_intercept and fit.intercept.any():
         raise ValueError("init has an intercept, but fit_intercept is False")
-    return Params(fit.coef, fit.intercept * method.fit_intercept)
+    return Params(fit.coef, fit.intercept * spec.fit_intercept)
 
 
-def open_held_out(data: Dataset, validation: Any) -> Rows | None:
-    """Held-out rows, on the side of the training rows."""
+def open_held_out(data: Dataset, validation: object) -> Rows | None:
+    """Held-out rows, on the backend of the training rows."""
     if validation is None:
         return None
     if not isinstance(validation, tuple):
@@ -135,7 +185,5 @@ def open_held_out(data: Dataset, validation: Any) -> Rows | None:
     return held.rows
 
 
-def _is_linear(init: Any) -> bool:
-    if isinstance(init, Descent):
-        return init.coef is not None
-    return init is None or isinstance(init, Params | Fit)
+def optional_integer(name: str, value: Integer | None) -> int | None:
+    return None if value is None else integer(name, value, 1)

@@ -1,4 +1,4 @@
-"""The settings of a run or a sweep, checked and laid out as a grid of lanes."""
+"""The settings of a run or a sweep, checked and laid out as a grid of runs."""
 
 import functools
 import math
@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from gramian._api.options.descent import SweepArguments
 from gramian._core.backend import xp
 from gramian._core.limits import MAX_HISTORY
-from gramian._data.checks import has_tracer, numbers
-from gramian._solvers.descent.plan import Lane
+from gramian._core.penalty import Penalty
+from gramian._data.checks import has_tracer, is_zero, numbers
+from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
 from gramian._solvers.descent.schedules import Schedules, named_schedules
 
 
@@ -29,17 +31,17 @@ class Grid(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis) for axis in self.axes.values())
 
-    def check_size(self, epochs: int, per_epoch: int, per_lane: int) -> None:
-        lanes = math.prod(self.shape)
-        if (total := lanes * ((epochs + 1) * per_epoch + per_lane)) > MAX_HISTORY:
+    def check_size(self, epochs: int, per_epoch: int, per_run: int) -> None:
+        runs = math.prod(self.shape)
+        if (total := runs * ((epochs + 1) * per_epoch + per_run)) > MAX_HISTORY:
             raise ValueError(
-                f"the history of {lanes:,} lanes over {epochs:,} epochs would hold {total:,} "
+                f"the history of {runs:,} runs over {epochs:,} epochs would hold {total:,} "
                 f"numbers, and the limit is {MAX_HISTORY:,}: use a smaller grid, no record_path, "
                 "or fewer epochs, and continue the run with init=result"
             )
 
-    def lanes(self) -> Lane:
-        """One lane for each combination of the axes other than the seed."""
+    def hyperparameters(self, unit: Penalty) -> Hyperparameters:
+        """One run for each combination of the axes other than the seed."""
         names = [name for name in self.axes if name != "seed"]
         shape = [len(self.axes[name]) for name in names]
 
@@ -48,44 +50,49 @@ class Grid(NamedTuple):
             return xp.broadcast_to(xp.reshape(self.values[name], along), shape).ravel()
 
         rate, schedule, lam, l1_ratio, *rest = map(spread, self.values)
-        return Lane(rate, schedule, lam, l1_ratio, dict(zip([*self.values][4:], rest, strict=True)))
+        options = dict(zip([*self.values][4:], rest, strict=True))
+        if is_zero(self.values["lam"]):
+            return Hyperparameters(rate, schedule, None, options)
+        lam = xp.where((lam >= 0) & (l1_ratio >= 0) & (l1_ratio <= 1), lam, xp.nan)
+        lam, ratio = lam[:, None, None], l1_ratio[:, None, None]
+        penalty = unit._replace(l1=ratio * unit.l1, l2=(1 - ratio) * unit.l2).times(lam)
+        return Hyperparameters(rate, schedule, penalty, options)
 
 
-def open_grid(call: Any, numeric_options: Mapping[str, Any], sweeping: bool) -> Grid:
+def open_grid(given: SweepArguments, numeric_options: Mapping[str, object], sweeping: bool) -> Grid:
     ndim = (0, 1) if sweeping else 0
-    named = named_schedules(call.schedule)
+    named = named_schedules(given.schedule)
     if named is not None and not sweeping:
         raise ValueError("descend takes one schedule: use gm.sweep to compare several")
-    rate, rate_name = call.learning_rate, "learning_rates" if sweeping else "learning_rate"
+    rate, rate_name = given.learning_rates, "learning_rates" if sweeping else "learning_rate"
     if isinstance(rate, str) and rate != "auto":
         raise ValueError(f'{rate_name} must be "auto" or numbers, not {rate!r}')
     if callable(rate):
         raise TypeError(f"{rate_name} is a function: pass it as schedule=, with a rate of 1.0")
+    rate = 1 if isinstance(rate, str) else rate
     values = {
-        "learning_rate": numbers(rate_name, 1 if is_auto(rate) else rate, ndim=ndim, at_least=0),
+        "learning_rate": numbers(rate_name, rate, ndim=ndim, at_least=0),
         "schedule": np.int32(0) if named is None else np.arange(len(named), dtype=np.int32),
-        "lam": numbers("lam", call.lam, ndim=ndim, at_least=0),
-        "l1_ratio": numbers("l1_ratio", call.l1_ratio, ndim=ndim, at_least=0, at_most=1),
+        "lam": numbers("lam", given.lam, ndim=ndim, at_least=0),
+        "l1_ratio": numbers("l1_ratio", given.l1_ratio, ndim=ndim, at_least=0, at_most=1),
     }
     for name, value in numeric_options.items():
         values[name] = numbers(f"optimizer_options[{name!r}]", value, ndim=ndim)
-    seeds = _seeds(call.seed, sweeping)
+    seeds = _seeds(given.seed, sweeping)
     axes = {name: value for name, value in {**values, "seed": seeds}.items() if value.ndim}
     for name, axis in axes.items():
         if len(axis) == 0:
             raise ValueError(f"the grid is empty: {name} has no values")
-    schedules = Schedules([call.schedule] if named is None else [*named.values()])
+    schedules = Schedules([given.schedule] if named is None else [*named.values()])
     if schedules.constant:
         values["schedule"] = values["schedule"] * 0
     return Grid(values, axes, schedules, seeds.reshape(-1))
 
 
-def is_auto(rate: Any) -> bool:
-    return isinstance(rate, str)
-
-
-def split_optimizer(optimizer: Any, options: Any) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """The factory, its options that are real numbers, and the rest.
+def open_optimizer(
+    optimizer: object, options: Mapping[str, object] | None
+) -> tuple[Optimizer, dict[str, object]]:
+    """The optimiser, and its options that are real numbers.
 
     Looking inside a ``partial`` makes equal ones share their compiled code.
     """
@@ -96,8 +103,9 @@ def split_optimizer(optimizer: Any, options: Any) -> tuple[Any, dict[str, Any], 
         )
     bound: dict[str, Any] = {}
     if isinstance(optimizer, functools.partial) and not optimizer.args:
-        optimizer, bound = optimizer.func, optimizer.keywords
-    numeric, flags = {}, {}
+        bound, optimizer = optimizer.keywords, optimizer.func
+    numeric: dict[str, object] = {}
+    flags = {}
     for name, value in {**bound, **(options or {})}.items():
         if name == "learning_rate":
             raise TypeError("the optimizer is given its rate: pass learning_rate as an argument")
@@ -111,7 +119,7 @@ def split_optimizer(optimizer: Any, options: Any) -> tuple[Any, dict[str, Any], 
             numeric[name] = value
         else:
             flags[name] = value
-    return optimizer, numeric, flags
+    return Optimizer(optimizer, tuple(sorted(flags.items()))), numeric
 
 
 def _seeds(seed: Any, sweeping: bool) -> Any:

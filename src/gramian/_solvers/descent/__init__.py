@@ -1,1 +1,1 @@
-"""One driver for batch, stochastic and mini-batch descent, over lanes of settings."""
+"""One driver for batch, stochastic and mini-batch descent, over many runs at once."""

@@ -1,95 +1,92 @@
 """The automatic learning rate, and the decay that goes with it."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gramian._core.backend import compiled
+from gramian._core.backend import backend, compiled, kernel, xp
 from gramian._core.block import Block
 from gramian._core.model import Params
 from gramian._core.rows import Rows
-from gramian._solvers.descent.plan import Decay, Lane, Method, Setting
-from gramian._solvers.descent.update import optimiser_step
+from gramian._solvers.descent.models import LinearModel
+from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer, TrainState
+from gramian._solvers.descent.problem import Config, Decay
 
 
 def auto_rate(
-    rows: Rows, lanes: Lane, setting: Setting, *, method: Method, decay: bool
-) -> tuple[Lane, Setting]:
-    """The lanes with their rates; with ``decay``, the setting with one where the run needs it."""
-    sharpest = setting.steepest
-    if method.batch_size is not None:
-        sharpest = rows.reduce(_sharpest_row, sharpest, setting, method.fit_intercept)
-    rates, decayed = _rates(lanes, setting, sharpest, method)
-    return lanes._replace(rate=rates), setting._replace(decay=decayed) if decay else setting
-
-
-@compiled("fit_intercept")
-def _sharpest_row(sharpest: Array, block: Block, setting: Setting, fit_intercept: bool) -> Array:
-    """The largest curvature of any one row's loss."""
-    Z = setting.coordinates.rows(block).X
-    curvatures = 2 * (((block.w / setting.mean_weight)[:, None] * Z * Z).sum(1))
-    curvatures += 2 * fit_intercept * block.w / setting.mean_weight
-    return jnp.maximum(sharpest, curvatures.max())
-
-
-@compiled("method")
-def _rates(lanes: Lane, setting: Setting, sharpest: Array, method: Method) -> tuple[Array, Decay]:
-    setting, sharpest = jax.lax.stop_gradient((setting, sharpest))
-    n, zero = setting.n_rows, jnp.zeros_like(sharpest)
+    rows: Rows, model: LinearModel, hyper: Hyperparameters, config: Config
+) -> tuple[Array, Decay | None]:
+    """Each run's rate, and their decay if they need one."""
+    rows, model = backend.stop_gradient((rows, model))
+    loss, optimizer, spread = model.loss, config.optimizer, model.y_spread.max()
+    n = size = model.n_rows.astype(spread.dtype)
+    sharpest = xp.asarray(model.max_curvature)
+    if config.batch_size is not None:
+        sharpest, size = (
+            rows.reduce(_sharpest_row, sharpest, model),
+            xp.minimum(n, config.batch_size),
+        )
 
     def smoothness(size: Array, row: Array = sharpest) -> Array:
         # Expected smoothness of a batch drawn without replacement (Gower et al. 2019).
-        lone = (n - size) / (size * jnp.maximum(n - 1, 1))
-        return (1 - lone) * setting.steepest + lone * row
+        lone = (n - size) / (size * xp.maximum(n - 1, 1))
+        return (1 - lone) * model.max_curvature + lone * row
 
-    size = n if method.batch_size is None else jnp.minimum(n, method.batch_size)
-    steps = jnp.ceil(n / size)
-    last = n - (steps - 1) * size
-    rate = jnp.minimum(1 / smoothness(size), 2 / smoothness(last))
-    pull = 2 * setting.y_spread.max()
+    steps = xp.ceil(n / size)
+    rate = xp.minimum(1 / smoothness(size), 2 / smoothness(n - (steps - 1) * size))
 
-    decay = Decay(zero, zero)
-    if method.loss == "quantile":
-        # Its gradient has no units and does not fade, so the rate carries y's units and must.
-        rate, pull = rate * (pull + 2 * setting.y_level), zero + 0.5
-        decay = Decay(zero, 1 / jnp.maximum(200, 5 * steps))
-    elif method.batch_size is not None:
-        # 2 / (flattest · t) is the classical rate. Where that would hardly fall, settle anyway.
-        classical = rate * setting.flattest / 2 if method.loss == "squared" else 0
+    decay, gradient = None, 2 * model.relative_curvature * spread
+    if not loss.smooth:
+        # Its gradient does not fade, so the rate must.
+        decay = Decay(0, 1 / xp.maximum(200, 5 * steps))
+        gradient = xp.asarray(loss.gradient_size(spread))
+    elif config.batch_size is not None:
+        # 2 / (least curvature · t) is the classical rate. Where that hardly falls, settle anyway.
+        classical = rate * model.min_curvature / 2 if loss.quadratic else 0
         # A rate that one extreme row holds down is quiet already, and settles that much later.
-        z = setting.coordinates
-        typical = 2 * ((z.stretch**2 + z.shift**2).sum() + method.fit_intercept)
-        noisy = jnp.minimum(1, 2 * rate * smoothness(size, typical))
-        harmonic = jnp.maximum(classical, noisy / jnp.maximum(500, 2 * steps))
-        decay = Decay(jnp.where(steps > 1, harmonic, 0), zero)
-    if method.factory is optax.lbfgs:
+        z = model.coordinates
+        typical = 2 * ((z.stretch**2 + z.shift**2).sum() + model.fit_intercept)
+        noisy = xp.minimum(1, 2 * rate * smoothness(size, typical))
+        harmonic = xp.maximum(classical, noisy / xp.maximum(500, 2 * steps))
+        decay = Decay(xp.where(steps > 1, harmonic, 0), 0)
+    if optimizer.factory is optax.lbfgs:
         # Its directions are Newton's, whose natural length is 1, and its line search does the rest.
-        return jnp.ones_like(lanes.rate), decay
-    return jax.vmap(lambda lane: rate / _gain(lane, pull, method))(lanes), decay
+        return xp.ones_like(hyper.rate), decay
+    gain = xp.ones_like(hyper.rate)
+    if not optimizer.is_plain(hyper):
+        count = 1 if config.batch_size is None else 300
+        gain = xp.asarray(_gains(hyper, xp.asarray(gradient, spread.dtype), optimizer, count))
+    return rate / model.relative_curvature / gain, decay
 
 
-def _gain(lane: Lane, pull: Array, method: Method) -> Any:
+@kernel()
+def _sharpest_row(sharpest: Array, block: Block, model: LinearModel) -> Array:
+    """The largest curvature of any one row's squared error."""
+    Z = model.prepared(block).X
+    squares = (block.w[:, None] * Z * Z).sum(1) + model.fit_intercept * block.w
+    return xp.maximum(sharpest, 2 * squares.max() / model.mean_weight)
+
+
+@compiled("optimizer", "count")
+def _gains(hyper: Hyperparameters, slope: Array, optimizer: Optimizer, count: int) -> Array:
     """How far the optimiser moves under a steady gradient, against plain descent at its rate.
 
     Momentum builds up to 1 / (1 − momentum), which batch noise cannot bear but a full batch can,
     so there only the first step counts. Adam's steps are in the parameters' units.
     """
-    if method.factory is optax.sgd and not lane.options:
-        return 1
-    theta = Params(jnp.zeros((1, 1), pull.dtype), jnp.zeros(1, pull.dtype))
-    gradient = jax.tree.map(lambda leaf: leaf + pull, theta)
-    rate = jnp.asarray(1e-3, pull.dtype)
-    optimizer = method.optimizer(rate, lane.options)
+    theta = Params(*(jnp.zeros(shape, slope.dtype) for shape in [(1, 1), (1,)]))
+    gradient = jax.tree.map(lambda leaf: leaf + slope, theta)
 
-    def steady(state: Any, _: None) -> tuple[Any, Array]:
-        moved, state = optimiser_step(
-            optimizer, theta, state, gradient, lambda t: pull * (t.coef.sum() + t.intercept.sum())
-        )
-        return state, jnp.abs(moved.coef[0, 0])
+    def loss(theta: Params) -> Array:
+        return slope * (theta.coef.sum() + theta.intercept.sum())
 
-    count = 1 if method.batch_size is None else 300
-    gain = jax.lax.scan(steady, optimizer.init(theta), length=count)[1].max() / (rate * pull)
+    def of_run(hyper: Hyperparameters) -> Array:
+        def steady(state: TrainState, _: None) -> tuple[TrainState, Array]:
+            state = optimizer.step(state, gradient, loss, 1, hyper)
+            return state._replace(theta=theta), jnp.abs(state.theta.coef).max()
+
+        return jax.lax.scan(steady, optimizer.init(theta, hyper), length=count)[1].max()
+
+    gain = jax.vmap(of_run)(hyper._replace(rate=jnp.full_like(hyper.rate, 1e-3))) / (1e-3 * slope)
     return jnp.where(gain > 0, gain, 1)

@@ -1,14 +1,14 @@
-"""The coordinates θ that descent walks in, and the column statistics that set them."""
+"""The coordinates θ that descent runs in, and the column statistics that set them."""
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
-from gramian._core.backend import compiled
+from gramian._core.backend import kernel, xp
 from gramian._core.block import Block
 from gramian._core.model import Params
 from gramian._core.moments import Moments, unit_scale
+from gramian._core.penalty import Penalty
 from gramian._core.record import Values
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
 
@@ -19,7 +19,6 @@ class Spread(Summary):
     xx: Values
     yy: Values
 
-    @compiled()
     def _merge(self, other: "Spread") -> "Spread":
         fields, between = merge_centres(self, other)
         dx, dy = mean_shift(self, other)
@@ -27,7 +26,7 @@ class Spread(Summary):
         return Spread(**fields, xx=xx, yy=yy)
 
 
-@compiled()
+@kernel()
 def block_spread(block: Block) -> Spread:
     fields = centre_of(block)
     X, y, w = centred(block, Summary(**fields))
@@ -35,14 +34,14 @@ def block_spread(block: Block) -> Spread:
 
 
 def variances(summary: Moments | Spread) -> Array:
-    return (summary.xx if isinstance(summary, Spread) else jnp.diag(summary.xx)) / summary.weight
+    return (summary.xx if isinstance(summary, Spread) else xp.diag(summary.xx)) / summary.weight
 
 
 class Coordinates(NamedTuple):
     """θ is a model of z = (x − centre) / scale. Every field is (p,).
 
     ``shift`` and ``stretch`` would standardise z in turn. Optimality is judged there, so that
-    ``tol`` means the same whatever the walk's own coordinates.
+    ``tol`` means the same with and without scaling.
     """
 
     centre: Array
@@ -64,12 +63,19 @@ class Coordinates(NamedTuple):
         intercept = params.intercept + self.centre @ params.coef
         return Params(params.coef * self.scale[:, None], intercept)
 
+    def gradient_mapping(self, theta: Params, gradient: Params, penalty: Penalty | None) -> Params:
+        """For standardised columns. It is zero at the minimiser, with a penalty too."""
+        stretch = self.stretch[:, None]
+        slope = (gradient.coef - self.shift[:, None] * gradient.intercept) / stretch
+        if penalty is not None:
+            slope = penalty.rescaled(stretch).gradient_mapping(theta.coef * stretch, slope, 0.5)[0]
+        return Params(slope, gradient.intercept)
 
-def coordinates_of(summary: Moments | Spread, scale: Array, fit_intercept: bool) -> Coordinates:
+
+def coordinates_of(summary: Moments | Spread, scale: bool, fit_intercept: bool) -> Coordinates:
     # Without an intercept, centring would change the model.
-    mean = summary.x_mean
+    mean, zero = summary.x_mean, xp.zeros_like(summary.x_mean)
     size = unit_scale(variances(summary) + (0 if fit_intercept else mean**2))
-    centre = jnp.where(scale & fit_intercept, mean, 0)
-    divisor = jnp.where(scale, size, 1)
-    walk = Coordinates(centre, divisor, jnp.zeros_like(mean), size / divisor)
-    return walk._replace(shift=walk.mean_of(summary)) if fit_intercept else walk
+    divisor = size if scale else zero + 1
+    z = Coordinates(mean if scale and fit_intercept else zero, divisor, zero, size / divisor)
+    return z._replace(shift=z.mean_of(summary)) if fit_intercept else z

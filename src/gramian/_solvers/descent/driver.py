@@ -1,152 +1,236 @@
-"""An epoch of every lane, and a compiled run of epochs.
+"""Descent from start to end: in compiled chunks of epochs, or on the host block by block."""
 
-``start`` and ``close_epoch`` only call kernels, so the host runs them as Python when a surface is
-rows that it must read, and ``run_epochs`` traces them otherwise.
-"""
-
-from functools import partial
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any, TypeAlias
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from gramian._core.backend import compiled
+from gramian._core import limits
+from gramian._core.backend import backend, compiled, run, xp
 from gramian._core.block import Block
-from gramian._solvers.descent import progress
-from gramian._solvers.descent.order import counted_first, in_order
-from gramian._solvers.descent.plan import Lane, Method, Setting
-from gramian._solvers.descent.progress import Point, State
-from gramian._solvers.descent.surface import Reading, Surface, read
-from gramian._solvers.descent.update import Mover, update
-from gramian._solvers.descent.walk import decayed, walk
+from gramian._core.rows import Rows
+from gramian._data.block_rows import BlockRows
+from gramian._data.host import HostRows
+from gramian._solvers.descent.feed import Feed
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.objective import Objectives
+from gramian._solvers.descent.optimizer import TrainState, first_states
+from gramian._solvers.descent.order import counted_first, orders, take
+from gramian._solvers.descent.outcome import Saved, fields_of, first_thetas, resumed
+from gramian._solvers.descent.problem import Config, DescentProblem
+from gramian._solvers.descent.schedules import Schedules
+from gramian._solvers.descent.state import Iterate, RunState, begin, is_live, iterates_at, settle
+from gramian._solvers.descent.steps import batch_steps, full_step
+
+#: The runs' parameters, their saved state, and their seed.
+Start: TypeAlias = tuple[PyTree, Saved | None, Array]
 
 
-class Course(NamedTuple):
-    train: Surface
-    held_out: Surface | None
-    lanes: Lane
-    setting: Setting
+def descend_all(
+    problem: DescentProblem,
+    data: Objectives,
+    rows: Rows,
+    starts: Start,
+    schedules: Schedules,
+    config: Config,
+    epochs: int,
+) -> dict[str, PyTree]:
+    """``fields_of`` the runs. Leaves have the seeds first, here as in ``starts``."""
+    batches = _resident(rows) if config.batch_size else None
+    if config.traced:
+        first = 0 if starts[1] is None else starts[1].checkpoint.updates.max()
+        table = schedules.whole(first, config.steps_per_epoch(rows.n_rows), epochs)
+        return run(_traced, problem, data, batches, table, starts, config=config, epochs=epochs)
+    data = Objectives(*map(_resident, data))
+    if config.batch_size is None and (isinstance(data.train, HostRows) or config.mesh):
+        data = _searchable(data, jax.tree.map(lambda a: a[0, 0], starts[0]), problem, config)
+    kind = _ByBlock if any(isinstance(part, HostRows) for part in (*data, batches)) else _ByChunk
+    try:
+        return backend.map(kind(problem, data, config, epochs, rows, schedules).run, starts)
+    except jax.errors.JaxRuntimeError:
+        if not config.fused:
+            raise
+    # Which loops XLA can compile whole depends on its version and on the shapes.
+    config = dataclasses.replace(config, fused=False)
+    return backend.map(kind(problem, data, config, epochs, rows, schedules).run, starts)
 
 
-class Trace(NamedTuple):
-    """What the history keeps of an epoch, for every lane."""
-
-    objective: Array
-    held_out: Array | None
-    params: Any
-
-
-def start(thetas: Any, course: Course, method: Method) -> State:
-    return _begin(points_at(thetas, course, method), course.lanes, course.setting, method)
+def _resident(source: Any) -> Any:
+    """Few host rows as one block that a kernel can take; anything else as it is."""
+    if isinstance(source, HostRows) and source.n_rows is not None:
+        few = source.n_rows <= min(limits.RESIDENT_ROWS, source.block_size)
+        return BlockRows(block=next(source.blocks())) if few else source
+    return source
 
 
-def points_at(thetas: Any, course: Course, method: Method) -> Point:
-    train, held_out, lanes, setting = course
-    held = None if held_out is None else read(held_out, thetas, setting, method).loss
-    return _points(thetas, read(train, thetas, setting, method), held, lanes, setting, method)
+def _searchable(
+    data: Objectives, params: PyTree, problem: DescentProblem, config: Config
+) -> Objectives:
+    """With the training rows in one block, if the optimiser evaluates the loss within a step."""
+    if config.optimizer.entrywise or not config.optimizer.needs_loss(params, problem.hyper):
+        return data
+    if config.mesh or not isinstance(data.train, HostRows) or data.train.n_rows is None:
+        raise ValueError(
+            "this optimizer evaluates the loss within a step, so it needs the rows in memory and "
+            "on one device: pass arrays and no devices, or give a batch_size"
+        )
+    return data._replace(train=BlockRows(block=jax.device_put(data.train.whole())))
 
 
-def close_epoch(
-    states: State, movers: Mover, multipliers: Array, course: Course, method: Method
-) -> State:
-    """``multipliers`` (S,) are the schedules' at the epoch's first update."""
-    points = points_at(movers.theta, course, method)
-    return _settle(states, points, movers, multipliers, course.lanes, course.setting, method)
+@dataclasses.dataclass
+class _Loop:
+    """For JAX input, which takes all epochs in one chunk from one table of multipliers."""
+
+    problem: DescentProblem
+    data: Objectives
+    config: Config
+    epochs: int
+    rows: Any
+    schedules: Any
+
+    def __post_init__(self) -> None:
+        self.chunk = max(self.epochs, 1)
+
+    def evaluated(self, train: TrainState, seed: Array) -> Iterate:
+        return iterates_at(train.theta, self.data, self.problem, self.config)
+
+    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
+        """The states after ``wanted`` epochs, and a history of ``chunk``."""
+        block = self.rows and counted_first(self.rows.whole())
+        given = self.data, block, self.schedules, seed, None, self.config, self.chunk
+        return _run_epochs(states, self.problem, *given)
+
+    def run(self, start: Start) -> dict[str, PyTree]:
+        (params, saved, seed), problem = start, self.problem
+        thetas = first_thetas(params, saved, problem.model)
+        train = first_states(thetas, problem.hyper, self.config.optimizer)
+        states = begin(train, self.evaluated(train, seed), problem)
+        if backend.host and not states.valid.all():
+            raise ValueError(
+                "the loss is not finite at the starting point: check init and the loss"
+            )
+        states = states if saved is None else resumed(states, saved)
+        if saved is not None and states.best is not None:
+            best = train._replace(theta=first_thetas(params, saved, problem.model, best=True))
+            states = states._replace(best=self.evaluated(best, seed))
+
+        before, parts = states.epoch, [self.record(states)]
+        for done in range(0, self.epochs, self.chunk):
+            if backend.host and not is_live(states, problem.stopping).any():
+                break
+            states, part = self.advance(states, seed, min(self.chunk, self.epochs - done))
+            parts.append(part)
+
+        def joined(*stretches: Array) -> Array:
+            whole = xp.concatenate(stretches)
+            return whole[xp.minimum(xp.arange(self.epochs + 1), len(whole) - 1)].swapaxes(0, 1)
+
+        return fields_of(before, states, jax.tree.map(joined, *parts), problem)
+
+    def record(self, states: RunState) -> Iterate:
+        return jax.tree.map(lambda leaf: leaf[None], states.last.recorded(self.config))
 
 
-@compiled("method")
-def full_step(states: State, multipliers: Array, course: Course, method: Method) -> Mover:
-    """A step on the gradient that closed the last epoch. A line search needs ``course.train``."""
-    multipliers = decayed(multipliers[:, None], states.updates.max(), course.setting)[:, 0]
-
-    def of_lane(state: State, lane: Lane) -> Mover:
-        def objective(theta: Any) -> Array:
-            alone = jax.tree.map(lambda leaf: leaf[None], theta)
-            loss = read(course.train, alone, course.setting, method).loss[0]
-            return loss + progress.penalty_at(theta, lane, course.setting, method)
-
-        loss = None if course.train is None or method.mesh else objective
-        gradient, multiplier = state.point.gradient, multipliers[lane.schedule]
-        return update(state.mover, gradient, loss, multiplier, lane, course.setting, method)
-
-    return jax.vmap(of_lane)(states, course.lanes)
+def _traced(
+    problem: DescentProblem, data: Objectives, *rest: Any, config: Config, epochs: int
+) -> Any:
+    rows, table, starts = rest
+    loop = _Loop(problem, data, config, epochs, rows, table)
+    return backend.map(loop.run, starts, at_once=len(starts[2]) > 1)
 
 
-@compiled("method", "epochs", "steps")
-def run_epochs(
-    states: State,
-    course: Course,
+class _ByChunk(_Loop):
+    def __post_init__(self) -> None:
+        block = counted_first(_resident(self.rows).whole()) if self.config.batch_size else None
+        self.steps = 1 if block is None else self.config.steps_per_epoch(len(block.w))
+        self.chunk = 256 if block is None else 32
+        self.on_device: tuple[DescentProblem, Objectives, Block | None]
+        self.on_device = jax.device_put((self.problem, self.data, block))
+
+    def evaluated(self, train: TrainState, seed: Array) -> Iterate:
+        far = xp.full(len(self.problem.hyper.rate), np.inf)
+        held_out = None if self.data.held_out is None else far
+        states = begin(train, Iterate(train.theta, train.theta, far, far, held_out), self.problem)
+        return self.advance(states._replace(valid=far > 0), seed, 0)[0].last
+
+    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
+        config, n = self.config, self.problem.model.n_rows
+        used = wanted * config.steps_per_epoch(n)
+        table = self.schedules.table(states.updates.max(), self.chunk * self.steps, used)
+        if config.batch_size:
+            epochs = states.epoch.max() + xp.arange(wanted or 1)
+            found = orders(n, seed, epochs, self.steps * config.batch_size, config.shuffle)
+            seed = xp.resize(found, (self.chunk, found.shape[1]))
+        given = table, seed, xp.int32(wanted), config, self.chunk
+        return jax.device_get(_run_epochs(states, *self.on_device, *given))
+
+
+class _ByBlock(_Loop):
+    def __post_init__(self) -> None:
+        given = self.rows, self.problem, self.schedules, self.config
+        self.chunk, self.feed = 1, Feed(*given) if self.config.batch_size else None
+
+    def evaluated(self, train: TrainState, seed: Array) -> Iterate:
+        return jax.device_get(super().evaluated(train, seed))
+
+    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
+        table, given = self.schedules.table(states.updates.max(), 1, 1), (self.problem, self.config)
+        data = None if isinstance(self.data.train, HostRows) else self.data.train
+        train = (
+            self.feed.epoch(states, seed) if self.feed else full_step(states, table, data, *given)
+        )
+        states = jax.device_get(
+            settle(states, train, super().evaluated(train, seed), table, *given)
+        )
+        return states, self.record(states)
+
+
+@compiled("config", "epochs")
+def _run_epochs(
+    states: RunState,
+    problem: DescentProblem,
+    data: Objectives,
     block: Block | None,
     table: Array,
-    seed: Array,
-    wanted: Array | int,
-    method: Method,
+    order: Array,
+    wanted: Array | None,
+    config: Config,
     epochs: int,
-    steps: int,
-) -> tuple[State, Trace]:
-    """Up to ``wanted`` of ``epochs`` epochs, with a trace of all. Batches come from ``block``.
+) -> tuple[RunState, Iterate]:
+    """Up to ``wanted`` of ``epochs`` epochs, with a history of all. Batches come from ``block``.
 
-    ``table`` (S, epochs · steps) holds the schedules' multipliers from the first update on. One
-    of (1, steps) serves every epoch.
+    With ``wanted`` 0 it evaluates the runs where they are, so that their start needs no kernel of
+    its own. ``order`` is the seed, or the epochs' orders. ``table`` (S, epochs · steps) holds the
+    schedules' multipliers from the first update on; one of (1, steps) serves every epoch.
     """
-    block = None if block is None else counted_first(block)
+    n, steps = problem.model.n_rows, 1 if block is None else config.steps_per_epoch(len(block.w))
 
-    def epoch(states: State, e: Array) -> State:
-        first = e * progress.steps_per_epoch(course.setting, method)
-        multipliers = lax.dynamic_slice_in_dim(table, first, steps, 1)
-        if block is None:
-            movers = full_step(states, multipliers[:, 0], course, method)
-        else:
-            size = steps * method.batch_size  # type: ignore[operator]
-            rows = in_order(block, seed, states.epoch.max(), method.shuffle, size)
-            shared = states.updates.max(), course.lanes, course.setting, method
-            movers = walk(states.mover, rows, multipliers, *shared)
-        return close_epoch(states, movers, multipliers[:, 0], course, method)
+    def epoch(states: RunState, e: Array) -> RunState:
+        multipliers = backend.window(table, e * config.steps_per_epoch(n), steps)
 
-    def unless_done(states: State, e: Array) -> tuple[State, Trace]:
-        going = (e < wanted) & any_live(states, course.setting)
+        def stepped() -> TrainState:
+            if block is None or config.batch_size is None:
+                return full_step(states, multipliers, data.train, problem, config)
+            size = steps * config.batch_size
+            now = states.epoch.max()
+            rows = take(
+                block, order[e] if order.ndim else orders(n, order, now, size, config.shuffle)
+            )
+            rows = rows._replace(w=xp.where(xp.arange(size) < n, rows.w, 0))
+            return batch_steps(
+                states.train, rows, multipliers, states.updates.max(), problem, config
+            )
+
+        train = stepped() if wanted is None else lax.cond(wanted > 0, stepped, lambda: states.train)
+        reached = iterates_at(train.theta, data, problem, config)
+        return settle(states, train, reached, multipliers, problem, config)
+
+    def unless_done(states: RunState, e: Array) -> tuple[RunState, Iterate]:
+        going = is_live(states, problem.stopping).any()
+        going &= wanted is None or (e < wanted) | (e == 0)
         states = lax.cond(going, epoch, lambda states, _: states, states, e)
-        return states, trace_of(states, course.setting, method)
+        return states, states.last.recorded(config)
 
-    return lax.scan(unless_done, states, jnp.arange(epochs))
-
-
-@compiled()
-def any_live(states: State, setting: Setting) -> Array:
-    return progress.is_live(states, setting).any()
-
-
-@compiled("method")
-def trace_of(states: State, setting: Setting, method: Method) -> Trace:
-    point = states.point
-    params = progress.user_params(point.theta, setting, method) if method.record_path else None
-    return Trace(point.objective, point.held_out, params)
-
-
-@compiled("method")
-def _points(
-    thetas: Any, train: Reading, held: Array | None, lanes: Lane, setting: Setting, method: Method
-) -> Point:
-    point_at = partial(progress.point_at, setting=setting, method=method)
-    return jax.vmap(point_at)(thetas, train, held, lanes)
-
-
-@compiled("method")
-def _begin(points: Point, lanes: Lane, setting: Setting, method: Method) -> State:
-    return jax.vmap(partial(progress.begin, setting=setting, method=method))(points, lanes)
-
-
-@compiled("method")
-def _settle(
-    states: State,
-    points: Point,
-    movers: Mover,
-    multipliers: Array,
-    lanes: Lane,
-    setting: Setting,
-    method: Method,
-) -> State:
-    rates = lanes.rate * multipliers[lanes.schedule]
-    settle = partial(progress.settle, setting=setting, method=method)
-    return jax.vmap(settle)(states, points, movers.opt_state, rates)
+    return lax.scan(unless_done, states, xp.arange(epochs))

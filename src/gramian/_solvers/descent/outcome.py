@@ -1,20 +1,21 @@
 """A run's ends: its starting point, what it reports, and what it keeps in order to continue."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gramian._core.backend import compiled
+from gramian._core.backend import xp
+from gramian._core.model import Params
 from gramian._core.record import Record, Values
-from gramian._solvers.descent import progress
-from gramian._solvers.descent.plan import Method, Setting
-from gramian._solvers.descent.progress import Point, State
+from gramian._solvers.descent.models import Model, PyTree
+from gramian._solvers.descent.problem import DescentProblem
+from gramian._solvers.descent.state import Iterate, RunState, out_of_patience, status_of
 
 
 class Checkpoint(Record):
-    """A lane's state as plain arrays. The tuples hold the leaves of pytrees."""
+    """A run's state as plain arrays. The tuples hold the leaves of pytrees."""
 
     theta: tuple[Values, ...]
     best: tuple[Values, ...]
@@ -28,60 +29,45 @@ class Checkpoint(Record):
     scale: Values
 
 
-class Outcome(NamedTuple):
-    params: Any
-    status: Array
-    loss: Array
-    optimality: Array
-    held_out: Array | None
-    stopped_early: Array
-    epochs_run: Array
+class Saved(NamedTuple):
+    """Where an earlier run stopped, and its objective there."""
+
     checkpoint: Checkpoint
+    objective: Array
 
 
-@compiled("method", "count")
-def first_thetas(params: Any, setting: Setting, method: Method, count: int) -> Any:
-    theta = setting.coordinates.from_user(params) if method.linear else params
-    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), theta)
+def first_thetas(params: PyTree, saved: Saved | None, model: Model, best: bool = False) -> PyTree:
+    """``params``, or a checkpoint's last or best θ, in the coordinates of this run's data."""
+    now = model.coordinates
+    if saved is None:
+        return params if now is None else now.from_user(params)
+    then = saved.checkpoint
+    theta = jax.tree.unflatten(jax.tree.structure(params), then.best if best else then.theta)
+    if now is None:
+        return theta
+    # Written so that θ keeps every bit where the coordinates are the same.
+    moved = (((now.centre - then.centre) / then.scale)[..., None] * theta.coef).sum(-2)
+    ratio = xp.where(now.scale == then.scale, 1, now.scale / then.scale)
+    return Params(theta.coef * ratio[..., None], theta.intercept + moved)
 
 
-@compiled("method")
-def saved_thetas(like: Any, saved: Checkpoint, setting: Setting, method: Method) -> tuple[Any, Any]:
-    """The last and the best θ of a checkpoint, in the coordinates of this run's data."""
-
-    def restore(leaves: tuple[Array, ...], centre: Array, scale: Array) -> Any:
-        theta = jax.tree.unflatten(jax.tree.structure(like), leaves)
-        if not method.linear:
-            return theta
-        # Written so that θ keeps every bit where the coordinates are the same.
-        now = setting.coordinates
-        intercept = theta.intercept + ((now.centre - centre) / scale) @ theta.coef
-        ratio = jnp.where(now.scale == scale, 1, now.scale / scale)
-        return theta._replace(coef=theta.coef * ratio[:, None], intercept=intercept)
-
-    each = jax.vmap(restore)
-    return each(saved.theta, saved.centre, saved.scale), each(saved.best, saved.centre, saved.scale)
-
-
-@compiled()
-def resumed(fresh: State, best: Point | None, saved: Checkpoint, objective: Array) -> State:
-    """``objective`` is where the saved run ended."""
-    leaves, structure = jax.tree.flatten(fresh.opt_state)
-    if [_plain(leaf).shape for leaf in leaves] != [leaf.shape for leaf in saved.opt_state]:
+def resumed(fresh: RunState, saved: Saved) -> RunState:
+    then, objective = saved
+    leaves, structure = jax.tree.flatten(fresh.train.opt_state)
+    if [_plain(leaf).shape for leaf in leaves] != [leaf.shape for leaf in then.opt_state]:
         raise ValueError(
             "init is a run of another optimizer, so it cannot be continued: "
             "pass init=result.params to start afresh from its parameters"
         )
-    kept = [_like(new, old) for old, new in zip(saved.opt_state, leaves, strict=True)]
+    opt_state = jax.tree.unflatten(structure, map(_like, leaves, then.opt_state))
     # A jump means other data or another loss, against which the old start proves no divergence.
-    jumped = fresh.point.objective - objective > jnp.abs(objective)
+    jumped = fresh.last.objective - objective > xp.abs(objective)
     return fresh._replace(
-        opt_state=jax.tree.unflatten(structure, kept),
-        best=best,
-        stale=saved.stale,
-        epoch=saved.epoch,
-        updates=saved.updates.astype(fresh.updates.dtype),
-        reference=jnp.maximum(saved.reference, jnp.where(jumped, fresh.reference, 0)),
+        train=fresh.train._replace(opt_state=opt_state),
+        stale=then.stale,
+        epoch=then.epoch,
+        updates=then.updates.astype(fresh.updates.dtype),
+        reference=xp.maximum(then.reference, xp.where(jumped, fresh.reference, 0)),
     )
 
 
@@ -96,30 +82,42 @@ def _like(leaf: Array, plain: Array) -> Array:
     return plain.astype(leaf.dtype)
 
 
-@compiled("method")
-def outcome_of(states: State, epoch_before: Array, setting: Setting, method: Method) -> Outcome:
-    def of_lane(state: State, epoch_before: Array) -> Outcome:
-        point = state.point if state.best is None else state.best
-        checkpoint = Checkpoint(
-            theta=tuple(jax.tree.leaves(state.point.theta)),
-            best=tuple(jax.tree.leaves(point.theta)),
-            opt_state=tuple(map(_plain, jax.tree.leaves(state.opt_state))),
-            stale=state.stale,
-            epoch=state.epoch,
-            updates=state.updates,
-            reference=state.reference,
-            centre=setting.coordinates.centre,
-            scale=setting.coordinates.scale,
-        )
-        return Outcome(
-            params=progress.user_params(point.theta, setting, method),
-            status=progress.status_of(state, setting),
-            loss=point.objective,
-            optimality=point.optimality,
-            held_out=point.held_out,
-            stopped_early=progress.out_of_patience(state, setting),
-            epochs_run=state.epoch - epoch_before,
-            checkpoint=checkpoint,
-        )
+def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
+    each, z = xp.ones_like(state.reference)[..., None], model.coordinates
+    return Checkpoint(
+        theta=tuple(jax.tree.leaves(state.train.theta)),
+        best=tuple(jax.tree.leaves((state.best or state.last).theta)),
+        opt_state=tuple(map(_plain, jax.tree.leaves(state.train.opt_state))),
+        stale=state.stale,
+        epoch=state.epoch,
+        updates=state.updates,
+        reference=state.reference,
+        centre=each * (0 if z is None else z.centre),
+        scale=each * (1 if z is None else z.scale),
+    )
 
-    return jax.vmap(of_lane)(states, epoch_before)
+
+def fields_of(
+    before: Array, state: RunState, history: Iterate, problem: DescentProblem
+) -> dict[str, PyTree]:
+    """Those of a result that each run has. ``before`` is the epoch at which it began."""
+    model, end, stopping = problem.model, state.best or state.last, problem.stopping
+    params, linear = model.to_user(end.theta), model.coordinates is not None
+    path = None if history.theta is None else model.to_user(history.theta)
+    return {
+        "coef": params.coef if linear else None,
+        "intercept": params.intercept if linear else None,
+        "status": status_of(state, stopping),
+        "loss": end.objective,
+        "optimality": end.optimality,
+        "epochs_run": state.epoch - before,
+        "learning_rate": problem.hyper.rate,
+        "history": history.objective,
+        "validation_loss": end.held_out,
+        "validation_history": history.held_out,
+        "stopped_early": None if state.best is None else out_of_patience(state, stopping),
+        "_linear_path": path if linear else None,
+        "_own_params": None if linear else params,
+        "_own_path": None if linear else path,
+        "_checkpoint": checkpoint_of(state, model),
+    }

@@ -1,16 +1,29 @@
 """Schedules, evaluated to tables of multipliers. A table is data, so a new one does not compile."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.extend.core import ClosedJaxpr, Literal
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._data.checks import check_range, numbers
 
-_PAGE = 65_536
+#: What optax's schedules are made of. JAX would compile each of these operations on its own.
+_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ["add", "cos", "exp", "floor", "log", "pow", "sqrt"]},
+    **{name: getattr(operator, name) for name in ["sub", "mul", "neg", "lt", "le", "gt", "ge"]},
+    "div": np.divide,  # which the cast to an integer result truncates, as in JAX
+    "min": np.minimum,
+    "max": np.maximum,
+    "convert_element_type": np.asarray,
+    "select_n": lambda which, *cases: np.choose(which, cases),
+}
 
 
 def named_schedules(given: Any) -> dict[Any, Any] | None:
@@ -24,69 +37,93 @@ def named_schedules(given: Any) -> dict[Any, Any] | None:
     return dict(enumerate(given)) if several else None
 
 
-def probe(given: Any) -> list[Any]:
+def probe(given: object) -> list[object]:
     """Values that are tracers if a schedule holds one."""
-    if given is None:
-        return []
-    with jax.ensure_compile_time_eval():
-        return [s(0) if callable(s) else s for s in (named_schedules(given) or {0: given}).values()]
+    schedules = (named_schedules(given) or {0: given}).values()
+    return [_traced(s).consts if callable(s) else s for s in schedules]
 
 
 class Schedules:
     """Each is None, a function of the update count, or an array whose last value then holds."""
 
     def __init__(self, schedules: Sequence[Any]) -> None:
-        self.schedules = [self._checked(schedule) for schedule in schedules]
+        self.schedules = [_checked(schedule) for schedule in schedules]
         self.constant = all(schedule is None for schedule in schedules)
-        self._page: tuple[int, Any] = (-1, None)
+        self._jaxprs = [_traced(s) if callable(s) else None for s in schedules]
+
+    def whole(self, first: Array | int, steps: int, epochs: int) -> Array:
+        """For JAX input: all multipliers from update ``first``, or of any epoch if constant."""
+        length = steps if self.constant else epochs * steps
+        if length * len(self.schedules) > limits.MAX_MULTIPLIERS:
+            raise ValueError(
+                f"with JAX input, schedules are evaluated for all {length:,} updates at once, "
+                f"and the limit is {limits.MAX_MULTIPLIERS:,} values: pass NumPy data, or continue "
+                "a shorter run"
+            )
+        return self.table(0, length, 0) if self.constant else self._at(first + xp.arange(length))
 
     def table(self, first: Any, length: int, used: int) -> Any:
         """(S, length) multipliers from update ``first``, of which the run takes ``used``."""
         if self.constant:
             return np.ones((1, length), backend.dtype)
-        if not backend.host:
-            return self._at(first + jnp.arange(length))
-        parts, at = [], int(first)
-        while at < first + length:
-            number, offset = divmod(at, _PAGE)
-            if self._page[0] != number:
-                self._page = number, np.asarray(self._at(number * _PAGE + np.arange(_PAGE)))
-            parts.append(self._page[1][:, offset : offset + first + length - at])
-            at += parts[-1].shape[1]
-        table = np.hstack(parts)
-        good = (np.isfinite(table) & (table >= 0))[:, :used].all(0)
+        table = np.asarray(self._at(first + np.arange(used)))
+        good = (np.isfinite(table) & (table >= 0)).all(0)
         if not good.all():
             at = int(np.argmin(good))
             check_range(f"the schedule at update {first + at}", table[:, at].min(), at_least=0)
             raise ValueError(f"the schedule at update {first + at} is infinite")
-        return table
+        return np.pad(table, [(0, 0), (0, length - used)])
 
-    def _checked(self, schedule: Any) -> Any:
-        if schedule is None or callable(schedule):
-            return schedule
-        if isinstance(schedule, str):
-            raise TypeError(
-                f"schedule must be a function or an array of multipliers, not {schedule!r}: "
-                "for example optax.cosine_decay_schedule(1.0, updates)"
-            )
-        values = numbers("schedule", schedule, ndim=1, at_least=0)
-        if len(values) == 0:
-            raise ValueError("schedule is an empty array")
-        return values
-
-    def _at(self, counts: Any) -> Any:
-
-        def row(schedule: Any) -> Any:
-            if schedule is None:
-                return xp.ones(len(counts))
-            if not callable(schedule):
+    def _at(self, counts: Any) -> Array:
+        def row(schedule: Any, jaxpr: ClosedJaxpr | None) -> Any:
+            if jaxpr is None:
                 return xp.asarray(schedule)[xp.minimum(counts, len(schedule) - 1)]
-            try:
-                return jax.vmap(schedule)(jnp.asarray(counts))
-            except jax.errors.JAXTypeError as error:
-                raise TypeError(
-                    "schedule is called with a JAX array, so write it with jax.numpy, without "
-                    "math or if; or pass its multipliers as an array"
-                ) from error
+            if not backend.host:
+                return jax.vmap(schedule)(counts)
+            with contextlib.suppress(KeyError):
+                return np.broadcast_to(_in_numpy(jaxpr, counts)[0], counts.shape)
+            few_shapes = np.resize(counts, 1 << len(counts).bit_length())
+            return np.asarray(jax.vmap(schedule)(jax.device_put(few_shapes)))[: len(counts)]
 
-        return xp.stack([xp.asarray(row(s), backend.dtype) for s in self.schedules])
+        return xp.stack(list(map(row, self.schedules, self._jaxprs))).astype(backend.dtype)
+
+
+def _checked(schedule: Any) -> Any:
+    if callable(schedule):
+        return schedule
+    if isinstance(schedule, str):
+        raise TypeError(
+            f"schedule must be a function or an array of multipliers, not {schedule!r}: "
+            "for example optax.cosine_decay_schedule(1.0, updates)"
+        )
+    values = numbers("schedule", [1] if schedule is None else schedule, ndim=1, at_least=0)
+    if len(values) == 0:
+        raise ValueError("schedule is an empty array")
+    return values
+
+
+def _traced(schedule: Callable[[Array], Array]) -> ClosedJaxpr:
+    try:
+        return jax.make_jaxpr(lambda count: schedule(count))(np.int64(0))  # never from a cache
+    except jax.errors.JAXTypeError as error:
+        raise TypeError(
+            "schedule is called with a JAX array, so write it with jax.numpy, without "
+            "math or if; or pass its multipliers as an array"
+        ) from error
+
+
+def _in_numpy(closed: ClosedJaxpr, *args: Any) -> list[Any]:
+    """A jaxpr of scalars, on whole arrays. An operation that is not listed is a ``KeyError``."""
+    jaxpr = closed.jaxpr
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *args], strict=True))
+
+    def read(atom: Any) -> np.ndarray:
+        value = atom.val if isinstance(atom, Literal) else known[atom]
+        return np.asarray(value).astype(atom.aval.dtype)
+
+    for equation in jaxpr.eqns:
+        name, given = equation.primitive.name, map(read, equation.invars)
+        inner = equation.params["jaxpr"] if name == "jit" else None
+        results = _in_numpy(inner, *given) if inner else [_IN_NUMPY[name](*given)]
+        known.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))

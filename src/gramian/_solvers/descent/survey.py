@@ -1,104 +1,108 @@
-"""The first look at the data: coordinates, curvature, and the surfaces to descend and to watch."""
+"""The first look at the data: coordinates, curvature, and the objectives to lower and to watch."""
 
-import jax
-import jax.numpy as jnp
+from collections.abc import Callable
+from typing import NamedTuple
+
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import compiled
+from gramian._core.backend import backend, xp
 from gramian._core.block import Block
+from gramian._core.loss import Loss
 from gramian._core.moments import Moments
-from gramian._core.penalty import Penalty
+from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.rows import Rows
-from gramian._solvers.descent.bowl import bowl_of
-from gramian._solvers.descent.coordinates import Spread, block_spread, coordinates_of, variances
-from gramian._solvers.descent.curvature import DENSE, curvature
-from gramian._solvers.descent.plan import Decay, Method, Options, Setting
-from gramian._solvers.descent.surface import Surface
+from gramian._solvers.descent.coordinates import block_spread, coordinates_of, variances
+from gramian._solvers.descent.curvature import curvature
+from gramian._solvers.descent.models import LinearModel, Model, OwnModel
+from gramian._solvers.descent.objective import Objectives, quadratic_loss
 
-#: Up to this many features, one pass for the moments stands in for the passes of Lanczos.
-_CHEAP_MOMENTS = 4096
+
+class ModelSpec(NamedTuple):
+    own_loss: Callable[..., Array] | None
+    #: False for a user's own pytree.
+    linear: bool
+    vector: bool
+    fit_intercept: bool
+    scale: bool
+    full_batch: bool
 
 
 def survey(
-    rows: Rows, held_out: Rows | None, options: Options, *, method: Method
-) -> tuple[Setting, Surface, Surface | None]:
-    on_moments = _uses_moments(rows, method)
+    rows: Rows, held_out: Rows | None, loss: Loss | None, options: PenaltyOptions, spec: ModelSpec
+) -> tuple[Model, Objectives, Penalty]:
+    """``loss`` is None for a user's own. The penalty is the lasso's and ridge's on θ, at lam 1."""
+    on_moments = loss is not None and _uses_moments(rows, loss.quadratic and spec.full_batch)
     summary = rows.moments() if on_moments else rows.summarise(block_spread)
-    setting = _setting(summary, options, method.fit_intercept)
-    if not callable(method.loss):
-        seen = (rows, summary, setting.coordinates)
-        seen = seen if method.host else jax.lax.stop_gradient(seen)
-        steepest, flattest = curvature(*seen, method.fit_intercept)
-        setting = setting._replace(steepest=steepest, flattest=flattest)
-    if method.loss == "quantile":
-        setting = _with_bulk(setting, *rows.total(_block_bulk))
+    z = coordinates_of(summary, spec.scale, spec.fit_intercept)
+    lasso, ridge = (options._replace(l1_ratio=ratio).on(variances(summary)) for ratio in (1, 0))
+    penalty = lasso._replace(l2=ridge.l2).rescaled(z.scale[:, None])
+    common = {
+        "n_rows": summary.count.astype(int),
+        "mean_weight": summary.weight / summary.count,
+        "coordinates": z if spec.linear else None,
+        "fit_intercept": spec.fit_intercept,
+        "vector": spec.vector,
+    }
+    if loss is None:
+        return OwnModel(**common, function=spec.own_loss), Objectives(rows, held_out), penalty
 
-    train: Surface = rows
-    watched: Surface | None = held_out
-    if method.loss == "squared" and isinstance(summary, Moments):
-        train = bowl_of(rows, summary, setting.coordinates)
-    if method.loss == "squared" and held_out is not None and _uses_moments(held_out, method):
-        watched = bowl_of(held_out, held_out.moments(), setting.coordinates)
-    return setting, train, watched
-
-
-def _uses_moments(rows: Rows, method: Method) -> bool:
-    if callable(method.loss):
-        return False
-    if rows.n_features <= DENSE or not rows.rereadable:
-        return True
-    every_epoch = method.loss == "squared" and method.batch_size is None
-    return not rows.wide and rows.n_features <= (
-        limits.MAX_FEATURES if every_epoch else _CHEAP_MOMENTS
-    )
-
-
-@compiled("fit_intercept")
-def _setting(summary: Moments | Spread, options: Options, fit_intercept: bool) -> Setting:
-    coordinates = coordinates_of(summary, options.scale, fit_intercept)
-    zero = jnp.zeros_like(summary.weight)
-
-    def at(l1_ratio: Array) -> Penalty:
-        return options.penalty._replace(l1_ratio=l1_ratio).on(variances(summary))
-
-    level = jnp.abs(summary.y_mean)
-    spread = jnp.sqrt(jax.lax.stop_gradient(summary.yy / summary.weight))
-    spread = jnp.where(spread > 0, spread, jnp.where(level > 0, level, 1))
-    return Setting(
-        options=options,
-        n_rows=summary.count,
-        mean_weight=summary.weight / summary.count,
-        coordinates=coordinates,
-        strengths=Penalty(at(zero + 1).l1, at(zero).l2).rescaled(coordinates.scale[:, None]),
-        steepest=zero + 1,
-        flattest=zero,
+    largest, smallest = curvature(*backend.stop_gradient((rows, summary, z)), spec.fit_intercept)
+    level = xp.abs(summary.y_mean)
+    spread = xp.sqrt(backend.stop_gradient(summary.yy / summary.weight))
+    spread = xp.where(spread > 0, spread, xp.where(level > 0, level, 1))
+    relative = loss.curvature_bound(spread.max() + level.max()) / xp.asarray(2, spread.dtype)
+    model = LinearModel(
+        **common,
+        loss=loss,
+        max_curvature=largest,
+        min_curvature=smallest,
+        relative_curvature=relative,
+        stability_limit=2 / (largest * relative) if loss.smooth else None,
+        in_range=loss.in_range(),
+        quadratic=loss.quadratic,
+        null_loss=(spread**loss.degree).sum(),
         y_spread=spread,
         y_level=level.max(),
-        y_bulk=spread,
-        decay=Decay(zero, zero),
+        y_bulk=spread if loss.smooth else xp.minimum(spread, _bulk(rows)),
     )
+    found = Objectives(rows, held_out)
+    if loss.quadratic and isinstance(summary, Moments):
+        found = found._replace(train=quadratic_loss(rows, summary, z))
+    if loss.quadratic and held_out is not None and _uses_moments(held_out, spec.full_batch):
+        found = found._replace(held_out=quadratic_loss(held_out, held_out.moments(), z))
+    return model, found, penalty
 
 
-@compiled()
+def _uses_moments(rows: Rows, every_epoch: bool) -> bool:
+    if rows.n_features <= limits.EXACT_CURVATURE or not rows.rereadable:
+        return True
+    most = limits.MAX_FEATURES if every_epoch else limits.CHEAP_MOMENTS
+    return not rows.wide and rows.n_features <= most
+
+
+def _bulk(rows: Rows) -> Array:
+    logs, count = rows.total(_block_bulk)
+    # Normal data have 1.5 median deviations in a standard one, so only heavy tails pass 4.
+    return xp.where(count > 0, 4 * xp.exp(logs / xp.maximum(count, 1)), xp.inf)
+
+
 def _block_bulk(block: Block) -> tuple[Array, Array]:
     """The logarithm of each response's median deviation times its count of rows, and the count.
 
     Rows at the median are left out. Where they are most, the rest may all be outliers, so the
     median's own size is a bound.
     """
-    y = jnp.where(block.w[:, None] > 0, jax.lax.stop_gradient(block.y), jnp.nan)
-    centre = jnp.nanmedian(y, 0)
-    gaps = jnp.abs(y - centre)
-    count = (gaps > 0).sum(0).astype(y.dtype)
-    size = jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan), 0)
-    tied = (count < (gaps == 0).sum(0)) & (centre != 0)
-    size = jnp.where(tied, jnp.minimum(size, jnp.abs(centre)), size)
-    return jnp.where(count > 0, count * jnp.log(size), 0), count
+    y, kept = backend.stop_gradient(block.y), block.w[:, None] > 0
+    centre = _median(y, kept)
+    gaps = xp.abs(y - centre)
+    apart = kept & (gaps > 0)
+    count, size = apart.sum(0).astype(y.dtype), _median(gaps, apart)
+    tied = (2 * count < kept.sum()) & (centre != 0)
+    size = xp.where(tied, xp.minimum(size, xp.abs(centre)), size)
+    return xp.where(count > 0, count * xp.log(size), 0), count
 
 
-@compiled()
-def _with_bulk(setting: Setting, logs: Array, count: Array) -> Setting:
-    # Normal data have 1.5 median deviations in a standard one, so only heavy tails pass 4.
-    bulk = jnp.where(count > 0, 4 * jnp.exp(logs / jnp.maximum(count, 1)), jnp.inf)
-    return setting._replace(y_bulk=jnp.minimum(setting.y_spread, bulk))
+def _median(values: Array, kept: Array) -> Array:
+    # NumPy warns of a column that is all NaN.
+    return xp.nanmedian(xp.where(kept | ~kept.any(0), values, xp.nan), 0)

@@ -1,0 +1,92 @@
+"""An epoch of batches over host rows, with the runs shared out among the cores."""
+
+import collections
+import operator
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._core import limits
+from gramian._core.block import Block
+from gramian._core.rows import T
+from gramian._data.blocks import padded
+from gramian._data.host import HostRows, fold
+from gramian._data.threads import read_ahead
+from gramian._solvers.descent.optimizer import TrainState
+from gramian._solvers.descent.order import permutation, shuffled_stream
+from gramian._solvers.descent.problem import Config, DescentProblem
+from gramian._solvers.descent.schedules import Schedules
+from gramian._solvers.descent.state import RunState
+from gramian._solvers.descent.steps import batch_steps
+
+#: Rows, the schedules' multipliers for their batches, and the number of the first update.
+_Part = tuple[Block, Array, Any]
+
+
+class Feed:
+    def __init__(
+        self, rows: HostRows, problem: DescentProblem, schedules: Schedules, config: Config
+    ) -> None:
+        self.schedules, self.config, self.size = schedules, config, config.batch_size or 1
+        most = min(limits.FEED_ROWS, limits.FEED_CELLS // rows.n_features)
+        self.steps = max(1, most // self.size)
+        self.rows = rows
+        if rows.n_rows not in (None, problem.model.n_rows):
+            weights = np.concatenate([piece.w for piece in rows.pieces(rows.block_size)])
+            self.rows = rows.subset(np.flatnonzero(weights))
+        # XLA spreads a large product over the cores, but runs a loop of tiny steps on one.
+        self.runs = runs = len(problem.hyper.rate)
+        count = min(os.cpu_count() or 1, runs // limits.RUNS_PER_THREAD or 1) if config.fused else 1
+        self.groups = np.resize(np.arange(runs), (count, -(-runs // count)))
+        self.problems = [
+            jax.device_put(problem._replace(hyper=h)) for h in self._split(problem.hyper)
+        ]
+
+    def epoch(self, states: RunState, seed: Array) -> TrainState:
+        parts = self._parts(seed, int(states.epoch.max()), int(states.updates.max()))
+        if len(self.groups) == 1:
+            return fold(lambda train, part: self._steps(0, train, part), states.train, parts)
+
+        trains, turns = self._split(states.train), [threading.Lock() for _ in self.groups]
+
+        def jobs() -> Iterator[tuple[int, _Part]]:
+            for part in parts:
+                for group, turn in enumerate(turns):
+                    turn.acquire()  # held until the group is through this part
+                    yield group, part
+
+        def advance(job: tuple[int, _Part]) -> None:
+            group, part = job
+            try:
+                trains[group] = jax.block_until_ready(self._steps(group, trains[group], part))
+            finally:
+                turns[group].release()
+
+        with read_ahead(advance, jobs()) as done:
+            collections.deque(done, 0)
+        return jax.tree.map(lambda *groups: np.concatenate(groups)[: self.runs], *trains)
+
+    def _steps(self, group: int, train: TrainState, part: _Part) -> TrainState:
+        return batch_steps(train, *part, self.problems[group], self.config)
+
+    def _parts(self, seed: Array, epoch: int, first: int) -> Iterator[_Part]:
+        rows, size = self.rows, self.steps * self.size
+        if rows.n_rows is not None and self.config.shuffle:
+            rows = rows.subset(permutation(rows.n_rows, seed, epoch))
+        stream = rows.n_rows is None
+        pieces = (
+            shuffled_stream(rows, size, seed, epoch, self.config) if stream else rows.pieces(size)
+        )
+        for piece in pieces:
+            used = -(-len(piece.w) // self.size)
+            table = self.schedules.table(first, self.steps, used)
+            yield padded(piece, size), table, np.int64(first)
+            first += used
+
+    def _split(self, tree: T) -> list[T]:
+        return [jax.tree.map(operator.itemgetter(i), tree) for i in self.groups]

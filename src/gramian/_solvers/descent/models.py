@@ -1,0 +1,150 @@
+"""What is being fitted: the coordinates of its parameters θ, its loss, and a test of optimality."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from gramian._core import limits
+from gramian._core.block import Block
+from gramian._core.loss import Loss
+from gramian._core.model import Params, predict
+from gramian._core.penalty import Penalty
+from gramian._core.record import Record, static
+from gramian._solvers.descent.coordinates import Coordinates
+
+#: ``Params``, a user's own parameters, or an optimiser's state.
+PyTree: TypeAlias = Any
+
+
+class Evaluation(NamedTuple):
+    """Sums or means over rows, without the penalty."""
+
+    loss: Array
+    gradient: PyTree
+    #: The weight of the rows within tolerance of the loss's kink, whose gradient has either sign.
+    at_kink: Array | None = None
+
+
+class Model(Record):
+    n_rows: Array
+    mean_weight: Array
+    #: None for a user's own pytree, which takes no penalty either.
+    coordinates: Coordinates | None
+    #: The largest eigenvalue of the MSE's Hessian in θ.
+    max_curvature: ArrayLike = 1.0
+    #: About the loss of predicting the mean.
+    null_loss: ArrayLike = 1.0
+    stability_limit: Array | None = None
+    in_range: ArrayLike = True
+    quadratic: bool = static(default=False)
+    fit_intercept: bool = static()
+    #: Whether the user's y has no response axis.
+    vector: bool = static()
+
+    def to_user(self, theta: PyTree) -> PyTree:
+        return theta if self.coordinates is None else self.coordinates.to_user(theta)
+
+    def prepared(self, block: Block) -> Block:
+        """The block as ``total`` reads it."""
+        return block
+
+    def total(self, theta: PyTree, block: Block) -> Array:
+        """The weighted sum of the rows' losses."""
+        raise NotImplementedError
+
+    def gradient(self, theta: PyTree, block: Block) -> PyTree:
+        return self.free_part(jax.grad(self.total)(theta, block))
+
+    def evaluate(self, theta: PyTree, block: Block, tol: Array) -> Evaluation:
+        return Evaluation(self.total(theta, block), self.gradient(theta, block))
+
+    def free_part(self, gradient: PyTree) -> PyTree:
+        if self.fit_intercept or self.coordinates is None:
+            return gradient
+        return Params(gradient.coef, jnp.zeros_like(gradient.intercept))
+
+    def optimality(self, theta: PyTree, mean: Evaluation, penalty: Penalty | None) -> Array:
+        """The largest entry of the gradient mapping, for standardised columns if there are any."""
+        gradient = mean.gradient
+        if self.coordinates is not None:
+            gradient = self.coordinates.gradient_mapping(theta, gradient, penalty)
+        entries = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(gradient)]
+        return jnp.max(jnp.array(entries, mean.loss.dtype))
+
+
+class OwnModel(Model):
+    """A user's ``function(params, X, y)``, which sees their own rows and units."""
+
+    function: Callable[..., Array] = static()
+
+    def total(self, theta: PyTree, block: Block) -> Array:
+        params, y = self.to_user(theta), block.y[:, 0] if self.vector else block.y
+        if self.vector and self.coordinates is not None:
+            params = Params(params.coef[:, 0], params.intercept[0])
+
+        # One row at a time, so that weights and padding need nothing of the user's function.
+        def of_row(x: Array, y: Array) -> Array:
+            value = self.function(params, x[None], y[None])
+            if (shape := jnp.shape(value)) != (1,) * len(shape):
+                raise ValueError(f"loss must return one number, but its shape is {shape}")
+            return jnp.asarray(value, block.w.dtype).reshape(())
+
+        return block.w @ jax.vmap(of_row)(block.X, y)
+
+
+class LinearModel(Model):
+    """A linear predictor under one of our losses."""
+
+    loss: Loss
+    coordinates: Coordinates
+    min_curvature: Array
+    #: The curvature that a safe step allows for, over the MSE's.
+    relative_curvature: Array
+    #: The deviation of each response, and the largest magnitude of their means.
+    y_spread: Array
+    y_level: Array
+    #: The deviation again; for a loss with a kink, one that outliers in y do not inflate.
+    y_bulk: Array
+
+    def prepared(self, block: Block) -> Block:
+        return self.coordinates.rows(block)
+
+    def total(self, theta: Params, block: Block) -> Array:
+        w = block.w[:, None]
+        eta = jnp.where(w > 0, predict(theta, block.X), block.y)  # a dropped row might overflow
+        return (w * self.loss.value(eta, block.y)).sum()
+
+    def gradient(self, theta: Params, block: Block) -> Params:
+        slope = block.w[:, None] * self.loss.gradient(predict(theta, block.X), block.y)
+        return self.free_part(Params(block.X.T @ slope, slope.sum(0)))
+
+    def evaluate(self, theta: Params, block: Block, tol: Array) -> Evaluation:
+        totals = super().evaluate(theta, block, tol)
+        if self.loss.smooth:
+            return totals
+        near = jnp.abs(predict(theta, block.X) - block.y) <= tol * self.y_bulk
+        # Zeros in y lie on the starting point whatever the minimiser is, so they count for nothing.
+        moved = (theta.coef != 0).any(0) | (theta.intercept != 0) | (self.y_level == 0)
+        return totals._replace(at_kink=moved * (block.w @ near))
+
+    def optimality(self, theta: Params, mean: Evaluation, penalty: Penalty | None) -> Array:
+        """Free of y's units, and less what the kink or rounding explains."""
+        mapping = self.coordinates.gradient_mapping(theta, mean.gradient, penalty)
+        coef, intercept = jnp.abs(mapping.coef), jnp.abs(mapping.intercept)
+        if mean.at_kink is not None:
+            return jnp.maximum((jnp.maximum(coef.max(0), intercept) - mean.at_kink).max(), 0)
+        # No step can resolve a prediction more finely than its own rounding. Centred columns
+        # average that out, so a large constant in y does not excuse their coefficients.
+        shift, stretch = jnp.abs(self.coordinates.shift), self.coordinates.stretch
+        size = jnp.abs(theta.intercept) + ((shift + stretch)[:, None] * jnp.abs(theta.coef)).sum(0)
+        rounding = 16 * jnp.finfo(size.dtype).eps * jnp.minimum(size, self.y_level)
+        share = shift / stretch
+        if not self.quadratic or len(shift) > limits.EXACT_CURVATURE:  # from rounded rows
+            share += 0.25 / jnp.sqrt(self.n_rows.astype(size.dtype))
+        share = jnp.minimum(share, 1) if self.fit_intercept else jnp.ones_like(share)
+        excess = jnp.maximum((coef - share[:, None] * rounding).max(0), intercept - rounding)
+        return (jnp.maximum(excess, 0) / self.loss.gradient_size(self.y_spread)).max()

@@ -1,0 +1,110 @@
+"""The mean loss over all the data, from moments or from rows, for every run at once."""
+
+from typing import NamedTuple, TypeAlias
+
+import jax
+from jax import Array
+
+from gramian._core.backend import backend, compiled, kernel, xp
+from gramian._core.block import Block
+from gramian._core.model import Params, squared
+from gramian._core.moments import Moments, quadratic, unit_scale
+from gramian._core.rows import Rows
+from gramian._core.summary import Summary, centred
+from gramian._solvers.descent.coordinates import Coordinates
+from gramian._solvers.descent.models import Evaluation, Model, PyTree
+from gramian._solvers.descent.problem import Config, DescentProblem
+
+
+class QuadraticLoss(NamedTuple):
+    """MSE = level + slope·d + dᵀ gram d + (z_mean·coef + intercept − y_mean)², d = coef − anchor.
+
+    This holds about any anchor. About zero it cancels when the fit is nearly perfect.
+    """
+
+    gram: Array
+    anchor: Array
+    level: Array
+    slope: Array
+    z_mean: Array
+    y_mean: Array
+
+    def value_and_grad(self, theta: Params) -> tuple[Array, Params]:
+        d = theta.coef - self.anchor
+        bend = self.gram @ d
+        miss = self.z_mean @ theta.coef + (theta.intercept - self.y_mean)
+        value = xp.maximum(self.level + (d * (self.slope + bend)).sum(), 0) + miss @ miss
+        return value, Params(self.slope + 2 * (bend + self.z_mean[:, None] * miss), 2 * miss)
+
+
+Objective: TypeAlias = QuadraticLoss | Rows
+
+
+class Objectives(NamedTuple):
+    train: Objective
+    held_out: Objective | None
+
+
+def evaluate(
+    objective: Objective, thetas: PyTree, problem: DescentProblem, config: Config
+) -> Evaluation:
+    if isinstance(objective, QuadraticLoss):
+        return _of_moments(objective, thetas, problem.model, config)
+    totals, weight = objective.total(_of_block, thetas, problem.model, problem.stopping.tol, config)
+    return jax.tree.map(lambda total: total / weight, totals)
+
+
+@compiled("config")
+def _of_moments(mse: QuadraticLoss, thetas: PyTree, model: Model, config: Config) -> Evaluation:
+    loss, gradient = config.each_run(lambda theta, mse: mse.value_and_grad(theta), thetas, mse)
+    return Evaluation(loss, model.free_part(gradient))
+
+
+@compiled("config")
+def _of_block(
+    block: Block, thetas: PyTree, model: Model, tol: Array, config: Config
+) -> tuple[Evaluation, Array]:
+    shared = model, model.prepared(block), tol
+    totals = config.each_run(lambda theta, m, *rest: m.evaluate(theta, *rest), thetas, *shared)
+    return totals, block.w.sum()
+
+
+def quadratic_loss(rows: Rows, m: Moments, coordinates: Coordinates) -> QuadraticLoss:
+    """About zero, or where that would cancel, about a point near the minimiser."""
+    gram, cross, null = quadratic(m, True)
+    scale = coordinates.scale[:, None]
+    means = coordinates.mean_of(m), m.y_mean
+    about_zero = QuadraticLoss(
+        gram / scale / scale.T, xp.zeros_like(cross), null.sum(), -2 * cross / scale, *means
+    )
+    if not rows.has_factor:
+        return about_zero
+
+    gram, cross, null = backend.stop_gradient((gram, cross, null))
+    size = unit_scale(xp.diag(gram))[:, None]
+    damping = xp.sqrt(xp.finfo(gram.dtype).eps)
+    lower = backend.cholesky(gram / size / size.T + damping * xp.eye(len(gram), dtype=gram.dtype))
+    half = backend.solve_triangular(lower, cross / size, lower=True)
+    coef = xp.nan_to_num(backend.solve_triangular(lower, half, lower=True, transposed=True) / size)
+    left = null.sum() - (coef * (2 * cross - gram @ coef)).sum()
+
+    def about_minimiser() -> QuadraticLoss:
+        if rows.rereadable:
+            level, slope = rows.total(_block_error, m._centre, coef)
+        else:
+            factor = rows.factor()
+            level, slope = _error(Block(factor.rx, factor.ry, xp.ones_like(factor.rx[:, 0])), coef)
+        level, slope = level / m.weight, slope / m.weight / scale
+        return about_zero._replace(anchor=coef * scale, level=level, slope=slope)
+
+    return backend.cond(left < damping**0.5 * null.sum(), about_minimiser, lambda: about_zero)
+
+
+@kernel()
+def _block_error(block: Block, means: Summary, coef: Array) -> tuple[Array, Array]:
+    return _error(centred(block, means), coef)
+
+
+def _error(block: Block, coef: Array) -> tuple[Array, Array]:
+    r = block.X @ coef - block.y
+    return squared(r, block.w).sum(), 2 * block.X.T @ (block.w[:, None] * r)

@@ -1,0 +1,149 @@
+"""Where each run stands: its objective, how far it is from optimal, and whether it goes on."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gramian._core.backend import backend, compiled, xp
+from gramian._core.rows import T
+from gramian._core.status import verdict
+from gramian._solvers.descent.models import Evaluation, PyTree
+from gramian._solvers.descent.objective import Objectives, evaluate
+from gramian._solvers.descent.optimizer import Hyperparameters, TrainState
+from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
+
+#: A run freezes once its objective is this many times the reference. Momentum can overshoot
+#: far and return, so the verdict at the end, ``_WORSE``, is the stricter one.
+_LOST, _WORSE = 1e10, 10
+
+
+class Iterate(NamedTuple):
+    theta: PyTree
+    #: Of the loss alone: the next full-batch step uses it.
+    gradient: PyTree
+    objective: Array
+    optimality: Array
+    held_out: Array | None
+
+    def recorded(self, config: Config) -> "Iterate":
+        """What the history keeps."""
+        theta = self.theta if config.record_path else None
+        return self._replace(theta=theta, gradient=None, optimality=None)  # type: ignore[arg-type]
+
+
+class RunState(NamedTuple):
+    """Each leaf has the runs on its first axis."""
+
+    train: TrainState
+    last: Iterate
+    #: With early stopping, the iterate of least held-out loss, and the epochs since it.
+    best: Iterate | None
+    stale: Array
+    #: These count from the first part of a continued run.
+    epoch: Array
+    updates: Array
+    #: The larger of the objective at the start and that of predicting the mean.
+    reference: Array
+    lost: Array
+    #: Plain descent has just climbed, at a rate above the stability limit.
+    unstable: Array
+    valid: Array
+
+
+def objective_at(theta: PyTree, loss: Array, hyper: Hyperparameters) -> Array:
+    return loss if hyper.penalty is None else loss + hyper.penalty.value(theta.coef)
+
+
+def iterates_at(
+    thetas: PyTree, data: Objectives, problem: DescentProblem, config: Config
+) -> Iterate:
+    """It only calls kernels, so the host can run it as Python where it must read the rows."""
+    held_out = (
+        None if data.held_out is None else evaluate(data.held_out, thetas, problem, config).loss
+    )
+    return _iterates(thetas, evaluate(data.train, thetas, problem, config), held_out, problem)
+
+
+@compiled()
+def _iterates(
+    thetas: PyTree, train: Evaluation, held_out: Array | None, problem: DescentProblem
+) -> Iterate:
+    model, seen = jax.lax.stop_gradient((problem.model, (thetas, train, problem.hyper.penalty)))
+    objective = objective_at(thetas, train.loss, problem.hyper)
+    return Iterate(thetas, train.gradient, objective, jax.vmap(model.optimality)(*seen), held_out)
+
+
+def begin(train: TrainState, first: Iterate, problem: DescentProblem) -> RunState:
+    model, hyper, count = problem.model, problem.hyper, len(first.objective)
+    valid = (hyper.rate >= 0) & model.in_range & (problem.stopping.tol > 0)
+    for leaf in jax.tree.leaves((first.objective, first.held_out, hyper)):
+        valid = valid & xp.isfinite(leaf).reshape(count, -1).all(1)
+    return RunState(
+        train=train,
+        last=first,
+        best=None if problem.stopping.patience is None else first,
+        stale=xp.zeros(count, xp.int32),
+        epoch=xp.zeros(count, xp.int32),
+        updates=xp.zeros(count, int),
+        reference=backend.stop_gradient(xp.maximum(xp.abs(first.objective), model.null_loss)),
+        lost=xp.zeros(count, bool),
+        unstable=xp.zeros(count, bool),
+        valid=valid & xp.isfinite(model.mean_weight),
+    )
+
+
+@compiled("config")
+def settle(
+    state: RunState,
+    train: TrainState,
+    reached: Iterate,
+    multipliers: Array,
+    problem: DescentProblem,
+    config: Config,
+) -> RunState:
+    """The runs after an epoch that began with these multipliers. A stopped run stays put."""
+    model, hyper = problem.model, problem.hyper
+    live, finite = is_live(state, problem.stopping), jnp.isfinite(reached.objective)
+    train, last = choose(live & finite, (train, reached), (state.train, state.last))
+    state = state._replace(
+        epoch=state.epoch + live,
+        updates=state.updates + live * config.steps_per_epoch(model.n_rows),
+        lost=state.lost | (live & ~(finite & (reached.objective <= _LOST * state.reference))),
+    )
+    if config.optimizer.is_plain(hyper) and config.batch_size is None and model.quadratic:
+        climbed = reached.objective > state.last.objective + 1e-6 * state.reference
+        above = hyper.rate * multipliers[hyper.schedule, 0] > 2 / model.max_curvature
+        state = state._replace(unstable=jnp.where(live, climbed & above, state.unstable))
+    if state.best is not None:
+        better = live & jnp.less(reached.held_out, state.best.held_out)  # type: ignore[arg-type]
+        stale = jnp.where(better, 0, state.stale + live)
+        state = state._replace(best=choose(better, reached, state.best), stale=stale)
+    return state._replace(train=train, last=last)
+
+
+def is_live(state: RunState, stopping: Stopping) -> Array:
+    converged = stopping.at_tol & (state.last.optimality <= stopping.tol)
+    return state.valid & ~state.lost & ~converged & ~out_of_patience(state, stopping)
+
+
+def out_of_patience(state: RunState, stopping: Stopping) -> Array:
+    patience = stopping.patience
+    return xp.zeros_like(state.lost) if patience is None else state.stale >= patience
+
+
+def status_of(state: RunState, stopping: Stopping) -> Array:
+    worse = state.last.objective > _WORSE * state.reference
+    done = (state.last.optimality <= stopping.tol) | out_of_patience(state, stopping)
+    diverged = state.lost | state.unstable | worse
+    return verdict(not_converged=~done, diverged=diverged, nonfinite_input=~state.valid)
+
+
+def choose(condition: Array, new: T, old: T) -> T:
+    """``condition`` is one value, or one for each entry of the leaves' first axis."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b)
+
+    return jax.tree.map(pick, new, old)

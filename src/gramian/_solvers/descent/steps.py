@@ -1,0 +1,113 @@
+"""The updates of every run: one on the full batch, or one for each batch of a block of rows."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from gramian._core.backend import compiled
+from gramian._core.block import Block
+from gramian._core.rows import T
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.objective import Objective, evaluate
+from gramian._solvers.descent.optimizer import Hyperparameters, TrainState, bounded, update
+from gramian._solvers.descent.problem import Config, Decay, DescentProblem
+from gramian._solvers.descent.state import RunState, choose, objective_at
+
+
+@compiled("config")
+def full_step(
+    states: RunState, table: Array, data: Objective | None, problem: DescentProblem, config: Config
+) -> TrainState:
+    """A step on the gradient that closed the last epoch. A line search needs ``data``."""
+    multipliers = _decayed(table, states.updates.max(), problem.decay)[:, 0]
+
+    def of_run(state: RunState, hyper: Hyperparameters) -> TrainState:
+        def objective(data: Objective, theta: PyTree) -> Array:
+            alone = jax.tree.map(lambda leaf: leaf[None], theta)
+            loss = evaluate(data, alone, problem, config).loss[0]
+            return objective_at(theta, loss, hyper)
+
+        loss = None if data is None or config.mesh else functools.partial(objective, data)
+        rest = multipliers[hyper.schedule], hyper, problem.model, config.optimizer
+        return bounded(update(state.train, state.last.gradient, loss, *rest))
+
+    return jax.vmap(of_run)(states, problem.hyper)
+
+
+@compiled("config")
+def batch_steps(
+    trains: TrainState,
+    block: Block,
+    multipliers: Array,
+    first: Array,
+    problem: DescentProblem,
+    config: Config,
+) -> TrainState:
+    """One step for each batch of ``block``, whose padding comes last, from update ``first``."""
+    X, y, w = (part.reshape(-1, config.batch_size, *part.shape[1:]) for part in block)
+    # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
+    # the gradient, and do nothing at all in a batch of one.
+    counts = (w > 0).sum(1)
+    w = w / (problem.model.mean_weight * jnp.maximum(counts, 1).astype(w.dtype))[:, None]
+
+    def of_run(own: tuple[TrainState, Hyperparameters], shared: tuple[Any, ...]) -> TrainState:
+        (train, hyper), (batches, multipliers, count, model) = own, shared
+
+        def step(i: Array, train: TrainState) -> TrainState:
+            batch = model.prepared(Block(*(_entry(part, i) for part in batches)))
+            multiplier = _entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
+            gradient = model.gradient(train.theta, batch)
+            rest = multiplier, hyper, model, config.optimizer
+            moved = update(train, gradient, lambda theta: model.total(theta, batch), *rest)
+            moved = moved if config.fused else bounded(moved)
+            return choose(i < count, moved, train) if config.traced else moved
+
+        return lax.fori_loop(0, len(X) if config.traced else count, step, train)
+
+    own, multipliers = (trains, problem.hyper), _decayed(multipliers, first, problem.decay)
+    shared = Block(X, y, w), multipliers, (counts > 0).sum(), problem.model
+    if not config.fused:
+        return config.each_run(of_run, own, shared)
+    # An entrywise optimiser lets the runs stand where the responses would, on the last axis. A
+    # step is then whole vectors of runs, where vmap would transpose the parameters at each one.
+    columns = jax.tree.map(lambda leaf: leaf[..., 0].T if leaf.ndim > 1 else leaf, own)
+    columns = as_one_kernel(of_run, columns, shared)
+    trains = jax.tree.map(lambda new, old: new.T.reshape(old.shape), columns, trains)
+    # Nothing differentiates these steps, so a diverging run is bounded once, not at each of them.
+    theta = jax.tree.map(lambda leaf: jnp.where(jnp.isnan(leaf), jnp.inf, leaf), trains.theta)
+    return bounded(trains._replace(theta=theta))
+
+
+def _decayed(multipliers: Array, first: Array, decay: Decay | None) -> Array:
+    """Schedules' multipliers (S, steps) from update ``first``, times the automatic decay."""
+    if decay is None:
+        return multipliers
+    t = (first + jnp.arange(multipliers.shape[1])).astype(multipliers.dtype)
+    return multipliers * jnp.exp2(-decay.halving * t) / (1 + decay.harmonic * t)
+
+
+def _entry(array: Array, i: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(array, i, axis, keepdims=False, allow_negative_indices=False)
+
+
+def as_one_kernel(function: Callable[..., T], *args: object) -> T:
+    """``function(*args)``, inside a kernel.
+
+    XLA's CPU runtime schedules each operation of a loop body on its own, which costs more than a
+    step of stochastic descent does. It compiles a loop whole only when the body touches under
+    1 KiB, and marks such a call with these attributes. They change no result. Compilation raises
+    ``JaxRuntimeError`` if ``function`` holds what XLA leaves to a library: a matrix-matrix product,
+    a long sum, a factorisation, a scatter or a callback. Its first output must be computed rather
+    than passed through.
+    """
+    try:
+        from jax.experimental.xla_metadata import set_xla_metadata
+    except ImportError:
+        return function(*args)
+    leaves, structure = jax.tree.flatten(jax.jit(function)(*args))
+    leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
+    return jax.tree.unflatten(structure, leaves)
