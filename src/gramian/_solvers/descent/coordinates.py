@@ -66,7 +66,7 @@ class Coordinates(NamedTuple):
     def gradient_mapping(self, theta: Params, gradient: Params, penalty: Penalty | None) -> Params:
         """For standardised columns. It is zero at the minimiser, with a penalty too."""
         stretch = self.stretch[:, None]
-        slope = (gradient.coef - self.shift[:, None] * gradient.intercept) / stretch
+        slope: Array = (gradient.coef - self.shift[:, None] * gradient.intercept) / stretch
         if penalty is not None:
             slope = penalty.rescaled(stretch).gradient_mapping(theta.coef * stretch, slope, 0.5)[0]
         return Params(slope, gradient.intercept)

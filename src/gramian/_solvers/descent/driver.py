@@ -146,7 +146,6 @@ class _ByChunk(_Loop):
         block = counted_first(_resident(self.rows).whole()) if self.config.batch_size else None
         self.steps = 1 if block is None else self.config.steps_per_epoch(len(block.w))
         self.chunk = 256 if block is None else 32
-        self.on_device: tuple[DescentProblem, Objectives, Block | None]
         self.on_device = jax.device_put((self.problem, self.data, block))
 
     def evaluated(self, train: TrainState, seed: Array) -> Iterate:
@@ -156,7 +155,7 @@ class _ByChunk(_Loop):
         return self.advance(states._replace(valid=far > 0), seed, 0)[0].last
 
     def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
-        config, n = self.config, self.problem.model.n_rows
+        (problem, data, block), config, n = self.on_device, self.config, self.problem.model.n_rows
         used = wanted * config.steps_per_epoch(n)
         table = self.schedules.table(states.updates.max(), self.chunk * self.steps, used)
         if config.batch_size:
@@ -164,7 +163,7 @@ class _ByChunk(_Loop):
             found = orders(n, seed, epochs, self.steps * config.batch_size, config.shuffle)
             seed = xp.resize(found, (self.chunk, found.shape[1]))
         given = table, seed, xp.int32(wanted), config, self.chunk
-        return jax.device_get(_run_epochs(states, *self.on_device, *given))
+        return jax.device_get(_run_epochs(states, problem, data, block, *given))
 
 
 class _ByBlock(_Loop):

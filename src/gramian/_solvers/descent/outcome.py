@@ -66,7 +66,7 @@ def resumed(fresh: RunState, saved: Saved) -> RunState:
         train=fresh.train._replace(opt_state=opt_state),
         stale=then.stale,
         epoch=then.epoch,
-        updates=then.updates.astype(fresh.updates.dtype),
+        updates=xp.asarray(then.updates, fresh.updates.dtype),
         reference=xp.maximum(then.reference, xp.where(jumped, fresh.reference, 0)),
     )
 
