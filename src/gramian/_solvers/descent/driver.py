@@ -21,7 +21,7 @@ from gramian._solvers.descent.order import counted_first, orders, take
 from gramian._solvers.descent.outcome import Saved, fields_of, first_thetas, resumed
 from gramian._solvers.descent.problem import Config, DescentProblem
 from gramian._solvers.descent.schedules import Schedules
-from gramian._solvers.descent.state import Iterate, RunState, begin, is_live, iterates_at, settle
+from gramian._solvers.descent.state import RunState, Snapshot, begin, is_live, settle, snapshots_at
 from gramian._solvers.descent.steps import batch_steps, full_step
 
 #: The runs' parameters, their saved state, and their seed.
@@ -93,10 +93,10 @@ class _Loop:
     def __post_init__(self) -> None:
         self.chunk = max(self.epochs, 1)
 
-    def evaluated(self, train: TrainState, seed: Array) -> Iterate:
-        return iterates_at(train.theta, self.data, self.problem, self.config)
+    def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
+        return snapshots_at(train.theta, self.data, self.problem, self.config)
 
-    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
+    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Snapshot]:
         """The states after ``wanted`` epochs, and a history of ``chunk``."""
         block = self.rows and counted_first(self.rows.whole())
         given = self.data, block, self.schedules, seed, None, self.config, self.chunk
@@ -129,7 +129,7 @@ class _Loop:
 
         return fields_of(before, states, jax.tree.map(joined, *parts), problem)
 
-    def record(self, states: RunState) -> Iterate:
+    def record(self, states: RunState) -> Snapshot:
         return jax.tree.map(lambda leaf: leaf[None], states.last.recorded(self.config))
 
 
@@ -148,13 +148,13 @@ class _ByChunk(_Loop):
         self.chunk = 256 if block is None else 32
         self.on_device = jax.device_put((self.problem, self.data, block))
 
-    def evaluated(self, train: TrainState, seed: Array) -> Iterate:
+    def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
         far = xp.full(len(self.problem.hyper.rate), np.inf)
         held_out = None if self.data.held_out is None else far
-        states = begin(train, Iterate(train.theta, train.theta, far, far, held_out), self.problem)
+        states = begin(train, Snapshot(train.theta, train.theta, far, far, held_out), self.problem)
         return self.advance(states._replace(valid=far > 0), seed, 0)[0].last
 
-    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
+    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Snapshot]:
         (problem, data, block), config, n = self.on_device, self.config, self.problem.model.n_rows
         used = wanted * config.steps_per_epoch(n)
         table = self.schedules.table(states.updates.max(), self.chunk * self.steps, used)
@@ -171,10 +171,10 @@ class _ByBlock(_Loop):
         given = self.rows, self.problem, self.schedules, self.config
         self.chunk, self.feed = 1, Feed(*given) if self.config.batch_size else None
 
-    def evaluated(self, train: TrainState, seed: Array) -> Iterate:
+    def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
         return jax.device_get(super().evaluated(train, seed))
 
-    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Iterate]:
+    def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Snapshot]:
         table, given = self.schedules.table(states.updates.max(), 1, 1), (self.problem, self.config)
         data = None if isinstance(self.data.train, HostRows) else self.data.train
         train = (
@@ -197,7 +197,7 @@ def _run_epochs(
     wanted: Array | None,
     config: Config,
     epochs: int,
-) -> tuple[RunState, Iterate]:
+) -> tuple[RunState, Snapshot]:
     """Up to ``wanted`` of ``epochs`` epochs, with a history of all. Batches come from ``block``.
 
     With ``wanted`` 0 it evaluates the runs where they are, so that their start needs no kernel of
@@ -223,10 +223,10 @@ def _run_epochs(
             )
 
         train = stepped() if wanted is None else lax.cond(wanted > 0, stepped, lambda: states.train)
-        reached = iterates_at(train.theta, data, problem, config)
+        reached = snapshots_at(train.theta, data, problem, config)
         return settle(states, train, reached, multipliers, problem, config)
 
-    def unless_done(states: RunState, e: Array) -> tuple[RunState, Iterate]:
+    def unless_done(states: RunState, e: Array) -> tuple[RunState, Snapshot]:
         going = is_live(states, problem.stopping).any()
         going &= wanted is None or (e < wanted) | (e == 0)
         states = lax.cond(going, epoch, lambda states, _: states, states, e)

@@ -11,7 +11,7 @@ from gramian._core.model import Params
 from gramian._core.record import Record, Values
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.problem import DescentProblem
-from gramian._solvers.descent.state import Iterate, RunState, out_of_patience, status_of
+from gramian._solvers.descent.state import RunState, Snapshot, out_of_patience, status_of
 
 
 class Checkpoint(Record):
@@ -98,7 +98,7 @@ def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
 
 
 def fields_of(
-    before: Array, state: RunState, history: Iterate, problem: DescentProblem
+    before: Array, state: RunState, history: Snapshot, problem: DescentProblem
 ) -> dict[str, PyTree]:
     """Those of a result that each run has. ``before`` is the epoch at which it began."""
     model, end, stopping = problem.model, state.best or state.last, problem.stopping

@@ -19,7 +19,7 @@ from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
 _LOST, _WORSE = 1e10, 10
 
 
-class Iterate(NamedTuple):
+class Snapshot(NamedTuple):
     theta: PyTree
     #: Of the loss alone: the next full-batch step uses it.
     gradient: PyTree
@@ -27,7 +27,7 @@ class Iterate(NamedTuple):
     optimality: Array
     held_out: Array | None
 
-    def recorded(self, config: Config) -> "Iterate":
+    def recorded(self, config: Config) -> "Snapshot":
         """What the history keeps."""
         theta = self.theta if config.record_path else None
         return self._replace(theta=theta, gradient=None, optimality=None)  # type: ignore[arg-type]
@@ -37,9 +37,9 @@ class RunState(NamedTuple):
     """Each leaf has the runs on its first axis."""
 
     train: TrainState
-    last: Iterate
+    last: Snapshot
     #: With early stopping, the iterate of least held-out loss, and the epochs since it.
-    best: Iterate | None
+    best: Snapshot | None
     stale: Array
     #: These count from the first part of a continued run.
     epoch: Array
@@ -56,26 +56,26 @@ def objective_at(theta: PyTree, loss: Array, hyper: Hyperparameters) -> Array:
     return loss if hyper.penalty is None else loss + hyper.penalty.value(theta.coef)
 
 
-def iterates_at(
+def snapshots_at(
     thetas: PyTree, data: Objectives, problem: DescentProblem, config: Config
-) -> Iterate:
+) -> Snapshot:
     """It only calls kernels, so the host can run it as Python where it must read the rows."""
     held_out = (
         None if data.held_out is None else evaluate(data.held_out, thetas, problem, config).loss
     )
-    return _iterates(thetas, evaluate(data.train, thetas, problem, config), held_out, problem)
+    return _snapshots(thetas, evaluate(data.train, thetas, problem, config), held_out, problem)
 
 
 @compiled()
-def _iterates(
+def _snapshots(
     thetas: PyTree, train: Evaluation, held_out: Array | None, problem: DescentProblem
-) -> Iterate:
+) -> Snapshot:
     model, seen = jax.lax.stop_gradient((problem.model, (thetas, train, problem.hyper.penalty)))
     objective = objective_at(thetas, train.loss, problem.hyper)
-    return Iterate(thetas, train.gradient, objective, jax.vmap(model.optimality)(*seen), held_out)
+    return Snapshot(thetas, train.gradient, objective, jax.vmap(model.optimality)(*seen), held_out)
 
 
-def begin(train: TrainState, first: Iterate, problem: DescentProblem) -> RunState:
+def begin(train: TrainState, first: Snapshot, problem: DescentProblem) -> RunState:
     model, hyper, count = problem.model, problem.hyper, len(first.objective)
     valid = (hyper.rate >= 0) & model.in_range & (problem.stopping.tol > 0)
     for leaf in jax.tree.leaves((first.objective, first.held_out, hyper)):
@@ -98,7 +98,7 @@ def begin(train: TrainState, first: Iterate, problem: DescentProblem) -> RunStat
 def settle(
     state: RunState,
     train: TrainState,
-    reached: Iterate,
+    reached: Snapshot,
     multipliers: Array,
     problem: DescentProblem,
     config: Config,
