@@ -89,6 +89,31 @@ def assert_lanes(X, y, devices, tolerance=1e-10, **options):
     np.testing.assert_allclose(shared.coef[:4], alone.coef[:4], atol=tolerance)
 
 
+def ambient_mesh():
+    (X, y), w = problem(), some_weights()
+    for kind in (jax.sharding.AxisType.Explicit, jax.sharding.AxisType.Auto):
+        with jax.set_mesh(jax.make_mesh((4,), ("rows",), (kind,))):
+            arrays = jax.device_put([np.float32(a) for a in (X, y, w)], PartitionSpec("rows"))
+            for moments in (gm.moments, jax.jit(gm.moments)):
+                m = moments(*arrays[:2], weights=arrays[2])
+                assert_moments(jax.tree.map(lambda a: a * 1, m), X, y, w, 1e-5)
+            assert_moments(gm.moments(X, y, weights=w, devices=2), X, y, w, 1e-13)
+
+
+def inside_shard_map():
+    X, y = problem()
+    mesh, rows = jax.make_mesh((4,), ("rows",)), PartitionSpec("rows")
+
+    def local(X, y):
+        return gm.lasso(X, y, 0.1).coef[None]
+
+    arrays = jax.device_put((np.float32(X), np.float32(y)), NamedSharding(mesh, rows))
+    found = jax.shard_map(local, mesh=mesh, in_specs=rows, out_specs=rows)(*arrays)
+    np.testing.assert_allclose(
+        found, np.vstack(list(map(local, *map(np.split, (X, y), (4, 4))))), atol=1e-4
+    )
+
+
 if __name__ == "__main__":
     checks, *cluster = sys.argv[1:]
     if cluster:

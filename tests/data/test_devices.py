@@ -38,7 +38,11 @@ def assert_passed(process, processes):
 
 @pytest.mark.parametrize(
     "checks",
-    ["host_rows jax_rows global_rows lanes", pytest.param("more_lanes", marks=pytest.mark.slow)],
+    [
+        "ambient_mesh inside_shard_map",
+        "host_rows jax_rows global_rows lanes",
+        pytest.param("more_lanes", marks=pytest.mark.slow),
+    ],
 )
 def test_virtual_devices(checks):
     with started(checks) as process:

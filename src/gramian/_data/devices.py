@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh, NamedSharding
 
+from gramian._core.backend.current import ambient_mesh
 from gramian._core.block import Block
 from gramian._core.rows import S
 from gramian._core.summary import merge
@@ -62,6 +63,6 @@ def _placed(block: Block, mesh: Mesh) -> ShardedRows:
 
     def place(a: Any) -> Any:
         free = isinstance(a, jax.core.Tracer) or not a.committed
-        return a if free else jax.device_put(a, sharding)
+        return a if free or ambient_mesh() else jax.device_put(a, sharding)
 
     return ShardedRows(block=jax.tree.map(place, block), mesh=mesh)

@@ -12,6 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 from gramian._core.backend import (
     compiled,
 )
+from gramian._core.backend.current import ambient_mesh
 from gramian._core.block import Block
 from gramian._core.record import static
 from gramian._core.rows import S, T
@@ -58,17 +59,19 @@ def over_runs(function: Callable[..., T], mesh: Mesh | None, runs: Any, *shared:
 @compiled("of_block", "mesh")
 def sharded_summary(block: Block, *args: Any, of_block: Callable[..., S], mesh: Mesh) -> S:
     """Each device summarises its rows. Only the summaries cross, and every device merges them."""
+    over = ambient_mesh() or mesh
+    specs = PartitionSpec(over.axis_names), COPIED
 
     def local(block: Block, args: Any) -> S:
-        parts = lax.all_gather(BlockRows(block=block).summarise(of_block, *args), AXIS)
+        parts = lax.all_gather(BlockRows(block=block).summarise(of_block, *args), over.axis_names)
         empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
         return lax.scan(lambda total, part: (total._merge(part), None), empty, parts)[0]
 
-    extra = (0, -len(block.w) % mesh.size)
+    extra = (0, -len(block.w) % over.size)
     X, y = (jnp.pad(a, (extra, (0, 0)), mode="edge") for a in (block.X, block.y))
-    return jax.shard_map(
-        local, mesh=mesh, in_specs=(SPLIT, COPIED), out_specs=COPIED, check_vma=False
-    )(Block(X, y, jnp.pad(block.w, extra)), args)
+    return jax.shard_map(local, mesh=over, in_specs=specs, out_specs=COPIED, check_vma=False)(
+        Block(X, y, jnp.pad(block.w, extra)), args
+    )
 
 
 class ShardedRows(BlockRows):

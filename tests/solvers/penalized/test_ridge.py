@@ -171,3 +171,21 @@ def test_the_normal_equation_reports_what_the_default_does_or_says_that_it_canno
         X[:, 1] = X[:, 0] + distance * X[:, 2] ** 2
         with pytest.warns(gm.FitWarning, match='method="auto"'):
             assert gm.ridge(X, y, 0, method="normal").status == gm.Status.ILL_CONDITIONED
+
+
+def test_wide_columns_twenty_decades_apart_are_right_or_not_ok():
+    verdicts = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        scale = np.where(np.arange(14) < rng.integers(1, 8), 1e10, 1e-10)
+        scale = scale if seed % 2 else 10 ** rng.uniform(-10, 10, 14)
+        X = rng.standard_normal((8, 14)) * scale
+        y = X[:, scale.argmax()] / scale.max() + rng.choice([1, 1e-3, 1e-6]) * rng.normal(size=8)
+        X[:, 1] = X[:, 0] if seed % 3 == 0 else X[:, 1]
+        lam = rng.choice(scale) ** 2 * 10 ** rng.uniform(-6, 3)
+        fit, coef = gm.path(X, y, [lam], 0), exact(X, y, lam)[0]
+        verdicts.append(fit.status[0] == gm.Status.OK)
+        for units in (1, X.std(0)) if verdicts[-1] else ():
+            error = np.linalg.norm(units * (fit.coef[0] - coef))
+            assert error <= 1e-6 * np.linalg.norm(units * coef), seed
+    assert sum(verdicts) >= 30

@@ -33,17 +33,28 @@ else:
 __all__ = ["backend", "compiling", "current", "using", "xp"]
 
 
+def ambient_mesh() -> jax.sharding.AbstractMesh | None:
+    """That of a caller's ``jax.set_mesh``, under which ``shard_map`` takes no other."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return None if mesh.empty else mesh
+
+
 @contextlib.contextmanager
 def using(chosen: Backend) -> Iterator[None]:
     """JAX multiplies at full precision, as a GPU's default keeps three digits.
 
-    The host computes in float64, at once even inside a caller's ``jit``, and leaves NaN and
-    overflow for a solver to find, as JAX does.
+    The host computes in float64, at once even inside a caller's ``jit`` or mesh, and leaves NaN
+    and overflow for a solver to find, as JAX does.
     """
     token = current.set(chosen)
     try:
         if chosen.host:
-            with jax.enable_x64(True), jax.core.eval_context(), np.errstate(all="ignore"):
+            with (
+                jax.enable_x64(True),
+                jax.core.eval_context(),
+                np.errstate(all="ignore"),
+                contextlib.nullcontext() if ambient_mesh() is None else jax.set_mesh(None),
+            ):
                 yield
         else:
             with jax.default_matmul_precision("highest"):

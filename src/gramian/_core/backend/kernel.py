@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
@@ -10,12 +11,11 @@ import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from gramian._core import limits
-from gramian._core.backend.current import backend, current, using
+from gramian._core.backend.current import backend, using
 from gramian._core.backend.traced import Backend, T
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_INSIDE = Backend()
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
 
@@ -45,7 +45,7 @@ def compiles(function: Callable[..., object]) -> bool:
 
 def run(solver: Callable[..., T], /, *args: object, **static: Hashable) -> T:
     """``solver(*args, **static)``: as Python on the host, and as one kernel on JAX input."""
-    if backend.host or current.get() is _INSIDE:
+    if backend.host or backend.dtype is None:
         return solver(*args, **static)
     return _call(solver, tuple(static), tuple(static.values()), args, static)
 
@@ -64,10 +64,26 @@ def custom_jvp(rule: Callable[[Any, Any], Any]) -> Callable[[F], F]:
 def _traceable(function: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(function)
     def inside(*args: Any, **kwargs: Any) -> T:
-        with using(_INSIDE):
+        mesh = jax.sharding.get_abstract_mesh()
+        if mesh.explicit_axes:  # under which each gather and product would have to name a sharding
+            leaves, structure = jax.tree.flatten((args, kwargs))
+            traced = {i: a for i, a in enumerate(leaves) if isinstance(a, jax.core.Tracer)}
+
+            def automatic(traced: dict[int, jax.Array]) -> T:
+                given = jax.tree.unflatten(structure, (dict(enumerate(leaves)) | traced).values())
+                return inside(*given[0], **given[1])
+
+            return jax.sharding.auto_axes(automatic, out_sharding=jax.P())(traced)
+        with using(Backend(anchor=_anchor((args, kwargs)) if mesh.manual_axes else None)):
             return function(*args, **kwargs)
 
     return inside
+
+
+def _anchor(tree: object) -> jax.Array | None:
+    tracers = [a for a in jax.tree.leaves(tree) if isinstance(a, jax.core.Tracer) and a.size]
+    firsts = [a.ravel()[0] == a.ravel()[0] for a in tracers]
+    return functools.reduce(operator.and_, firsts) if firsts else None
 
 
 def _wrap(function: F, static: tuple[str, ...], always: bool) -> F:
@@ -75,7 +91,7 @@ def _wrap(function: F, static: tuple[str, ...], always: bool) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if current.get() is _INSIDE or (backend.host and not compiles(call)):
+        if backend.dtype is None or (backend.host and not compiles(call)):
             return function(*args, **kwargs)
         given = dict(zip(names, args, strict=False), **kwargs)
         result = _call(function, static, tuple(map(given.get, static)), args, kwargs)

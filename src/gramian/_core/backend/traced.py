@@ -1,7 +1,7 @@
 """The operations of a backend, as JAX defines them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import jax
@@ -22,22 +22,24 @@ class Backend:
     dtype: Any = None
     #: Whether the host sends kernels to the compiler, and runs only the code between them itself.
     compiles: bool = False
+    #: Inside a user's ``shard_map``, a boolean that varies over the devices as the data do.
+    anchor: Array | None = field(default=None, compare=False)
 
     #: Whether values are known, so that Python may branch on them, raise and warn.
     host: ClassVar[bool] = False
     xp: ClassVar[Any] = jnp
 
     def cond(self, condition: ArrayLike, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
-        return lax.cond(condition, if_true, if_false)
+        return lax.cond(condition, self._varying(if_true), self._varying(if_false))
 
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
-        return lax.while_loop(going, body, state)
+        return lax.while_loop(going, self._varying(body), self._vary(state))
 
     def repeat(self, count: ArrayLike, body: Callable[[T], T], state: T) -> T:
-        return lax.fori_loop(0, count, lambda _, state: body(state), state)
+        return lax.fori_loop(0, count, lambda _, s: self._vary(body(s)), self._vary(state))
 
     def scan(self, step: Callable[[T, Any], tuple[T, Any]], carry: T, items: Any) -> tuple[T, Any]:
-        return lax.scan(step, carry, items)
+        return lax.scan(self._varying(step), self._vary(carry), items)
 
     def map(self, function: Callable[[Any], T], items: Any, *, at_once: bool = False) -> T:
         """Along the first axis of every leaf: in turn, or vectorised."""
@@ -131,6 +133,15 @@ class Backend:
 
     def integers(self, key: Array, count: int, stop: ArrayLike) -> Array:
         return jax.random.randint(key, (count,), 0, stop, jnp.int32)
+
+    def _vary(self, tree: T) -> T:
+        """``shard_map`` wants a loop's state to vary over the same axes going in as coming out."""
+        if (anchor := self.anchor) is None:
+            return tree
+        return jax.tree.map(lambda leaf: jnp.where(anchor, leaf, leaf), tree)
+
+    def _varying(self, function: Callable[..., T]) -> Callable[..., T]:
+        return lambda *args: self._vary(function(*args))
 
 
 @jax.custom_jvp

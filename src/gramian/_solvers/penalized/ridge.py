@@ -6,7 +6,7 @@ import jax
 from jax import Array
 
 from gramian._core.backend import backend, custom_jvp, xp
-from gramian._core.magnitude import nonzero
+from gramian._core.magnitude import nonzero, norm
 from gramian._core.status import verdict
 from gramian._solvers.penalized.eigenbasis import Eigenbasis
 from gramian._solvers.penalized.forms import Gram
@@ -31,11 +31,17 @@ def ridge(problem: Problem, eigen: Eigenbasis, lams: Array) -> PathSolution:
     zeros = xp.zeros((len(V), len(columns)), V.dtype)
     coef, change = backend.repeat(3, refine, (zeros, zeros))
     unsettled = ~((change**2).sum(0) <= eps * ((coef**2).sum(0) + eps**0.5 * spread.form.null))
-    gap = assess(spread, columns, coef).gap
-    coef, unsettled, gap = (by_penalty(a, lams) for a in (coef, unsettled, gap))
+    found = assess(spread, columns, coef)
+    # The gap is held against the objective itself, down to the rounding of that: against y's
+    # variance it would not see small columns that were lost beside large ones.
+    rounding = (eps if isinstance(problem.form, Gram) else (1e3 * eps) ** 2) * found.size**2
+    unsettled |= ~(found.gap * spread.form.null <= eps**0.5 * found.objective + rounding)
+    if problem.wide:
+        unsettled |= ~(_drift(spread, eigen, gains) <= eps**0.5 * found.size)
+    coef, unsettled, gap = (by_penalty(a, lams) for a in (coef, unsettled, found.gap))
 
     ill, deficient = _conditioning(problem, eigen, lams)
-    ill |= (unsettled | ~(gap <= eps**0.5)).any(-1) & ~deficient
+    ill |= unsettled.any(-1) & ~deficient
     invalid = problem.invalid(lams)
     status = verdict(rank_deficient=deficient, ill_conditioned=ill, nonfinite_input=invalid)
     coef = xp.where(invalid[:, None, None], xp.nan, coef)
@@ -97,6 +103,19 @@ def _conditioning(problem: Problem, eigen: Eigenbasis, lams: Array) -> tuple[Arr
     free = (problem.penalty.l2 == 0).sum()
     spanned = ((eigen.penalty == 0) & ~lost).sum()
     return ill, (spanned < free) | ((lams == 0) & ((~lost).sum() < len(problem.penalty.l2)))
+
+
+def _drift(problem: Problem, eigen: Eigenbasis, gains: Array) -> Array:
+    """How far rounding in wide columns moves coefficients that only the penalty holds, (B,).
+
+    That is eps times the residual over the penalty, and the residual falls with the penalty.
+    """
+    l2, eps = problem.penalty.l2[:, 0], xp.finfo(gains.dtype).eps
+    unseen = 1 - l2 * (eigen.basis**2 @ (eigen.penalty * (eigen.curvature > 0)))
+    reach = xp.where((unseen > 0.01) & (l2 > 0), unseen / nonzero(l2), 0).max()
+    fitted = eigen.basis.T @ (problem.form.columns @ problem.form.target)
+    weight = eigen.penalty / xp.sqrt(nonzero(eigen.curvature))
+    return eps * reach * norm(gains * weight[:, None] * fitted)
 
 
 def _inflation(problem: Problem, basis: Array, gains: Array, lams: Array) -> Array:
