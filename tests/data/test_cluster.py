@@ -1,6 +1,7 @@
 import os
 import pickle
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -105,3 +106,85 @@ def test_a_lost_worker_does_not_change_the_answer(client, tmp_path):
     np.testing.assert_array_equal(m.xx, calm.xx)
     # The cluster should not be closed while the lost worker is being replaced.
     client.wait_for_workers(2, timeout=120)
+
+
+def merged(n=400):
+    """A frame that comes through a shuffle, in which y = 3x and z is that with noise."""
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"k": np.arange(n), "x": rng.standard_normal(n)})
+    right = pd.DataFrame({"k": left.k, "y": 3 * left.x, "w": 1 + left.k % 3})
+    right["z"] = right.y + rng.standard_normal(n)
+    parts = (
+        dd.from_pandas(f.sample(frac=1, random_state=i).reset_index(drop=True), 8)
+        for i, f in enumerate((left, right))
+    )
+    return next(parts).merge(next(parts), on="k"), left.merge(right, on="k")
+
+
+def assert_paired(s, whole):
+    expected = gm.moments(whole[["x"]], whole.z, weights=whole.w)
+    assert_whole(gm.moments(s[["x"]], s.z, weights=s.w), expected)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+def test_rows_of_a_shuffled_frame_keep_their_partners(method):
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        s, whole = merged()
+        assert_paired(s, whole)
+        assert_paired(s[s.x > 0].sort_values("w"), whole[whole.x > 0])
+        with pytest.raises(ValueError, match=r"same shuffle.*values"):
+            gm.ols(s[["x"]].values, s.y.values)
+
+
+def test_rows_keep_their_partners_between_worker_processes(client):
+    with client.as_current(), dask.config.set({"dataframe.shuffle.method": "p2p"}):
+        s, whole = merged()
+        assert_paired(s, whole)
+        with pytest.raises(ValueError, match="same shuffle"):
+            gm.ols(s[["x"]].values, s.y.values)
+        with pytest.raises(ValueError, match="orders its rows anew"):
+            gm.predict(gm.Params(np.ones(1), 0.0), s[["x"]])
+
+
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")  # of the perfect fit
+def test_passes_in_order_keep_the_partners_too():
+    s, _ = merged()
+    assert gm.ols(s[["x"]], s.y).coef == pytest.approx([3])
+    assert gm.polyfit(s[["x"]], s.y, 2).coef == pytest.approx([3, 0])
+    both = s[["x", "y"]].to_dask_array(lengths=True)
+    assert gm.ols(both[:, :1], both[:, 1]).coef == pytest.approx([3])
+
+
+@pytest.mark.filterwarnings("ignore:The best lam")
+def test_folds_of_a_shuffled_frame_are_the_same_on_every_pass():
+    s, whole = merged()
+    a, b = (gm.cross_validate(s[["x"]], s.z, [0.01, 1], 0, folds=3) for _ in range(2))
+    np.testing.assert_array_equal(a.errors, b.errors)
+    assert a.fit.coef == pytest.approx(gm.ridge(whole[["x"]], whole.z, 0.01).coef)
+    assert a.mean[0] == pytest.approx(gm.mse(a.fit, whole[["x"]], whole.z), rel=0.03)
+
+
+def test_what_cannot_be_paired_with_shuffled_rows_is_refused():
+    s, whole = merged()
+    fit = gm.ols(whole[["x"]], whole.z)
+    for call in (
+        lambda: gm.ols(s[["x"]], dd.from_pandas(whole.z, 8)),
+        lambda: gm.ols(s[["x"]].to_dask_array(lengths=True), whole.z.to_numpy()),
+        lambda: gm.cross_validate(s[["x"]], s.z, 0, folds=s.w),
+        lambda: gm.predict(fit, s[["x"]]),
+        lambda: gm.predict(gm.polyfit(whole[["x"]], whole.z, 2), s[["x"]]),
+    ):
+        with pytest.raises(ValueError, match=r"cannot be paired.*persist\(\)"):
+            call()
+    kept = s.persist()
+    assert gm.ols(kept[["x"]].values, kept.z.values).coef == pytest.approx(fit.coef)
+    by_key = s.set_index("k")[["x"]]  # an index without ties fixes the order
+    np.testing.assert_allclose(gm.predict(fit, by_key), gm.predict(fit, whole[["x"]]))
+
+
+def test_parquet_files_that_dask_would_fuse(tmp_path):
+    frame = FRAME.drop(columns="c")
+    dd.from_pandas(frame, 12).to_parquet(tmp_path)
+    p = dd.read_parquet(tmp_path)
+    m = gm.moments(p.drop(columns=["y", "w"]), p["y"], weights=p["w"])
+    assert_whole(m, gm.moments(frame, "y", weights="w"))

@@ -51,11 +51,62 @@ def test_several_targets_sparse_rows_and_pickles():
     assert_allclose(fitted.predict(sparse.csc_array(X)), expected.predict(X))
 
 
-@pytest.mark.parametrize("cv", [None, 5])
-def test_ridge_cv_agrees(cv):
-    alphas, scoring = np.geomspace(0.1, 1000, 30), "neg_mean_squared_error"
-    expected = theirs.RidgeCV(alphas, cv=cv, scoring=scoring).fit(X, y)
-    assert_same(ours.RidgeCV(alphas, cv=cv).fit(X, y), expected, "alpha_", "best_score_")
+@pytest.mark.parametrize("weights", [None, W + 0.5])
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+@pytest.mark.parametrize("cv", [None, 7, ShuffleSplit(3, random_state=0)])
+def test_ridge_cv_agrees(cv, scoring, weights):
+    options = {"alphas": np.geomspace(0.1, 1000, 9), "cv": cv, "scoring": scoring}
+    a, b = (m.RidgeCV(**options).fit(X, y, weights) for m in (ours, theirs))
+    assert_same(a, b, "alpha_", "best_score_")
+
+
+@pytest.mark.filterwarnings("ignore:The best lam")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("rows", [60, 4])
+def test_weighted_leave_one_out_of_several_targets_and_wide_rows(rows, fit_intercept):
+    X, Y = (a[:rows] for a in problem(k=2))
+    options = {"alphas": [1e-3, 1, 30], "fit_intercept": fit_intercept}
+    a, b = (m.RidgeCV(**options).fit(X, Y, W[:rows] + 0.5) for m in (ours, theirs))
+    assert_same(a, b, "alpha_", "best_score_")
+
+
+@pytest.mark.filterwarnings("ignore:The best lam")
+def test_splits_of_one_row_have_no_r2_and_are_scored_as_leave_one_out_is():
+    a, b = (ours.RidgeCV([0.1, 3, 100], cv=cv).fit(X[:9], y[:9]) for cv in (9, None))
+    assert_same(a, b, "alpha_", "best_score_")
+
+
+def test_weighted_leave_one_out_by_hand():
+    fitted = ours.RidgeCV([5]).fit([[0], [1], [2], [3]], [1, 3, 2, 6], [1, 1, 1, 10])
+    assert fitted.best_score_ == pytest.approx(-11.4707 * 13 / 4, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("name", sorted({*ours.__all__} - {"DescentRegressor"}))
+def test_shapes_for_a_one_column_y(name, fit_intercept):
+    a, b = (
+        getattr(m, name)(fit_intercept=fit_intercept).fit(X, y[:, None]) for m in (ours, theirs)
+    )
+    assert a.predict(X).shape == b.predict(X).shape
+    assert (a.coef_.shape, np.shape(a.intercept_)) == (b.coef_.shape, np.shape(b.intercept_))
+
+
+@pytest.mark.filterwarnings("ignore:The best lam")
+def test_the_grid_of_alphas_ignores_offsets():
+    whole = np.round(X * 8)
+    shifted = ours.LassoCV().fit(whole + 1e14, y + 1e4)
+    assert_allclose(shifted.alphas_, theirs.LassoCV().fit(whole, y).alphas_, 1e-9)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_harmless_arguments_are_accepted(name):
+    known = getattr(theirs, name.replace("Descent", "SGD"))().get_params()
+    given = {
+        k: v for k, v in {"random_state": 1, "n_jobs": -1, "copy_X": False}.items() if k in known
+    }
+    assert given.items() <= clone(getattr(ours, name)(**given)).get_params().items()
 
 
 @pytest.mark.filterwarnings("ignore:The best lam")
@@ -64,13 +115,18 @@ def test_ridge_cv_agrees(cv):
     [
         ("LassoCV", {}),
         ("LassoCV", {"cv": TimeSeriesSplit(3)}),
+        ("LassoCV", {"cv": TimeSeriesSplit(3, gap=2)}),
+        ("LassoCV", {"cv": ShuffleSplit(3, random_state=0)}),
+        ("LassoCV", {"cv": [(np.arange(60) < 40, np.arange(60) >= 40)]}),
+        ("LassoCV", {"cv": list(GroupKFold(2).split(X, groups=np.arange(60) < 9))}),
         ("LassoCV", {"cv": list(GroupKFold(3).split(X, groups=np.arange(60) % 6))}),
         ("ElasticNetCV", {"l1_ratio": [0.2, 0.9], "cv": KFold(4, shuffle=True, random_state=0)}),
         ("ElasticNetCV", {"l1_ratio": [0.2, 0.9], "alphas": np.geomspace(0.01, 3, 100)}),
     ],
 )
-def test_lasso_and_elastic_net_cv_agree(name, options):
-    a, b = (getattr(m, name)(**options, **TIGHT).fit(X, y) for m in (ours, theirs))
+@pytest.mark.parametrize("weights", [None, W])
+def test_lasso_and_elastic_net_cv_agree(name, options, weights):
+    a, b = (getattr(m, name)(**options, **TIGHT).fit(X, y, weights) for m in (ours, theirs))
     extra = ["l1_ratio_"] * (name == "ElasticNetCV")
     assert_same(a, b, "alpha_", "alphas_", "mse_path_", *extra, rtol=1e-6)
 
@@ -136,8 +192,9 @@ def test_parameters_are_scikit_learns(name):
         (ours.Ridge(), W[:5], r"sample_weight must have shape \(60,\)"),
         (ours.RidgeCV([]), None, "alphas must be a list"),
         (ours.ElasticNetCV(l1_ratio=0), None, "list the alphas"),
-        (ours.LassoCV(cv=ShuffleSplit(random_state=0)), None, "more than once.*GridSearchCV"),
-        (ours.LassoCV(cv=TimeSeriesSplit(gap=2)), None, "trains neither.*GridSearchCV"),
+        (ours.LassoCV(cv=[]), None, "at least one split"),
+        (ours.LassoCV(cv=2), np.arange(60) < 30, "rows of positive weight to train"),
+        (ours.RidgeCV(scoring="best"), None, "scoring"),
         (ours.BayesianRidge(), W / W.sum(), "counts copies"),
         (ours.DescentRegressor(learning_rate="optimal"), None, "learning_rate must be one of"),
     ],

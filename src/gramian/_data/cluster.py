@@ -21,6 +21,7 @@ from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys, settle
 from gramian._data.host import HostRows, TransformedRows, add
 from gramian._data.kinds import column_names, is_dask
+from gramian._data.shuffles import ordered_by_index, shuffles
 from gramian._data.streams import StreamRows
 
 _FAN_IN = 8
@@ -37,9 +38,26 @@ class Partial(NamedTuple):
 class ClusterRows(StreamRows):
     """Passes that need the rows in order fetch the partitions one at a time."""
 
-    def __init__(self, partitions: Sequence[Any], reader: BatchReader) -> None:
+    def __init__(self, X: Any, partitions: Sequence[Any], reader: BatchReader) -> None:
         super().__init__(lambda: (part.compute() for part in partitions), reader, None)
-        self.partitions = partitions
+        self.collection, self.partitions = X, partitions
+
+    @functools.cached_property
+    def ordered(self) -> bool:
+        """Whether a partition's rows come in the same order each time that it is computed."""
+        racing = shuffles(self.partitions[0], racing_only=True)
+        return not racing or ordered_by_index([self.collection])
+
+    def check_ordered(self, what: str) -> None:
+        if not self.ordered:
+            raise ValueError(
+                f"X comes through a shuffle, which orders its rows anew on each run, so {what} "
+                "cannot be paired with them: persist() the frame first, and take all from that"
+            )
+
+    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+        self.check_ordered("a result for each row")
+        return super().map(per_row, *args)
 
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         args = jax.device_get(args)
@@ -65,6 +83,10 @@ class TransformedClusterRows(TransformedRows):
 
     summarise, total = ClusterRows.summarise, ClusterRows.total
 
+    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+        self.rows.check_ordered("a result for each row")
+        return super().map(per_row, *args)
+
     def gather(self, of_rows: Callable[[Rows], T], combine: Callable[[T, T], T]) -> T:
         how = self.transform, self.argument, self.n_features
         return self.rows.gather(lambda rows: of_rows(rows.transformed(*how)), combine)
@@ -75,14 +97,12 @@ def open_cluster(X: Any, y: Any, weights: Any, responses: bool, schema: Schema |
     X = _by_rows(X)
     if column_names(y) and not (weights is None or column_names(weights)):
         raise TypeError("y is a column's name, so weights must be one too")
-    beside = [
-        _like(X, role, value)
+    beside = {
+        role: _like(X, role, value)
         for role, value in (("y", y), ("weights", weights))
         if not (value is None or column_names(value))
-    ]
-    partitions = _partitions(X)
-    if beside:
-        partitions = list(map(dask.delayed, zip(partitions, *beside, strict=True)))
+    }
+    partitions = _paired(X, beside) if beside else _partitions(X.to_delayed())
     names = (value if column_names(value) else None for value in (y, weights))
     reader = BatchReader(next(names), next(names), responses, schema, unit="partition")
 
@@ -98,7 +118,7 @@ def open_cluster(X: Any, y: Any, weights: Any, responses: bool, schema: Schema |
     if survey:
         reader = dataclasses.replace(reader, schema=settle(survey))
     reader, opened = reader.shaped_by(first, number)
-    return opened._replace(rows=ClusterRows(partitions, reader))
+    return opened._replace(rows=ClusterRows(X, partitions, reader))
 
 
 def _by_rows(value: Any) -> Any:
@@ -106,8 +126,8 @@ def _by_rows(value: Any) -> Any:
     return value.rechunk({1: -1}) if hasattr(value, "chunks") and value.ndim == 2 else value
 
 
-def _like(X: Any, role: str, value: Any) -> list[Any]:
-    """The partitions of ``y`` or ``weights`` that go with those of X."""
+def _like(X: Any, role: str, value: Any) -> Any:
+    """``y`` or ``weights`` as a Dask collection, cut as X is where the sizes of both are known."""
     sizes = X.chunks[0] if hasattr(X, "chunks") else ()
     known = sizes and all(isinstance(size, int) for size in sizes)
     if not is_dask(value):
@@ -121,14 +141,45 @@ def _like(X: Any, role: str, value: Any) -> list[Any]:
     if known and hasattr(value, "chunks") and isinstance(value.shape[0], int):
         check_shapes(X.shape, *((value.shape, None) if role == "y" else (X.shape, value.shape)))
         value = value.rechunk({0: sizes})
-    partitions = _partitions(_by_rows(value))
-    if len(partitions) != X.npartitions:
-        raise ValueError(f"X has {X.npartitions} partitions but {role} has {len(partitions)}")
-    return partitions
+    return _by_rows(value)
 
 
-def _partitions(value: Any) -> list[Any]:
-    delayed = value.to_delayed()
+def _paired(X: Any, beside: dict[str, Any]) -> list[Any]:
+    """Partitions (X, y) or (X, y, weights) of one graph, in which what they share is run once."""
+    own = shuffles(X)
+    for role, value in beside.items():
+        theirs = shuffles(value)
+        shuffled = [side for side, found in ((X, own), (value, theirs)) if found]
+        if own != theirs and not ordered_by_index(shuffled):
+            raise ValueError(
+                f"X and {role} do not come through the same shuffle, so their rows cannot be "
+                f"paired. Pass one frame and {role} as a column's name, not their .values; or "
+                "persist() the frame first, and take both from that"
+            )
+    partitions = [_partitions(_unfused(value)) for value in (X, *beside.values())]
+    counts = [len(parts) for parts in partitions]
+    for role, count in zip(beside, counts[1:], strict=True):
+        if count != counts[0]:
+            raise ValueError(
+                f"X has {counts[0]} partitions but {role} has {count}, so their "
+                f"rows cannot be paired. Pass one frame and {role} as a column's name, not their "
+                ".values"
+            )
+    return list(map(dask.delayed, zip(*partitions, strict=True)))
+
+
+def _unfused(value: Any) -> Any:
+    """The partitions as the user wrote them.
+
+    Optimising would join a frame's partitions by the columns that are read, and give each choice
+    of columns a shuffle of its own. Where there is no shuffle, unused columns can still go unread.
+    """
+    if hasattr(value, "chunks"):
+        return value.to_delayed(optimize_graph=not shuffles(value))
+    return (value if shuffles(value) else value.simplify()).to_delayed(optimize_graph=False)
+
+
+def _partitions(delayed: Any) -> list[Any]:
     return list(getattr(delayed, "flat", delayed))
 
 

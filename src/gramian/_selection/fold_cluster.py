@@ -10,6 +10,7 @@ from gramian._core.backend import NUMPY, using
 from gramian._core.basis import Basis
 from gramian._data.batches import BatchReader
 from gramian._data.cluster import ClusterRows, tree
+from gramian._data.shuffles import in_fixed_order
 from gramian._selection.fold_summaries import Tally, tally
 from gramian._selection.folds import Folds
 
@@ -30,7 +31,11 @@ def starts_of(rows: ClusterRows, sizes: tuple[int, ...] | None) -> list[list[int
 def cluster_tally(
     rows: ClusterRows, starts: list[list[int]], folds: Folds, basis: Basis | None, factors: bool
 ) -> Tally:
-    task = functools.partial(_tally, rows.reader, starts, folds, basis, factors)
+    if folds.given is not None:
+        rows.check_ordered("fold ids or groups")
+    # Every pass must deal a row to the same fold. Forward folds keep a sort's order.
+    reorder = not (folds.forward or rows.ordered)
+    task = functools.partial(_tally, rows.reader, starts, folds, basis, factors, reorder)
     total = tree(task, _merge, rows.partitions)
     rows.check_pass(total.rows, total.counted > 0)
     return total
@@ -49,13 +54,16 @@ def _tally(
     folds: Folds,
     basis: Basis | None,
     factors: bool,
+    reorder: bool,
     batch: Any,
     number: int,
 ) -> Tally:
     if (rows := reader.rows(batch, number)) is None:
         return Tally({}, 0, 0)
     with using(NUMPY), reader.naming(number):
-        return tally(rows, folds, basis, factors, *starts[number])
+        return tally(
+            in_fixed_order(rows) if reorder else rows, folds, basis, factors, *starts[number]
+        )
 
 
 def _merge(a: Tally, b: Tally) -> Tally:

@@ -1,7 +1,9 @@
 """Estimators with scikit-learn's interface, parameter names and meaning of ``alpha``.
 
 They need the ``sklearn`` extra. After ``fit`` each has ``coef_`` and ``intercept_`` in
-scikit-learn's shapes, and gramian's own result, with its status, as ``result_``.
+scikit-learn's shapes, and gramian's own result, with its status, as ``result_``. ``copy_X``,
+``n_jobs`` and, but for descent, ``random_state`` are accepted and have no effect: X is never
+changed, and the solvers are deterministic.
 """
 
 try:
@@ -13,7 +15,8 @@ except ImportError as error:
 
 from gramian.sklearn._descent import DescentRegressor
 from gramian.sklearn._linear import BayesianRidge, ElasticNet, Lasso, LinearRegression, Ridge
-from gramian.sklearn._validated import ElasticNetCV, LassoCV, RidgeCV
+from gramian.sklearn._ridge_cv import RidgeCV
+from gramian.sklearn._validated import ElasticNetCV, LassoCV
 
 __all__ = [
     "BayesianRidge",

@@ -13,7 +13,14 @@ _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float
 
 
 class Estimator(RegressorMixin, BaseEstimator):
+    fit_intercept: bool
+    # For pickles that predate these parameters.
+    copy_X: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
     _several_targets = True
+    #: Whether a y of shape (n, 1) gives ``coef_`` (1, p) and predictions (n, 1), or flat ones.
+    _keeps_one_column = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (n, p) and y. A row of integer weight counts as that many copies of it."""
@@ -31,7 +38,13 @@ class Estimator(RegressorMixin, BaseEstimator):
                 raise ValueError("sample_weight is all zero, which leaves no rows")
             weights = np.broadcast_to(weights, y.shape[:1])
         self.result_ = self._fit(X, y, weights)
-        self.coef_, self.intercept_ = self.result_.coef.T, self.result_.intercept
+        return self._adopt(self.result_.coef, self.result_.intercept)
+
+    def _adopt(self, coef: Any, intercept: Any) -> Self:
+        """Take on a model, in scikit-learn's shapes."""
+        one_column = coef.shape[1:] == (1,) and not self._keeps_one_column
+        self.coef_ = coef[:, 0] if one_column else coef.T
+        self.intercept_ = intercept if self.fit_intercept else 0.0
         return self
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
@@ -42,7 +55,7 @@ class Estimator(RegressorMixin, BaseEstimator):
         return self._features(X) @ self.coef_.T + self.intercept_
 
     def _features(self, X: Any) -> Any:
-        check_is_fitted(self, "result_")
+        check_is_fitted(self, "coef_")
         return validate_data(self, X, reset=False, **_INPUT)
 
     def __sklearn_tags__(self) -> Any:
@@ -63,6 +76,13 @@ def number(name: str, value: Any, **bounds: Any) -> float:
     if np.ndim(value):
         raise ValueError(f"{name} must be one number, but its shape is {np.shape(value)}")
     return float(numbers(name, value, **bounds))
+
+
+def listed(name: str, value: Any, **bounds: Any) -> np.ndarray:
+    values = np.atleast_1d(numbers(name, value, **bounds))
+    if values.ndim != 1 or not values.size:
+        raise ValueError(f"{name} must be a list of numbers, and not empty")
+    return values
 
 
 def row_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

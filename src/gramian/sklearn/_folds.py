@@ -1,30 +1,52 @@
-"""scikit-learn's ``cv`` as the fold ids that ``cross_validate`` takes."""
+"""scikit-learn's ``cv``: its splits, and those as fold ids for ``cross_validate``."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from gramian._core.limits import MAX_FOLDS
 
-def fold_ids(cv: Any, X: Any, y: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Each row's fold, and whether the splits run forward, with fold 0 only ever trained on."""
-    ids, trained = np.zeros(len(y), int), []
-    for fold, (train, test) in enumerate(check_cv(cv).split(X, y), 1):
-        if ids[test].any():
-            raise _unusable("tests a row more than once")
+Splits = list[tuple[np.ndarray, np.ndarray]]
+
+
+class Sample(NamedTuple):
+    """Some of the rows. ``weights`` is None where none were given."""
+
+    X: Any
+    y: Any
+    weights: np.ndarray | None
+
+
+def splits_of(cv: Any, X: Any, y: np.ndarray, w: np.ndarray) -> Splits:
+    """Row numbers to train and to test on. A split with no weight to test on is left out."""
+    rows = np.arange(len(y))  # cv may give masks
+    splits = [
+        (rows[train], rows[test]) for train, test in check_cv(cv).split(X, y) if w[test].any()
+    ]
+    if not splits or not all(w[train].any() for train, _ in splits):
+        raise ValueError(
+            "cv must give at least one split, with rows of positive weight to train and to test on"
+        )
+    return splits
+
+
+def samples(whole: Sample, splits: Splits) -> Iterator[list[Sample]]:
+    """The training and the test rows of each split."""
+    for split in splits:
+        yield [Sample(*(None if part is None else part[rows] for part in whole)) for rows in split]
+
+
+def as_folds(splits: Splits, n: int) -> dict[str, Any] | None:
+    """``folds`` and ``forward``, if each split trains on all other folds or on all earlier ones."""
+    ids = np.zeros(n, int)
+    for fold, (_, test) in enumerate(splits, 1):
         ids[test] = fold
-        trained.append(train)
     forward = not ids.all()
-    for fold, train in enumerate(trained, 1):
-        if not np.array_equal(
-            np.sort(train), np.flatnonzero(ids < fold if forward else ids != fold)
-        ):
-            raise _unusable("trains neither on all the other folds nor on all the earlier ones")
-    return ids, forward
-
-
-def _unusable(reason: str) -> ValueError:
-    return ValueError(
-        f"cv {reason}. These estimators take splits such as those of KFold, GroupKFold and "
-        "TimeSeriesSplit: for others, put the plain estimator in GridSearchCV"
+    fits = all(
+        np.array_equal(np.sort(test), np.flatnonzero(ids == fold))
+        and np.array_equal(np.sort(train), np.flatnonzero(ids < fold if forward else ids != fold))
+        for fold, (train, test) in enumerate(splits, 1)
     )
+    return {"folds": ids, "forward": forward} if fits and 1 < len(splits) <= MAX_FOLDS else None

@@ -23,8 +23,12 @@ class LinearRegression(Estimator):
     array([1.4])
     """
 
-    def __init__(self, *, fit_intercept: bool = True) -> None:
-        self.fit_intercept = fit_intercept
+    _keeps_one_column = True
+
+    def __init__(
+        self, *, fit_intercept: bool = True, copy_X: bool = True, n_jobs: int | None = None
+    ) -> None:
+        self.fit_intercept, self.copy_X, self.n_jobs = fit_intercept, copy_X, n_jobs
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         fit = ols(X, y, weights=weights, fit_intercept=self.fit_intercept)
@@ -35,8 +39,16 @@ class LinearRegression(Estimator):
 class Ridge(Estimator):
     """The minimiser of Σ weightᵢ rᵢ² + alpha · ‖w‖²: ``gm.ridge`` with lam = alpha / Σ weightᵢ."""
 
-    def __init__(self, alpha: float = 1.0, *, fit_intercept: bool = True) -> None:
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        random_state: Any = None,
+    ) -> None:
         self.alpha, self.fit_intercept = alpha, fit_intercept
+        self.copy_X, self.random_state = copy_X, random_state
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         lam = number("alpha", self.alpha, at_least=0) / row_weights(y, weights).sum()
@@ -57,9 +69,12 @@ class ElasticNet(Estimator):
         fit_intercept: bool = True,
         max_iter: int = MAX_ITER,
         tol: float = TOL,
+        copy_X: bool = True,
+        random_state: Any = None,
     ) -> None:
         self.alpha, self.l1_ratio, self.fit_intercept = alpha, l1_ratio, fit_intercept
         self.max_iter, self.tol = max_iter, tol
+        self.copy_X, self.random_state = copy_X, random_state
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         fit = elastic_net(
@@ -86,10 +101,13 @@ class Lasso(ElasticNet):
         fit_intercept: bool = True,
         max_iter: int = MAX_ITER,
         tol: float = TOL,
+        copy_X: bool = True,
+        random_state: Any = None,
     ) -> None:
         super().__init__(
             alpha, l1_ratio=1.0, fit_intercept=fit_intercept, max_iter=max_iter, tol=tol
         )
+        self.copy_X, self.random_state = copy_X, random_state
 
 
 class BayesianRidge(Estimator):
@@ -101,8 +119,8 @@ class BayesianRidge(Estimator):
 
     _several_targets = False
 
-    def __init__(self, *, fit_intercept: bool = True) -> None:
-        self.fit_intercept = fit_intercept
+    def __init__(self, *, fit_intercept: bool = True, copy_X: bool = True) -> None:
+        self.fit_intercept, self.copy_X = fit_intercept, copy_X
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         data: tuple[Any, ...] = (X, y)

@@ -1,0 +1,122 @@
+"""Ridge with the ``alpha`` of the best held-out score."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from gramian._api.cross_validate import cross_validate
+from gramian._api.penalized import path, ridge
+from gramian._data.open import open_features
+from gramian._results.fit import Fit
+from gramian.sklearn._base import Estimator, listed, row_weights
+from gramian.sklearn._folds import Sample, Splits, samples, splits_of
+from gramian.sklearn._linear import Ridge
+
+Scoring = str | Callable[..., float]
+
+
+class RidgeCV(Estimator):
+    """``Ridge`` at ``alpha_``, the one of ``alphas`` with the highest held-out ``best_score_``.
+
+    ``cv=None`` is leave-one-out, in closed form, and scored by minus the mean of weight · error².
+    Any other ``cv`` is scored by the mean R² of its splits, or by minus the MSE if a split tests
+    one row, which has no R². ``scoring`` replaces these.
+    """
+
+    scoring: Scoring | None = None  # for pickles that predate it
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        cv: Any = None,
+        scoring: Scoring | None = None,
+    ) -> None:
+        self.alphas, self.fit_intercept, self.cv, self.scoring = alphas, fit_intercept, cv, scoring
+
+    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        alphas, whole = listed("alphas", self.alphas, at_least=0), Sample(X, y, weights)
+        w = row_weights(y, weights)
+        if self.cv is not None:
+            scores = self._split_by_split(alphas, whole, splits_of(self.cv, X, y, w))
+        elif np.count_nonzero(w) > 1:
+            scores = self._row_by_row(alphas, whole)
+        else:
+            raise ValueError("leave-one-out needs at least two rows, and X has 1 sample")
+        if np.isnan(scores).all():
+            raise ValueError("no alpha has a score on every split: change alphas, cv or scoring")
+        best = np.nanargmax(scores)
+        self.alpha_, self.best_score_ = float(alphas[best]), float(scores[best])
+        return ridge(X, y, self.alpha_ / w.sum(), weights=weights, fit_intercept=self.fit_intercept)
+
+    def _split_by_split(self, alphas: np.ndarray, whole: Sample, splits: Splits) -> np.ndarray:
+        usual = "r2" if all(len(test) > 1 for _, test in splits) else "neg_mean_squared_error"
+        scores = np.zeros(len(alphas))
+        for (X, y, weights), test in samples(whole, splits):
+            lams = alphas / row_weights(y, weights).sum()
+            fits = path(X, y, lams, 0.0, weights=weights, fit_intercept=self.fit_intercept)
+            for i, alpha in enumerate(alphas):
+                model = Ridge(alpha, fit_intercept=self.fit_intercept)
+                model._adopt(fits.coef[i], fits.intercept[i])
+                scores[i] += _score(self.scoring or usual, model, test)
+        return scores / len(splits)
+
+    def _row_by_row(self, alphas: np.ndarray, whole: Sample) -> np.ndarray:
+        X, y, weights = whole
+        if weights is None and self.scoring is None:
+            lams = alphas / (len(y) - 1)
+            found = cross_validate(X, y, lams, 0.0, folds="loo", fit_intercept=self.fit_intercept)
+            return -found.mean / y[0].size
+        w, scores = row_weights(y, weights), []
+        for error in _held_out_errors(X, y.reshape(len(y), -1), w, alphas, self.fit_intercept):
+            if self.scoring is None or not np.isfinite(error).all():
+                scores.append(-np.mean(w[:, None] * error**2))
+            else:
+                predicted = whole._replace(X=y - error.reshape(y.shape))
+                scores.append(_score(self.scoring, _Predictions(), predicted))
+        return np.array(scores)
+
+
+def _score(scoring: Scoring, model: BaseEstimator, test: Sample) -> float:
+    weights = {} if test.weights is None else {"sample_weight": test.weights}
+    return get_scorer(scoring)(model, test.X, test.y, **weights)
+
+
+class _Predictions(RegressorMixin, BaseEstimator):
+    """A scorer takes a model and X. This is the model whose X is what it predicts."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+
+def _held_out_errors(
+    X: Any, y: np.ndarray, w: np.ndarray, alphas: np.ndarray, fit_intercept: bool
+) -> Iterator[np.ndarray]:
+    """For each alpha, every row's residual over 1 − its leverage, (n, k).
+
+    ``cross_validate`` holds lam fixed as a row leaves, and that is one alpha only where all rows
+    weigh the same. It also keeps no signs, which a scorer needs.
+    """
+    X = open_features(X).rows.whole().X
+    if fit_intercept:
+        X, y = (a - np.average(a, 0, w) for a in (X, y))
+    _, singular, basis = np.linalg.svd(np.sqrt(w)[:, None] * X, full_matrices=False)
+    rounding = max(X.shape) * np.finfo(float).eps
+    kept = singular > rounding * singular[0]
+    whitened = X @ (basis[kept].T / singular[kept])
+    along, shares = whitened.T @ (w[:, None] * y), w[:, None] * whitened**2
+    # Both are least squares' plus what the penalty gives back, so a tiny alpha cancels nothing.
+    slack = 1 - fit_intercept * w / w.sum() - shares.sum(1)
+    free = slack > 16 * rounding
+    residual, slack = (y - whitened @ along) * free[:, None], slack * free
+    for alpha in alphas:
+        back = alpha / (singular[kept] ** 2 + alpha)
+        with np.errstate(invalid="ignore"):
+            error = (residual + whitened @ (back[:, None] * along)) / (slack + shares @ back)[
+                :, None
+            ]
+        yield error
