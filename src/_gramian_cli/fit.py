@@ -26,7 +26,7 @@ def run(given: FitArguments) -> None:
     model, folds, settings = given.model, given.folds, _settings(given)
     if given.save is not None:
         check_output(given.save, "--save", given.files)
-    table = read_table(given.files, given.target, given)
+    table = read_table(given.files, given.target, given, given.fit_intercept)
     if model in PENALISED and given.lam is None:
         if table.rows_used < (folds or 2):
             raise ValueError(

@@ -8,6 +8,7 @@ import numpy as np
 import gramian as gm
 from _gramian_cli.arguments import DESCENTS, FitArguments
 from _gramian_cli.terminal import notice
+from gramian._api.options.training import warn_of_leak
 from gramian._api.polynomial import on_monomials
 from gramian._data.dataset import Dataset
 
@@ -35,6 +36,7 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
         facts.update(folds=options["folds"], held_out_mse=choice.mean[choice.best])
         return choice.fit
 
+    warn_of_leak(data)
     fit: Any
     if model == "ols":
         fit = _least_squares(data, degree, **options)

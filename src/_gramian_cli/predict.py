@@ -45,7 +45,7 @@ def _load(path: Path) -> Any:
     fit = gm.load(path)
     if not isinstance(fit, gm.Fit) or np.ndim(fit.status):
         raise ValueError(f"{path} holds a {type(fit).__name__}, not one model. Save a single fit.")
-    if fit._schema is None:
+    if not fit._schema:
         raise ValueError(
             f"{path} was fitted on arrays, so it has no column names to look for. Fit it on a "
             "data frame, or with gramian fit."

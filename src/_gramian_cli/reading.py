@@ -32,7 +32,9 @@ def read_options(given: ReadArguments, categorical: Sequence[str] = ()) -> ReadO
     return ReadOptions(*layout, given.encoding, tuple(given.missing or ()), tuple(categorical))
 
 
-def read_table(file: Patterns, target: str, given: FitArguments | StudyArguments) -> Table:
+def read_table(
+    file: Patterns, target: str, given: FitArguments | StudyArguments, fit_intercept: bool = True
+) -> Table:
     with progress(f"Reading {title(file)}") as update:
         table = open_table(
             file,
@@ -42,6 +44,7 @@ def read_table(file: Patterns, target: str, given: FitArguments | StudyArguments
             exclude=given.exclude or (),
             options=read_options(given, given.categorical or ()),
             progress=lambda rows: update(f"Reading {title(file)}: {rows:,} rows"),
+            fit_intercept=fit_intercept,
         )
     for text in table.notices:
         notice(text)

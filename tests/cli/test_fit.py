@@ -190,3 +190,26 @@ def test_public_tables(gramian, fit, name, target, rows, model):
         assert report["mse"] < 0.1  # the variance of octane is 2.3
     else:
         assert report["mse"] < 1.2 * fit("", path, target)["mse"]
+
+
+def test_without_an_intercept_no_level_is_held_at_zero(gramian, fit):
+    Path("table.csv").write_text("g,y\na,9\na,11\nb,19\nb,21\n")
+    report = fit("--no-intercept --save model")
+    assert report["coef"] == pytest.approx({"g[a]": 10, "g[b]": 20})
+    assert report["r2"] == pytest.approx(100 / 104)
+    predictions = gramian("predict", "model", "table.csv").stdout.splitlines()[1:]
+    assert_allclose([float(line.split(",")[0]) for line in predictions], [10, 10, 20, 20])
+
+
+@pytest.mark.parametrize("model", ["ols", "lasso"])
+def test_a_copy_of_the_target_is_named(gramian, table, model):
+    table.assign(again=table.y).to_csv("table.csv", index=False)
+    told = gramian("fit", "table.csv", "--target", "y", "--model", model).stderr
+    assert told.count("warning: column 'again' equals the target") == 1
+
+
+@pytest.mark.parametrize("name", [None, "id"])
+def test_a_stored_index_is_left_out(fit, table, name):
+    table.sample(frac=1, random_state=0).rename_axis(name).to_parquet("table.parquet")
+    assert list(fit(file="table.parquet")["coef"]) == NAMES
+    assert not name or list(fit("--columns id", file="table.parquet")["coef"]) == ["id"]

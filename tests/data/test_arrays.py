@@ -16,7 +16,7 @@ x, y = D
         (x, [1, np.inf, 2, 6], None, ValueError, "y has infinity at row 1"),
         (x, y[:3], None, ValueError, "X has 4 rows but y has 3"),
         (np.empty((0, 2)), [], None, ValueError, "X has no rows"),
-        (np.empty((4, 0)), y, None, ValueError, "X has no columns"),
+        (x, np.empty((4, 0)), None, ValueError, "y has no columns"),
         (x, y, [1, -2, 1, 1], ValueError, "weights has the negative value -2 at row 1"),
         (x, y, [1, 1, np.nan, 1], ValueError, "weights has NaN at row 2"),
         (x, y, [0, 0, 0, 0], ValueError, "all zero"),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gramian as gm
@@ -198,3 +199,38 @@ def test_a_frame_is_not_copied():
 def test_arrays_import_no_frame_library():
     code = "import gramian, sys; print({'narwhals', 'pandas', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+CODED = pa.array(TOWN).dictionary_encode()
+
+
+def arrow_backed(column):
+    return pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(column)})
+
+
+@pytest.mark.parametrize("make", [lambda column: pa.table({"c": column}), arrow_backed])
+def test_arrow_s_own_types(make):
+    viewed = pa.DictionaryArray.from_arrays(CODED.indices, CODED.dictionary.cast(pa.string_view()))
+    chunked = pa.chunked_array([pa.array(t).dictionary_encode() for t in (TOWN[:30], TOWN[30:])])
+    means = pd.Series(y).groupby(TOWN).transform("mean")
+    for column in (pa.array(TOWN, pa.string_view()), CODED, viewed, chunked):
+        fit = gm.ols(make(column), y)
+        assert fit.names[1] == ("c[York]" if column.type == pa.string_view() else "c[Bath]")
+        np.testing.assert_allclose(gm.predict(fit, make(column)), means)
+    with pytest.raises(ValueError, match="'c' has a missing value at row 59"):
+        gm.ols(make(pa.array([*TOWN[1:], None]).dictionary_encode(null_encoding="encode")), y)
+
+
+@pytest.mark.parametrize("name", [None, "id"])
+def test_a_stored_index_is_not_a_feature(name, tmp_path):
+    order = np.random.default_rng(1).permutation(N)
+    pd.DataFrame(COLUMNS).iloc[order].rename_axis(name).to_parquet(path := tmp_path / "t.parquet")
+    assert_whole(gm.moments(lambda: pq.ParquetFile(path).iter_batches(25), "price", weights="w"))
+    if name is None:
+        assert_whole(gm.moments(pl.read_parquet(path), "price", weights="w"))
+
+
+def test_masks_in_a_list_of_rows_count():
+    rows = [np.ma.array([1.0, 2]), np.ma.array([3.0, 4], mask=[False, True]), [5.0, 7]]
+    with pytest.raises(ValueError, match="masked value at row 1, column 1"):
+        gm.ols(rows, [1, 2, 3])

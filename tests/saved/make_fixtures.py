@@ -53,13 +53,19 @@ MODELS = {
         X, y, [0.1, 0.3, 50.0], 5, schedule={"constant": None, "halved": [0.5]}, record_path=True
     ),
 }
+#: Those that hold fields which the first release lacked.
+LATER = {
+    "all_levels": lambda: gm.infer(gm.polyfit(X, y, 2, fit_intercept=False), X, y),
+    "named_responses": lambda: gm.moments(X, pd.DataFrame(Y, columns=["u", "v"])),
+    "named_responses_alone": lambda: gm.ols(np.eye(24, 4), pd.DataFrame(Y, columns=["u", "v"])),
+}
 
 
 def answers(model):
     """What a user would compute from the model, by name."""
     if isinstance(model, gm.Moments | gm.Factor):
         model = gm.ols(model)
-    if isinstance(model, gm.Params):
+    if isinstance(model, gm.Params) or (model.coef is not None and model.names is None):
         return {"predict": gm.predict(model, np.eye(4))}
     if model.coef is None:
         return {"params": [model.params["height"], *model.params["slopes"]]}
@@ -70,10 +76,11 @@ def answers(model):
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent / f"v{VERSION}"
-    folder.mkdir(exist_ok=True)
-    for name, make in MODELS.items():
-        if not (folder / f"{name}.gramian").exists():
-            gm.save(model := make(), folder / f"{name}.gramian")
-            found = {key: np.asarray(value).tolist() for key, value in answers(model).items()}
-            (folder / f"{name}.json").write_text(json.dumps(found) + "\n")
+    for suffix, models in (("", MODELS), ("-later", LATER)):
+        folder = Path(__file__).parent / f"v{VERSION}{suffix}"
+        folder.mkdir(exist_ok=True)
+        for name, make in models.items():
+            if not (folder / f"{name}.gramian").exists():
+                gm.save(model := make(), folder / f"{name}.gramian")
+                found = {key: np.asarray(value).tolist() for key, value in answers(model).items()}
+                (folder / f"{name}.json").write_text(json.dumps(found) + "\n")

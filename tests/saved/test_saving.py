@@ -9,12 +9,13 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved.make_fixtures import ADAM, MODELS, NEW, OWN_START, X, answers, own_run, y
+from saved.make_fixtures import ADAM, LATER, MODELS, NEW, OWN_START, X, answers, own_run, y
 
 import gramian as gm
 from gramian._io.saved import kinds
 
 V1 = Path(__file__).parent / "v1"
+V1_LATER = V1.with_name("v1-later")
 
 
 @pytest.fixture
@@ -32,22 +33,35 @@ def assert_identical(a, b):
         assert_array_equal(left, right, strict=True)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | LATER)
 def test_a_loaded_model_is_the_saved_one(name, again):
-    model = MODELS[name]()
+    model = (MODELS | LATER)[name]()
     loaded = again(model)
     assert_identical(loaded, model)
     assert_identical(answers(loaded), answers(model))
     assert repr(loaded) == repr(model)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, *LATER, "no_intercept_released"])
 def test_version_1_files_give_the_answers_that_they_gave(name):
-    expected = json.loads((V1 / f"{name}.json").read_text())
-    found = answers(gm.load(V1 / f"{name}.gramian"))
+    folder = V1 if name in MODELS else V1_LATER
+    expected = json.loads((folder / f"{name}.json").read_text())
+    found = answers(gm.load(folder / f"{name}.gramian"))
     assert found.keys() == expected.keys()
     for key, value in expected.items():
         assert_allclose(found[key], value, rtol=1e-11)
+
+
+def test_a_released_model_with_no_intercept_keeps_its_reference_level():
+    old = gm.load(V1_LATER / "no_intercept_released.gramian")
+    assert old.names == ("größe", "dose", "site[b]", "site[c]")
+    assert_allclose(gm.mse(old, X, y), old.rss / old.count)
+
+
+@pytest.mark.parametrize("name", ["least_squares", "inference", "posterior"])
+def test_a_model_that_needs_no_later_field_is_written_without_one(name, tmp_path):
+    gm.save(gm.load(V1 / f"{name}.gramian"), tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (V1 / f"{name}.gramian").read_bytes()
 
 
 def test_results_that_the_first_release_pickled_still_load():

@@ -66,6 +66,7 @@ def rate_trials(
     """Batch descent on ``data``, and beside it in the pool the other kinds, on the sample."""
     # No epochs of a grid of the batch trial's shape, which then shares its compiled code.
     limit = gm.sweep(data, None, _rates(1), 0, schedule=_schedules(1), tol=0).stability_limit
+    assert limit is not None
     X, y, weights = dataset.sample
     exact, floor = dataset.exact, dataset.floor
     if dataset.step > 1:

@@ -1,5 +1,6 @@
 """The Gaussian posterior: from rows, from an earlier posterior and more rows, and draws from it."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -8,8 +9,9 @@ from jax import Array
 
 from gramian._api.entry import entry_point
 from gramian._api.options.models import open_model, schema_of
-from gramian._api.options.priors import open_prior
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.options.priors import open_prior, widened_prior
+from gramian._api.options.training import open_training
+from gramian._api.types import Data, Integer, Labelled, Number
 from gramian._api.warn import warn
 from gramian._core import limits
 from gramian._core.backend import (
@@ -22,6 +24,7 @@ from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer, integer, numbers
 from gramian._data.dataset import Dataset, export
+from gramian._data.encoding import aligned, match_responses, responses_of
 from gramian._data.open import check_columns, open_data
 from gramian._results.posterior import Posterior
 from gramian._solvers.bayes.observed import Observed, observe
@@ -33,13 +36,13 @@ def bayes(
     X: Data,
     y: Data = None,
     *,
-    prior_mean: Numbers = 0.0,
-    prior_cov: Numbers | None = None,
-    noise_std: Numbers | None = None,
+    prior_mean: Labelled = 0.0,
+    prior_cov: Labelled | None = None,
+    noise_std: Labelled | None = None,
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     level: Number = 0.95,
 ) -> Posterior:
     """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
@@ -53,6 +56,8 @@ def bayes(
       (p,) divides each feature's prior variance: zero makes it flat.
     - ``level``: the probability that each credible interval holds.
 
+    A prior that is a series, a frame or a dict is matched to the features by name.
+
     Each response learns its own σ and τ. The status is ``NOT_CONVERGED`` where the evidence only
     grows as one of them falls to zero, and ``RANK_DEFICIENT``, with NaN for the posterior, where
     features under a flat prior are dependent.
@@ -61,10 +66,10 @@ def bayes(
     >>> print(post.coef, np.diag(post.cov))
     [1. 0.] [0.5 1. ]
     """
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, fit_intercept)
     level = numbers("level", level, above=0, below=1)
     prior = open_prior(data, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
-    unknown = (noise_std is None, prior_cov is None)
+    unknown = (noise_std is None, prior_cov is None and data.rows.n_features > 0)
     return _fit(data, prior, None, level, unknown, bool(fit_intercept))
 
 
@@ -73,24 +78,31 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
     """What ``bayes`` would give on these rows together with all that ``post`` has seen.
 
     What was learnt is learnt again from all the rows. Weights are on one scale across batches.
+    A new level of a categorical column gets the prior that the column's other levels share.
 
     >>> post = gm.bayes([0, 1], [1, 3], prior_cov=0.2, noise_std=1)
     >>> print(gm.update(post, [2, 3], [2, 6]).coef.round(9))
     [0.7]
     """
     _check_posterior(post)
-    data = open_data(X, y, weights, schema_of(post))
+    data = open_data(X, y, weights, schema := schema_of(post), new_levels=True)
     earlier, vector = open_model(post)
-    check_columns(data, earlier._n_inputs)
+    prior, seen = earlier._prior, earlier._observed
+    match_responses(responses_of(data.schema), responses_of(schema), strict=True)
+    if schema and data.schema and data.schema.columns != schema.columns:
+        old, schema = schema, dataclasses.replace(schema, columns=data.schema.columns)
+        prior = widened_prior(prior, old, schema)
+        parts = {name: vars(seen)[name]._replace(_schema=old) for name in ("moments", "factor")}
+        seen = seen._replace(**{name: aligned(part, schema) for name, part in parts.items()})
+    check_columns(data, len(prior.mean))
     shape = () if data.vector else (data.rows.n_responses,)
     if shape != np.shape(post.intercept):
         raise ValueError(
             f"each row of y has shape {shape}, but in the rows before it had "
             f"{np.shape(post.intercept)}"
         )
-    named = Dataset(rows=data.rows, schema=post._schema, vector=vector)
+    named = Dataset(rows=data.rows, schema=schema, vector=vector)
     unknown = (post._learnt_noise, post.prior_scale is not None)
-    prior, seen = earlier._prior, earlier._observed
     return _fit(named, prior, seen, earlier.level, unknown, post._fit_intercept)
 
 

@@ -5,16 +5,18 @@ from typing import Any
 
 from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
+from gramian._api.options.labels import by_response
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.polynomial import check_values
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.options.training import open_training
+from gramian._api.types import Data, Integer, Labelled, Number, Numbers
 from gramian._core import limits
 from gramian._core.backend import compiling, xp
 from gramian._core.model import squared
 from gramian._data import checks
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import open_data, shifted
+from gramian._data.open import shifted
 from gramian._results.selection import BiasVariance
 from gramian._selection.degrees import DegreeGroup
 from gramian._selection.folds import counting
@@ -34,13 +36,13 @@ def bias_variance(
     degrees: Iterable[Integer] | Integer | None = None,
     *,
     truth: Callable[[Any], Numbers] | Numbers | None = None,
-    noise_std: Numbers | None = None,
+    noise_std: Labelled | None = None,
     resamples: Integer = 200,
     seed: Integer = 0,
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
 ) -> BiasVariance:
@@ -79,11 +81,11 @@ def _decompose(
     grid: tuple[object, object, object],
     options: FitOptions,
     truth: Numbers | None,
-    noise_std: Numbers | None,
+    noise_std: Labelled | None,
     resamples: int,
     seed: int,
 ) -> BiasVariance:
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, options.fit_intercept)
     if (counts := counting(data)) is None:
         raise TypeError("bias_variance needs the rows in memory: pass a sample of them")
     if counts.sum() < 2:
@@ -129,6 +131,7 @@ def _responses(data: Dataset, truth: Any, noise_std: Any) -> tuple[Any, Any]:
     truth = truth.reshape(n, k)
     if noise_std is None:
         return truth, xp.sqrt(squared(y - truth, w) / w.sum())
+    noise_std = by_response("noise_std", noise_std, data)
     noise_std = numbers("noise_std", noise_std, ndim=(0, 1), at_least=0)
     if noise_std.shape not in ((), (k,)):
         raise ValueError(f"noise_std must be one number, or one for each of the {k} responses")

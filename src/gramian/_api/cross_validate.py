@@ -8,7 +8,8 @@ import numpy as np
 from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.options.training import open_training
+from gramian._api.types import Data, Integer, Labelled, Number, Numbers
 from gramian._api.validation_descent import (
     DescentOptions,
     check_options,
@@ -25,7 +26,7 @@ from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
 from gramian._data.kinds import is_dask
-from gramian._data.open import open_data, shifted
+from gramian._data.open import shifted
 from gramian._results.selection import CrossValidation
 from gramian._selection.choice import choose, edges, pooled
 from gramian._selection.folds import counting, open_folds
@@ -49,7 +50,7 @@ def cross_validate(
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     tol: Number | None = None,
     max_iter: Integer = MAX_ITER,
     learning_rates: Numbers | Literal["auto"] | None = None,
@@ -83,7 +84,7 @@ def cross_validate(
         y, lams, l1_ratio = shifted(X, y, lams, None)
     else:
         y, lams = shifted(X, y, lams)
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, fit_intercept)
     if isinstance(data.rows, SummaryRows):
         raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
     plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)

@@ -9,11 +9,10 @@ from jax import Array
 from gramian._api.options import descent as options
 from gramian._api.options.descent import SweepArguments
 from gramian._api.options.grid import Grid, open_grid, open_optimizer
-from gramian._api.options.models import schema_of
 from gramian._api.options.penalty import open_penalty
+from gramian._api.options.training import open_training
 from gramian._core.backend import compiling, xp
 from gramian._data.checks import in_dtype, integer
-from gramian._data.open import open_data
 from gramian._results.descent import Descent, Sweep
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import descend_all
@@ -25,7 +24,7 @@ from gramian._solvers.descent.survey import survey
 
 def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
     optimizer, numeric = open_optimizer(given.optimizer, given.optimizer_options)
-    data = open_data(given.X, given.y, given.weights, schema_of(given.init))
+    data = open_training(given.X, given.y, given.weights, given.fit_intercept, given.init)
     held_out = options.open_held_out(data, given.validation)
     grid, loss = open_grid(given, numeric, sweeping), options.open_loss(given)
     config = options.open_config(given, data.rows, loss, optimizer)

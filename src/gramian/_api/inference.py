@@ -9,6 +9,7 @@ import numpy as np
 
 from gramian._api.entry import entry_point
 from gramian._api.options.models import open_scored, schema_of
+from gramian._api.options.training import leaked
 from gramian._api.types import Data, Number
 from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
@@ -24,7 +25,7 @@ from gramian._results.inference import Inference, Influence, PredictionCovarianc
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._solvers.ols.estimate import Estimate, estimate, influence_of
-from gramian._solvers.ols.inference import CovType, sandwich, statistics
+from gramian._solvers.ols.inference import CovType, is_singular, sandwich, statistics
 
 
 @entry_point
@@ -76,10 +77,11 @@ def infer(
                 cov_type=cov_type,
                 _fit_intercept=_linear(fit)._fit_intercept,
                 _model=model,
+                _spans_constant=None if _linear(fit)._fit_intercept else found.spans_constant,
             )
         )
-        if backend.host and kind >= 2 and result.dof > 0 and np.isnan(result.stderr).any():
-            warn(f"a row has leverage 1, where {cov_type} is undefined: use cov_type='HC1'")
+        if backend.host and shape is not None and result.dof > 0:
+            _judge_sandwich(found, shape, cov_type)
         return result
 
 
@@ -144,11 +146,11 @@ def _estimated(data: Dataset, given: Fit) -> tuple[Estimate, Basis | None]:
     linear = _linear(fit)
     found = data.run(estimate, basis, linear.params, eps, fit_intercept=linear._fit_intercept)
     if backend.host:
-        _judge(found)
+        _judge(found, leaked(data, None if basis else found.answer.solution))
     return found, basis
 
 
-def _judge(found: Estimate) -> None:
+def _judge(found: Estimate, leak: str | None) -> None:
     status, solution = int(found.status), found.answer.solution
     if status == Status.NOT_CONVERGED:
         raise ValueError(
@@ -160,6 +162,9 @@ def _judge(found: Estimate) -> None:
             f"{int(found.size):,} parameters fit these rows exactly and leave none to measure the "
             "noise, so standard errors are NaN: add rows, drop columns or use gm.bayes"
         )
+    elif leak or _is_perfect(found).any():
+        cause = f"column {leak} equals the target" if leak else "the residuals are only rounding"
+        warn(f"the fit is perfect, as {cause}: its standard errors and tests mean nothing")
     elif status == Status.ILL_CONDITIONED:
         cause = f"X has condition number {float(solution.spectrum.condition):.1e}: drop columns"
         if float(solution.misfit_error) > float(solution.inverse_error):
@@ -169,4 +174,23 @@ def _judge(found: Estimate) -> None:
         warn(
             "X has dependent columns, whose effects cannot be told apart: their standard errors "
             "and tests describe only the shortest solution. Drop the redundant ones"
+        )
+
+
+def _is_perfect(found: Estimate) -> np.ndarray:
+    """Whether each response's residual is within the rounding of the terms that make it."""
+    solution, centre = found.answer.solution, found.centre
+    terms = (solution.spectrum.scale + abs(centre.x_mean)) @ abs(solution.coef.hi)
+    return np.asarray(found.misfit <= 2 * np.finfo(float).eps * (abs(centre.y_mean) + terms))
+
+
+def _judge_sandwich(found: Estimate, shape: jax.Array, cov_type: str) -> None:
+    if np.isnan(shape).any():
+        warn(f"a row has leverage 1, where {cov_type} is undefined: use cov_type='HC1'")
+    elif (is_singular(found, shape) & ~_is_perfect(found)).any():
+        warn(
+            f"the {cov_type} covariance is singular, since it sees no noise in rows that are "
+            "fitted exactly, such as a level's only row. Tests that cannot be made are NaN, and "
+            "the standard errors that rest on those rows are too small: group rare levels, or use "
+            "cov_type='classical'"
         )

@@ -7,12 +7,13 @@ import numpy as np
 from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.options.training import open_training
+from gramian._api.types import Data, Integer, Labelled, Number
 from gramian._core.backend import xp
 from gramian._core.limits import MAX_FOLDS
 from gramian._data import checks
 from gramian._data.checks import numbers
-from gramian._data.open import open_data, shifted
+from gramian._data.open import shifted
 from gramian._data.threads import narrow_blas
 from gramian._results.selection import LearningCurve
 from gramian._selection.choice import pooled
@@ -37,7 +38,7 @@ def learning_curve(
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
 ) -> LearningCurve:
@@ -58,7 +59,7 @@ def learning_curve(
     True
     """
     y, sizes = shifted(X, y, sizes)
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, fit_intercept)
     if (counts := counting(data)) is None:
         raise TypeError("learning_curve needs the rows in memory: pass a sample of them")
     lam, l1_ratio = numbers("lam", lam, at_least=0), numbers("l1_ratio", l1_ratio)

@@ -3,13 +3,14 @@
 from typing import cast
 
 from gramian._api.entry import entry_point
-from gramian._api.options.models import open_scored, schema_of
-from gramian._api.types import Data, Numbers
+from gramian._api.options.labels import by_response
+from gramian._api.options.models import open_for, open_scored
+from gramian._api.types import Data, Labelled
 from gramian._core.model import Params
 from gramian._core.record import Values
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
-from gramian._data.open import open_data, shifted
+from gramian._data.open import shifted
 from gramian._results.fit import Fit
 from gramian._solvers.evaluate import gaussian_likelihood
 
@@ -19,7 +20,7 @@ def gaussian_nll(
     params: Params | Fit,
     X: Data,
     y: Data = None,
-    noise_std: Numbers | None = None,
+    noise_std: Labelled | None = None,
     *,
     weights: Data = None,
 ) -> Values:
@@ -33,7 +34,8 @@ def gaussian_nll(
     np.float64(5.773334)
     """
     y, noise_std = shifted(X, y, noise_std)
-    data = open_data(X, y, weights, schema_of(params))
+    data = open_for(params, X, y, weights)
+    noise_std = by_response("noise_std", noise_std, data)
     sigma = numbers("noise_std", 1 if noise_std is None else noise_std, ndim=(0, 1), above=0)
     if sigma.shape not in ((), (data.rows.n_responses,)):
         raise ValueError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from gramian._api.entry import entry_point
 from gramian._api.options.polynomial import expanded
+from gramian._api.options.training import open_training, warn_of_leak
 from gramian._api.types import Data
 from gramian._api.warn import warn
 from gramian._core.backend import backend
@@ -13,7 +14,6 @@ from gramian._core.basis import Basis
 from gramian._core.status import Status
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.open import open_data
 from gramian._data.threads import narrow_blas
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._solvers.ols.routes import Answer, Method, least_squares
@@ -46,10 +46,12 @@ def ols(
     [1.4] 0.9 1
     """
     checks.choice("method", method, get_args(Method))
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, fit_intercept)
     with narrow_blas(data.rows, data.rows.n_features):
         answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
     fit = data.deliver(fit_of(answer, bool(fit_intercept)))
+    if data.rows.n_rows is None:
+        warn_of_leak(data, answer.solution)
     warn_of(data, answer, method)
     return fit
 

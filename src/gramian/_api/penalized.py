@@ -6,7 +6,8 @@ import jax
 
 from gramian._api.entry import entry_point
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.options.training import open_training
+from gramian._api.types import Data, Integer, Labelled, Number, Numbers
 from gramian._api.warn import warn
 from gramian._core.backend import backend
 from gramian._core.rows import Rows
@@ -14,7 +15,7 @@ from gramian._core.status import Status
 from gramian._core.summary import intercept_of
 from gramian._data.checks import choice, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import open_data, shifted
+from gramian._data.open import shifted
 from gramian._data.threads import narrow_blas
 from gramian._results.penalized import Path, PenalizedFit
 from gramian._solvers.path import PathSpec, fit_path
@@ -29,7 +30,7 @@ def ridge(
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     method: Literal["auto", "normal"] = "auto",
 ) -> PenalizedFit:
     """The minimiser of MSE + lam · ‖w‖², in closed form. The options are those of ``elastic_net``.
@@ -48,7 +49,7 @@ def ridge(
     y, lam = shifted(X, y, lam)
     options = FitOptions(fit_intercept, standardize, penalty_factor)
     normal = choice("method", method, ["auto", "normal"]) == "normal"
-    return penalized_fit(open_data(X, y, weights), lam, 0.0, options, normal)
+    return penalized_fit(open_training(X, y, weights, fit_intercept), lam, 0.0, options, normal)
 
 
 @entry_point
@@ -60,7 +61,7 @@ def lasso(
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
 ) -> PenalizedFit:
@@ -73,7 +74,7 @@ def lasso(
     """
     y, lam = shifted(X, y, lam)
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
-    return penalized_fit(open_data(X, y, weights), lam, 1.0, options)
+    return penalized_fit(open_training(X, y, weights, fit_intercept), lam, 1.0, options)
 
 
 @entry_point
@@ -86,7 +87,7 @@ def elastic_net(
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
 ) -> PenalizedFit:
@@ -106,7 +107,7 @@ def elastic_net(
     """
     y, lam, l1_ratio = shifted(X, y, lam, l1_ratio)
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
-    return penalized_fit(open_data(X, y, weights), lam, l1_ratio, options)
+    return penalized_fit(open_training(X, y, weights, fit_intercept), lam, l1_ratio, options)
 
 
 @entry_point
@@ -119,7 +120,7 @@ def path(
     weights: Data = None,
     fit_intercept: bool = True,
     standardize: bool = False,
-    penalty_factor: Numbers | None = None,
+    penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
 ) -> Path:
@@ -136,7 +137,7 @@ def path(
     if y is not None and lams is not None and shifted(X, y, None)[0] is None:
         y, lams, l1_ratio = shifted(X, y, lams, None)  # path(m, lams, l1_ratio)
     y, lams = shifted(X, y, lams)
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, fit_intercept)
     lams = None if lams is None else numbers("lams", lams, ndim=1, at_least=0)
     if lams is not None and len(lams) == 0:
         raise ValueError("lams is empty: give at least one penalty")

@@ -9,6 +9,7 @@ from jax import Array
 from gramian._api.entry import entry_point
 from gramian._api.ols import fit_of, warn_of
 from gramian._api.options.polynomial import check_values, expanded, open_basis, stable_basis
+from gramian._api.options.training import open_training
 from gramian._api.types import Data, Integer
 from gramian._core.backend import backend, run
 from gramian._core.basis import Basis, expand
@@ -18,7 +19,7 @@ from gramian._core.rows import Rows
 from gramian._core.schema import Column, Schema
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.open import open_data, open_features, shifted
+from gramian._data.open import open_features, shifted
 from gramian._data.threads import narrow_blas
 from gramian._results.fit import Fit
 from gramian._results.polynomial import PolynomialFit
@@ -84,7 +85,7 @@ def polyfit(
     y, degree = shifted(X, y, degree)
     checks.choice("method", method, get_args(Method))
     fit_intercept = bool(fit_intercept)
-    data = open_data(X, y, weights)
+    data = open_training(X, y, weights, fit_intercept)
     basis = stable_basis(data, open_basis(data, degree, interaction_only), fit_intercept)
     with narrow_blas(data.rows, len(basis.terms)):
         answer = data.run(least_squares, basis, method=method, fit_intercept=fit_intercept)

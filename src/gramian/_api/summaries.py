@@ -59,7 +59,8 @@ def qr_factor(X: Data, y: Data = None, *, weights: Data = None, devices: Devices
 def merge(first: S, *others: S) -> S:
     """The moments, or the QR factor, of all the rows behind the arguments.
 
-    Those of frames are matched by their columns' names, and may have seen different levels.
+    Those of frames are matched by the names of their columns and responses, and may have seen
+    different levels.
 
     >>> m = gm.merge(gm.moments([0, 1], [1, 3]), gm.moments([2, 3], [2, 6]))
     >>> print(m.count, m.xx)
@@ -76,7 +77,7 @@ def merge(first: S, *others: S) -> S:
     with backend_for(parts):
         opened = [in_dtype(part) for part in parts]
         opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]
-        opened = [aligned(part, schema) if schema else part for part in opened]
+        opened = [aligned(part, schema) if schema is not None else part for part in opened]
         shapes = [
             (s._x_origin.shape, np.shape(t._y_origin)) for s, t in zip(opened, parts, strict=True)
         ]

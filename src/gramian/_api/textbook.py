@@ -5,14 +5,14 @@ from typing import cast
 import optax
 
 from gramian._api.entry import entry_point
-from gramian._api.options.models import open_model, open_scored, schema_of
+from gramian._api.options.models import open_for, open_model, open_scored, schema_of, width_of
 from gramian._api.types import Data
 from gramian._core.backend import xp
 from gramian._core.model import Params, apply_gradient
 from gramian._core.record import Values
 from gramian._data.checks import in_dtype, numbers
 from gramian._data.dataset import export
-from gramian._data.open import check_columns, open_data, open_features
+from gramian._data.open import check_columns, open_features
 from gramian._results.fit import Fit
 from gramian._solvers.evaluate import mean_squared_error, mse_gradient, predictions
 
@@ -26,7 +26,7 @@ def predict(params: Params | Fit, X: Data) -> Values:
     >>> gm.predict(gm.Params([2.0], 1.0), [0, 1, 2])
     array([1., 3., 5.])
     """
-    data = open_features(X, schema_of(params))
+    data = open_features(X, schema_of(params), width=width_of(params))
     fit, vector = open_model(params)
     check_columns(data, fit._n_inputs)
     values = cast(Values, data.run(predictions, fit))
@@ -42,7 +42,7 @@ def mse(params: Params | Fit, X: Data, y: Data = None, *, weights: Data = None) 
     >>> print(gm.mse(gm.Params([1.0], 1.0), [0, 1, 2, 3], [1, 3, 2, 6]))
     1.5
     """
-    data = open_data(X, y, weights, schema_of(params))
+    data = open_for(params, X, y, weights)
     return cast(Values, export(data.run(mean_squared_error, open_scored(data, params)[0])))
 
 
@@ -57,7 +57,7 @@ def mse_grad(params: Params, X: Data, y: Data = None, *, weights: Data = None) -
         raise TypeError(
             f"params must be gm.Params, such as fit.params, not {type(params).__name__}"
         )
-    data = open_data(X, y, weights)
+    data = open_for(params, X, y, weights)
     fit, vector = open_scored(data, params)
     coef, intercept = export(data.run(mse_gradient, fit.params))
     if vector:

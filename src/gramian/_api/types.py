@@ -1,6 +1,6 @@
 """What the public functions take, for a type checker."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 from jax.typing import ArrayLike
@@ -17,3 +17,5 @@ Integer: TypeAlias = SupportsIndex
 Number: TypeAlias = ArrayLike
 #: A number, a vector or a matrix.
 Numbers: TypeAlias = Number | _Convertible | Sequence[Number | Sequence[Number]]
+#: Those for each feature or response: in order, or by name in a series, a frame or a dict.
+Labelled: TypeAlias = Numbers | Mapping[Any, Numbers]

@@ -7,7 +7,7 @@ from gramian._core.backend import backend, xp
 
 def norm(values: Array, axis: int = 0) -> Array:
     """The Euclidean norm along ``axis``."""
-    peak = backend.stop_gradient(xp.abs(values).max(axis, keepdims=True))
+    peak = backend.stop_gradient(xp.abs(values).max(axis, keepdims=True, initial=0))
     peak = nonzero(peak)
     return peak.squeeze(axis) * xp.sqrt(((values / peak) ** 2).sum(axis))
 

@@ -1,29 +1,45 @@
 """What the columns of a table mean, and the names of the features that they become."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Column:
-    """A numeric column, or with ``levels`` a categorical one whose first level is the reference."""
+    """A numeric column, or with ``levels`` a categorical one."""
 
     name: str
     levels: tuple[str, ...] | None = None
+    #: Whether the first level is the reference, which has no indicator.
+    reference: bool = True
 
     @property
     def features(self) -> tuple[str, ...]:
         if self.levels is None:
             return (self.name,)
-        return tuple(f"{self.name}[{level}]" for level in self.levels[1:])
+        return tuple(f"{self.name}[{level}]" for level in self.levels[self.reference :])
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The input columns in order, and the response's name where it has one."""
+    """The input columns in order, and the name of the response or the names of several.
+
+    It is false if X was an array, whose columns go by position: then it names only responses.
+    """
 
     columns: tuple[Column, ...]
     target: str | None = None
+    responses: tuple[str, ...] | None = None
+    positional: bool = False
+
+    def __bool__(self) -> bool:
+        return not self.positional
 
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(name for column in self.columns for name in column.features)
+
+    def without_intercept(self) -> "Schema":
+        """The first category keeps all its levels, or its reference would be held at zero."""
+        first = next((column for column in self.columns if column.levels), None)
+        columns = (replace(c, reference=False) if c is first else c for c in self.columns)
+        return replace(self, columns=tuple(columns))

@@ -2,6 +2,8 @@
 
 ``groups`` describes the input columns. A 0 is one feature that takes any power. A positive entry
 is that many features of which a term holds at most one, once: the indicators of a column.
+``ALONE`` is a feature that is a term by itself and in no other: a reference level's indicator,
+whose products would repeat what the other levels' leave.
 """
 
 import functools
@@ -13,25 +15,28 @@ import numpy as np
 
 #: (feature, power) pairs, by ascending feature.
 Term = tuple[tuple[int, int], ...]
+ALONE = -1
 
 
 def count_terms(groups: tuple[int, ...], degree: int) -> int:
     """The number of terms of degree 1 to ``degree``, without listing them."""
     sizes = Counter(groups)
-    free = sizes.pop(0, 0)
+    free, alone = sizes.pop(0, 0), sizes.pop(ALONE, 0)
     ways = np.ones(1, object)  # ways[m]: the products of m features from different groups
     for size, times in sizes.items():
         more = [math.comb(times, m) * size**m for m in range(min(times, degree) + 1)]
         ways = np.convolve(ways, np.array(more, object))[: degree + 1]
-    return sum(int(n) * math.comb(free + degree - m, free) for m, n in enumerate(ways)) - 1
+    return sum(int(n) * math.comb(free + degree - m, free) for m, n in enumerate(ways)) - 1 + alone
 
 
 @functools.lru_cache(64)
 def list_terms(groups: tuple[int, ...], degree: int) -> tuple[Term, ...]:
     """By total degree, so that the terms of a lower degree come first, and then by feature."""
     onward: list[int] = []  # for each feature, the first that may follow it in a term
+    alone: set[int] = set()
     for size in groups:
-        onward += [len(onward) + size] * max(size, 1)
+        alone |= {len(onward)} if size == ALONE else set()
+        onward += [len(onward) + abs(size)] * max(size, 1)
     terms: list[Term] = []
     layer: list[Term] = [()]
     for _ in range(degree):
@@ -39,6 +44,7 @@ def list_terms(groups: tuple[int, ...], degree: int) -> tuple[Term, ...]:
             _times(term, feature)
             for term in layer
             for feature in range(onward[term[-1][0]] if term else 0, len(onward))
+            if not term or alone.isdisjoint((term[0][0], feature))
         ]
         terms += layer
     return tuple(terms)

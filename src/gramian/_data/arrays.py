@@ -21,6 +21,7 @@ from gramian._data.checks import (
 )
 from gramian._data.dataset import Dataset
 from gramian._data.devices import traced_rows
+from gramian._data.encoding import match_responses, responses_of, with_responses
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import column_names, is_frame, is_series, is_sparse
 
@@ -47,17 +48,28 @@ class Densified:
         return rows.toarray()
 
 
-def open_memory(X: Any, y: Any, weights: Any, schema: Schema | None) -> Dataset:
-    """Without a ``y`` the rows have no responses. ``schema`` applies to a frame only."""
+def open_memory(
+    X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool = False
+) -> Dataset:
+    """Without a ``y`` the rows have no responses. Those that have names follow ``schema``."""
+    named = _response_names(y)
+    responses = match_responses(named, responses_of(schema))
     if is_frame(X) or (is_series(X) and _is_column(X, schema)):
         from gramian._data.frames import open_frame
 
-        X, y, weights, schema = open_frame(X, y, weights, schema)
+        X, y, weights, schema = open_frame(X, y, weights, schema, new_levels)
     else:
         if isinstance(y, str) or column_names(weights):
             raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
+        if is_frame(y):
+            from gramian._data.frames import Frame
+
+            y = Frame(y).matrix()
         X, schema = Densified(X) if is_sparse(X) else _array("X", X), None
     y = np.empty((*X.shape[:1], 0)) if y is None else _array("y", y)
+    if named and responses and named != responses:
+        y = y[:, [named.index(name) for name in responses]]
+    schema = with_responses(schema, responses)
     weights = None if weights is None else _array("weights", weights)
     check_shapes(X.shape, y.shape, None if weights is None else weights.shape)
     vector = y.ndim == 1
@@ -76,6 +88,16 @@ def open_memory(X: Any, y: Any, weights: Any, schema: Schema | None) -> Dataset:
         weights = (jnp if has_tracer(X) else np).ones(len(y), backend.dtype)
     parts = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
     return Dataset(rows=traced_rows(Block(*parts)), schema=schema, vector=vector)
+
+
+def _response_names(y: Any) -> tuple[str, ...] | None:
+    """Those of several responses."""
+    if not (is_frame(y) or column_names(y)):
+        return None
+    from gramian._data.frames import response_names
+
+    names = response_names(y) or ()
+    return tuple(names) if len(names) > 1 else None
 
 
 def _is_column(series: Any, schema: Schema | None) -> bool:

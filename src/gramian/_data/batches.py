@@ -8,7 +8,15 @@ from typing import Any, cast
 from gramian._core.schema import Schema
 from gramian._data.arrays import open_memory
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import Survey, UnseenLevel
+from gramian._data.encoding import (
+    Survey,
+    UnseenLevel,
+    match_responses,
+    responses_of,
+    settle,
+    with_levels,
+    with_responses,
+)
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import column_names, is_frame
 
@@ -27,6 +35,8 @@ class BatchReader:
     late_level: str = ""
     #: The features and responses of the first batch, once that has been read.
     shape: tuple[int, int] | None = None
+    #: Whether the batches may add levels to ``schema``.
+    new_levels: bool = False
 
     def __post_init__(self) -> None:
         for role, value in (("y", self.y), ("weights", self.weights)):
@@ -37,14 +47,19 @@ class BatchReader:
                 )
 
     def survey(self, batch: Any, number: int) -> Survey:
-        """The columns and levels of a batch that is a frame with rows; otherwise nothing."""
+        """What a batch that is a frame with rows has that is not yet settled."""
         with self.naming(number):
             X, y, weights = self._parts(batch)
-            if not is_frame(X):
+            if not is_frame(X) or (self.schema and not self.new_levels):
                 return {}
             from gramian._data.frames import Frame
 
-            return Frame(X).survey(y, weights)
+            return Frame(X).survey(y, weights, self.schema)
+
+    def settled(self, survey: Survey, *, unseen: bool = False) -> "BatchReader":
+        found = settle(survey, unseen=unseen)
+        schema = with_levels(self.schema, found) if self.schema else found
+        return dataclasses.replace(self, schema=with_responses(schema, responses_of(self.schema)))
 
     def open(self, batch: Any, number: int) -> Dataset | None:
         """None for a batch with no rows, whatever its columns are."""
@@ -58,6 +73,8 @@ class BatchReader:
                 raise ValueError(
                     f"it has (features, responses) of {shape}, and the first has {self.shape}"
                 )
+            if self.shape:
+                match_responses(responses_of(opened.schema), responses_of(self.schema), strict=True)
             return opened
 
     def rows(self, batch: Any, number: int) -> ArrayRows | None:
@@ -69,7 +86,8 @@ class BatchReader:
         opened = self.open(first, number)
         assert opened is not None
         shape = opened.rows.n_features, opened.rows.n_responses
-        return dataclasses.replace(self, shape=shape), opened
+        schema = with_responses(self.schema or opened.schema, responses_of(opened.schema))
+        return dataclasses.replace(self, shape=shape, schema=schema), opened
 
     @contextlib.contextmanager
     def naming(self, number: int) -> Iterator[None]:

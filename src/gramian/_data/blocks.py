@@ -17,6 +17,7 @@ def on_cpu() -> bool:
 
 def block_size(n_rows: int | None, width: int) -> int:
     """Rows in each block of a pass; ``n_rows`` is None for a stream."""
+    width = max(width, 1)
     if n_rows is not None and n_rows <= 64 and width > 256:
         size = 64
     elif n_rows is not None and n_rows <= 512:

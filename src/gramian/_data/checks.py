@@ -78,9 +78,8 @@ def numbers(
 
 def as_numeric(name: str, value: Any) -> np.ndarray:
     """A real NumPy array. One that is already numeric is neither copied nor converted."""
-    if np.ma.is_masked(value):
-        place = _place(np.argwhere(np.ma.getmaskarray(value))[0])
-        raise ValueError(f"{name} has a masked value{place}: drop or fill it")
+    if (index := _first_masked(value)) is not None:
+        raise ValueError(f"{name} has a masked value{_place(index)}: drop or fill it")
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -102,6 +101,17 @@ def as_numeric(name: str, value: Any) -> np.ndarray:
         except (TypeError, ValueError):
             raise TypeError(f"{name} has {cell!r:.60}{_place(index)}, not a number") from None
     return numbers
+
+
+def _first_masked(value: Any) -> tuple[int, ...] | None:
+    """NumPy drops the masks of a list's rows when it makes an array of them."""
+    if not isinstance(value, list | tuple):
+        return tuple(np.argwhere(np.ma.getmaskarray(value))[0]) if np.ma.is_masked(value) else None
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, value))):
+        for i, row in enumerate(value):
+            if (index := _first_masked(row)) is not None:
+                return (i, *index)
+    return None
 
 
 def check_finite(

@@ -1,6 +1,5 @@
 """Dask arrays and frames: each partition is summarised where it lies, and a tree merges them."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from gramian._core.summary import merge
 from gramian._data.batches import BatchReader
 from gramian._data.checks import as_numeric, check_shapes
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import has_text, merge_surveys, settle
+from gramian._data.encoding import has_text, merge_surveys
 from gramian._data.host import HostRows, TransformedRows, add
 from gramian._data.kinds import column_names, is_dask
 from gramian._data.shuffles import ordered_by_index, shuffles
@@ -92,7 +91,9 @@ class TransformedClusterRows(TransformedRows):
         return self.rows.gather(lambda rows: of_rows(rows.transformed(*how)), combine)
 
 
-def open_cluster(X: Any, y: Any, weights: Any, responses: bool, schema: Schema | None) -> Dataset:
+def open_cluster(
+    X: Any, y: Any, weights: Any, responses: bool, schema: Schema | None, new_levels: bool
+) -> Dataset:
     """Fetch one row for the shapes. Text columns take a pass on the workers, for their levels."""
     X = _by_rows(X)
     if column_names(y) and not (weights is None or column_names(weights)):
@@ -104,11 +105,13 @@ def open_cluster(X: Any, y: Any, weights: Any, responses: bool, schema: Schema |
     }
     partitions = _paired(X, beside) if beside else _partitions(X.to_delayed())
     names = (value if column_names(value) else None for value in (y, weights))
-    reader = BatchReader(next(names), next(names), responses, schema, unit="partition")
+    reader = BatchReader(
+        next(names), next(names), responses, schema, unit="partition", new_levels=new_levels
+    )
 
     for number, partition in enumerate(partitions):
         first = dask.delayed(_first_row)(partition).compute()
-        survey = reader.survey(first, number) if schema is None else {}
+        survey = reader.survey(first, number)
         if survey or reader.open(first, number):
             break
     else:
@@ -116,7 +119,7 @@ def open_cluster(X: Any, y: Any, weights: Any, responses: bool, schema: Schema |
     if has_text(survey):
         survey = tree(functools.partial(BatchReader.survey, reader), merge_surveys, partitions)
     if survey:
-        reader = dataclasses.replace(reader, schema=settle(survey))
+        reader = reader.settled(survey)
     reader, opened = reader.shaped_by(first, number)
     return opened._replace(rows=ClusterRows(X, partitions, reader))
 

@@ -32,6 +32,16 @@ class Dataset(Record):
         result = result._replace(_schema=self.schema)
         return export(drop_response_axis(result) if self.vector else result)
 
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        return self.schema.features if self.schema else None
+
+    @property
+    def responses(self) -> tuple[str, ...] | None:
+        if self.schema and self.schema.target and self.rows.n_responses == 1:
+            return (self.schema.target,)
+        return None if self.schema is None else self.schema.responses
+
     def label(self, feature: int) -> str:
         """A feature as a message names it."""
         return repr(self.schema.features[feature]) if self.schema else str(feature)

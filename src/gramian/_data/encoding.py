@@ -2,7 +2,9 @@
 
 import difflib
 import itertools
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,9 @@ Survey = dict[str, Levels | None]
 
 BOOLEAN = Levels(("False", "True"), frozenset(("False", "True")))
 
+#: What pandas and Dask call an index with no name, when they store it as a column.
+STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
 
 def encode(values: np.ndarray, schema: Schema) -> np.ndarray:
     """(rows, features) from (rows, columns), in which a level is its position."""
@@ -41,8 +46,9 @@ def encode(values: np.ndarray, schema: Schema) -> np.ndarray:
     ):
         count = len(list(neighbours))
         if column:
-            rows = np.flatnonzero(values[:, i])
-            X[rows, j - 1 + values[rows, i].astype(np.intp)] = 1
+            places = values[:, i].astype(np.intp) - column.reference
+            rows = np.flatnonzero(places >= 0)
+            X[rows, j + places[rows]] = 1
         else:
             X[:, j : j + count] = values[:, i : i + count]
         i, j = i + count, j + (len(column.features) if column else count)
@@ -78,65 +84,107 @@ def settle(survey: Survey, *, unseen: bool = False) -> Schema:
     return Schema(tuple(Column(n, found and found.ordered(unseen)) for n, found in survey.items()))
 
 
+def with_levels(schema: Schema, other: Schema) -> Schema:
+    """The schema, with any further levels that the other has in columns of the same names."""
+    theirs = {column.name: column.levels for column in other.columns}
+    columns = (
+        replace(c, levels=_union(c.levels, more))
+        if c.levels and (more := theirs.get(c.name))
+        else c
+        for c in schema.columns
+    )
+    return replace(schema, columns=tuple(columns))
+
+
+def with_responses(schema: Schema | None, names: tuple[str, ...] | None) -> Schema | None:
+    return replace(schema or Schema((), positional=True), responses=names) if names else schema
+
+
+def responses_of(schema: Schema | None) -> tuple[str, ...] | None:
+    return None if schema is None else schema.responses
+
+
+def match_responses(
+    given: tuple[str, ...] | None, known: tuple[str, ...] | None, *, strict: bool = False
+) -> tuple[str, ...] | None:
+    """The order for the ``given`` responses. Unless ``strict``, all-new names go by position."""
+    if not (given and known) or sorted(given) == sorted(known):
+        return known or given
+    if strict or set(given) & set(known):
+        raise ValueError(f"the responses are {listing(given)} here, and {listing(known)} before")
+    return given
+
+
 def common_schema(schemas: Sequence[Schema]) -> Schema:
-    """The first schema, with the levels of all."""
-    levels = {column.name: column.levels for column in schemas[0].columns}
-    for schema in schemas[1:]:
-        if odd := {column.name for column in schema.columns}.symmetric_difference(levels):
+    """The first schema that names its columns, with the levels of all."""
+    common, responses = next(filter(None, schemas), schemas[0]), None
+    for schema in filter(None, schemas):
+        if odd := {c.name for c in schema.columns} ^ {c.name for c in common.columns}:
             raise ValueError(f"cannot merge: only some parts have {listing(sorted(odd))}")
-        if len({schema.target, schemas[0].target} - {None}) > 1:
+        if len({schema.target, common.target} - {None}) > 1:
             raise ValueError(
-                f"cannot merge rows whose responses are {schemas[0].target!r} and {schema.target!r}"
+                f"cannot merge rows whose responses are {common.target!r} and {schema.target!r}"
             )
-        for name, theirs in ((column.name, column.levels) for column in schema.columns):
-            if theirs and (ours := levels.get(name)):
-                levels[name] = _union(ours, theirs)
-    return Schema(tuple(Column(*item) for item in levels.items()), schemas[0].target)
+        common = with_levels(common, schema)
+    for schema in schemas:
+        responses = match_responses(schema.responses, responses, strict=True)
+    return replace(common, responses=responses)
 
 
 def aligned(summary: S, schema: Schema) -> S:
     """The summary, which has its response axis, as if its rows had been encoded by ``schema``."""
-    if summary._schema is None or summary._schema.columns == schema.columns:
-        return summary._replace(_schema=None)
-    A, b = (a.astype(summary.weight.dtype) for a in recoding(summary._schema, schema))
-    return run(_recoded, summary._replace(_schema=None), A, b)
+    own, summary = summary._schema, summary._replace(_schema=None)
+    if own is not None and own.responses and schema.responses not in (None, own.responses):
+        order = np.array([own.responses.index(name) for name in schema.responses or ()])
+        parts = (f.name for f in fields(summary) if f.metadata.get("per_response"))
+        summary = summary._replace(**{name: getattr(summary, name)[..., order] for name in parts})
+    if not own or own.columns == schema.columns:
+        return summary
+    return run(_recoded, summary, *(a.astype(summary.weight.dtype) for a in recoding(own, schema)))
 
 
 def recoding(old: Schema, new: Schema) -> tuple[np.ndarray, np.ndarray]:
     """A and b such that rows x encoded by ``old`` are x A + b encoded by ``new``.
 
-    The map is affine because the old reference level is 1 less the other indicators.
+    The map is affine because a reference level's indicator is 1 less the others.
     """
     A, b = np.zeros((len(old.features), len(new.features))), np.zeros(len(new.features))
-    starts = np.cumsum([0] + [len(column.features) for column in old.columns])
-    places = {
-        column.name: (column.levels, i) for column, i in zip(old.columns, starts[:-1], strict=True)
-    }
-    j = 0
-    for column in new.columns:
-        levels, i = places[find_column(column.name, list(places))]
-        if levels is None and column.levels is None:
-            A[i, j] = 1
-        elif levels is None or column.levels is None:
+    sources = {column.name: (column, span) for column, span in spans(old)}
+    for column, into in spans(new):
+        source, span = sources[find_column(column.name, sources)]
+        if source.levels is None and column.levels is None:
+            A[span, into] = 1
+        elif source.levels is None or column.levels is None:
             raise ValueError(f"column {column.name!r} holds numbers in one part, levels in another")
+        elif unseen := [level for level in source.levels if level not in column.levels]:
+            raise UnseenLevel(column, unseen[0])
         else:
-            for place, level in enumerate(levels):
-                if level not in column.levels:
-                    raise UnseenLevel(column, level)
-                if (to := column.levels.index(level)) and place:
-                    A[i + place - 1, j + to - 1] = 1
-                elif to:
-                    A[i : i + len(levels) - 1, j + to - 1], b[j + to - 1] = -1, 1
-        j += len(column.features)
+            places = np.array([[column.levels.index(level)] for level in source.levels])
+            rows = encode(places, Schema((column,)))
+            b[into] = rows[0] * source.reference
+            A[span, into] = rows[source.reference :] - b[into]
     return A, b
 
 
-def find_column(name: str, names: Sequence[str]) -> str:
-    if name in names:
-        return name
+def spans(schema: Schema) -> list[tuple[Column, slice]]:
+    """Each column, and where its features lie."""
+    ends = itertools.accumulate((len(column.features) for column in schema.columns), initial=0)
+    return list(
+        zip(schema.columns, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
+    )
+
+
+def find_column(name: str, names: Collection[str]) -> str:
+    if name not in names:
+        raise ValueError(
+            f"X has no column {name!r}: {suggestion(name, list(names), 'its columns')}"
+        )
+    return name
+
+
+def suggestion(name: str, names: Sequence[str], subject: str) -> str:
     close = difflib.get_close_matches(name, names, n=1)
-    advice = f"did you mean {close[0]!r}?" if close else f"its columns are {listing(names)}"
-    raise ValueError(f"X has no column {name!r}: {advice}")
+    return f"did you mean {close[0]!r}?" if close else f"{subject} are {listing(names)}"
 
 
 class UnseenLevel(ValueError):

@@ -1,7 +1,9 @@
 """pandas, Polars and Arrow tables, through narwhals. This is imported when the first is met."""
 
+import dataclasses
 import re
 import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +14,7 @@ from gramian._core.schema import Column, Schema
 from gramian._data.checks import as_numeric
 from gramian._data.encoding import (
     BOOLEAN,
+    STORED_INDEX,
     Levels,
     Survey,
     UnseenLevel,
@@ -19,6 +22,7 @@ from gramian._data.encoding import (
     find_column,
     find_level,
     settle,
+    with_levels,
 )
 from gramian._data.kinds import column_names, is_frame, is_series
 
@@ -39,31 +43,46 @@ class Frame:
         self.keys = {str(key): key for key in self.table.columns}
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.keys:
-            find_column(name, list(self.keys))
-        return self.table.get_column(self.keys[name])
+        return self.table.get_column(self.keys[find_column(name, self.keys)])
 
-    def survey(self, y: Any, weights: Any) -> Survey:
-        """The input columns: all but those that ``y`` and ``weights`` name."""
+    def survey(self, y: Any, weights: Any, known: Schema | None = None) -> Survey:
+        """The input columns: all but a stored index, and those that ``y`` and ``weights`` name.
+
+        With a ``known`` schema, only its columns of text.
+        """
         named = [*(column_names(y) or ()), *(column_names(weights) or ())]
-        taken = {find_column(name, list(self.keys)) for name in named}
+        taken = {find_column(name, self.keys) for name in named}
         if not len(self.table):
             return {}
-        return {name: self._levels(name) for name in self.keys if name not in taken}
+        if known:
+            names = [
+                find_column(column.name, self.keys) for column in known.columns if column.levels
+            ]
+            return {name: found for name in names if (found := self._levels(name)) != BOOLEAN}
+        return {name: self._levels(name) for name in self.columns if name not in taken}
+
+    @property
+    def columns(self) -> list[str]:
+        """The names, but for those under which Arrow or Parquet has stored a pandas index."""
+        schema = self.table.to_native().schema if self.table.implementation.is_pyarrow() else None
+        stored = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", ())
+        return [name for name in self.keys if not (name in stored or STORED_INDEX.fullmatch(name))]
 
     def beside(self, role: str, value: Any) -> Any:
         """``y`` or ``weights`` as numbers, if they are names of columns, a series or a frame."""
         if names := column_names(value):
-            source = self
+            matrix = self.matrix(names)
         elif is_series(value) or is_frame(value):
-            source = Frame(value)
-            names = list(source.keys)
-            self._check_order(role, source)
+            self._check_order(role, source := Frame(value))
+            matrix = source.matrix()
         else:
             return value
-        columns = [source.numbers(name) for name in names]
-        single = isinstance(value, str) or is_series(value)
-        return columns[0] if single else np.column_stack(columns)
+        return matrix[:, 0] if isinstance(value, str) or is_series(value) else matrix
+
+    def matrix(self, names: Sequence[str] = ()) -> np.ndarray:
+        """These columns, or all, as numbers."""
+        columns = [self.numbers(name) for name in names or self.columns]
+        return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
 
     def numbers(self, name: str) -> np.ndarray:
         series = self._complete(name)
@@ -76,7 +95,7 @@ class Frame:
 
     def codes(self, column: Column) -> np.ndarray:
         """Each row's position among the column's levels."""
-        series = _plain(self._complete(column.name))
+        series = self._complete(column.name)
         values = series.unique(maintain_order=True).to_list()
         if not values:
             return np.empty(0, np.int32)
@@ -90,7 +109,7 @@ class Frame:
         return np.array(found, np.int32)[places]
 
     def _complete(self, name: str) -> Any:
-        series = self[name]
+        series = _plain(self[name])
         if series.null_count():
             raise ValueError(
                 f"column {name!r} has a missing value at row {series.is_null().arg_true()[0]}: "
@@ -104,15 +123,12 @@ class Frame:
             return BOOLEAN
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return None
-        series = self._complete(name)
-        seen = frozenset(map(_label, _plain(series).unique().to_list()))
+        seen = frozenset(map(_label, self._complete(name).unique().to_list()))
         if dtype == nw.String:
             _check_text(name, seen)
-        # A Polars Categorical shares its list of categories with other columns.
-        if dtype == nw.String or (dtype == nw.Categorical and series.implementation.is_polars()):
             return Levels((), seen)
-        declared = getattr(dtype, "categories", None) or series.cat.get_categories().to_list()
-        return Levels(tuple(map(_label, declared)), seen)
+        declared = (_label(level) for level in _categories(self[name]) if level is not None)
+        return Levels(tuple(dict.fromkeys(declared)), seen)
 
     def _check_order(self, role: str, other: "Frame") -> None:
         ours, theirs = (nw.maybe_get_index(frame.table) for frame in (self, other))
@@ -161,24 +177,56 @@ class Encoded:
         return encode(values, self._schema)
 
 
-def open_frame(X: Any, y: Any, weights: Any, schema: Schema | None) -> tuple[Any, Any, Any, Schema]:
+def open_frame(
+    X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool
+) -> tuple[Any, Any, Any, Schema]:
     """X, y and weights as arrays, and the schema: the one given, or else the frame's own."""
     frame = Frame(X)
-    if schema is None:
+    if not schema:
         schema = settle(frame.survey(y, weights))
     elif is_series(X) and len(schema.columns) == 1:
         frame = Frame(frame.table.rename({frame.table.columns[0]: schema.columns[0].name}))
-    target = y if isinstance(y, str) else getattr(y, "name", None) if is_series(y) else None
-    schema = Schema(schema.columns, str(target) if target else schema.target)
+    if new_levels:
+        schema = with_levels(schema, settle(frame.survey(y, weights, schema)))
+    names = response_names(y) or [getattr(y, "name", "")]
+    if len(names) == 1 and names[0]:
+        schema = dataclasses.replace(schema, target=str(names[0]))
     return Encoded(frame, schema), frame.beside("y", y), frame.beside("weights", weights), schema
+
+
+def response_names(y: Any) -> list[str] | None:
+    return Frame(y).columns if is_frame(y) else column_names(y)
+
+
+def _arrow(series: Any) -> Any:
+    """The Arrow array of an Arrow table's column, or of a pandas column of an ``ArrowDtype``."""
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        return native.array.__arrow_array__()
+    return native if series.implementation.is_pyarrow() else None
 
 
 def _plain(series: Any) -> Any:
     """Arrow and Polars compare categories by their codes; their text is what counts here."""
-    coded = series.dtype in (nw.Categorical, nw.Enum)
-    return (
-        series.cast(nw.String) if coded and not series.implementation.is_pandas_like() else series
-    )
+    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return series
+    if (array := _arrow(series)) is None:
+        return series.cast(nw.String) if series.implementation.is_polars() else series
+    # Few of Arrow's kernels take string_view, and a dictionary's own nulls show once it is decoded.
+    pa = sys.modules["pyarrow"]
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(pa.dictionary(array.type.index_type, pa.large_string()))
+    return nw.from_native(array.cast(pa.large_string()), series_only=True)
+
+
+def _categories(series: Any) -> Iterable[object]:
+    """The levels that a categorical column's type lists."""
+    if (array := _arrow(series)) is not None:
+        return (v for chunk in array.chunks for v in chunk.dictionary.to_pylist())
+    if series.implementation.is_polars():
+        # A Polars Categorical shares its list of categories with other columns.
+        return getattr(series.dtype, "categories", ())
+    return list(series.cat.get_categories().to_list())
 
 
 def _label(value: Any) -> str:

@@ -1,5 +1,6 @@
 """The one way in: from whatever users pass as X, y and weights to ``Dataset``."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from gramian._data.arrays import open_memory
 from gramian._data.batches import BatchReader
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import aligned
+from gramian._data.encoding import aligned, match_responses, responses_of, with_levels
 from gramian._data.kinds import column_names, is_dask, is_stream
-from gramian._data.streams import open_stream
+from gramian._data.streams import StreamRows, open_stream
 
 
 def shifted(X: Any, y: Any, *main: Any) -> tuple[Any, ...]:
@@ -33,34 +34,50 @@ def shifted(X: Any, y: Any, *main: Any) -> tuple[Any, ...]:
     return (None, y, *main[:free], *main[free + 1 :])
 
 
-def open_data(X: Any, y: Any, weights: Any = None, schema: Schema | None = None) -> Dataset:
-    """Rows to fit or to score. With a model's ``schema``, a frame's columns are matched by name."""
+def open_data(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    schema: Schema | None = None,
+    *,
+    fit_intercept: bool = True,
+    width: int | None = None,
+    new_levels: bool = False,
+) -> Dataset:
+    """Rows to fit or to score. With a model's ``schema``, a frame's columns are matched by name,
+    and with ``new_levels`` they may add to it.
+
+    Otherwise the first category keeps all its levels if there is no intercept, or if only that
+    gives the ``width`` of a model that has no schema.
+    """
     if isinstance(X, Dataset):
         return X
-    if isinstance(X, Summary):
-        return _open_summary(X, y, weights, schema)
-    if y is None and not is_stream(X):
+    if y is None and not (is_stream(X) or isinstance(X, Summary)):
         raise TypeError(
             "y is missing: pass X and y, a frame and a column's name, or moments or batches "
             "in place of both"
         )
-    data = _open_rows(X, y, weights, schema, responses=True)
+    data = _open(X, y, weights, schema, new_levels=new_levels)
+    if not schema and (not fit_intercept or width == data.rows.n_features + 1):
+        data = _with_all_levels(data, X, y, weights)
     if data.rows.n_rows == 0:
         raise ValueError("X has no rows")
-    for name, count in (("X", data.rows.n_features), ("y", data.rows.n_responses)):
-        if count == 0:
-            raise ValueError(f"{name} has no columns")
+    if data.rows.n_responses == 0:
+        raise ValueError("y has no columns")
+    if data.rows.n_features == 0 and not fit_intercept:
+        raise ValueError("X has no columns and fit_intercept is False, which leaves nothing to fit")
     weights = getattr(data.rows, "weights", None)
     if weights is not None and not weights.any():
         raise ValueError("weights are all zero, which leaves no rows")
     return data
 
 
-def open_features(X: Any, schema: Schema | None = None) -> Dataset:
+def open_features(X: Any, schema: Schema | None = None, *, width: int | None = None) -> Dataset:
     """Rows without a response, for a model with this ``schema``."""
     if isinstance(X, Summary):
         raise TypeError(f"this needs the rows themselves: pass X, not {type(X).__name__}")
-    return _open_rows(X, None, None, schema, responses=False)
+    data = _open(X, None, None, schema, responses=False)
+    return data if schema or width != data.rows.n_features + 1 else _with_all_levels(data, X)
 
 
 def check_columns(data: Dataset, width: int) -> None:
@@ -71,16 +88,36 @@ def check_columns(data: Dataset, width: int) -> None:
         )
 
 
-def _open_rows(X: Any, y: Any, weights: Any, schema: Schema | None, *, responses: bool) -> Dataset:
+def _with_all_levels(data: Dataset, X: Any, y: Any = None, weights: Any = None) -> Dataset:
+    if not data.schema or (schema := data.schema.without_intercept()) == data.schema:
+        return data
+    if not isinstance(data.rows, StreamRows):
+        return _open(X, y, weights, schema)
+    data.rows.encode_by(schema)  # an iterator cannot be opened again
+    return data._replace(schema=schema)
+
+
+def _open(
+    X: Any,
+    y: Any,
+    weights: Any,
+    schema: Schema | None,
+    *,
+    responses: bool = True,
+    new_levels: bool = False,
+) -> Dataset:
+    if isinstance(X, Summary):
+        grown = with_levels(schema, X._schema) if new_levels and schema and X._schema else schema
+        return _open_summary(X, y, weights, grown)
     if not (is_dask(X) or is_stream(X)):
-        return open_memory(X, y, weights, schema)
+        return open_memory(X, y, weights, schema, new_levels)
     if not backend.host:
         raise TypeError("rows that are not in memory cannot be traced: pass their gm.moments")
     if not is_dask(X):
-        return open_stream(X, BatchReader(y, weights, responses, schema))
+        return open_stream(X, BatchReader(y, weights, responses, schema, new_levels=new_levels))
     from gramian._data.cluster import open_cluster
 
-    return open_cluster(X, y, weights, responses, schema)
+    return open_cluster(X, y, weights, responses, schema, new_levels)
 
 
 def _open_summary(summary: Summary, y: Any, weights: Any, model: Schema | None) -> Dataset:
@@ -95,6 +132,7 @@ def _open_summary(summary: Summary, y: Any, weights: Any, model: Schema | None) 
     summary = in_dtype(summary)
     summary = add_response_axis(summary) if vector else summary
     if schema is not None:
-        schema = model or schema
+        order = match_responses(schema.responses, responses_of(model))
+        schema = replace((schema and model) or schema, responses=order)
         summary = aligned(summary, schema)
     return Dataset(rows=SummaryRows(summary=summary), schema=schema, vector=vector)

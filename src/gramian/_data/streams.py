@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gramian._core.block import Block
+from gramian._core.schema import Schema
 from gramian._data.batches import BatchReader
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import has_text, merge_surveys, settle
+from gramian._data.encoding import has_text, merge_surveys
 from gramian._data.host import HostRows
 
 Numbered = Iterator[tuple[int, Any]]
@@ -33,6 +34,11 @@ class StreamRows(HostRows):
         self.n_features, self.n_responses = reader.shape
         self.rereadable = not isinstance(source, Iterator)
         self.counted: int | None = None
+
+    def encode_by(self, schema: Schema) -> None:
+        self.n_features = len(schema.features)
+        shape = self.n_features, self.n_responses
+        self.reader = dataclasses.replace(self.reader, schema=schema, shape=shape)
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         count, weighty = 0, False
@@ -67,7 +73,7 @@ def open_stream(source: Any, reader: BatchReader) -> Dataset:
     """Read up to the first row; and all of a source with text columns, for its levels."""
     batches = _start(source)
     for number, first in batches:
-        survey = reader.survey(first, number) if reader.schema is None else {}
+        survey = reader.survey(first, number)
         if survey or reader.open(first, number):
             break
     else:
@@ -75,14 +81,13 @@ def open_stream(source: Any, reader: BatchReader) -> Dataset:
 
     begun: Numbered | None = itertools.chain([(number, first)], batches)
     if survey and isinstance(source, Iterator):
-        schema = settle(survey, unseen=True)
-        reader = dataclasses.replace(reader, schema=schema, late_level=_LATE_LEVEL)
+        reader = dataclasses.replace(reader.settled(survey, unseen=True), late_level=_LATE_LEVEL)
     elif survey:
         if has_text(survey):
             begun = None
             rest = (reader.survey(batch, i) for i, batch in batches)
             survey = functools.reduce(merge_surveys, rest, survey)
-        reader = dataclasses.replace(reader, schema=settle(survey))
+        reader = reader.settled(survey)
     reader, opened = reader.shaped_by(first, number)
     return opened._replace(rows=StreamRows(source, reader, begun))
 

@@ -20,7 +20,7 @@ class Result(Record):
     @property
     def names(self) -> tuple[str, ...] | None:
         """The features' names, in the order of ``coef``, where the data had names."""
-        return None if self._schema is None else self._schema.features
+        return self._schema.features if self._schema else None
 
 
 class Fit(Result):

@@ -37,8 +37,9 @@ class Inference(LeastSquaresFit, Tabular):
     - ``stderr``, ``tvalue``, ``pvalue`` (two-sided), and ``lower`` and ``upper`` at the confidence
       ``level``: each shaped like ``coef``. The intercept's are ``intercept_stderr`` and so on.
     - ``cov``: the covariance of ``coef``, (p, p) or (p, p, k). None for wide data.
-    - ``r2`` and ``adjusted_r2``: about the mean, or about zero without an intercept.
-    - ``fvalue`` and ``f_pvalue``: the test that every slope is zero, under ``cov_type``.
+    - ``r2`` and ``adjusted_r2``: about the mean, or about zero if the model holds no constant:
+      neither an intercept, nor columns that add up to one.
+    - ``fvalue`` and ``f_pvalue``: the test against that mean, or that zero, under ``cov_type``.
     - ``rss``; ``noise_std``, √(rss / dof); ``noise_std_mle``, √(rss / count).
     - ``log_likelihood`` at its maximum; ``aic`` and ``bic``, which count σ as a parameter.
     - ``count``: the rows of positive weight. ``dof``: that less the rank and the intercept.
@@ -72,6 +73,7 @@ class Inference(LeastSquaresFit, Tabular):
     level: Values
     cov_type: str = static()
     _model: Any  # a PredictionCovariance, or a PolynomialFit of one
+    _spans_constant: Values | None = None  # None with an intercept
 
     @property
     def names(self) -> tuple[str, ...] | None:

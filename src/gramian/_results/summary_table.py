@@ -47,10 +47,12 @@ def _measures(inference: Any, k: int) -> list[str]:
         return f"{np.ravel(getattr(inference, name))[k]:.{digits}g}"
 
     dof = f"{int(inference.dof):,}"
+    spans = bool(inference._spans_constant)
+    about = "" if spans or inference._fit_intercept else " (uncentred: there is no constant)"
     return [
         f"noise deviation {show('noise_std')} on {dof} degrees of freedom",
-        f"R2 {show('r2')}, adjusted {show('adjusted_r2')}",
-        f"F({inference.rank}, {dof}) {show('fvalue')}, p {show('f_pvalue', 3)}",
+        f"R2 {show('r2')}, adjusted {show('adjusted_r2')}{about}",
+        f"F({inference.rank - spans}, {dof}) {show('fvalue')}, p {show('f_pvalue', 3)}{about}",
         f"log-likelihood {show('log_likelihood', 8)}, AIC {show('aic', 8)}, BIC {show('bic', 8)}",
     ]
 

@@ -12,6 +12,7 @@ on the row only under ``standardize``. By Sherman and Morrison the held-out resi
 M differs from row to row, but little: all are solved from the eigenbasis at the rows' mean share.
 """
 
+import math
 from typing import NamedTuple
 
 from jax import Array
@@ -188,5 +189,5 @@ def _by_iteration(block: Block, common: Common, fit_intercept: bool) -> tuple[Ar
 
 def _times(rows: Array, table: Array) -> Array:
     """(b, r) by (..., r), giving (b, ...). XLA's fast CPU product needs the summed axis last."""
-    flat = backend.barrier(table.reshape(-1, table.shape[-1]))
+    flat = backend.barrier(table.reshape(math.prod(table.shape[:-1]), table.shape[-1]))
     return (rows @ flat.T).reshape(len(rows), *table.shape[:-1])

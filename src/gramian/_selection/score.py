@@ -41,7 +41,7 @@ def residuals(block: Block, models: Models) -> Array:
 def _params(models: Models) -> Params:
     coef, anchor = models
     plain = anchor is None or isinstance(anchor, Summary)
-    return Params(coef, xp.zeros_like(coef[:, 0]) if plain else anchor)
+    return Params(coef, xp.zeros_like(coef.sum(1)) if plain else anchor)
 
 
 def _on_summary(summary: Moments | Factor, models: Models) -> tuple[Array, Array]:

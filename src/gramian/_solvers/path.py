@@ -11,6 +11,7 @@ from gramian._core.moments import plain_moments
 from gramian._core.penalty import PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
+from gramian._core.status import all_finite, verdict
 from gramian._core.summary import Summary
 from gramian._data.block_rows import BlockRows
 from gramian._solvers.ols import routes as ols
@@ -72,7 +73,7 @@ def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
         lams = penalties(problem, centre, spec)
         if spec.solver == "lasso":
             return PathFit(lams, _lasso(problem, lams, spec, start), centre)
-        if spec.solver == "normal" and not rows.wide:
+        if spec.solver == "normal" and rows.n_features and not rows.wide:
             return PathFit(lams, normal_equation(problem, lams), centre)
         return PathFit(lams, ridges(rows, spec, problem, centre, [lams])[0][0], centre)
 
@@ -99,10 +100,19 @@ def ridges(
     rows: Rows, spec: PathSpec, problem: Problem, centre: Summary, grids: list[Array]
 ) -> tuple[list[PathSolution], Eigenbasis]:
     """The solutions at each of ``grids``, from one eigenbasis."""
+    if not rows.n_features:
+        empty = Eigenbasis(xp.zeros((0, 0)), xp.zeros(0), xp.zeros(0))
+        return [_mean_alone(lams, centre) for lams in grids], empty
     # Derivatives stay out of the branches: under vmap both run, and one may hold NaN.
     fixed, eigen = _ridges(*backend.stop_gradient((rows, spec, problem, centre, grids)))
     pairs = zip(grids, fixed, strict=True)
     return [with_derivatives(problem, eigen, lams, one) for lams, one in pairs], eigen
+
+
+def _mean_alone(lams: Array, centre: Summary) -> PathSolution:
+    coef, zeros = xp.zeros((len(lams), 0, len(centre.y_mean)), lams.dtype), 0 * lams
+    status = xp.full(len(lams), verdict(nonfinite_input=~all_finite(centre)))
+    return PathSolution(coef, zeros, status, 0 * status, zeros)
 
 
 def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -> PathSolution:

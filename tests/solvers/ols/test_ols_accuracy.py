@@ -1,5 +1,6 @@
 """Digits kept, against NIST's certified values and against mpmath."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -26,7 +27,9 @@ def test_nist(name, place):
     X, y, intercept, *certified = read_nist(reference_file(f"nist/{name}.dat"))
     X, (coef, stderr, noise_std, r2) = place(X), certified
     fit = gm.polyfit(X, y, NIST[name]) if NIST[name] else gm.ols(X, y, fit_intercept=intercept)
-    inference = gm.infer(fit, X, y)
+    perfect = not noise_std and isinstance(X, np.ndarray)
+    with pytest.warns(gm.FitWarning, match="perfect") if perfect else contextlib.nullcontext():
+        inference = gm.infer(fit, X, y)
     assert fit.status == inference.status == gm.Status.OK
     assert digits(values(fit, intercept), coef) >= 13
     assert digits(inference.r2, r2) >= 10

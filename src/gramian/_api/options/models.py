@@ -1,5 +1,6 @@
 """A user's model, ``Params`` or a fit, on its way in."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,25 @@ from gramian._core.backend import (
 from gramian._core.model import Params
 from gramian._core.record import add_response_axis
 from gramian._core.schema import Schema
-from gramian._data.checks import in_dtype, numbers
+from gramian._data.checks import in_dtype, is_zero, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import check_columns
+from gramian._data.open import check_columns, open_data
 from gramian._results.fit import Fit
 
 
 def schema_of(model: Any) -> Schema | None:
     return getattr(model, "_schema", None)
+
+
+def open_for(model: Any, X: Any, y: Any, weights: Any = None) -> Dataset:
+    """Rows to score a model on, encoded as it takes them."""
+    return open_data(X, y, weights, schema_of(model), width=width_of(model))
+
+
+def width_of(model: Any) -> int | None:
+    """The only clue that bare ``Params`` with no intercept give to how a frame was encoded."""
+    bare = isinstance(model, Params) and is_zero(model.intercept)
+    return operator.length_hint(model.coef) if bare else None
 
 
 def open_model(model: Any) -> tuple[Any, bool]:

@@ -1,15 +1,17 @@
 """The options that every penalised fit takes, checked."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._api.types import Integer, Number, Numbers
+from gramian._api.options.labels import by_feature
+from gramian._api.types import Integer, Labelled, Number, Numbers
+from gramian._core.backend import backend
 from gramian._core.penalty import PenaltyOptions
 from gramian._data.checks import integer, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._solvers.path import PathSpec
+from gramian._solvers.penalized.grid import N_LAMS
 
 TOL, MAX_ITER = 1e-6, 500
 
@@ -19,14 +21,18 @@ class FitOptions(NamedTuple):
 
     fit_intercept: bool
     standardize: bool
-    penalty_factor: Numbers | None
+    penalty_factor: Labelled | None
     tol: Number = TOL
     max_iter: Integer = MAX_ITER
 
     def spec(self, data: Dataset, lams: Any, l1_ratio: Numbers) -> PathSpec:
         """For ``lams`` that have been checked."""
         penalty = open_penalty(data, l1_ratio, self.standardize, self.penalty_factor)
-        closed = is_zero(l1_ratio) or (lams is not None and is_zero(lams))
+        if lams is None and not data.rows.n_features:
+            lams = np.zeros(N_LAMS, backend.dtype)  # every penalty gives the mean
+        closed = (
+            not data.rows.n_features or is_zero(l1_ratio) or (lams is not None and is_zero(lams))
+        )
         return PathSpec(
             lams=lams,
             penalty=penalty._replace(l1_ratio=numbers("l1_ratio", 0)) if closed else penalty,
@@ -38,16 +44,15 @@ class FitOptions(NamedTuple):
 
 
 def open_penalty(
-    data: Dataset, l1_ratio: Numbers, standardize: bool, factor: Numbers | None
+    data: Dataset, l1_ratio: Numbers, standardize: bool, factor: Labelled | None
 ) -> PenaltyOptions:
     ratio = numbers("l1_ratio", l1_ratio, at_least=0, at_most=1)
     factors = None if factor is None else _factors(data, factor)
     return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors)
 
 
-def _factors(data: Dataset, given: Numbers) -> Any:
-    if isinstance(given, Mapping):
-        raise TypeError("penalty_factor must be a vector, with one value for each feature in order")
+def _factors(data: Dataset, given: Labelled) -> Any:
+    given = by_feature("penalty_factor", given, data, default=1)
     factor = numbers("penalty_factor", given, ndim=1, at_least=0)
     if len(factor) != data.rows.n_features:
         raise ValueError(

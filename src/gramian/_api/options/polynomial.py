@@ -9,7 +9,7 @@ from gramian._core.backend import backend
 from gramian._core.basis import Basis
 from gramian._core.limits import MAX_DEGREE, MAX_FEATURES, MAX_VALUES
 from gramian._core.schema import Column, Schema
-from gramian._core.terms import count_terms
+from gramian._core.terms import ALONE, count_terms
 from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._solvers.ols.polynomial import fit_basis
@@ -27,8 +27,7 @@ def open_basis(
         raise ValueError("X has no columns")
     groups = (numeric,) * width
     if data.schema:
-        columns = [column for column in data.schema.columns if column.features]
-        groups = tuple(numeric if c.levels is None else len(c.features) for c in columns)
+        groups = tuple(size for column in data.schema.columns for size in _groups(column, numeric))
     count = count_terms(groups, degree)
     if count > max_terms:
         raise ValueError(
@@ -40,6 +39,12 @@ def open_basis(
     if not backend.host:
         check_values(data, basis)
     return basis
+
+
+def _groups(column: Column, numeric: int) -> list[int]:
+    if column.levels is None:
+        return [numeric]
+    return [ALONE] * (not column.reference) + [len(column.levels) - 1] * (len(column.levels) > 1)
 
 
 def stable_basis(data: Dataset, monomials: Basis, fit_intercept: bool) -> Basis:

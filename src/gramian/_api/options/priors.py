@@ -4,13 +4,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from gramian._api.options.labels import by_feature, by_response
 from gramian._api.options.penalty import open_penalty
 from gramian._core.backend import (
     backend,
+    xp,
 )
 from gramian._core.limits import MAX_COVARIANCES
+from gramian._core.schema import Schema
 from gramian._data.checks import Range, as_numeric, check_range, has_tracer, numbers
 from gramian._data.dataset import Dataset
+from gramian._data.encoding import spans
 from gramian._solvers.bayes.posterior import Prior
 
 
@@ -24,8 +28,9 @@ def open_prior(
             f"entries, and the limit is {MAX_COVARIANCES:,}: fit fewer responses at a time, or use "
             "map_estimate or ridge, which give the posterior mean alone"
         )
+    mean = by_feature("prior_mean", mean, data, default=0)
     mean = shaped("prior_mean", mean, [(p,)] if data.vector else [(p,), (p, k)])
-    noise_std = 1 if noise_std is None else noise_std
+    noise_std = 1 if noise_std is None else by_response("noise_std", noise_std, data)
     noise_std = shaped("noise_std", noise_std, [] if data.vector else [(k,)], above=0)
     penalty = open_penalty(data, 0, standardize, penalty_factor)
     return Prior(
@@ -35,6 +40,42 @@ def open_prior(
         penalty_factor=np.ones(p, backend.dtype) if penalty.factor is None else penalty.factor,
         standardize=penalty.standardize,
     )
+
+
+def widened_prior(prior: Prior, old: Schema, new: Schema) -> Prior:
+    """The prior for a schema with more levels, where the earlier ones leave no doubt about it.
+
+    The indicators of a column that has grown take the prior that they shared. One alone, or none,
+    shows no rule, and then all features must share it.
+    """
+    places, everything = [], np.arange(len(old.features))
+    for (before, span), after in zip(spans(old), new.columns, strict=True):
+        own = everything[span]
+        if before != after:
+            alike = own if len(own) > 1 else everything
+            if not _is_shared(prior, alike):
+                raise ValueError(
+                    f"column {after.name!r} has new levels, and the prior does not say what theirs "
+                    "is: merge the gm.moments of all the rows, and pass those to gm.bayes"
+                )
+            own = np.full(len(after.features), alike[0])
+        places.append(own)
+    at = np.concatenate(places)
+    cov: Any = prior.cov[at]
+    if cov.ndim == 2:
+        cov = xp.where((at[:, None] == at) != np.eye(len(at), dtype=bool), 0, cov[:, at])
+    return prior._replace(mean=prior.mean[at], cov=cov, penalty_factor=prior.penalty_factor[at])
+
+
+def _is_shared(prior: Prior, features: np.ndarray) -> bool:
+    """Whether these features have one prior, and each is independent of all others."""
+    if has_tracer(prior) or not len(features):
+        return False
+    cov = np.asarray(prior.cov)
+    if cov.ndim == 2 and np.count_nonzero(cov[features]) > len(features):
+        return False
+    parts = np.c_[prior.mean, np.diag(cov) if cov.ndim == 2 else cov, prior.penalty_factor]
+    return bool((parts[features] == parts[features[0]]).all())
 
 
 def shaped(name: str, value: Any, shapes: list[tuple[int, ...]], **bounds: Unpack[Range]) -> Any:
@@ -47,7 +88,7 @@ def shaped(name: str, value: Any, shapes: list[tuple[int, ...]], **bounds: Unpac
 
 
 def _covariance(data: Dataset, given: Any) -> Any:
-    p = data.rows.n_features
+    p, given = data.rows.n_features, by_feature("prior_cov", given, data, square=True)
     cov = shaped("prior_cov", given, [(p,), (p, p)], infinite=True)
     if not has_tracer(cov):
         _check_definite(as_numeric("prior_cov", given).astype(float))

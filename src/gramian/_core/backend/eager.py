@@ -139,6 +139,8 @@ class NumPy(Backend):
 
     def solve_triangular(self, A: Array, b: Array, lower: bool, transposed: bool = False) -> Array:
         # BLAS's routine divides by a zero pivot as JAX does, where LAPACK's would stop.
+        if not b.size:
+            return b
         columns = b.reshape(len(b), -1)
         return blas.dtrsm(1, A, columns, lower=lower, trans_a=transposed).reshape(b.shape)
 

@@ -11,7 +11,7 @@ import numpy as np
 from gramian._core.status import Status
 from gramian._io.saved.archive import Unreadable
 from gramian._io.saved.consistency import check_consistent
-from gramian._io.saved.kinds import KIND_OF, KINDS
+from gramian._io.saved.kinds import KIND_OF, KINDS, LATER
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
@@ -21,7 +21,11 @@ def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
         return encode(item, arrays, f"{place}/{key}")
 
     if kind := KIND_OF.get(type(value)):
-        fields = {name: part(name, getattr(value, at)) for name, at in KINDS[kind].fields.items()}
+        fields = {
+            name: part(name, getattr(value, at))
+            for name, at in KINDS[kind].fields.items()
+            if name not in LATER.get(kind, ()) or getattr(value, at) is not getattr(type(value), at)
+        }
         return {"kind": kind, "fields": fields}
     if isinstance(value, Status):
         return {"status": value.name}

@@ -12,7 +12,8 @@ from gramian._core.moments import Moments
 from gramian._core.schema import Column
 from gramian._core.status import Status
 from gramian._core.summary import Summary
-from gramian._core.terms import count_terms
+from gramian._core.terms import ALONE, count_terms
+from gramian._data.encoding import responses_of
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.inference import Inference, PredictionCovariance
@@ -62,10 +63,16 @@ def check_consistent(value: Any) -> None:
         had = tuple((length,) for length in np.shape(value.status))
         if len(grid) != len(value._axis_names) or had[len(had) - len(grid) :] != grid:
             raise ValueError("the sweep's axes do not match its lanes")
-    if isinstance(value, Fit | Summary) and value._schema is not None and "p" in lengths:
+    if isinstance(value, Fit | Summary) and value._schema and "p" in lengths:
         width = value._n_inputs if isinstance(value, Fit) else lengths["p"]
         if len(value._schema.features) != width:
             raise ValueError(f"it names {len(value._schema.features)} features, and has {width}")
+    if (
+        isinstance(value, Fit | Summary)
+        and (names := responses_of(value._schema))
+        and lengths.get("k", len(names)) != len(names)
+    ):
+        raise ValueError(f"it names {len(names)} responses, and has {lengths['k']}")
 
 
 def _lengths(value: Any) -> dict[str, int]:
@@ -101,7 +108,7 @@ def _check_basis(basis: Basis) -> None:
     if (
         shape[-1:] != (width,)
         or _shape(basis, "scale") != shape
-        or min(basis.groups, default=-1) < 0
+        or min(basis.groups, default=ALONE - 1) < ALONE
     ):
         raise ValueError("the polynomial basis does not match its columns")
     if not 1 <= basis.degree <= MAX_DEGREE:

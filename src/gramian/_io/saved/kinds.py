@@ -1,7 +1,8 @@
 """The names in a file, and the classes and attributes that they stand for.
 
 Files outlive the code, so a stored name never changes: after a refactoring, point it at the new
-attribute. A field that is added later needs a default, which is what older files get.
+attribute. A field that is added later needs a default, which is what older files get. List
+it in ``LATER``, so that a model which does not need it stays readable by older releases.
 """
 
 from typing import NamedTuple
@@ -73,6 +74,7 @@ MODELS = {
         "noise_std_mle log_likelihood aic bic count dof level cov_type",
         _LEAST_SQUARES,
         model="_model",
+        spans_constant="_spans_constant",
     ),
     "posterior": _kind(
         Posterior,
@@ -98,8 +100,8 @@ MODELS = {
 
 #: Those, and the parts that they are made of.
 KINDS = MODELS | {
-    "schema": _kind(Schema, "columns target"),
-    "column": _kind(Column, "name levels"),
+    "schema": _kind(Schema, "columns target responses positional"),
+    "column": _kind(Column, "name levels reference"),
     "basis": _kind(Basis, "centre scale degree groups chebyshev"),
     "band": _kind(
         PredictionCovariance,
@@ -118,6 +120,13 @@ KINDS = MODELS | {
     "checkpoint": _kind(
         Checkpoint, "theta best opt_state stale epoch updates reference centre scale"
     ),
+}
+
+#: Fields that came after the first release. One that holds its default is not written.
+LATER = {
+    "schema": ("responses", "positional"),
+    "column": ("reference",),
+    "inference": ("spans_constant",),
 }
 
 KIND_OF = {kind.cls: name for name, kind in KINDS.items()}

@@ -3,6 +3,7 @@
 import codecs
 import glob
 import gzip
+import json
 import os
 import re
 import shutil
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gramian._data.encoding import listing
+from gramian._data.encoding import STORED_INDEX, listing
 from gramian._io.tables.delimited import open_delimited
 from gramian._io.tables.options import Patterns, ReadOptions, listed
 from gramian._io.tables.source import (
@@ -115,7 +116,11 @@ def _open_parquet(path: Path) -> Source:
         tree = database.execute(
             f"SELECT name, coalesce(num_children, 0) FROM parquet_schema({path_literal(path)})"
         ).fetchall()
+        notes = database.execute(
+            f"SELECT value FROM parquet_kv_metadata({path_literal(path)}) WHERE key = 'pandas'"
+        ).fetchall()
     check_width(path, len(types))
+    index = (name for (note,) in notes for name in json.loads(note).get("index_columns", ()))
     # DuckDB renames columns that differ only by case, so take the names from the file's own tree.
     names: list[str] = []
     nested = 0
@@ -125,13 +130,14 @@ def _open_parquet(path: Path) -> Source:
         else:
             names.append(tidy(name))
         nested += children
-    unnamed = r"|Unnamed: \d+|__index_level_\d+__"
+    unnamed = rf"|Unnamed: \d+|{STORED_INDEX.pattern}"
     return Source(
         path=path,
         query=f"{read} AS file({', '.join(f'c{i}' for i in range(len(names)))})",
         names=tuple(name or f"column{i + 1}" for i, name in enumerate(names)),
         storage=tuple(map(_storage, types)),
         unnamed=frozenset(i for i, name in enumerate(names) if re.fullmatch(unnamed, name)),
+        index=frozenset(tidy(name) for name in index if isinstance(name, str)),
     )
 
 

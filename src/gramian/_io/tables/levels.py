@@ -83,8 +83,6 @@ class Codes(dict[str | None, float]):
                 f"Column {self.name!r}: merged levels that differ only by surrounding spaces, "
                 "the form of an accent or a final .0."
             )
-        if len(levels) == 1:
-            notices.append(f"Column {self.name!r} is always {levels[0]!r}, so it has no feature.")
         return Column(self.name, tuple(levels)), lookup, notices
 
 

@@ -89,10 +89,11 @@ def choose_fields(
             if cells[i]:
                 notices.append(f"Left out column {i + 1}, which has no name of its own.")
             continue
-        if kind == "numbers" and columns is None and _dates_as_numbers(name, cells[i]):
+        dates = kind == "numbers" and _dates_as_numbers(name, cells[i])
+        if columns is None and i not in forced and (dates or name in source.index):
+            held = "dates written as numbers" if dates else "the index of a pandas frame"
             notices.append(
-                f"Left out column {name!r}, which holds dates written as numbers. "
-                "To use it, name it in --columns."
+                f"Left out column {name!r}, which holds {held}. To use it, name it in --columns."
             )
             continue
         if kind in ("numbers", "categories"):

@@ -29,6 +29,7 @@ class Source:
     names: tuple[str, ...]
     storage: tuple[Storage, ...]
     unnamed: frozenset[int] = frozenset()
+    index: frozenset[str] = frozenset()  # the columns that were a pandas frame's index
     separator: str | None = None
     spare: int = 0  # columns read past the last name, which show up rows that are too long
     notices: tuple[str, ...] = ()

@@ -104,7 +104,7 @@ class Table:
                 "Set TMPDIR to a folder with more room."
             ) from error
 
-    def _finish(self, name: str, forced: set[str]) -> None:
+    def _finish(self, name: str, forced: set[str], fit_intercept: bool) -> None:
         counts = zip(self._fields, self._absent.tolist(), strict=True)
         self.missing = {field.name: count for field, count in counts if count}
         if not self.rows_used:
@@ -126,6 +126,12 @@ class Table:
             elif field.role == "feature":
                 columns.append(Column(field.name))
         self.schema = Schema(tuple(columns), self._fields[len(columns)].name)
+        self.schema = self.schema if fit_intercept else self.schema.without_intercept()
+        self.notices += [
+            f"Column {column.name!r} is always {column.levels[0]!r}, so it has no feature."
+            for column in self.schema.columns
+            if column.levels and not column.features
+        ]
         if not self.schema.features:
             raise ValueError(f"{name} has no column that varies, to predict the target from.")
         if twice := [f for f, count in Counter(self.schema.features).items() if count > 1]:
@@ -141,6 +147,7 @@ def open_table(
     exclude: Sequence[str] = (),
     options: ReadOptions = _DEFAULTS,
     progress: Progress | None = None,
+    fit_intercept: bool = True,
 ) -> Table:
     """Read and check every row. ``progress`` is called with the number of rows read so far.
 
@@ -166,7 +173,7 @@ def open_table(
         if extra and columns is None:
             table.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
     forced = {first.names[i] for i in first.find_all(options.categorical)}
-    table._finish(title(patterns), forced)
+    table._finish(title(patterns), forced, fit_intercept)
     return table
 
 

@@ -68,9 +68,9 @@ def _whiten(model: GaussianModel) -> Whitened:
     Q, R = xp.linalg.qr(Z[:, xp.argsort(xp.where(flat, -xp.inf, -norms), stable=True)])
     R = xp.where(xp.arange(len(R))[:, None] < n_flat, 0, R)
     U, s, _ = xp.linalg.svd(xp.nan_to_num(R, posinf=0, neginf=0), full_matrices=False)
-    largest, size, dof = nonzero(s[0]), nonzero(xp.linalg.norm(r)), dof - n_flat
+    largest, size, dof = nonzero(s.max(initial=0)), nonzero(xp.linalg.norm(r)), dof - n_flat
 
-    cutoff = 4 * eps * xp.maximum(s[0], xp.where(flat, 0, norms).max())
+    cutoff = 4 * eps * xp.append(s, xp.where(flat, 0, norms)).max(initial=0)
     kept = (s > cutoff) & (xp.arange(len(s)) < dof)
     inside = Q.T @ (r / size)
     c = U.T @ inside * kept
@@ -81,7 +81,7 @@ def _whiten(model: GaussianModel) -> Whitened:
     # Along a dependence among the columns, noise as small as rounding would let rounding be fitted.
     # This much noise makes that error no larger than the shrinkage of the true directions.
     relative = xp.where(kept, s / largest, 1)
-    settled = (eps * relative.min() ** 2) ** (2 / 3) * ((c / relative) ** 2).sum()
+    settled = (eps * relative.min(initial=1) ** 2) ** (2 / 3) * ((c / relative) ** 2).sum()
     rho = xp.where(exact & (kept.sum() < len(flat) - n_flat), settled, rho)
     return Whitened(
         log_s2=2 * xp.log(xp.where(kept, s / largest, 0)),
@@ -117,7 +117,7 @@ def _search(whitened: Whitened, given: Array, unknown: Array) -> Learnt:
 
     # Every minimum has τ² below 1/s² for the least s, and σ² between ρ/dof and 1. Where ρ is zero
     # the range ends once the noise is negligible, as it starts where the prior's variance is.
-    widest = xp.where(log_s2 > -xp.inf, -log_s2, 0).max()
+    widest = xp.where(log_s2 > -xp.inf, -log_s2, 0).max(initial=0)
     low = xp.where(unknown[1], xp.log(eps), log_scale2 - 2)
     top = xp.where(unknown[1], widest, xp.maximum(widest, log_scale2))
     quietest = xp.where(saturated, xp.log(eps) / 2, xp.log(rho / dof))

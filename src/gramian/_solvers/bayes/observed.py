@@ -51,7 +51,7 @@ def _root_of(m: Moments) -> tuple[Factor, Array]:
     squares = xp.diag(m.xx)
     scale = unit_scale(squares)
     values, vectors = xp.linalg.eigh(m.xx / scale / scale[:, None])
-    kept = (values > 4 * eps * values[-1])[:, None]
+    kept = (values > 4 * eps * values.max(initial=0))[:, None]
     s = xp.sqrt(xp.where(kept, values[:, None], 1))
     rx = xp.where(kept, s * vectors.T * xp.sqrt(squares), 0)
     ry = xp.where(kept, vectors.T @ (m.xy / scale[:, None]) / s, 0)
@@ -60,4 +60,4 @@ def _root_of(m: Moments) -> tuple[Factor, Array]:
     rss = xp.maximum(m.yy - (ry**2).sum(0), eps * size)
     rx, ry = xp.pad(rx, ((0, k), (0, 0))), xp.vstack([ry, xp.diag(xp.sqrt(rss))])
     root = Factor(**vars(m._centre), rx=rx, ry=ry)
-    return root, (values[0] < eps**0.25) | (rss < eps**0.25 * size).any()
+    return root, (values < eps**0.25).any() | (rss < eps**0.25 * size).any()

@@ -99,10 +99,10 @@ def _conclude(
     gain = columns * std
     size = xp.linalg.norm(model.r, axis=0) / noise + xp.linalg.norm(columns * shift, axis=0)
     typical = xp.maximum(chi2, m.count)
-    magnified = xp.maximum(gain.max(0), size / xp.sqrt(typical))
+    magnified = xp.maximum(gain.max(0, initial=0), size / xp.sqrt(typical))
     blurred = ~(xp.where(seen.squared, magnified**2, magnified) < eps**-0.5)
     # Along a dependence among the columns, a misfit turns rounding into a shift of the mean.
-    blurred |= gain.max(0) ** 2 * xp.sqrt(chi2) > eps**-0.5 * size
+    blurred |= gain.max(0, initial=0) ** 2 * xp.sqrt(chi2) > eps**-0.5 * size
     improper = (model.flat[:, None] & ~(gain < 0.03 / eps)).any()
     collapsed = xp.zeros(log_scales.shape, bool)
     if learnt is not None:

@@ -136,7 +136,9 @@ class LinearModel(Model):
         mapping = self.coordinates.gradient_mapping(theta, mean.gradient, penalty)
         coef, intercept = jnp.abs(mapping.coef), jnp.abs(mapping.intercept)
         if mean.at_kink is not None:
-            return jnp.maximum((jnp.maximum(coef.max(0), intercept) - mean.at_kink).max(), 0)
+            return jnp.maximum(
+                (jnp.maximum(coef.max(0, initial=0), intercept) - mean.at_kink).max(), 0
+            )
         # No step can resolve a prediction more finely than its own rounding. Centred columns
         # average that out, so a large constant in y does not excuse their coefficients.
         shift, stretch = jnp.abs(self.coordinates.shift), self.coordinates.stretch
@@ -146,5 +148,7 @@ class LinearModel(Model):
         if not self.quadratic or len(shift) > limits.EXACT_CURVATURE:  # from rounded rows
             share += 0.25 / jnp.sqrt(self.n_rows.astype(size.dtype))
         share = jnp.minimum(share, 1) if self.fit_intercept else jnp.ones_like(share)
-        excess = jnp.maximum((coef - share[:, None] * rounding).max(0), intercept - rounding)
+        excess = jnp.maximum(
+            (coef - share[:, None] * rounding).max(0, initial=-jnp.inf), intercept - rounding
+        )
         return (jnp.maximum(excess, 0) / self.loss.gradient_size(self.y_spread)).max()

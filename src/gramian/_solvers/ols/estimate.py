@@ -27,6 +27,7 @@ class Estimate(NamedTuple):
 
     ``signal`` (q, k) has the coefficients there, ``misfit`` (k,) is the root of the MSE, and
     ``constant`` is 1 with an intercept and 0 without. ``size`` counts the free parameters.
+    ``spans_constant`` is whether there is no intercept, but the columns add up to one.
     """
 
     answer: Answer
@@ -37,6 +38,7 @@ class Estimate(NamedTuple):
     constant: Array
     size: Array
     status: Array
+    spans_constant: Array
 
     @property
     def dof(self) -> Array:
@@ -53,6 +55,8 @@ def estimate(
     """Solve again, and check that ``claimed``, whose dtype had this ``eps``, is the solution."""
     answer = least_squares(rows, basis, method="auto", fit_intercept=fit_intercept, covariance=True)
     found = _estimate(answer, claimed, eps, fit_intercept)
+    if not fit_intercept:
+        found = found._replace(spans_constant=_spans_constant(features(rows, basis), found))
     if backend.host:
         return found
     return _differentiable(found, features(rows, basis).moments(), fit_intercept)
@@ -118,7 +122,29 @@ def _estimate(answer: Answer, claimed: Params, eps: Array, fit_intercept: bool) 
         constant=xp.asarray(fit_intercept, coef.dtype),
         size=(spectrum.rank + fit_intercept).astype(coef.dtype),
         status=xp.maximum(answer.status, status),
+        spans_constant=xp.asarray(False),
     )
+
+
+def _spans_constant(rows: Rows, fit: Estimate) -> Array:
+    """Whether the least-squares fit to a column of ones is exact."""
+    rows, ones = backend.stop_gradient(rows), fit.centre.x_mean @ fit.inverse
+    rounding = 64 * fit.answer.solution.inverse_error
+    close = xp.asarray(1 - ones @ ones <= rounding)
+    if not rows.rereadable:
+        return close
+
+    # That MSE cancels. The rows give its root to the same rounding, and so tell a near miss.
+    def exact() -> Array:
+        return (
+            xp.sqrt(rows.total(_block_misses, fit.inverse @ ones) / fit.centre.weight) <= rounding
+        )
+
+    return backend.cond(close, exact, lambda: close)
+
+
+def _block_misses(block: Block, coef: Array) -> Array:
+    return block.w @ (1 - block.X @ coef) ** 2
 
 
 def _differentiable(fit: Estimate, m: Moments, fit_intercept: bool) -> Estimate:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from jax import Array
 
 from gramian._core.backend import (
+    backend,
     kernel,
     xp,
 )
@@ -28,13 +29,23 @@ def sandwich(rows: Rows, basis: Basis | None, fit: Estimate, kind: int) -> Array
 def relative_std(Z: Array, shape: Array | None) -> Array:
     """The deviation of ``Z`` (m, 1 + q) times the whitened parameters over σ/√n: (m, k) or (m, 1).
 
-    ``shape`` is a ``sandwich``, or None for the classical identity.
+    ``shape`` is a ``sandwich``, or None for the classical identity. Where it has no variance, the
+    rows that would show the noise are fitted exactly, and the deviation is NaN.
     """
     length = norm(Z, 1)[:, None]
     if shape is None:
         return length
     unit = Z / nonzero(length)
-    return length * xp.sqrt(xp.maximum(((unit @ shape.T) * unit).sum(-1).T, 0))
+    variance = ((unit @ shape.T) * unit).sum(-1).T
+    return length * xp.sqrt(
+        xp.where((variance > _rounding(shape)) | (length == 0), variance, xp.nan)
+    )
+
+
+def is_singular(fit: Estimate, shape: Array) -> Array:
+    """Whether a ``sandwich`` gives some combination of the parameters no variance: (k,)."""
+    used = xp.append(fit.constant, xp.arange(len(fit.signal)) < fit.answer.solution.spectrum.rank)
+    return _restricted(shape, xp.diag(used))[1]
 
 
 def statistics(
@@ -61,9 +72,14 @@ def statistics(
         "upper": value + margin,
     }
 
-    explained = norm(fit.signal)
+    # Columns that span a constant hold an intercept, which explains nothing and is not tested.
+    ones = fit.centre.x_mean @ fit.inverse
+    ones = fit.spans_constant * ones / nonzero(norm(ones[:, None]))
+    slopes = fit.signal - xp.outer(ones, ones @ fit.signal)
+    tested, explained = rank - fit.spans_constant, norm(slopes)
     total = xp.hypot(explained, fit.misfit)
-    root_f = _wald(fit.signal, shape, rank) / unit
+    length = explained if shape is None else _wald(slopes, shape[1:, 1:], rank, ones)
+    root_f = length / xp.sqrt(xp.where(tested > 0, tested, xp.nan).astype(n.dtype)) / unit
     log_likelihood = -negative_log_likelihood(
         xp.ones_like(unit), fit.misfit, fit.centre.weight, n, fit.centre._log_weight
     )
@@ -73,9 +89,10 @@ def statistics(
         **{f"intercept_{name}": column[0] for name, column in table.items()},
         "cov": _covariance(loadings[1:], shape, unit) if with_cov else None,
         "r2": (explained / total) ** 2,
-        "adjusted_r2": 1 - (fit.misfit / total) ** 2 * (n - fit.constant) / dof,
+        "adjusted_r2": 1
+        - (fit.misfit / total) ** 2 * (n - fit.constant - fit.spans_constant) / dof,
         "fvalue": root_f**2,
-        "f_pvalue": f_tail(root_f, rank, dof),
+        "f_pvalue": f_tail(root_f, tested, dof),
         "rss": n * fit.misfit**2,
         "noise_std": fit.noise_std,
         "noise_std_mle": fit.misfit,
@@ -100,15 +117,28 @@ def _block_sandwich(block: Block, basis: Basis | None, fit: Estimate, kind: Arra
     return ((Z.T * (n * correction[:, None] * score**2).T[:, None]) @ Z).T
 
 
-def _wald(signal: Array, shape: Array | None, rank: Array) -> Array:
-    """The root of F times σ/√n, for the hypothesis that every slope is zero."""
-    length = norm(signal)
-    if shape is not None:
-        unused = xp.diag(xp.arange(len(signal)) >= rank)
-        direction = (signal / nonzero(length)).T[..., None]
-        solved = xp.linalg.solve(xp.moveaxis(shape[1:, 1:], -1, 0) + unused, direction)
-        length = length * xp.sqrt((direction * solved).sum((1, 2)))
-    return length / xp.sqrt(rank.astype(signal.dtype))
+def _wald(slopes: Array, shape: Array, rank: Array, ones: Array) -> Array:
+    """The slopes' length in the metric of their covariance, or NaN where that is singular."""
+    tested = xp.diag(xp.arange(len(slopes)) < rank) - xp.outer(ones, ones)
+    covariance, singular = _restricted(shape, tested)
+    length = norm(slopes)
+    direction = (slopes / nonzero(length)).T[..., None]
+    square = (direction * xp.linalg.solve(covariance, direction)).sum((1, 2))
+    return xp.where(singular, xp.nan, length * xp.sqrt(square))
+
+
+def _restricted(shape: Array, projection: Array) -> tuple[Array, Array]:
+    """The covariances (k, q, q) on a subspace and the identity off it, and which are singular."""
+    eye = xp.eye(len(shape), dtype=shape.dtype)
+    covariance = projection @ shape.T @ projection + (eye - projection)
+    values = xp.linalg.eigvalsh(xp.nan_to_num(backend.stop_gradient(covariance)))
+    singular = ~(values > _rounding(shape)[:, None]).all(1)
+    return xp.where(singular[:, None, None], eye, covariance), singular
+
+
+def _rounding(shape: Array) -> Array:
+    """The variance (k,) below which a ``sandwich``, whose usual size is 1, holds only rounding."""
+    return xp.finfo(shape.dtype).eps ** 0.8 * xp.diagonal(shape).max(-1, initial=1)
 
 
 def _covariance(loadings: Array, shape: Array | None, unit: Array) -> Array:

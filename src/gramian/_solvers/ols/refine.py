@@ -130,7 +130,7 @@ def _corrected(
 
     # An error e in the predictions moves a coefficient by at most e times its row of the inverse.
     reach = norm(inverse, 1)[:, None]
-    slack = xp.where(reach == 0, xp.inf, xp.abs(coef.hi) / reach).min(0)
+    slack = xp.where(reach == 0, xp.inf, xp.abs(coef.hi) / reach).min(0, initial=xp.inf)
     if fit_intercept:
         slack = xp.minimum(slack, xp.abs(intercept.hi) / (1 + norm(mean.hi @ inverse)))
     slack = xp.maximum(0 if exhaust else slack, eps * start.spread)

@@ -35,7 +35,8 @@ def of_rows(A: Array, b: Array, mean: Array) -> tuple[Spectrum, Array]:
     """The spectrum of A, from which ``mean`` was taken, and the shortest minimiser of ‖Aw − b‖."""
     scale = _above_rounding(norm(A), mean)
     U, values, Vt = xp.linalg.svd(xp.where(scale == 0, 0, A / nonzero(scale)), False)
-    noise = xp.finfo(A.dtype).eps ** 0.85 * values[0]  # 220 roundings in float64, 11 in float32
+    # 220 roundings in float64, and 11 in float32.
+    noise = xp.finfo(A.dtype).eps ** 0.85 * values.max(initial=0)
     spectrum, order = _spectrum(values, Vt.T, scale, mean, noise, noise)
     return spectrum, spectrum.inverse @ (U.T @ b)[order]
 
@@ -45,8 +46,8 @@ def of_gram(gram: Array, mean: Array) -> Spectrum:
     scale = _above_rounding(xp.sqrt(xp.diag(gram)), mean)
     squares, V = xp.linalg.eigh(unit_gram(gram, scale))
     values = xp.sqrt(xp.maximum(squares[::-1], 0))
-    noise = xp.finfo(gram.dtype).eps ** 0.85 * squares[-1]
-    blur = noise / xp.where(values**2 > noise, values, xp.inf).min()
+    noise = xp.finfo(gram.dtype).eps ** 0.85 * squares.max(initial=0)
+    blur = noise / xp.where(values**2 > noise, values, xp.inf).min(initial=xp.inf)
     return _spectrum(values, V[:, ::-1], scale, mean, xp.sqrt(noise), blur)[0]
 
 
@@ -69,13 +70,13 @@ def _spectrum(
     rounding = xp.where(scale == 0, 0, eps * mean / nonzero(scale))
     rounding = xp.sqrt(rounding**2 @ V**2)
     kept = values > noise + rounding
-    blur = blur + xp.where(kept, 0, rounding).max()
+    blur = blur + xp.where(kept, 0, rounding).max(initial=0)
     order = xp.argsort(~kept, stable=True)
     values, V, kept = values[order], V[:, order], kept[order]
-    rank, smallest = kept.sum(dtype=xp.int32), xp.where(kept, values, xp.inf).min()
+    rank, smallest = kept.sum(dtype=xp.int32), xp.where(kept, values, xp.inf).min(initial=xp.inf)
 
     if q == p:
-        dependent = xp.sqrt(V**2 @ ~kept) > xp.minimum(blur / smallest, 0.01 / p**0.5)
+        dependent = xp.sqrt(V**2 @ ~kept) > xp.minimum(blur / smallest, 0.01 / max(p, 1) ** 0.5)
     else:
         dependent = 1 - V**2 @ kept > eps**0.75
     reciprocal = xp.where(kept, 1 / xp.where(kept, values, 1), 0)
@@ -91,7 +92,7 @@ def _spectrum(
         scale=scale,
         dependent=dependent,
         rank=rank,
-        condition=xp.maximum(values.max() / smallest, 1),
+        condition=xp.maximum(values.max(initial=0) / smallest, 1),
     )
     return spectrum, order
 
@@ -102,7 +103,7 @@ def _shortest(V: Array, kept: Array, scale: Array, dependent: Array) -> Array:
     Only the rows for dependent columns hold. The other columns have no say in those rows, so
     they get a scale at which their rounding errors have none either.
     """
-    largest = nonzero(xp.where(dependent, scale, 0).max())
+    largest = nonzero(xp.where(dependent, scale, 0).max(initial=0))
     relative = xp.where(dependent & (scale > 0), scale / largest, 1)
     order = xp.argsort(-relative)  # Householder QR keeps small rows accurate if they come last
     Q, R = xp.linalg.qr((relative[:, None] * V)[order])

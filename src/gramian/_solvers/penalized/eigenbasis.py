@@ -111,7 +111,7 @@ def _whitening(A: Array, noise: Array) -> Array:
 
 
 def _middle(problem: Problem, lams: Array) -> Array:
-    # A penalty that is small beside every column acts as 0 does, and need not neg_gradient μ down.
+    # A penalty that is small beside every column acts as 0 does, and need not pull μ down.
     felt = 1 / xp.where(problem.penalty.l2.max() > 0, problem.penalty.l2.max(), 1)
     return xp.sqrt(xp.maximum(lams.min(), felt)) * xp.sqrt(xp.maximum(lams.max(), felt))
 
