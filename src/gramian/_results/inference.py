@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import jax
-import numpy as np
 from jax import Array
 
 from gramian._core.record import Statuses, Values, per_response, static
+from gramian._results.estimates import Estimates
 from gramian._results.fit import Fit, Result
 from gramian._results.least_squares import LeastSquaresFit
-from gramian._results.summary_table import summary_table, term_columns
-from gramian._results.tidy import Tabular
+from gramian._results.summary_table import summary_table
 from gramian._solvers.ols.estimate import whiten
 from gramian._solvers.ols.inference import relative_std
 
@@ -31,7 +29,7 @@ class PredictionCovariance(Fit):
         return self._predict(X), self._noise_std / self._count**0.5 * relative_std(Z, self._shape)
 
 
-class Inference(LeastSquaresFit, Tabular):
+class Inference(Estimates, LeastSquaresFit):
     """A least-squares fit with its uncertainty, from ``infer``. It prints as a table.
 
     - ``stderr``, ``tvalue``, ``pvalue`` (two-sided), and ``lower`` and ``upper`` at the confidence
@@ -47,17 +45,6 @@ class Inference(LeastSquaresFit, Tabular):
     It holds no rows, and ``predict`` and ``predictive`` take it. ``to_frame`` gives the table.
     """
 
-    stderr: Values = per_response()
-    tvalue: Values = per_response()
-    pvalue: Values = per_response()
-    lower: Values = per_response()
-    upper: Values = per_response()
-    intercept_stderr: Values = per_response()
-    intercept_tvalue: Values = per_response()
-    intercept_pvalue: Values = per_response()
-    intercept_lower: Values = per_response()
-    intercept_upper: Values = per_response()
-    cov: Values | None = per_response()
     r2: Values = per_response()
     adjusted_r2: Values = per_response()
     fvalue: Values = per_response()
@@ -70,7 +57,6 @@ class Inference(LeastSquaresFit, Tabular):
     bic: Values = per_response()
     count: Values
     dof: Values
-    level: Values
     cov_type: str = static()
     _model: Any  # a PredictionCovariance, or a PolynomialFit of one
     _spans_constant: Values | None = None  # None with an intercept
@@ -78,10 +64,6 @@ class Inference(LeastSquaresFit, Tabular):
     @property
     def names(self) -> tuple[str, ...] | None:
         return self._model._replace(_schema=self._schema).names
-
-    def __repr__(self) -> str:
-        single = not isinstance(self.stderr, jax.core.Tracer) and np.ndim(self.status) == 0
-        return summary_table(self) if single else super().__repr__()
 
     @property
     def _n_inputs(self) -> int:
@@ -97,11 +79,8 @@ class Inference(LeastSquaresFit, Tabular):
     def _spread(self, X: Array) -> tuple[Array, Array]:
         return self._model._spread(X)
 
-    def _columns(self) -> dict[str, Any]:
-        columns = term_columns(self)
-        terms, k = columns.pop("term"), np.size(self.intercept)
-        labels = {} if self._vector else {"response": np.repeat(np.arange(k), len(terms))}
-        return labels | {"term": terms * k} | {name: v.T.ravel() for name, v in columns.items()}
+    def _table(self) -> str:
+        return summary_table(self)
 
 
 class Influence(Result):

@@ -48,6 +48,21 @@ def is_singular(fit: Estimate, shape: Array) -> Array:
     return _restricted(shape, xp.diag(used))[1]
 
 
+def t_tests(value: Array, stderr: Array, level: Array, dof: Array) -> dict[str, Array]:
+    """The table of an ``Estimates``, for parameters (..., 1 + p, k) with the intercept first."""
+    t, margin = value / stderr, critical_value(level, dof) * stderr
+    table = {
+        "stderr": stderr,
+        "tvalue": t,
+        "pvalue": f_tail(t, 1, dof),
+        "lower": value - margin,
+        "upper": value + margin,
+    }
+    return {name: column[..., 1:, :] for name, column in table.items()} | {
+        f"intercept_{name}": column[..., 0, :] for name, column in table.items()
+    }
+
+
 def statistics(
     fit: Estimate, basis: Basis | None, shape: Array | None, level: Array, with_cov: bool
 ) -> dict[str, Any]:
@@ -63,14 +78,6 @@ def statistics(
         loadings, params = basis.monomials(loadings), monomial_params(fit.answer, basis)[0]
     value = xp.vstack([params.intercept, params.coef])
     stderr = unit * relative_std(loadings, shape)
-    t, margin = value / stderr, critical_value(level, dof) * stderr
-    table = {
-        "stderr": stderr,
-        "tvalue": t,
-        "pvalue": f_tail(t, 1, dof),
-        "lower": value - margin,
-        "upper": value + margin,
-    }
 
     # Columns that span a constant hold an intercept, which explains nothing and is not tested.
     ones = fit.centre.x_mean @ fit.inverse
@@ -85,8 +92,7 @@ def statistics(
     )
     return {
         **params._asdict(),
-        **{name: column[1:] for name, column in table.items()},
-        **{f"intercept_{name}": column[0] for name, column in table.items()},
+        **t_tests(value, stderr, level, dof),
         "cov": _covariance(loadings[1:], shape, unit) if with_cov else None,
         "r2": (explained / total) ** 2,
         "adjusted_r2": 1

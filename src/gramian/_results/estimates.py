@@ -1,0 +1,90 @@
+"""Coefficients with standard errors and tests, as fields, as text and as a tidy table."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from gramian._core.record import Values, per_response, static
+from gramian._results.fit import Fit
+from gramian._results.tidy import Tabular
+
+#: The columns of the table after ``coef``; the intercept's are the fields ``intercept_<name>``.
+COLUMNS = ("stderr", "tvalue", "pvalue", "lower", "upper")
+
+
+class Estimates(Fit, Tabular):
+    """A fit that prints as a table. A subclass gives that its heading and its measures of fit."""
+
+    stderr: Values = per_response()
+    tvalue: Values = per_response()
+    pvalue: Values = per_response()
+    lower: Values = per_response()
+    upper: Values = per_response()
+    intercept_stderr: Values = per_response()
+    intercept_tvalue: Values = per_response()
+    intercept_pvalue: Values = per_response()
+    intercept_lower: Values = per_response()
+    intercept_upper: Values = per_response()
+    cov: Values | None = per_response()
+    level: Values
+    _fit_intercept: bool = static()
+
+    def __repr__(self) -> str:
+        single = not isinstance(self.stderr, jax.core.Tracer) and np.ndim(self.status) == 0
+        return self._table() if single else super().__repr__()
+
+    def _table(self) -> str:
+        raise NotImplementedError
+
+    def _columns(self) -> dict[str, Any]:
+        terms, columns = _term_columns(self)
+        k = np.size(self.intercept)
+        labels = {} if self._vector else {"response": np.repeat(np.arange(k), len(terms))}
+        return labels | {"term": terms * k} | {name: v.T.ravel() for name, v in columns.items()}
+
+
+def table(
+    fit: Estimates, heading: list[str], measures: Callable[[int], list[str]], statistic: str = "t"
+) -> str:
+    """The heading, and for each response k its terms and the lines ``measures(k)``."""
+    terms, columns = _term_columns(fit)
+    level, lines = f"{100 * float(fit.level):g}%", list(heading)
+    header = ["", "coef", "stderr", statistic, "p", f"{level} lower", f"{level} upper"]
+    for k in range(np.size(fit.intercept)):
+        formats = zip(columns.values(), (".6g", ".4g", ".2f", ".3g", ".6g", ".6g"), strict=True)
+        cells = [[_number(v, spec) for v in values[:, k]] for values, spec in formats]
+        lines += [""] if fit._vector else ["", f"Response {k}"]
+        lines += [*_aligned(header, [list(map(_plain, terms)), *cells]), "", *measures(k)]
+    return "\n".join(lines)
+
+
+def _term_columns(fit: Estimates) -> tuple[list[str], dict[str, np.ndarray]]:
+    """The terms, and an array (terms, k) for each statistic."""
+    terms = ["intercept", *(fit.names or (f"x{j}" for j in range(len(fit.coef))))]
+    pairs = {"coef": "intercept"} | {name: f"intercept_{name}" for name in COLUMNS}
+    columns = {
+        name: np.insert(getattr(fit, name), 0, getattr(fit, first), 0)
+        for name, first in pairs.items()
+    }
+    skip = int(not fit._fit_intercept)
+    return terms[skip:], {name: v.reshape(len(terms), -1)[skip:] for name, v in columns.items()}
+
+
+def _aligned(header: list[str], columns: list[list[str]]) -> list[str]:
+    columns = [[title, *cells] for title, cells in zip(header, columns, strict=True)]
+    widths = [max(map(len, cells)) for cells in columns]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in zip(*columns, strict=True)
+    ]
+
+
+def _number(value: float, spec: str) -> str:
+    return format(value, ".3g" if spec.endswith("f") and abs(value) >= 1e6 else spec)
+
+
+def _plain(text: str) -> str:
+    """Control characters as escapes, so that a name cannot steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
