@@ -11,7 +11,7 @@ from importlib import resources
 
 from scale import gramian, measure
 
-ROUNDS = 5
+ROUNDS = 3
 #: How many times the bare imports a study may take.
 LIMIT = 3
 DIABETES = str(resources.files("gramian") / "data" / "diabetes.csv")

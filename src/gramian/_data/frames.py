@@ -169,7 +169,7 @@ class Encoded:
         if self._plain and not self._converted:
             return self._table[index].to_numpy()
         n = len(range(self.shape[0])[index] if isinstance(index, slice) else index)
-        values = np.empty((n, len(self._schema.columns)))
+        values = np.empty((n, len(self._schema.columns)), order="F")  # as frames hold them
         if self._plain:
             values[:, list(self._plain.values())] = self._table[index].to_numpy()
         for j, converted in self._converted.items():
