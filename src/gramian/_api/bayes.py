@@ -22,9 +22,9 @@ from gramian._core.backend import (
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._core.status import Status
+from gramian._data.alignment import aligned, match_responses, responses_of
 from gramian._data.checks import has_tracer, integer, numbers
 from gramian._data.dataset import Dataset, export
-from gramian._data.encoding import aligned, match_responses, responses_of
 from gramian._data.open import check_columns, open_data
 from gramian._results.posterior import Posterior
 from gramian._solvers.bayes.observed import Observed, observe

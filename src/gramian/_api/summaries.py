@@ -15,10 +15,10 @@ from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.record import add_response_axis, drop_response_axis
 from gramian._core.rows import Rows
+from gramian._data.alignment import aligned, common_schema
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import export
 from gramian._data.devices import on_devices
-from gramian._data.encoding import aligned, common_schema
 from gramian._data.open import open_data
 from gramian._data.sharding import Devices, mesh_of
 

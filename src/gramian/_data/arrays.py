@@ -12,6 +12,7 @@ from gramian._core.backend import (
 from gramian._core.block import Block
 from gramian._core.limits import MAX_DENSE_CELLS
 from gramian._core.schema import Schema
+from gramian._data.alignment import match_responses, responses_of, with_responses
 from gramian._data.checks import (
     as_numeric,
     check_finite,
@@ -21,7 +22,6 @@ from gramian._data.checks import (
 )
 from gramian._data.dataset import Dataset
 from gramian._data.devices import traced_rows
-from gramian._data.encoding import match_responses, responses_of, with_responses
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import column_names, is_frame, is_series, is_sparse
 

@@ -6,17 +6,10 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from gramian._core.schema import Schema
+from gramian._data.alignment import match_responses, responses_of, with_responses
 from gramian._data.arrays import open_memory
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import (
-    Survey,
-    UnseenLevel,
-    match_responses,
-    responses_of,
-    settle,
-    with_levels,
-    with_responses,
-)
+from gramian._data.encoding import Survey, UnseenLevel, settle, with_levels
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import column_names, is_frame
 

@@ -1,17 +1,14 @@
-"""Categorical columns as indicators, also across parts of the data that each saw some levels."""
+"""Categorical columns as indicators, and their levels across parts that each saw some."""
 
 import difflib
 import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import fields, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.backend import run
-from gramian._core.moments import Moments
-from gramian._core.rows import S
 from gramian._core.schema import Column, Schema
 
 
@@ -96,84 +93,6 @@ def with_levels(schema: Schema, other: Schema) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def with_responses(schema: Schema | None, names: tuple[str, ...] | None) -> Schema | None:
-    return replace(schema or Schema((), positional=True), responses=names) if names else schema
-
-
-def responses_of(schema: Schema | None) -> tuple[str, ...] | None:
-    return None if schema is None else schema.responses
-
-
-def match_responses(
-    given: tuple[str, ...] | None, known: tuple[str, ...] | None, *, strict: bool = False
-) -> tuple[str, ...] | None:
-    """The order for the ``given`` responses. Unless ``strict``, all-new names go by position."""
-    if not (given and known) or sorted(given) == sorted(known):
-        return known or given
-    if strict or set(given) & set(known):
-        raise ValueError(f"the responses are {listing(given)} here, and {listing(known)} before")
-    return given
-
-
-def common_schema(schemas: Sequence[Schema]) -> Schema:
-    """The first schema that names its columns, with the levels of all."""
-    common, responses = next(filter(None, schemas), schemas[0]), None
-    for schema in filter(None, schemas):
-        if odd := {c.name for c in schema.columns} ^ {c.name for c in common.columns}:
-            raise ValueError(f"cannot merge: only some parts have {listing(sorted(odd))}")
-        if len({schema.target, common.target} - {None}) > 1:
-            raise ValueError(
-                f"cannot merge rows whose responses are {common.target!r} and {schema.target!r}"
-            )
-        common = with_levels(common, schema)
-    for schema in schemas:
-        responses = match_responses(schema.responses, responses, strict=True)
-    return replace(common, responses=responses)
-
-
-def aligned(summary: S, schema: Schema) -> S:
-    """The summary, which has its response axis, as if its rows had been encoded by ``schema``."""
-    own, summary = summary._schema, summary._replace(_schema=None)
-    if own is not None and own.responses and schema.responses not in (None, own.responses):
-        order = np.array([own.responses.index(name) for name in schema.responses or ()])
-        parts = (f.name for f in fields(summary) if f.metadata.get("per_response"))
-        summary = summary._replace(**{name: getattr(summary, name)[..., order] for name in parts})
-    if not own or own.columns == schema.columns:
-        return summary
-    return run(_recoded, summary, *(a.astype(summary.weight.dtype) for a in recoding(own, schema)))
-
-
-def recoding(old: Schema, new: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """A and b such that rows x encoded by ``old`` are x A + b encoded by ``new``.
-
-    The map is affine because a reference level's indicator is 1 less the others.
-    """
-    A, b = np.zeros((len(old.features), len(new.features))), np.zeros(len(new.features))
-    sources = {column.name: (column, span) for column, span in spans(old)}
-    for column, into in spans(new):
-        source, span = sources[find_column(column.name, sources)]
-        if source.levels is None and column.levels is None:
-            A[span, into] = 1
-        elif source.levels is None or column.levels is None:
-            raise ValueError(f"column {column.name!r} holds numbers in one part, levels in another")
-        elif unseen := [level for level in source.levels if level not in column.levels]:
-            raise UnseenLevel(column, unseen[0])
-        else:
-            places = np.array([[column.levels.index(level)] for level in source.levels])
-            rows = encode(places, Schema((column,)))
-            b[into] = rows[0] * source.reference
-            A[span, into] = rows[source.reference :] - b[into]
-    return A, b
-
-
-def spans(schema: Schema) -> list[tuple[Column, slice]]:
-    """Each column, and where its features lie."""
-    ends = itertools.accumulate((len(column.features) for column in schema.columns), initial=0)
-    return list(
-        zip(schema.columns, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
-    )
-
-
 def find_column(name: str, names: Collection[str]) -> str:
     if name not in names:
         raise ValueError(
@@ -215,13 +134,3 @@ def show(cell: str) -> str:
 def listing(items: Sequence[str], most: int = 12) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(show, items[:most])) + rest
-
-
-def _recoded(summary: Any, A: Any, b: Any) -> Any:
-    products = (
-        {"xx": A.T @ summary.xx @ A, "xy": A.T @ summary.xy}
-        if isinstance(summary, Moments)
-        else {"rx": summary.rx @ A}
-    )
-    origin, offset = summary._x_origin @ A + b, summary._x_offset @ A
-    return summary._replace(_x_origin=origin, _x_offset=offset, **products)

@@ -10,11 +10,12 @@ from gramian._core.record import add_response_axis
 from gramian._core.rows import SummaryRows
 from gramian._core.schema import Schema
 from gramian._core.summary import Summary
+from gramian._data.alignment import aligned, match_responses, responses_of
 from gramian._data.arrays import open_memory
 from gramian._data.batches import BatchReader
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import aligned, match_responses, responses_of, with_levels
+from gramian._data.encoding import with_levels
 from gramian._data.kinds import column_names, is_dask, is_stream
 from gramian._data.streams import StreamRows, open_stream
 

@@ -12,9 +12,9 @@ from gramian._core.backend import (
 )
 from gramian._core.limits import MAX_COVARIANCES
 from gramian._core.schema import Schema
+from gramian._data.alignment import spans
 from gramian._data.checks import Range, as_numeric, check_range, has_tracer, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import spans
 from gramian._solvers.bayes.posterior import Prior
 
 

@@ -13,7 +13,7 @@ from gramian._core.schema import Column
 from gramian._core.status import Status
 from gramian._core.summary import Summary
 from gramian._core.terms import ALONE, count_terms
-from gramian._data.encoding import responses_of
+from gramian._data.alignment import responses_of
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.inference import Inference, PredictionCovariance
