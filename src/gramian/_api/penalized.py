@@ -7,7 +7,7 @@ import jax
 from gramian._api.entry import entry_point
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Labelled, Number, Numbers
+from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._api.warn import warn
 from gramian._core.backend import backend
 from gramian._core.rows import Rows
@@ -32,6 +32,7 @@ def ridge(
     standardize: bool = False,
     penalty_factor: Labelled | None = None,
     method: Literal["auto", "normal"] = "auto",
+    bounds: Interval | None = None,
 ) -> PenalizedFit:
     """The minimiser of MSE + lam · ‖w‖², in closed form. The options are those of ``elastic_net``.
 
@@ -47,7 +48,7 @@ def ridge(
     [0.7] 1.95 0.5
     """
     y, lam = shifted(X, y, lam)
-    options = FitOptions(fit_intercept, standardize, penalty_factor)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, bounds=bounds)
     normal = choice("method", method, ["auto", "normal"]) == "normal"
     return penalized_fit(open_training(X, y, weights, fit_intercept), lam, 0.0, options, normal)
 
@@ -64,6 +65,7 @@ def lasso(
     penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
+    bounds: Interval | None = None,
 ) -> PenalizedFit:
     """The minimiser of MSE + 2 · lam · ‖w‖₁, with exact zeros. See ``elastic_net`` for the options.
 
@@ -73,7 +75,7 @@ def lasso(
     array([0.8, 0. ])
     """
     y, lam = shifted(X, y, lam)
-    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     return penalized_fit(open_training(X, y, weights, fit_intercept), lam, 1.0, options)
 
 
@@ -90,6 +92,7 @@ def elastic_net(
     penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
+    bounds: Interval | None = None,
 ) -> PenalizedFit:
     """The minimiser of MSE + lam · Σⱼ fⱼ (2 · l1_ratio · |sⱼwⱼ| + (1 − l1_ratio) · (sⱼwⱼ)²).
 
@@ -106,7 +109,7 @@ def elastic_net(
     array([0.5])
     """
     y, lam, l1_ratio = shifted(X, y, lam, l1_ratio)
-    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     return penalized_fit(open_training(X, y, weights, fit_intercept), lam, l1_ratio, options)
 
 
@@ -123,6 +126,7 @@ def path(
     penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
+    bounds: Interval | None = None,
 ) -> Path:
     """``elastic_net`` at each of ``lams`` (L,), in the order given. Check ``status`` for each.
 
@@ -141,7 +145,7 @@ def path(
     lams = None if lams is None else numbers("lams", lams, ndim=1, at_least=0)
     if lams is not None and len(lams) == 0:
         raise ValueError("lams is empty: give at least one penalty")
-    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     spec = options.spec(data, lams, l1_ratio)
     with narrow_blas(data.rows, data.rows.n_features):
         return data.deliver(Path(**data.run(_fields, spec), l1_ratio=spec.penalty.l1_ratio))
@@ -158,7 +162,8 @@ def penalized_fit(
         name = "lam" if lam is None else "l1_ratio"
         raise TypeError(f"{name} is missing: give it after the data, or see gm.path")
     spec = options.spec(data, numbers("lam", lam, at_least=0)[None], l1_ratio)
-    spec = spec._replace(solver="normal") if normal else spec
+    if normal and spec.solver == "ridge":
+        spec = spec._replace(solver="normal")
     with narrow_blas(data.rows, data.rows.n_features):
         fields = jax.tree.map(lambda leaf: leaf[0], data.run(_fields, spec))
     fit = PenalizedFit(lam=fields.pop("lams"), l1_ratio=spec.penalty.l1_ratio, **fields)

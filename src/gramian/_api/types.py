@@ -19,3 +19,6 @@ Number: TypeAlias = ArrayLike
 Numbers: TypeAlias = Number | _Convertible | Sequence[Number | Sequence[Number]]
 #: Those for each feature or response: in order, or by name in a series, a frame or a dict.
 Labelled: TypeAlias = Numbers | Mapping[Any, Numbers]
+#: One side of the bounds: None, a number, or a number or None for each feature.
+Limit: TypeAlias = Labelled | Sequence[Number | None] | Mapping[Any, Number | None] | None
+Interval: TypeAlias = tuple[Limit, Limit]

@@ -124,9 +124,7 @@ class Candidates:
 
 
 def _narrowed(spec: PathSpec, width: int) -> PathSpec:
-    if spec.penalty.factor is None:
-        return spec
-    return spec._replace(penalty=spec.penalty._replace(factor=spec.penalty.factor[:width]))
+    return spec._replace(penalty=jax.tree.map(lambda a: a[:width] if a.ndim else a, spec.penalty))
 
 
 def _mapped(on: object, spec: PathSpec, actives: Any, solver: Callable[..., T], **static: Any) -> T:

@@ -8,7 +8,7 @@ from jax import Array
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, xp
 from gramian._core.moments import plain_moments
-from gramian._core.penalty import PenaltyOptions
+from gramian._core.penalty import Bounds, PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
@@ -33,6 +33,7 @@ from gramian._solvers.penalized.ridge import (
     wide_sound,
     with_derivatives,
 )
+from gramian._solvers.penalized.uniqueness import determinacy
 from gramian._solvers.penalized.wide import wide_lasso
 
 
@@ -40,15 +41,20 @@ class PathSpec(Record):
     """One mix of the penalty at each of ``lams`` (L,), which is None for the default grid.
 
     The solver "ols" is for one penalty of zero. It has no derivatives, so it serves the host only.
-    "normal" is ridge at one penalty, on moments alone.
+    "normal" is ridge at one penalty, on moments alone. Only "lasso" and "bounded" honour bounds;
+    the latter is for no L1 term, solves down to rounding, and says if the minimiser is not unique.
     """
 
     lams: Array | None
     penalty: PenaltyOptions
     tol: Array
     max_iter: Array
-    solver: Literal["ols", "normal", "ridge", "lasso"] = static()
+    solver: Literal["ols", "normal", "ridge", "lasso", "bounded"] = static()
     fit_intercept: bool = static()
+
+    @property
+    def iterative(self) -> bool:
+        return self.solver in ("lasso", "bounded")
 
 
 class PathFit(NamedTuple):
@@ -61,17 +67,17 @@ class PathFit(NamedTuple):
 
 
 def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
-    """A lasso starts from ``start`` (L, p, k), or else from zero."""
+    """An iterative solver starts from ``start`` (L, p, k), or else from zero."""
     if spec.solver == "ols":
         found = ols.solve(rows, None, "auto", spec.fit_intercept, True, last_digits=False)
         status = ols.status_of(found)[None]
         solution = PathSolution(found.coef.hi[None], xp.zeros(1), status, 0 * status)
         return PathFit(xp.zeros(1), solution, found.centre, found.spectrum.rank)
     steps = rows.n_features * rows.n_responses * (N_LAMS if spec.lams is None else len(spec.lams))
-    with compiling(spec.solver == "lasso" and steps > limits.COMPILE_STEPS):
+    with compiling(spec.iterative and steps > limits.COMPILE_STEPS):
         problem, centre = pose(rows, spec)
         lams = penalties(problem, centre, spec)
-        if spec.solver == "lasso":
+        if spec.iterative:
             return PathFit(lams, _lasso(problem, lams, spec, start), centre)
         if spec.solver == "normal" and rows.n_features and not rows.wide:
             return PathFit(lams, normal_equation(problem, lams), centre)
@@ -116,9 +122,21 @@ def _mean_alone(lams: Array, centre: Summary) -> PathSolution:
 
 
 def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -> PathSolution:
+    tol = xp.asarray(xp.finfo(lams.dtype).eps ** 1.5) if spec.solver == "bounded" else spec.tol
     if isinstance(problem.form, Root):
-        return wide_lasso(problem, lams, spec.tol, spec.max_iter)
-    return tall_lasso(problem, lams, spec.tol, spec.max_iter, start)
+        found = wide_lasso(problem, lams, tol, spec.max_iter)
+    else:
+        found = tall_lasso(problem, lams, tol, spec.max_iter, start)
+    if spec.penalty.bounds is None:
+        return found
+    coef, status = (
+        Bounds(*(side[:, None] for side in spec.penalty.bounds)).snap(found.coef),
+        found.status,
+    )
+    if spec.solver == "bounded":
+        fixed = backend.stop_gradient((problem, lams, coef))
+        status = xp.maximum(status, determinacy(*fixed, spec.max_iter))
+    return found._replace(coef=coef, status=status)
 
 
 def _ridges(

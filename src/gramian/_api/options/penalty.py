@@ -1,11 +1,12 @@
 """The options that every penalised fit takes, checked."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gramian._api.options.bounds import open_bounds
 from gramian._api.options.labels import by_feature
-from gramian._api.types import Integer, Labelled, Number, Numbers
+from gramian._api.types import Integer, Interval, Labelled, Number, Numbers
 from gramian._core.backend import backend
 from gramian._core.penalty import PenaltyOptions
 from gramian._data.checks import integer, is_zero, numbers
@@ -24,31 +25,37 @@ class FitOptions(NamedTuple):
     penalty_factor: Labelled | None
     tol: Number = TOL
     max_iter: Integer = MAX_ITER
+    bounds: Interval | None = None
 
     def spec(self, data: Dataset, lams: Any, l1_ratio: Numbers) -> PathSpec:
         """For ``lams`` that have been checked."""
-        penalty = open_penalty(data, l1_ratio, self.standardize, self.penalty_factor)
+        penalty = open_penalty(data, l1_ratio, self.standardize, self.penalty_factor, self.bounds)
         if lams is None and not data.rows.n_features:
             lams = np.zeros(N_LAMS, backend.dtype)  # every penalty gives the mean
         closed = (
             not data.rows.n_features or is_zero(l1_ratio) or (lams is not None and is_zero(lams))
         )
+        quadratic: Literal["ridge", "bounded"] = "ridge" if penalty.bounds is None else "bounded"
         return PathSpec(
             lams=lams,
             penalty=penalty._replace(l1_ratio=numbers("l1_ratio", 0)) if closed else penalty,
             tol=numbers("tol", self.tol, at_least=0),
             max_iter=np.int32(min(integer("max_iter", self.max_iter, 1), 2**31 - 1)),
-            solver="ridge" if closed else "lasso",
+            solver=quadratic if closed else "lasso",
             fit_intercept=bool(self.fit_intercept),
         )
 
 
 def open_penalty(
-    data: Dataset, l1_ratio: Numbers, standardize: bool, factor: Labelled | None
+    data: Dataset,
+    l1_ratio: Numbers,
+    standardize: bool,
+    factor: Labelled | None,
+    bounds: Interval | None = None,
 ) -> PenaltyOptions:
     ratio = numbers("l1_ratio", l1_ratio, at_least=0, at_most=1)
     factors = None if factor is None else _factors(data, factor)
-    return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors)
+    return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors, open_bounds(data, bounds))
 
 
 def _factors(data: Dataset, given: Labelled) -> Any:

@@ -41,6 +41,10 @@ class Gram(NamedTuple):
         """Half the Hessian times ``change``."""
         return self.gram @ change
 
+    def along(self, row: Array) -> "Gram":
+        """The same columns, with a response of zero, and one more ``row`` (p, 1) whose own is 1."""
+        return Gram(self.gram + row * row.T, row, xp.ones(1, row.dtype))
+
     def inverse(self, active: Array, ridge: Array) -> Inverse:
         """Solves (gram + diag(ridge)) x = v among the ``active`` features, and is 0 elsewhere."""
         both = active[:, None] & active
@@ -73,6 +77,10 @@ class Root(NamedTuple):
 
     def curve(self, change: Array) -> Array:
         return self.columns @ (change.T @ self.columns).T
+
+    def along(self, row: Array) -> "Root":
+        target = xp.vstack([xp.zeros_like(self.target[:, :1]), xp.ones_like(row[:1])])
+        return Root(xp.hstack([self.columns, row]), target)
 
     def squared(self) -> Gram:
         return Gram(self.columns @ self.columns.T, self.columns @ self.target, self.null)

@@ -6,6 +6,7 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.magnitude import nonzero
+from gramian._core.penalty import Penalty
 from gramian._solvers.penalized.forms import Gram
 from gramian._solvers.penalized.problem import Problem
 
@@ -36,6 +37,18 @@ def slack(problem: Problem, size: Array) -> Array:
     return (2 if isinstance(problem.form, Gram) else 6) * xp.finfo(size.dtype).eps * size
 
 
+def no_worse(problem: Problem, new: Iterate, old: Iterate) -> Array:
+    """Whether the objective has not risen by more than its rounding, (B,)."""
+    size = reach = old.size
+    if problem.penalty.bounds is not None:
+        # Bounds can hold the objective far above the null one; and near an exact fit, which wide
+        # bounded problems often have, a root keeps far more of its digits.
+        root = xp.sqrt(xp.abs(old.objective))
+        size = size + root
+        reach = size if isinstance(problem.form, Gram) else root
+    return new.objective <= old.objective + 4 * slack(problem, size) * reach
+
+
 def assess(
     problem: Problem, lams: Array, coef: Array, known: tuple[Array, Array] | None = None
 ) -> Iterate:
@@ -46,7 +59,7 @@ def assess(
     pays for any gradient that the L1 term cannot hold.
     """
     w, penalty, null = coef, problem.penalty.times(lams), problem.form.null
-    (l1, l2), (neg_gradient, mse) = penalty, known or problem.form.neg_gradient(w)
+    (l1, l2, bounds), (neg_gradient, mse) = penalty, known or problem.form.neg_gradient(w)
     length, lasso_term, ridge_term = backend.totals([xp.abs(w), *penalty.terms(w)])
     size = xp.sqrt(null) + length
 
@@ -55,11 +68,30 @@ def assess(
     net, error = neg_gradient - l2 * w, slack(problem, size)
     optimal = penalty.subgradient(w, net)
     net = xp.clip(optimal, net - error, net + error)
-    held = xp.clip(net + l2 * w, -l1, l1)
-    paid = 2 * (optimal - held) * w + xp.where(net == held, 0, (net - held) ** 2 / l2)
-    slackness, work, plain, cut = backend.totals(
-        [(optimal - net) * w, net * w, paid], [xp.where(xp.abs(net) > l1, 1 - l1 / xp.abs(net), 0)]
-    )
-    shrunk = cut**2 * (xp.maximum(mse, 0) + ridge_term) + 2 * (slackness + cut * work)
+    beyond = xp.where(xp.abs(net) > l1, 1 - l1 / xp.abs(net), 0)
+    if bounds is None:
+        held = xp.clip(net + l2 * w, -l1, l1)
+        paid = 2 * (optimal - held) * w + xp.where(net == held, 0, (net - held) ** 2 / l2)
+        slackness, work, plain, cut = backend.totals([(optimal - net) * w, net * w, paid], [beyond])
+        unpaid = 2 * (slackness + cut * work)
+    else:
+        blocked = bounds.blocks(w, net)
+        cut = xp.where(blocked, 0, beyond).max(0)
+        force = xp.where(blocked, (1 - cut) * net, xp.clip((1 - cut) * net, -l1, l1))
+        unpaid = _fenchel_young(Penalty(l1, 0 * l2, bounds), w, force)
+        plain = _fenchel_young(penalty, w, net)
+    shrunk = cut**2 * (xp.maximum(mse, 0) + ridge_term) + unpaid
     gap = xp.maximum(xp.minimum(shrunk, plain), 0) / nonzero(null)
     return Iterate(coef, neg_gradient, mse + lasso_term + ridge_term, gap, size)
+
+
+def _fenchel_young(penalty: Penalty, w: Array, net: Array) -> Array:
+    """The most that a move from ``w`` within the bounds gains, were the MSE linear, (B,)."""
+    l1, l2, _ = penalty
+    pull = net + l2 * w
+    pull = pull - xp.clip(pull, -l1, l1)
+    best = penalty.clip(xp.where(pull == 0, 0, pull / l2))
+    move, sign = best - w, xp.sign(best)
+    gain = move * (2 * (net - l1 * sign) - l2 * move) + 2 * l1 * (xp.abs(w) - sign * w)
+    gain = xp.where(xp.isinf(best), xp.inf, gain)
+    return xp.where(net == penalty.subgradient(w, net), 0, gain).sum(0)

@@ -9,8 +9,21 @@ N_LAMS = 100
 
 
 def sufficient_lam(problem: Problem) -> Array:
-    """A penalty, (1,), that holds all features with an L1 term at zero, by Cauchy-Schwarz."""
-    return 2 * _largest(xp.sqrt(problem.form.null)[None], problem.penalty.l1)[None]
+    """A penalty, (1,), that holds all features with an L1 term at rest, by Cauchy-Schwarz."""
+    mse = problem.form.null
+    if problem.penalty.bounds is not None:
+        mse = xp.maximum(mse, problem.form.neg_gradient(problem.origin(len(mse)))[1])
+    return 2 * (xp.sqrt(mse) * _inverse(problem.penalty.l1)).max()[None]
+
+
+def entering_lam(problem: Problem, neg_gradient: Array) -> Array:
+    """Where each feature that has an L1 term leaves ``problem.origin``, (p, k), or 0 for never."""
+    l1, l2, bounds = problem.penalty
+    if bounds is None:
+        return xp.abs(neg_gradient) * _inverse(l1)
+    origin = problem.origin(1)
+    pull = xp.where(bounds.blocks(origin, neg_gradient) | (l1 == 0), 0, xp.abs(neg_gradient))
+    return pull * _inverse(l1 + l2 * xp.abs(origin))
 
 
 def default_lams(problem: Problem, count: Array, free_fit: Array | None = None) -> Array:
@@ -21,8 +34,8 @@ def default_lams(problem: Problem, count: Array, free_fit: Array | None = None) 
     fit shrunk a hundredfold to one that the smallest column hardly feels.
     """
     p, k = len(problem.scale), len(problem.form.null)
-    coef = xp.zeros((p, k), count.dtype) if free_fit is None else free_fit[0] * problem.scale
-    top = _largest(xp.abs(problem.form.neg_gradient(coef)[0]), problem.penalty.l1)
+    coef = problem.origin(k) if free_fit is None else free_fit[0] * problem.scale
+    top = entering_lam(problem, problem.form.neg_gradient(coef)[0]).max()
     top = xp.where(top > 0, top, 1)  # a constant response: every penalty gives the same fit
     lasso = top, xp.where(count > p, 1e-3, 1e-2).astype(top.dtype)
 
@@ -35,10 +48,6 @@ def default_lams(problem: Problem, count: Array, free_fit: Array | None = None) 
         xp.where(problem.penalty.l1.any(), a, b) for a, b in zip(lasso, ridge, strict=True)
     )
     return top * span ** xp.linspace(0, 1, N_LAMS, dtype=top.dtype)
-
-
-def _largest(neg_gradient: Array, l1: Array) -> Array:
-    return (neg_gradient * _inverse(l1)).max()
 
 
 def _inverse(strength: Array) -> Array:

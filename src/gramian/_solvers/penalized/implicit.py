@@ -14,9 +14,17 @@ def _tangent(
     coef = minimiser(*primals)
     count, p, k = coef.shape
 
-    def condition(problem: Problem, lams: Array) -> Array:
+    def imbalance(problem: Problem, lams: Array, coef: Array) -> Array:
         neg_gradient = jax.vmap(problem.form.neg_gradient)(coef)[0]
         return neg_gradient - lams[:, None, None] * problem.penalty.slope(coef)
+
+    def condition(problem: Problem, lams: Array) -> tuple[Array, Array]:
+        """A coefficient on a bound moves with it; between equal ones, with the one it presses."""
+        held = coef
+        if (bounds := problem.penalty.bounds) is not None:
+            up = (coef >= bounds.upper) & ((coef > bounds.lower) | (imbalance(*primals) > 0))
+            held = xp.where(up, bounds.upper, xp.where(coef <= bounds.lower, bounds.lower, coef))
+        return imbalance(problem, lams, held), held
 
     @backend.checkpoint  # or reverse mode would keep a factor for every penalty
     def follow(column: tuple[Array, Array, Array]) -> Array:
@@ -28,9 +36,10 @@ def _tangent(
         move = inverse(push)
         return move + inverse(push - problem.form.curve(move) - ridge * move)
 
-    push = jax.jvp(condition, primals[:2], tangents[:2])[1]
+    push, carried = jax.jvp(condition, primals[:2], tangents[:2])[1]
     columns = xp.repeat(lams, k), coef.mT.reshape(-1, p), push.mT.reshape(-1, p)
-    return coef, backend.map(follow, columns).reshape(count, k, p).mT
+    moved = backend.map(follow, columns).reshape(count, k, p).mT
+    return coef, moved if problem.penalty.bounds is None else moved + carried
 
 
 @custom_jvp(_tangent)

@@ -1,4 +1,4 @@
-"""The lasso and the elastic net on all of a problem's features at once."""
+"""The lasso, the elastic net and bounded fits on all of a problem's features at once."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,8 @@ def tall_lasso(
     """Each of ``lams`` (L,) for a problem in ``Gram`` form, from ``start`` (L, p, k) or zero."""
     p, k = problem.form.cross.shape
     start = xp.zeros((len(lams), p, k), lams.dtype) if start is None else start * problem.scale
-    columns = *problem.by_column(lams), start.transpose(1, 2, 0).reshape(p, -1), tol
+    start = problem.penalty.clip(start.transpose(1, 2, 0).reshape(p, -1))
+    columns = *problem.by_column(lams), start, tol
     found = (by_penalty(a, lams) for a in solve(*backend.stop_gradient(columns), max_iter))
     return conclude(problem, lams, tol, next(found), *(measure.max(1) for measure in found))
 
@@ -53,7 +54,7 @@ def solve(
         found, spent = pivoting(problem, lams, start, max_iter)
     else:
         idle = xp.zeros(len(lams), xp.int32)
-        return newton(problem, lams, unassessed(0 * start), tol, max_iter, idle)
+        return newton(problem, lams, unassessed(problem.origin(len(lams))), tol, max_iter, idle)
     return backend.cond(
         ((found.gap > tol) & (spent < max_iter)).any(),
         lambda: newton(problem, lams, found, tol, max_iter, spent, square),
@@ -66,7 +67,10 @@ def conclude(
 ) -> PathSolution:
     """The solution in the user's units, with its derivatives and its verdict."""
     # Large coefficients that cancel leave the objective itself with few digits.
-    cancels = (coef**2).sum(1) * xp.finfo(coef.dtype).eps ** 0.5 > problem.form.null
+    expected, bounds = problem.form.null, problem.penalty.bounds
+    if bounds is not None:
+        expected = expected + xp.where(bounds.reached(coef), coef**2, 0).sum(1)
+    cancels = (coef**2).sum(1) * xp.finfo(coef.dtype).eps ** 0.5 > expected
     invalid = problem.invalid(lams) | ~(tol >= 0)
     status = verdict(
         ill_conditioned=cancels.any(-1), not_converged=~(gap <= tol), nonfinite_input=invalid

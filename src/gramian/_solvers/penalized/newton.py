@@ -2,7 +2,7 @@
 
 With the signs fixed the objective is a quadratic. A round lets the features that most violate
 optimality join the support, factorises once, and moves to that quadratic's minimum, dropping each
-feature whose coefficient reaches zero on the way.
+feature whose coefficient reaches zero or a bound on the way.
 """
 
 from typing import NamedTuple
@@ -11,8 +11,9 @@ import jax
 from jax import Array
 
 from gramian._core.backend import backend, kernel, xp
+from gramian._core.penalty import Bounds
 from gramian._solvers.penalized.forms import Inverse, window
-from gramian._solvers.penalized.gap import Iterate, assess, slack
+from gramian._solvers.penalized.gap import Iterate, assess, no_worse, slack
 from gramian._solvers.penalized.problem import Problem
 
 
@@ -63,7 +64,9 @@ def newton(
             )
             new = assess(one, lam, coef)
             # Dependent columns make the Hessian singular: damp it more until the step is sound.
-            sound = (new.objective <= old.objective + 4 * slack(one, old.size) * old.size)[0]
+            sound = no_worse(one, new, old)[0]
+            if problem.penalty.bounds is not None:
+                sound = sound & (~stepping | (coef != old.coef).any())
             damping = xp.where(sound | ~stepping, state.damping / 2, 30 * state.damping)
             iterate = jax.tree.map(lambda a, b: xp.where(sound, a, b), new, old)
             return _Round(iterate, xp.maximum(damping, least), state.rounds + 1)
@@ -77,33 +80,44 @@ def newton(
 
 def _descend(problem: Problem, lam: Array, iterate: Iterate, damping: Array) -> Array:
     w, penalty = iterate.coef[:, 0], jax.tree.map(xp.ravel, problem.penalty.times(lam))
-    l1, l2 = penalty
+    (l1, l2, bounds), resting = penalty, penalty.resting(w)
     neg_gradient = iterate.neg_gradient[:, 0] - l2 * w
     room = min(len(w), 64, max(8, len(w) // 16))
-    excess = xp.where(w == 0, penalty.violation(neg_gradient) - slack(problem, iterate.size), 0)
+    excess = xp.where(resting, penalty.violation(w, neg_gradient) - slack(problem, iterate.size), 0)
     chosen = backend.put(xp.zeros(len(w), bool), backend.top_k(excess, room), True)
-    active = (w != 0) | (chosen & (excess > 0))
+    active = ~resting | (chosen & (excess > 0))
     sign = xp.where(l1 > 0, xp.sign(xp.where(w == 0, neg_gradient, w)), 0)
     inverse = problem.form.inverse(active, l2 + damping)
-    return _to_minimum(w, inverse(neg_gradient - l1 * sign), sign, active, inverse, 3 * room)[
-        :, None
-    ]
+    direction, piece = inverse(neg_gradient - l1 * sign), bounds and penalty.piece(sign)
+    return _to_minimum(w, direction, sign, piece, active, inverse, 3 * room)[:, None]
 
 
 def _to_minimum(
-    coef: Array, direction: Array, sign: Array, active: Array, inverse: Inverse, max_drops: int
+    coef: Array,
+    direction: Array,
+    sign: Array,
+    piece: Bounds | None,
+    active: Array,
+    inverse: Inverse,
+    max_drops: int,
 ) -> Array:
-    """Holding a feature at zero takes one rank from the inverse; ``downdates`` are those taken."""
+    """Holding a feature still takes one rank from the inverse; ``downdates`` are those taken."""
 
     def advance(move: _Move) -> _Move:
         direction = xp.where(move.active, move.direction, 0)
-        reach = xp.where(sign * direction < 0, -move.coef / direction, xp.inf)
+        if piece is None:
+            end: Array | int = 0
+            reach = xp.where(sign * direction < 0, -move.coef / direction, xp.inf)
+        else:
+            end = xp.where(direction < 0, piece.lower, piece.upper)
+            reach = xp.where(direction != 0, (end - move.coef) / direction, xp.inf)
         first = xp.argmin(reach)
         length = xp.minimum(reach[first], 1)
         hit = xp.arange(len(coef)) == first
         column = inverse(hit.astype(coef.dtype)) - move.downdates[:, first] @ move.downdates
+        moved = xp.where(reach <= length, end, move.coef + length * direction)
         return _Move(
-            coef=xp.where(reach <= length, 0, move.coef + length * direction),
+            coef=moved if piece is None else xp.where(move.active, piece.clip(moved), moved),
             direction=(1 - length) * (direction - column * (direction[first] / column[first])),
             active=move.active & ~hit,
             downdates=backend.put(move.downdates, move.drops, column / xp.sqrt(column[first])),

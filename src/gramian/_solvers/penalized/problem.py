@@ -39,9 +39,13 @@ class Problem(NamedTuple):
         form = self.form if k == 1 else self.form.repeated(len(lams))
         return self._replace(form=form), xp.tile(lams, k)
 
+    def origin(self, count: int) -> Array:
+        """The coefficients within the bounds that are nearest to zero, (p, ``count``)."""
+        return self.penalty.clip(xp.zeros((len(self.scale), count), self.scale.dtype))
+
     def invalid(self, lams: Array) -> Array:
         """Where the data, the options or the penalty are out of range, (L,)."""
-        finite = all_finite((self.form.null, self.penalty, self.scale))
+        finite = all_finite((self.form.null, self.penalty.l1, self.penalty.l2, self.scale))
         return ~(finite & xp.isfinite(lams) & (lams >= 0))
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, kernel, xp
+from gramian._core.penalty import Bounds
 from gramian._solvers.penalized.forms import Gram, Root, window
-from gramian._solvers.penalized.gap import Iterate, assess, unassessed
+from gramian._solvers.penalized.gap import Iterate, assess, no_worse, unassessed
 from gramian._solvers.penalized.problem import Problem
 
 #: The most steps in a round, and the most penalties in a step.
@@ -55,7 +56,8 @@ def proximal(
         iterates, last = carry
         own, own_lams, own_null = window((iterates.coef, lams, null), first, GROUP)
         before, lam_before, null_before = window((iterates.coef, lams, null), last)
-        follows = (own == 0).all(0) & (own_lams <= lam_before) & (own_null == null_before)
+        fresh = (own == problem.origin(1)).all(0)
+        follows = fresh & (own_lams <= lam_before) & (own_null == null_before)
         part, begin = problem.response(first, GROUP), xp.where(follows, before, own)
         iterate, rounds = _rounds(part, rough, own_lams, begin, tol, max_iter)
         iterates = jax.tree.map(lambda a, b: backend.put_window(a, first, b), iterates, iterate)
@@ -90,6 +92,9 @@ def _rounds(
         new = assess(problem, lams, xp.where(stepping & xp.isfinite(length), coef, old.coef))
         # A penalty that has met its tolerance keeps the group's further steps only if they help.
         keep = open_ | ~stepping | (new.gap < old.gap)
+        if problem.penalty.bounds is not None:
+            # Long steps can end in a far corner, which Newton steps are slow to leave.
+            keep = keep & no_worse(problem, new, old)
         iterate = jax.tree.map(lambda a, b: xp.where(keep, a, b), new, old)
         return _Descent(iterate, length, state.rounds + 1)
 
@@ -102,21 +107,27 @@ def _rounds(
 
 def _correct(problem: Problem, lams: Array, state: _Descent, goal: Array) -> tuple[Array, Array]:
     """Step until the proximal gradient, which the gap follows, has fallen to ``goal`` of it."""
-    w, (l1, l2) = state.iterate.coef, problem.penalty.times(lams)
+    w, (l1, l2, bounds) = state.iterate.coef, problem.penalty.times(lams)
     neg_gradient, unit = state.iterate.neg_gradient - l2 * w, state.iterate.size
     # Terms that cancel are combined before they are rounded, and brought into float32's range.
-    to_zero, low, high, ridge = (
-        xp.clip(a, -1e30, 1e30).astype(xp.float32)
-        for a in (-w / unit, (neg_gradient - l1) / unit, (neg_gradient + l1) / unit, l2)
+    to_zero, low, high, ridge = map(
+        _rough, (-w / unit, (neg_gradient - l1) / unit, (neg_gradient + l1) / unit, l2)
     )
+    room = bounds and Bounds(*(_rough((side - w) / unit) for side in bounds))
 
     def step(change: Array, bend: Array, length: Array) -> tuple[Array, Array, Array, Array]:
         # Soft thresholding is the median of zero and the steps for a positive and a negative sign.
         rate, drag, home = length / (1 + length * ridge), bend + ridge * change, to_zero - change
         least, most = rate * (low - drag), rate * (high - drag)
         move = xp.where(home <= least, least, xp.where(home <= most, home, most))
+        moved = xp.where(move == home, to_zero, change + move)
+        if room is not None:
+            move, moved = (
+                xp.where(room.reached(moved), room.clip(moved) - change, move),
+                room.clip(moved),
+            )
         curved = problem.form.curve(move)
-        return xp.where(move == home, to_zero, change + move), bend + curved, move, curved
+        return moved, bend + curved, move, curved
 
     def two_steps(run: _Steps) -> _Steps:
         change, bend, move, curved = step(run.change, run.bend, run.length)
@@ -136,7 +147,14 @@ def _correct(problem: Problem, lams: Array, state: _Descent, goal: Array) -> tup
         going, two_steps, _Steps(zeros, zeros, state.length, ones, ones, xp.int32(0))
     )
     coef = xp.where(run.change == to_zero, 0, w + unit * run.change)
+    if bounds is not None and room is not None:
+        coef = xp.where(run.change <= room.lower, bounds.lower, bounds.clip(coef))
+        coef = xp.where(run.change >= room.upper, bounds.upper, coef)
     return coef, xp.where(xp.isfinite(run.slope), run.length, xp.nan)
+
+
+def _rough(values: Array) -> Array:
+    return xp.clip(values, -1e30, 1e30).astype(xp.float32)
 
 
 def _ratio(above: Array, below: Array, default: Array) -> Array:

@@ -14,20 +14,27 @@ from gramian._core.backend import backend, kernel, xp
 from gramian._core.magnitude import nonzero
 from gramian._solvers.penalized.forms import Root
 from gramian._solvers.penalized.gap import assess
+from gramian._solvers.penalized.grid import entering_lam
 from gramian._solvers.penalized.lasso import PathSolution, conclude, solve
 from gramian._solvers.penalized.problem import Problem
 from gramian._solvers.penalized.proximal import GROUP
 
 #: No penalty is tried below this fraction of the last one solved: its working set would be a guess.
 REACH = 0.3
+#: A working set is too small once the support takes this share of it.
+_FULL = 0.85
 
 
 class _Groups(NamedTuple):
-    """``groups`` (G, B) of penalties; each response's gradient at zero, and the lam for it."""
+    """``groups`` (G, B) of penalties; each response's gradient at the origin, and the lam for it.
+
+    ``level`` is the first whose working set holds the features that bounds keep from zero.
+    """
 
     groups: Array
     neg_gradient: Array
     largest: Array
+    level: Array
     tol: Array
     max_iter: Array
 
@@ -108,13 +115,18 @@ def _begin(problem: Problem, lams: Array, tol: Array, max_iter: Array) -> tuple[
     lams, tol = backend.stop_gradient((lams, tol))
     width = GROUP if len(lams) > 1 else 1
     groups = xp.pad(-xp.sort(-lams), (-len(lams) % width, 0), mode="edge").reshape(-1, width)
-    neg_gradient = problem.form.columns @ problem.form.target
-    largest = xp.where(problem.penalty.l1 > 0, xp.abs(neg_gradient) / problem.penalty.l1, 0).max(0)
+    (columns, target), coef, zero = problem.form, problem.origin(width), xp.int32(0)
+    level = zero
+    if problem.penalty.bounds is not None:
+        target, sizes = problem.form.residual(coef[:, :1]), _sizes(*columns.shape[::-1])
+        level = (xp.count_nonzero(coef[:, 0]) > _FULL * xp.asarray(sizes[:-1])).sum(dtype=xp.int32)
+    neg_gradient = columns @ target
+    largest = entering_lam(problem, neg_gradient).max(0)
     coefs = xp.zeros((len(groups) * len(largest), len(neg_gradient), width), lams.dtype)
-    zero, coef = xp.int32(0), coefs[0].copy()
     record = coefs[:, 0].copy(), coefs[:, 0].astype(xp.int32)
-    state = _Job(zero, zero, REACH * largest[0], zero, coef, coef + neg_gradient[:, :1], *record)
-    return _Groups(groups, neg_gradient, largest, tol, max_iter), (state, coefs)
+    first = xp.repeat(neg_gradient[:, :1], width, 1)
+    state = _Job(zero, level, REACH * largest[0], zero, coef, first, *record)
+    return _Groups(groups, neg_gradient, largest, level, tol, max_iter), (state, coefs)
 
 
 @kernel("size")
@@ -134,7 +146,8 @@ def _choose(
 
     # Penalties that are solved would crowd out the smaller breaches of those that are not.
     open_ = (state.spent == 0) | (state.gaps[state.job] > tol)
-    breach = xp.where(open_, problem.penalty.times(lams).violation(state.neg_gradient), -xp.inf)
+    breach = problem.penalty.times(lams).violation(state.coef, state.neg_gradient)
+    breach = xp.where(open_, breach, -xp.inf)
     urge = xp.where(state.coef == 0, breach, xp.inf).max(1)
     chosen = backend.top_k(urge / nonzero(xp.sqrt(form.null)), size)
     root = Root(columns[chosen], target)
@@ -145,7 +158,7 @@ def _choose(
 @kernel()
 def _widen(old: Array, chosen: Array, root: Root, coef: Array) -> tuple[Array, Array, Array]:
     """The coefficients of all features, the residual, and whether the working set is too small."""
-    crowded = (coef != 0).any(1).sum() > 0.85 * len(coef)
+    crowded = (coef != 0).any(1).sum() > _FULL * len(coef)
     return backend.put(old, chosen, coef), root.residual(coef), crowded
 
 
@@ -175,13 +188,13 @@ def _check(
     # A working set with nothing to do, though the job is open, lacks the features that matter.
     grow = (crowded & ~task.scouting) | (idle & ~done)
     last = len(_sizes(len(residual), len(coef))) - 1
-    level = xp.where(anew, 0, xp.minimum(state.level + grow, last))
+    level = xp.where(anew, plan.level, xp.minimum(state.level + grow, last))
     return _Job(
         job=job,
         level=xp.where(job < len(state.gaps), level, -1),
         floor=xp.where(done, floor, state.floor),
         spent=xp.where(done, 0, spent),
-        coef=xp.where(anew, 0, xp.where(done, coef[:, -1:], coef)),
+        coef=xp.where(anew, problem.origin(1), xp.where(done, coef[:, -1:], coef)),
         neg_gradient=xp.where(
             anew,
             plan.neg_gradient[:, response, None],
