@@ -1,5 +1,6 @@
 """Ordinary least squares."""
 
+from collections.abc import Callable
 from typing import get_args
 
 import numpy as np
@@ -17,6 +18,7 @@ from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._solvers.ols.routes import Answer, Method, least_squares
+from gramian._solvers.ols.spectrum import Spectrum
 
 
 @entry_point
@@ -75,19 +77,11 @@ def warn_of(data: Dataset, answer: Answer, method: str, basis: Basis | None = No
         raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
     spectrum, reasons = answer.solution.spectrum, []
     label = (data if basis is None else expanded(data, basis)).label
-    rank, width = int(spectrum.rank), len(spectrum.scale)
     on_moments = method == "normal" or (method == "auto" and not data.rows.has_factor)
     better = "the rows with the default method" + " or a gm.qr_factor of them" * on_moments
-    if rank < width:
-        columns = np.flatnonzero(spectrum.dependent)
-        named = ", ".join(label(int(j)) for j in columns[:10])
-        named += f" and {len(columns) - 10:,} more" * (len(columns) > 10)
-        which = f"column {named} is" if len(columns) == 1 else f"columns {named} are"
+    if spectrum.rank < len(spectrum.scale):
         remedy = "Drop columns, add rows or use gm.ridge" if basis is None else "Lower the degree"
-        reasons.append(
-            f"X has rank {rank:,} but {width:,} columns: {which} constant or linearly dependent, "
-            f"so many coefficients fit equally well and these are the shortest. {remedy}."
-        )
+        reasons.append(f"{dependence(label, spectrum)}. {remedy}.")
         if on_moments:
             reasons.append(
                 f"Moments cannot tell this from near dependence: to check, fit {better}."
@@ -100,3 +94,15 @@ def warn_of(data: Dataset, answer: Answer, method: str, basis: Basis | None = No
         remedy = "Drop nearly dependent columns or use gm.ridge" if refined else f"Fit {better}"
         reasons.append(f"{cause}, and fewer than half of the digits can be trusted. {remedy}.")
     warn(" ".join(reasons))
+
+
+def dependence(label: Callable[[int], str], spectrum: Spectrum) -> str:
+    """Which columns lower the rank, as a sentence without its stop."""
+    columns = np.flatnonzero(spectrum.dependent)
+    named = ", ".join(label(int(j)) for j in columns[:10])
+    named += f" and {len(columns) - 10:,} more" * (len(columns) > 10)
+    which = f"column {named} is" if len(columns) == 1 else f"columns {named} are"
+    return (
+        f"X has rank {int(spectrum.rank):,} but {len(spectrum.scale):,} columns: {which} constant "
+        "or linearly dependent, so many coefficients fit equally well and these are the shortest"
+    )
