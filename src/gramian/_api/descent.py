@@ -36,11 +36,13 @@ def descend(given: DescendArguments) -> Descent:
       beyond; ``"quantile"``, the pinball loss at ``quantile``; or a pure function
       ``loss(params, X, y)`` that is a mean over rows.
     - ``scale``: run in centred, unit-variance coordinates. The minimiser is the same.
-    - ``init``: ``Params`` or a fit to start from, in place of zero; a ``Descent`` to continue, with
-      its optimiser's state and counts; or any pytree, with your own loss.
-    - ``tol``: stop once ``optimality`` is this small. The default is 1e-3 with a ``batch_size``,
-      and otherwise 1e-8, or 1e-6 for quantile loss (1e-5 and 1e-4 in float32). Zero runs every
-      epoch, and warns only of divergence.
+    - ``init``: ``Params``, a fit or coefficients by name to start from, in place of zero; a
+      ``Descent`` to continue, with its optimiser's state and counts; or any pytree, with your own
+      loss.
+    - ``tol``: stop once ``optimality`` is this small, and the objective is shown to be within a
+      share √tol of the least, at most 0.5% unless ``tol`` is more. The default is 1e-3 with a
+      ``batch_size``, and otherwise 1e-8, or 1e-6 for quantile loss (1e-5 and 1e-4 in float32).
+      Zero runs every epoch, and warns only of divergence.
     - ``validation``: held-out ``(X, y)``, ``(X, y, weights)`` or moments. With ``patience``, stop
       when its loss has not improved for that many epochs, and return the best parameters seen.
     - ``record_path``: keep the parameters after each epoch.
@@ -55,18 +57,8 @@ def descend(given: DescendArguments) -> Descent:
     options["y"], rate, options["epochs"] = shifted(given.X, given.y, rate, given.epochs)
     alone = SweepArguments(**options, learning_rates="auto" if rate is None else rate)
     fit = run_grid(alone, sweeping=False)[()]
-    if backend.host and fit.status == Status.DIVERGED:
-        warn(f"descent diverged at the rate {fit.learning_rate:.3g}{_limit(fit)}: lower it")
-    elif backend.host and fit.status == Status.NOT_CONVERGED and given.tol != 0:
-        if given.batch_size is not None:
-            remedy = "run more epochs under a decaying schedule, or raise tol"
-        else:
-            remedy = "run more epochs, or " + ("add momentum" if given.scale else "use scale=True")
-        warn(
-            f"descent did not converge in {fit.epochs_run} epochs at the rate "
-            f"{fit.learning_rate:.3g}{_limit(fit)}; its optimality is {fit.optimality:.1e}: "
-            + remedy
-        )
+    if backend.host:
+        _warn_of(fit, given)
     return fit
 
 
@@ -92,6 +84,30 @@ def sweep(given: SweepArguments) -> Sweep:
         lowest = np.min(result.learning_rate)
         warn(f"every run diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
     return result
+
+
+def _warn_of(fit: Descent, given: DescendArguments) -> None:
+    pace = f"at the rate {fit.learning_rate:.3g}{_limit(fit)}"
+    if fit.status == Status.DIVERGED:
+        warn(f"descent diverged {pace}: lower it")
+    elif given.tol is not None and given.tol == 0:
+        return
+    elif fit.status == Status.RANK_DEFICIENT:
+        warn(
+            "the minimiser is not unique, so these coefficients depend on init and scale: drop "
+            "dependent columns, add a penalty, or take the shortest from gm.ols"
+        )
+    elif fit.status == Status.NOT_CONVERGED:
+        found = f"its optimality is {fit.optimality:.1e}"
+        if fit.excess is not None and np.isfinite(fit.excess):
+            found += f", but its loss of {fit.loss:.3g} may be {fit.excess:.2g} above the least"
+        if fit.epochs_run < len(fit.history) - 1:
+            remedy = "no bound shows that this is a minimum, so lower tol or start elsewhere"
+        elif given.batch_size is not None:
+            remedy = "run more epochs under a decaying schedule, or raise tol"
+        else:
+            remedy = "run more epochs, or " + ("add momentum" if given.scale else "use scale=True")
+        warn(f"descent did not converge in {fit.epochs_run} epochs {pace}; {found}: {remedy}")
 
 
 def _limit(fit: Descent) -> str:

@@ -1,6 +1,7 @@
 """What ``descend`` and ``sweep`` share: from their arguments to a grid of finished runs."""
 
 import math
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -11,15 +12,17 @@ from gramian._api.options.descent import SweepArguments
 from gramian._api.options.grid import Grid, open_grid, open_optimizer
 from gramian._api.options.penalty import open_penalty
 from gramian._api.options.training import open_training
-from gramian._core.backend import compiling, xp
+from gramian._core.backend import backend, compiling, xp
+from gramian._core.rows import Rows
 from gramian._data.checks import in_dtype, integer
 from gramian._results.descent import Descent, Sweep
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import descend_all
+from gramian._solvers.descent.models import OwnModel, PyTree
 from gramian._solvers.descent.outcome import Saved
 from gramian._solvers.descent.problem import DescentProblem
 from gramian._solvers.descent.schedules import named_schedules
-from gramian._solvers.descent.survey import survey
+from gramian._solvers.descent.survey import not_a_mean, survey
 
 
 def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
@@ -29,6 +32,7 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
     grid, loss = open_grid(given, numeric, sweeping), options.open_loss(given)
     config = options.open_config(given, data.rows, loss, optimizer)
     spec = options.open_spec(given, data, config.batch_size is None)
+    config = replace(config, optimizer=replace(optimizer, vector=spec.linear and data.vector))
     stopping = options.open_stopping(given, loss, config)
     penalty = open_penalty(data, 0, given.standardize, given.penalty_factor)
     epochs = _default_epochs(config.batch_size, data.rows.n_rows)
@@ -46,6 +50,7 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
     saved = jax.tree.map(lambda a: by_seed(a, np.ndim(given.init.status)), _saved(given.init, grid))
     with compiling(False):
         model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=spec)
+        model = _checked(model, data.rows, params) if isinstance(model, OwnModel) else model
         hyper, decay = grid.hyperparameters(unit), None
         if isinstance(given.learning_rates, str):
             rate, decay = data.run(auto_rate, model, hyper, config=config)
@@ -64,6 +69,17 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
         _schedule_names=tuple(name for name in named if isinstance(name, str)) or None,
     )
     return data.deliver(result)
+
+
+def _checked(model: OwnModel, rows: Rows, params: PyTree) -> OwnModel:
+    theta = params if model.coordinates is None else model.coordinates.from_user(params)
+    is_mean = rows.total(not_a_mean, theta, model) == 0
+    if backend.host and not is_mean:
+        raise ValueError(
+            "loss must be a mean over rows, because weights, batches and streams take it a row "
+            "at a time, but its value on many rows differs from their mean"
+        )
+    return model._replace(in_range=is_mean)
 
 
 def _default_epochs(batch_size: int | None, n_rows: int | None) -> int:

@@ -12,6 +12,7 @@ from gramian._api.descent import sweep
 from gramian._api.types import Integer, Number
 from gramian._api.validation_run import Judged
 from gramian._core.backend import backend, run, xp
+from gramian._core.loss import LOSSES, Loss
 from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
@@ -53,7 +54,8 @@ def check_options(options: DescentOptions, function: Callable[..., object]) -> N
 
 def judge_descent(data: Dataset, folds: Folds, options: dict[str, Any], sizes: Any) -> Judged:
     check_refits(folds)
-    on_rows = options.get("batch_size") is not None or options.get("loss", "squared") != "squared"
+    loss = LOSSES.get(options.get("loss", "squared"), Loss)
+    on_rows = options.get("batch_size") is not None or not loss.quadratic
     splits = open_splits(data.rows, folds, gathered=on_rows, sizes=sizes)
 
     def fitted(rows: Rows) -> Sweep:

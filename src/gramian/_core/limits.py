@@ -83,5 +83,11 @@ RESIDENT_ROWS = 2048
 FEED_ROWS, FEED_CELLS = 8192, 2**21
 #: The cells of a stream that are mixed at a time: 32 MiB.
 SHUFFLE_BUFFER = 2**22
+#: The share of the least objective by which a run that is OK may exceed it, unless tol is more.
+MAX_EXCESS = 5e-3
+#: The features up to which Newton's method bounds the least objective, without and with a penalty.
+NEWTON_BOUND, PENALIZED_BOUND = 4096, 1024
+#: The parameters up to which the Hessian of a user's loss is formed.
+OWN_LOSS_BOUND = 1024
 #: Fewer runs than this do not fill a core's vectors.
 RUNS_PER_THREAD = 8

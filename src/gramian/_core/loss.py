@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gramian._core.backend import xp
+from gramian._core.magnitude import nonzero
 from gramian._core.record import Record
 
 
@@ -35,6 +36,17 @@ class Loss(Record):
     def working_weights(self, eta: Array, y: Array) -> Array:
         """What reweighted least squares takes for the curvature. It is positive."""
         return self.curvature(eta, y)
+
+    def smoothed(self, eta: Array, y: Array, width: Array) -> tuple[Array, Array]:
+        """The gradient and a positive curvature, with any corner rounded over about ``width``."""
+        return self.gradient(eta, y), self.curvature(eta, y)
+
+    def dual_gap(self, eta: Array, y: Array, slope: Array) -> Array:
+        """How far the value lies above the tangent of this slope; infinite if there is none.
+
+        Here it is to second order, which makes a duality gap the Newton decrement.
+        """
+        return (slope - self.gradient(eta, y)) ** 2 / (2 * nonzero(self.curvature(eta, y)))
 
     def curvature_bound(self, y_size: Array) -> ArrayLike:
         """The curvature that a safe step allows for, where |y| is about ``y_size``."""
@@ -82,6 +94,22 @@ class Huber(Loss):
     def working_weights(self, eta: Array, y: Array) -> Array:
         return 2 * self.delta / xp.maximum(xp.abs(eta - y), self.delta)
 
+    def smoothed(self, eta: Array, y: Array, width: Array) -> tuple[Array, Array]:
+        # The gradient is |r + delta| − |r − delta|, and each term becomes a hypotenuse.
+        r = xp.abs(eta - y)
+        far, near = r + self.delta, r - self.delta
+        long, short = xp.hypot(far, width), xp.hypot(near, width)
+        # Beyond delta the curvature is a difference of cosines near 1, so it is taken by the sines.
+        cosines = far / long, near / short
+        outside = (width / long / short) ** 2 * 4 * self.delta * r / nonzero(xp.add(*cosines))
+        curvature = xp.where(near > 0, outside, xp.subtract(*cosines))
+        return 4 * self.delta * (eta - y) / (long + short), curvature
+
+    def dual_gap(self, eta: Array, y: Array, slope: Array) -> Array:
+        inner = xp.clip(eta - y, -self.delta, self.delta)
+        gap = (inner - slope / 2) ** 2 + (2 * inner - slope) * (eta - y - inner)
+        return _within(slope, 2 * self.delta, gap)
+
     def gradient_size(self, y_spread: Array) -> Array:
         return 2 * xp.minimum(y_spread, self.delta)
 
@@ -110,6 +138,16 @@ class Pinball(Loss):
         """That of the least parabola above the loss. It is infinite at the kink."""
         return 0.5 / xp.abs(eta - y)
 
+    def smoothed(self, eta: Array, y: Array, width: Array) -> tuple[Array, Array]:
+        """As by the logarithmic barrier of an interior-point method."""
+        root = xp.hypot(eta - y, width)
+        half = 0.5 / (width + root)
+        return half * (eta - y) + (0.5 - self.quantile), half * width / root
+
+    def dual_gap(self, eta: Array, y: Array, slope: Array) -> Array:
+        gap = (eta - y) * (self.gradient(eta, y) - slope)
+        return _within(slope - (0.5 - self.quantile), 0.5, gap)
+
     def curvature_bound(self, y_size: Array) -> Array:
         """There is none. This is the gradient's jump over the range that η must cross."""
         return 1 / y_size
@@ -119,6 +157,10 @@ class Pinball(Loss):
 
     def in_range(self) -> Array:
         return (self.quantile > 0) & (self.quantile < 1)
+
+
+def _within(slope: Array, most: Array | float, gap: Array) -> Array:
+    return xp.where(xp.abs(slope) <= most * (1 + 8 * xp.finfo(gap.dtype).eps), gap, xp.inf)
 
 
 LOSSES: dict[str, type[Loss]] = {

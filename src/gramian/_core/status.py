@@ -16,7 +16,8 @@ class Status(enum.IntEnum):
     the members: ``result.status == gm.Status.OK``.
 
     - ``OK``: the fit is the minimiser, to the tolerance asked for.
-    - ``RANK_DEFICIENT``: many coefficient vectors fit equally well; this is the shortest.
+    - ``RANK_DEFICIENT``: many coefficient vectors fit equally well; this is the shortest, or
+      for descent the one that it reached.
     - ``ILL_CONDITIONED``: the route taken kept fewer than half of the dtype's digits.
     - ``NOT_CONVERGED``: the iterations ran out before the tolerance was met.
     - ``DIVERGED``: the objective grew; the coefficients mean nothing.

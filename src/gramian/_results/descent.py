@@ -18,10 +18,11 @@ from gramian._solvers.descent.outcome import Checkpoint
 class Descent(Fit):
     """A run of descent. Pass it as ``init`` to continue it.
 
-    - ``status``: ``OK`` if it converged or stopped early, ``NOT_CONVERGED`` if it ran out of
-      epochs, or ``DIVERGED``.
+    - ``status``: ``OK`` if it converged or stopped early, ``RANK_DEFICIENT`` if it converged to one
+      minimiser of many, ``NOT_CONVERGED`` or ``DIVERGED``.
     - ``loss``: the objective at the returned parameters. ``optimality``: the measure there that
-      ``tol`` bounds.
+      ``tol`` bounds. ``excess``: a bound on how far ``loss`` is above the least; it is infinite
+      until ``optimality`` is within ``tol``.
     - ``history`` (epochs + 1,): the objective at the start and after each epoch. After the
       ``epochs_run`` epochs that were needed, its last value repeats.
     - ``learning_rate``: the rate, as given or as chosen. ``stability_limit``: the rate above which
@@ -34,6 +35,7 @@ class Descent(Fit):
 
     loss: Values
     optimality: Values
+    excess: Values | None = None
     epochs_run: Values
     learning_rate: Values
     stability_limit: Values | None

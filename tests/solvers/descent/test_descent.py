@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -286,3 +287,15 @@ def test_batches_of_many_features_take_their_limit_and_history_from_moments():
     fit = gm.descend(X, y, epochs=2, batch_size=100, tol=0)
     assert_allclose(fit.stability_limit, 1 / np.linalg.eigvalsh(np.corrcoef(X.T))[-1], rtol=1e-2)
     assert_allclose(fit.loss, gm.mse(fit, X, y))
+
+
+def test_starting_points_are_matched_by_name():
+    X, y = problem()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    exact = gm.ols(frame[list("dcba")], y)
+    named = dict(zip(exact.names, exact.coef, strict=True))
+    for init in exact, gm.Params(pd.Series(named), exact.intercept), named:
+        fit = gm.descend(frame, y, epochs=0, tol=0, init=init)
+        assert dict(zip(fit.names, fit.coef, strict=True)) == pytest.approx(named)
+    with pytest.raises(ValueError, match="the label 'e', which is not a feature"):
+        gm.descend(frame, y, init=named | {"e": 1.0})

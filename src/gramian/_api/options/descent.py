@@ -10,8 +10,9 @@ import numpy as np
 import optax
 from jax import Array
 
+from gramian._api.options.labels import by_feature, by_response
 from gramian._api.options.models import open_model
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.types import Data, Integer, Labelled, Number, Numbers
 from gramian._core.backend import backend
 from gramian._core.loss import Loss, loss_named
 from gramian._core.model import Params
@@ -20,7 +21,7 @@ from gramian._core.summary import Summary
 from gramian._data.blocks import on_cpu
 from gramian._data.checks import in_dtype, integer, is_zero, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.kinds import is_stream
+from gramian._data.kinds import is_frame, is_series, is_stream
 from gramian._data.open import check_columns, open_data
 from gramian._data.sharding import Devices, mesh_of
 from gramian._results.descent import Descent
@@ -42,7 +43,7 @@ class DescentKeywords:
     lam: Numbers = 0.0
     l1_ratio: Numbers = 0.0
     standardize: bool = False
-    penalty_factor: Numbers | None = None
+    penalty_factor: Labelled | None = None
     loss: str | Callable[..., Array] = "squared"
     delta: Number = 1.0
     quantile: Number = 0.5
@@ -117,9 +118,10 @@ def open_config(
 def open_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSpec:
     init, own_loss = given.init, given.loss if callable(given.loss) else None
     linear = init is None or (isinstance(init, Params | Fit) and init.coef is not None)
+    linear |= own_loss is None and _is_coef(init)
     if not linear and own_loss is None:
         raise TypeError(
-            f"init must be gm.Params or a fit, not {type(init).__name__}: "
+            f"init must be gm.Params, a fit or coefficients by name, not {type(init).__name__}: "
             "only your own loss can take other parameters"
         )
     if not linear and not is_zero(given.lam):
@@ -147,10 +149,12 @@ def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
         return jax.tree.map(lambda leaf: numbers("init", leaf, ndim=None), init)
     if init is None:
         return in_dtype(Params(np.zeros((p, k)), np.zeros(k)))
-    fit, _ = open_model(init.params if isinstance(init, Fit) else init)
+    init = Params(init, 0.0) if _is_coef(init) else init
+    coef = by_feature("init.coef", init.coef, data)
+    fit, _ = open_model(Params(coef, by_response("init.intercept", init.intercept, data)))
     if fit.coef.shape != (p, k):
         shape = (p,) if data.vector else (p, k)
-        raise ValueError(f"init.coef must have shape {shape}, not {np.shape(init.coef)}")
+        raise ValueError(f"init.coef must have shape {shape}, not {np.shape(coef)}")
     if backend.host and not spec.fit_intercept and fit.intercept.any():
         raise ValueError("init has an intercept, but fit_intercept is False")
     return Params(fit.coef, fit.intercept * spec.fit_intercept)
@@ -183,6 +187,11 @@ def open_held_out(data: Dataset, validation: object) -> Rows | None:
     except (TypeError, ValueError) as error:
         raise type(error)(f"in validation: {error}") from None
     return held.rows
+
+
+def _is_coef(init: object) -> bool:
+    """Whether it is coefficients by name, with no intercept."""
+    return isinstance(init, Mapping) or is_series(init) or is_frame(init)
 
 
 def optional_integer(name: str, value: Integer | None) -> int | None:

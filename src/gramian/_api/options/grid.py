@@ -1,8 +1,10 @@
 """The settings of a run or a sweep, checked and laid out as a grid of runs."""
 
 import functools
+import inspect
 import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +17,7 @@ from gramian._core.backend import xp
 from gramian._core.limits import MAX_HISTORY
 from gramian._core.penalty import Penalty
 from gramian._data.checks import has_tracer, is_zero, numbers
-from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
+from gramian._solvers.descent.optimizer import Factory, Hyperparameters, Optimizer, frozen
 from gramian._solvers.descent.schedules import Schedules, named_schedules
 
 
@@ -109,17 +111,27 @@ def open_optimizer(
     for name, value in {**bound, **(options or {})}.items():
         if name == "learning_rate":
             raise TypeError("the optimizer is given its rate: pass learning_rate as an argument")
-        if isinstance(value, list | tuple) and name != "mask" and bool in map(type, value):
-            raise TypeError(
-                f"optimizer_options[{name!r}] is a list of switches, and only numbers can be an "
-                "axis: run one sweep for each"
-            )
-        many = isinstance(value, list | tuple | np.ndarray | np.floating | jax.Array)
-        if (isinstance(value, float) or many) and name != "mask":
+        if _is_numeric(optimizer, name, value):
             numeric[name] = value
         else:
-            flags[name] = value
+            flags[name] = frozen(value)
     return Optimizer(optimizer, tuple(sorted(flags.items()))), numeric
+
+
+def _is_numeric(factory: Factory, name: str, value: object) -> bool:
+    """Whether an option is a real number or an axis of them, rather than one fixed value."""
+    if "mask" in name or name in ("key", "seed"):
+        return False
+    if not isinstance(value, list | tuple):
+        return isinstance(value, float | np.ndarray | np.floating | jax.Array)
+    if type(value) in (list, tuple) and bool in map(type, value):
+        raise TypeError(
+            f"optimizer_options[{name!r}] is a list of switches, and only numbers can be an "
+            "axis: run one sweep for each"
+        )
+    parameter = inspect.signature(factory).parameters.get(name)
+    takes_tuple = parameter is not None and isinstance(parameter.default, tuple)
+    return not takes_tuple and all(isinstance(v, Real | np.ndarray | jax.Array) for v in value)
 
 
 def _seeds(seed: Any, sweeping: bool) -> Any:

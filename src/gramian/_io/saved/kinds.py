@@ -49,7 +49,7 @@ _FIT = _kind(Fit, "coef intercept status", schema="_schema")
 _LEAST_SQUARES = _kind(LeastSquaresFit, "rank condition", _FIT, fit_intercept="_fit_intercept")
 _DESCENT = _kind(
     Descent,
-    "loss optimality epochs_run learning_rate stability_limit history validation_loss "
+    "loss optimality excess epochs_run learning_rate stability_limit history validation_loss "
     "validation_history stopped_early",
     _FIT,
     path="_linear_path",
@@ -124,6 +124,8 @@ KINDS = MODELS | {
 
 #: Fields that came after the first release. One that holds its default is not written.
 LATER = {
+    "descent": ("excess",),
+    "sweep": ("excess",),
     "schema": ("responses", "positional"),
     "column": ("reference",),
     "inference": ("spans_constant",),

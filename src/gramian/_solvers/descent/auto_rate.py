@@ -53,11 +53,16 @@ def auto_rate(
     if optimizer.factory is optax.lbfgs:
         # Its directions are Newton's, whose natural length is 1, and its line search does the rest.
         return xp.ones_like(hyper.rate), decay
-    gain = xp.ones_like(hyper.rate)
-    if not optimizer.is_plain(hyper):
-        count = 1 if config.batch_size is None else 300
-        gain = xp.asarray(_gains(hyper, xp.asarray(gradient, spread.dtype), optimizer, count))
-    return rate / model.relative_curvature / gain, decay
+    rate = rate / model.relative_curvature
+    if optimizer.is_plain(hyper):
+        return rate * xp.ones_like(hyper.rate), decay
+    count, slope = 1 if config.batch_size is None else 300, xp.asarray(gradient, spread.dtype)
+    hyper = hyper._replace(rate=rate / xp.asarray(_gains(hyper, slope, optimizer, count)))
+    if not optimizer.entrywise:
+        hyper = hyper._replace(rate=xp.asarray(_tried(hyper, rate, slope, optimizer)))
+    if backend.host and xp.isnan(hyper.rate).any():
+        raise ValueError("no automatic rate suits this optimizer: give a learning_rate, or sweep")
+    return hyper.rate, decay
 
 
 @kernel()
@@ -82,11 +87,38 @@ def _gains(hyper: Hyperparameters, slope: Array, optimizer: Optimizer, count: in
         return slope * (theta.coef.sum() + theta.intercept.sum())
 
     def of_run(hyper: Hyperparameters) -> Array:
-        def steady(state: TrainState, _: None) -> tuple[TrainState, Array]:
+        def steady(state: TrainState, _: Array) -> tuple[TrainState, Array]:
             state = optimizer.step(state, gradient, loss, 1, hyper)
             return state._replace(theta=theta), jnp.abs(state.theta.coef).max()
 
-        return jax.lax.scan(steady, optimizer.init(theta, hyper), length=count)[1].max()
+        return backend.scan(steady, optimizer.init(theta, hyper), jnp.arange(count))[1].max()
 
     gain = jax.vmap(of_run)(hyper._replace(rate=jnp.full_like(hyper.rate, 1e-3))) / (1e-3 * slope)
     return jnp.where(gain > 0, gain, 1)
+
+
+@compiled("optimizer")
+def _tried(hyper: Hyperparameters, safe: Array, slope: Array, optimizer: Optimizer) -> Array:
+    """The rate, or else 1, if it makes headway on a quadratic without overshooting; or else NaN.
+
+    The quadratic's largest curvature is 1 / ``safe``. An optimiser that
+    learns its own step size starts with a tiny one, and takes a rate of 1.
+    """
+    start = Params(*(jnp.zeros(shape, slope.dtype) for shape in [(1, 1), (1,)]))
+
+    def loss(theta: Params) -> Array:
+        steep, gentle = theta.coef.sum() - 0.7 * safe * slope, theta.intercept[0] - 2 * safe * slope
+        return (steep**2 + 0.2 * gentle**2) / (2 * safe)
+
+    def suits(hyper: Hyperparameters) -> Array:
+        def step(state: TrainState, _: Array) -> tuple[TrainState, Array]:
+            state = optimizer.step(state, jax.grad(loss)(state.theta), loss, 1, hyper)
+            return state, loss(state.theta) / loss(start)
+
+        history = backend.scan(step, optimizer.init(start, hyper), jnp.arange(1000))[1]
+        return (history.max() < 100) & (history.min() < 0.9)
+
+    rates = jnp.stack([hyper.rate, jnp.ones_like(hyper.rate)])
+    guess, one = jax.vmap(lambda rate: jax.vmap(suits)(hyper._replace(rate=rate)))(rates)
+    guess &= hyper.rate < 100 * safe * jnp.maximum(1, slope)  # as for plain descent or Adam
+    return jnp.where(guess, hyper.rate, jnp.where(one, 1, jnp.nan))

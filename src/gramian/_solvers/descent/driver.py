@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from gramian._core import limits
 from gramian._core.backend import backend, compiled, run, xp
@@ -13,15 +14,24 @@ from gramian._core.block import Block
 from gramian._core.rows import Rows
 from gramian._data.block_rows import BlockRows
 from gramian._data.host import HostRows
+from gramian._solvers.descent.certificate import certify, is_global
 from gramian._solvers.descent.feed import Feed
 from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.objective import Objectives
-from gramian._solvers.descent.optimizer import TrainState, first_states
+from gramian._solvers.descent.optimizer import TrainState, first_states, scored
 from gramian._solvers.descent.order import counted_first, orders, take
-from gramian._solvers.descent.outcome import Saved, fields_of, first_thetas, resumed
-from gramian._solvers.descent.problem import Config, DescentProblem
+from gramian._solvers.descent.outcome import Saved, fields_of, first_thetas, resumed, with_saved
+from gramian._solvers.descent.problem import Certificate, Config, DescentProblem
 from gramian._solvers.descent.schedules import Schedules
-from gramian._solvers.descent.state import RunState, Snapshot, begin, is_live, settle, snapshots_at
+from gramian._solvers.descent.state import (
+    RunState,
+    Snapshot,
+    begin,
+    is_live,
+    needs_bound,
+    settle,
+    snapshots_at,
+)
 from gramian._solvers.descent.steps import batch_steps, full_step
 
 #: The runs' parameters, their saved state, and their seed.
@@ -42,8 +52,12 @@ def descend_all(
     if config.traced:
         first = 0 if starts[1] is None else starts[1].checkpoint.updates.max()
         table = schedules.whole(first, config.steps_per_epoch(rows.n_rows), epochs)
-        return run(_traced, problem, data, batches, table, starts, config=config, epochs=epochs)
+        return run(_traced, problem, data, rows, table, starts, config=config, epochs=epochs)
     data = Objectives(*map(_resident, data))
+    # A bound costs passes over the rows, so it waits until a run comes near the minimum.
+    problem = with_enough(
+        problem, np.full(len(problem.hyper.rate), np.nan if is_global(problem) else np.inf)
+    )
     if config.batch_size is None and (isinstance(data.train, HostRows) or config.mesh):
         data = _searchable(data, jax.tree.map(lambda a: a[0, 0], starts[0]), problem, config)
     kind = _ByBlock if any(isinstance(part, HostRows) for part in (*data, batches)) else _ByChunk
@@ -55,6 +69,10 @@ def descend_all(
     # Which loops XLA can compile whole depends on its version and on the shapes.
     config = dataclasses.replace(config, fused=False)
     return backend.map(kind(problem, data, config, epochs, rows, schedules).run, starts)
+
+
+def with_enough(problem: DescentProblem, enough: ArrayLike) -> DescentProblem:
+    return problem._replace(stopping=problem.stopping._replace(enough=enough))
 
 
 def _resident(source: Any) -> Any:
@@ -89,23 +107,25 @@ class _Loop:
     epochs: int
     rows: Any
     schedules: Any
+    proof: Certificate | None = None
 
     def __post_init__(self) -> None:
         self.chunk = max(self.epochs, 1)
 
     def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
-        return snapshots_at(train.theta, self.data, self.problem, self.config)
+        return snapshots_at(train, self.data, self.problem, self.config)
 
     def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Snapshot]:
-        """The states after ``wanted`` epochs, and a history of ``chunk``."""
-        block = self.rows and counted_first(self.rows.whole())
+        """The states after up to ``wanted`` epochs, and the history of those."""
+        block = counted_first(self.rows.whole()) if self.config.batch_size else None
         given = self.data, block, self.schedules, seed, None, self.config, self.chunk
-        return _run_epochs(states, self.problem, *given)
+        return _run_epochs(states, self.problem, *given)[:2]
 
     def run(self, start: Start) -> dict[str, PyTree]:
         (params, saved, seed), problem = start, self.problem
         thetas = first_thetas(params, saved, problem.model)
         train = first_states(thetas, problem.hyper, self.config.optimizer)
+        train = train if saved is None else with_saved(train, saved.checkpoint)
         states = begin(train, self.evaluated(train, seed), problem)
         if backend.host and not states.valid.all():
             raise ValueError(
@@ -113,21 +133,41 @@ class _Loop:
             )
         states = states if saved is None else resumed(states, saved)
         if saved is not None and states.best is not None:
-            best = train._replace(theta=first_thetas(params, saved, problem.model, best=True))
+            thetas = first_thetas(params, saved, problem.model, best=True)
+            best = first_states(thetas, problem.hyper, self.config.optimizer)
             states = states._replace(best=self.evaluated(best, seed))
 
-        before, parts = states.epoch, [self.record(states)]
-        for done in range(0, self.epochs, self.chunk):
-            if backend.host and not is_live(states, problem.stopping).any():
+        before, parts, done = states.epoch, [self.record(states)], 0
+        while done < self.epochs:
+            if backend.host and needs_bound(states, self.problem.stopping):
+                self.certify()
+            if backend.host and not is_live(states, self.problem.stopping).any():
                 break
             states, part = self.advance(states, seed, min(self.chunk, self.epochs - done))
             parts.append(part)
+            done += len(part.objective)
 
         def joined(*stretches: Array) -> Array:
             whole = xp.concatenate(stretches)
             return whole[xp.minimum(xp.arange(self.epochs + 1), len(whole) - 1)].swapaxes(0, 1)
 
-        return fields_of(before, states, jax.tree.map(joined, *parts), problem)
+        return fields_of(
+            before, states, jax.tree.map(joined, *parts), self.verdict(states), problem
+        )
+
+    def certify(self) -> Certificate:
+        """Find the bound that serves all seeds, and from now on stop only within it."""
+        self.proof = certify(self.data.train, self.rows, self.problem, None)
+        self.problem = with_enough(self.problem, self.proof.enough)
+        return self.proof
+
+    def verdict(self, states: RunState) -> Certificate:
+        near = states.last.optimality <= self.problem.stopping.tol
+        if backend.host and not near.any():
+            return Certificate(states.reference, states.reference, near)
+        if not is_global(self.problem):
+            return certify(self.data.train, self.rows, self.problem, states.last)
+        return self.proof or self.certify()
 
     def record(self, states: RunState) -> Snapshot:
         return jax.tree.map(lambda leaf: leaf[None], states.last.recorded(self.config))
@@ -138,6 +178,8 @@ def _traced(
 ) -> Any:
     rows, table, starts = rest
     loop = _Loop(problem, data, config, epochs, rows, table)
+    if is_global(problem):
+        loop.certify()
     return backend.map(loop.run, starts, at_once=len(starts[2]) > 1)
 
 
@@ -146,16 +188,18 @@ class _ByChunk(_Loop):
         block = counted_first(_resident(self.rows).whole()) if self.config.batch_size else None
         self.steps = 1 if block is None else self.config.steps_per_epoch(len(block.w))
         self.chunk = 256 if block is None else 32
-        self.on_device = jax.device_put((self.problem, self.data, block))
+        self.on_device = jax.device_put((self.data, block))
 
     def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
         far = xp.full(len(self.problem.hyper.rate), np.inf)
         held_out = None if self.data.held_out is None else far
-        states = begin(train, Snapshot(train.theta, train.theta, far, far, held_out), self.problem)
+        onward = None if self.config.batch_size or scored(train) is train.theta else train.theta
+        blank = Snapshot(train.theta, train.theta, far, far, held_out, onward)
+        states = begin(train, blank, self.problem)
         return self.advance(states._replace(valid=far > 0), seed, 0)[0].last
 
     def advance(self, states: RunState, seed: Array, wanted: int) -> tuple[RunState, Snapshot]:
-        (problem, data, block), config, n = self.on_device, self.config, self.problem.model.n_rows
+        (data, block), config, n = self.on_device, self.config, self.problem.model.n_rows
         used = wanted * config.steps_per_epoch(n)
         table = self.schedules.table(states.updates.max(), self.chunk * self.steps, used)
         if config.batch_size:
@@ -163,7 +207,10 @@ class _ByChunk(_Loop):
             found = orders(n, seed, epochs, self.steps * config.batch_size, config.shuffle)
             seed = xp.resize(found, (self.chunk, found.shape[1]))
         given = table, seed, xp.int32(wanted), config, self.chunk
-        return jax.device_get(_run_epochs(states, problem, data, block, *given))
+        states, history, ran = jax.device_get(
+            _run_epochs(states, self.problem, data, block, *given)
+        )
+        return states, jax.tree.map(lambda leaf: leaf[ran], history)
 
 
 class _ByBlock(_Loop):
@@ -197,8 +244,8 @@ def _run_epochs(
     wanted: Array | None,
     config: Config,
     epochs: int,
-) -> tuple[RunState, Snapshot]:
-    """Up to ``wanted`` of ``epochs`` epochs, with a history of all. Batches come from ``block``.
+) -> tuple[RunState, Snapshot, Array]:
+    """Up to ``wanted`` of ``epochs`` epochs on batches of ``block``, their history, and which ran.
 
     With ``wanted`` 0 it evaluates the runs where they are, so that their start needs no kernel of
     its own. ``order`` is the seed, or the epochs' orders. ``table`` (S, epochs · steps) holds the
@@ -223,13 +270,15 @@ def _run_epochs(
             )
 
         train = stepped() if wanted is None else lax.cond(wanted > 0, stepped, lambda: states.train)
-        reached = snapshots_at(train.theta, data, problem, config)
+        reached = snapshots_at(train, data, problem, config)
         return settle(states, train, reached, multipliers, problem, config)
 
-    def unless_done(states: RunState, e: Array) -> tuple[RunState, Snapshot]:
+    def unless_done(states: RunState, e: Array) -> tuple[RunState, tuple[Snapshot, Array]]:
         going = is_live(states, problem.stopping).any()
-        going &= wanted is None or (e < wanted) | (e == 0)
-        states = lax.cond(going, epoch, lambda states, _: states, states, e)
-        return states, states.last.recorded(config)
+        if wanted is not None:
+            going &= ((e < wanted) | (e == 0)) & ~needs_bound(states, problem.stopping)
+        after = backend.cond(going, lambda: epoch(states, e), lambda: states)
+        return after, (after.last.recorded(config), going)
 
-    return lax.scan(unless_done, states, xp.arange(epochs))
+    states, (history, ran) = backend.scan(unless_done, states, xp.arange(epochs))
+    return states, history, ran

@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gramian._core import limits
+from gramian._core.backend import xp
 from gramian._core.block import Block
 from gramian._core.loss import Loss
 from gramian._core.model import Params, predict
@@ -82,18 +83,20 @@ class OwnModel(Model):
     function: Callable[..., Array] = static()
 
     def total(self, theta: PyTree, block: Block) -> Array:
-        params, y = self.to_user(theta), block.y[:, 0] if self.vector else block.y
+        return block.w @ self.of_rows(theta, block)
+
+    def of_rows(self, theta: PyTree, block: Block) -> Array:
+        """One row at a time, so that weights and padding need nothing of the user's function."""
+        return jax.vmap(lambda x, y: self.of_batch(theta, x[None], y[None]))(block.X, block.y)
+
+    def of_batch(self, theta: PyTree, X: Array, y: Array) -> Array:
+        params = self.to_user(theta)
         if self.vector and self.coordinates is not None:
             params = Params(params.coef[:, 0], params.intercept[0])
-
-        # One row at a time, so that weights and padding need nothing of the user's function.
-        def of_row(x: Array, y: Array) -> Array:
-            value = self.function(params, x[None], y[None])
-            if (shape := jnp.shape(value)) != (1,) * len(shape):
-                raise ValueError(f"loss must return one number, but its shape is {shape}")
-            return jnp.asarray(value, block.w.dtype).reshape(())
-
-        return block.w @ jax.vmap(of_row)(block.X, y)
+        value = self.function(params, X, y[:, 0] if self.vector else y)
+        if (shape := jnp.shape(value)) != (1,) * len(shape):
+            raise ValueError(f"loss must return one number, but its shape is {shape}")
+        return jnp.asarray(value, X.dtype).reshape(())
 
 
 class LinearModel(Model):
@@ -104,11 +107,13 @@ class LinearModel(Model):
     min_curvature: Array
     #: The curvature that a safe step allows for, over the MSE's.
     relative_curvature: Array
-    #: The deviation of each response, and the largest magnitude of their means.
+    #: The deviation of each response, and its mean.
     y_spread: Array
-    y_level: Array
+    y_mean: Array
     #: The deviation again; for a loss with a kink, one that outliers in y do not inflate.
     y_bulk: Array
+
+    y_level = property(lambda self: xp.abs(self.y_mean).max())
 
     def prepared(self, block: Block) -> Block:
         return self.coordinates.rows(block)

@@ -1,16 +1,18 @@
 """One update of one run: an optax optimiser's step, made proximal where there is a penalty."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
 from gramian._core.backend import compiled
-from gramian._core.model import Params, apply_gradient
+from gramian._core.magnitude import nonzero
+from gramian._core.model import Params
 from gramian._core.penalty import Penalty
 from gramian._solvers.descent.models import Model, PyTree
 
@@ -34,10 +36,35 @@ class TrainState(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Frozen:
+    """A mask, a key or any other pytree, compared by value so that equal ones share a kernel."""
+
+    value: PyTree = field(compare=False)
+    identity: Hashable
+
+
+def frozen(value: PyTree) -> Frozen:
+    def hashable(leaf: object) -> Hashable:
+        if not isinstance(leaf, np.ndarray | jax.Array):
+            return type(leaf), leaf
+        return leaf.dtype, leaf.shape, np.asarray(plain(leaf)).tobytes()
+
+    leaves, structure = jax.tree.flatten(value)
+    return Frozen(value, (structure, *map(hashable, leaves)))
+
+
+def plain(leaf: Any) -> Array:
+    """A random key as its integers, which NumPy and a file can hold."""
+    return jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
+
+
+@dataclass(frozen=True)
 class Optimizer:
     factory: Factory
     #: The factory's options that are not numbers, as (name, value) pairs.
-    flags: tuple[tuple[str, Hashable], ...]
+    flags: tuple[tuple[str, Frozen], ...]
+    #: Whether θ is ``Params`` that it is to see without their response axis, as the user does.
+    vector: bool = False
 
     @property
     def entrywise(self) -> bool:
@@ -46,13 +73,15 @@ class Optimizer:
 
     def is_plain(self, hyper: Hyperparameters) -> bool:
         """Whether its step is θ ← θ − η∇."""
-        return (
-            self.factory is optax.sgd
-            and {**dict(self.flags), **hyper.options}.get("momentum") is None
-        )
+        return self.factory is optax.sgd and self._options(hyper).get("momentum") is None
 
     def init(self, theta: PyTree, hyper: Hyperparameters) -> TrainState:
-        return TrainState(theta, self._built(hyper.rate, hyper).init(theta))
+        opt_state = self._built(hyper.rate, hyper).init(self._shown(theta))
+        if _parts(opt_state, optax.LookaheadState):
+            raise TypeError(
+                "optax.lookahead needs parameters of its own type: use its inner optimizer"
+            )
+        return TrainState(theta, opt_state)
 
     def step(
         self,
@@ -62,12 +91,31 @@ class Optimizer:
         multiplier: Array | float,
         hyper: Hyperparameters,
     ) -> TrainState:
+        theta, gradient = self._shown(state.theta), self._shown(gradient)
+
+        def restored(shown: PyTree) -> PyTree:
+            return jax.tree.map(lambda new, old: new.reshape(old.shape), shown, state.theta)
+
         # Only line searches and Polyak steps ask for the loss; otherwise it is compiled away.
         extra = {}
         if loss is not None and not self.entrywise:
-            extra = {"value": loss(state.theta), "grad": gradient, "value_fn": loss}
-        built = self._built(hyper.rate * multiplier, hyper)
-        stepped = TrainState(*apply_gradient(*state, gradient, built, **extra))
+            extra = {"value": loss(state.theta), "value_fn": lambda at: loss(restored(at))}
+            extra["grad"] = gradient
+
+        def updates_at(rate: Array) -> tuple[PyTree, PyTree]:
+            return self._built(rate, hyper).update(gradient, state.opt_state, theta, **extra)
+
+        updates, opt_state = updates_at(hyper.rate * multiplier)
+        if not self.entrywise and not _reads(updates_at, hyper.rate):
+            # The rate is in its state, where neither a schedule nor a later run would reach it.
+            if not _reads(lambda rate: self._built(rate, hyper).init(theta), hyper.rate):
+                raise ValueError("optimizer(rate) does not use the rate that it is given")
+            kept = optax.tree_utils.tree_get(opt_state, "learning_rate")
+            ratio = multiplier * (1 if kept is None else hyper.rate / nonzero(kept))
+            updates = optax.tree_utils.tree_scale(ratio, updates)
+        stepped = state._replace(
+            theta=restored(optax.apply_updates(theta, updates)), opt_state=opt_state
+        )
         return jax.tree.map(lambda new, old: jnp.asarray(new, jnp.result_type(old)), stepped, state)
 
     def needs_loss(self, theta: PyTree, hyper: Hyperparameters) -> bool:
@@ -83,8 +131,41 @@ class Optimizer:
 
     def _built(self, rate: Array, hyper: Hyperparameters) -> optax.GradientTransformation:
         """Anew for each step, so that the rate is data and a new one does not compile."""
-        made = self.factory(rate, **hyper.options, **dict(self.flags))
-        return optax.with_extra_args_support(made)
+        return optax.with_extra_args_support(self.factory(rate, **self._options(hyper)))
+
+    def _options(self, hyper: Hyperparameters) -> dict[str, object]:
+        return {name: flag.value for name, flag in self.flags} | hyper.options
+
+    def _shown(self, theta: PyTree) -> PyTree:
+        squeeze = self.vector and not self.entrywise
+        return jax.tree.map(lambda leaf: leaf[..., 0], theta) if squeeze else theta
+
+
+def _reads(function: Callable[[Array], PyTree], value: Array) -> bool:
+    """Whether any result depends on the argument."""
+    jaxpr = jax.make_jaxpr(function)(value).jaxpr
+    reached = set(map(id, jaxpr.invars))
+    for equation in jaxpr.eqns:
+        if not reached.isdisjoint(map(id, equation.invars)):
+            reached.update(map(id, equation.outvars))
+    return not reached.isdisjoint(map(id, jaxpr.outvars))
+
+
+def _parts(opt_state: PyTree, kind: type) -> list[PyTree]:
+    nodes = jax.tree.leaves(opt_state, is_leaf=lambda node: isinstance(node, kind))
+    return [node for node in nodes if isinstance(node, kind)]
+
+
+def scored(train: TrainState) -> PyTree:
+    """The θ that each run stands for. A schedule-free optimiser takes its gradients elsewhere."""
+    for part in _parts(train.opt_state, optax.contrib.ScheduleFreeState):
+
+        def mean(y: Array, z: Array, b1: Array = part.b1) -> Array:
+            b1 = b1.reshape(-1, *[1] * (y.ndim - 1))
+            return ((y - (1 - b1) * z.reshape(y.shape)) / b1).astype(y.dtype)
+
+        return jax.tree.map(mean, train.theta, part.z)
+    return train.theta
 
 
 def first_states(thetas: PyTree, hyper: Hyperparameters, optimizer: Optimizer) -> TrainState:

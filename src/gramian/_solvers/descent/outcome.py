@@ -10,7 +10,8 @@ from gramian._core.backend import xp
 from gramian._core.model import Params
 from gramian._core.record import Record, Values
 from gramian._solvers.descent.models import Model, PyTree
-from gramian._solvers.descent.problem import DescentProblem
+from gramian._solvers.descent.optimizer import TrainState, plain
+from gramian._solvers.descent.problem import Certificate, DescentProblem
 from gramian._solvers.descent.state import RunState, Snapshot, out_of_patience, status_of
 
 
@@ -51,19 +52,23 @@ def first_thetas(params: PyTree, saved: Saved | None, model: Model, best: bool =
     return Params(theta.coef * ratio[..., None], theta.intercept + moved)
 
 
-def resumed(fresh: RunState, saved: Saved) -> RunState:
-    then, objective = saved
-    leaves, structure = jax.tree.flatten(fresh.train.opt_state)
-    if [_plain(leaf).shape for leaf in leaves] != [leaf.shape for leaf in then.opt_state]:
+def with_saved(train: TrainState, then: Checkpoint) -> TrainState:
+    leaves, structure = jax.tree.flatten(train.opt_state)
+    if [plain(leaf).size for leaf in leaves] != [leaf.size for leaf in then.opt_state]:
         raise ValueError(
             "init is a run of another optimizer, so it cannot be continued: "
             "pass init=result.params to start afresh from its parameters"
         )
-    opt_state = jax.tree.unflatten(structure, map(_like, leaves, then.opt_state))
+    return train._replace(
+        opt_state=jax.tree.unflatten(structure, map(_like, leaves, then.opt_state))
+    )
+
+
+def resumed(fresh: RunState, saved: Saved) -> RunState:
+    then, objective = saved
     # A jump means other data or another loss, against which the old start proves no divergence.
     jumped = fresh.last.objective - objective > xp.abs(objective)
     return fresh._replace(
-        train=fresh.train._replace(opt_state=opt_state),
         stale=then.stale,
         epoch=then.epoch,
         updates=xp.asarray(then.updates, fresh.updates.dtype),
@@ -71,15 +76,10 @@ def resumed(fresh: RunState, saved: Saved) -> RunState:
     )
 
 
-def _plain(leaf: Array) -> Array:
-    """An optimiser's random key as its integers, which NumPy and a file can hold."""
-    return jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
-
-
-def _like(leaf: Array, plain: Array) -> Array:
+def _like(leaf: Array, kept: Array) -> Array:
     if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(plain, impl=jax.random.key_impl(leaf))
-    return plain.astype(leaf.dtype)
+        return jax.random.wrap_key_data(kept, impl=jax.random.key_impl(leaf))
+    return kept.astype(leaf.dtype).reshape(leaf.shape)
 
 
 def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
@@ -87,7 +87,7 @@ def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
     return Checkpoint(
         theta=tuple(jax.tree.leaves(state.train.theta)),
         best=tuple(jax.tree.leaves((state.best or state.last).theta)),
-        opt_state=tuple(map(_plain, jax.tree.leaves(state.train.opt_state))),
+        opt_state=tuple(map(plain, jax.tree.leaves(state.train.opt_state))),
         stale=state.stale,
         epoch=state.epoch,
         updates=state.updates,
@@ -98,18 +98,20 @@ def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
 
 
 def fields_of(
-    before: Array, state: RunState, history: Snapshot, problem: DescentProblem
+    before: Array, state: RunState, history: Snapshot, proof: Certificate, problem: DescentProblem
 ) -> dict[str, PyTree]:
     """Those of a result that each run has. ``before`` is the epoch at which it began."""
     model, end, stopping = problem.model, state.best or state.last, problem.stopping
     params, linear = model.to_user(end.theta), model.coordinates is not None
+    small = state.last.optimality <= stopping.tol
     path = None if history.theta is None else model.to_user(history.theta)
     return {
         "coef": params.coef if linear else None,
         "intercept": params.intercept if linear else None,
-        "status": status_of(state, stopping),
+        "status": status_of(state, stopping, proof),
         "loss": end.objective,
         "optimality": end.optimality,
+        "excess": xp.where(small, xp.maximum(end.objective - proof.least, 0), xp.inf),
         "epochs_run": state.epoch - before,
         "learning_rate": problem.hyper.rate,
         "history": history.objective,

@@ -1,5 +1,6 @@
 """What descent is given: a static configuration, and a problem whose numbers are data."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -39,11 +40,22 @@ class Config:
         return 1 if self.batch_size is None else -(-n_rows // self.batch_size)
 
 
+class Certificate(NamedTuple):
+    """For each run: a lower bound on its objective, and the objective that is near ``enough``."""
+
+    least: Array
+    enough: Array
+    #: False where other parameters do as well.
+    unique: Array
+
+
 class Stopping(NamedTuple):
     tol: Array
     #: False for ``tol=0``, where ``tol`` holds the default and only sets the status.
     at_tol: Array
     patience: ArrayLike | None
+    #: From a ``Certificate``; NaN while the host has put that off.
+    enough: ArrayLike = math.inf
 
 
 class Decay(NamedTuple):

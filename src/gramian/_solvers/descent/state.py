@@ -11,8 +11,8 @@ from gramian._core.rows import T
 from gramian._core.status import verdict
 from gramian._solvers.descent.models import Evaluation, PyTree
 from gramian._solvers.descent.objective import Objectives, evaluate
-from gramian._solvers.descent.optimizer import Hyperparameters, TrainState
-from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
+from gramian._solvers.descent.optimizer import Hyperparameters, TrainState, scored
+from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Stopping
 
 #: A run freezes once its objective is this many times the reference. Momentum can overshoot
 #: far and return, so the verdict at the end, ``_WORSE``, is the stricter one.
@@ -21,16 +21,18 @@ _LOST, _WORSE = 1e10, 10
 
 class Snapshot(NamedTuple):
     theta: PyTree
-    #: Of the loss alone: the next full-batch step uses it.
+    #: Of the loss alone.
     gradient: PyTree
     objective: Array
     optimality: Array
     held_out: Array | None
+    #: Where θ is not the optimiser's own iterate, the gradient at that one, for a full-batch step.
+    onward: PyTree = None
 
     def recorded(self, config: Config) -> "Snapshot":
         """What the history keeps."""
         theta = self.theta if config.record_path else None
-        return self._replace(theta=theta, gradient=None, optimality=None)  # type: ignore[arg-type]
+        return self._replace(theta=theta, gradient=None, optimality=None, onward=None)  # type: ignore[arg-type]
 
 
 class RunState(NamedTuple):
@@ -57,13 +59,17 @@ def objective_at(theta: PyTree, loss: Array, hyper: Hyperparameters) -> Array:
 
 
 def snapshots_at(
-    thetas: PyTree, data: Objectives, problem: DescentProblem, config: Config
+    train: TrainState, data: Objectives, problem: DescentProblem, config: Config
 ) -> Snapshot:
     """It only calls kernels, so the host can run it as Python where it must read the rows."""
+    thetas = scored(train)
     held_out = (
         None if data.held_out is None else evaluate(data.held_out, thetas, problem, config).loss
     )
-    return _snapshots(thetas, evaluate(data.train, thetas, problem, config), held_out, problem)
+    snapshot = _snapshots(thetas, evaluate(data.train, thetas, problem, config), held_out, problem)
+    if thetas is train.theta or config.batch_size:
+        return snapshot
+    return snapshot._replace(onward=evaluate(data.train, train.theta, problem, config).gradient)
 
 
 @compiled()
@@ -125,7 +131,14 @@ def settle(
 
 def is_live(state: RunState, stopping: Stopping) -> Array:
     converged = stopping.at_tol & (state.last.optimality <= stopping.tol)
+    converged &= state.last.objective <= stopping.enough
     return state.valid & ~state.lost & ~converged & ~out_of_patience(state, stopping)
+
+
+def needs_bound(state: RunState, stopping: Stopping) -> Array:
+    """Whether a run would stop here if it had its certificate."""
+    small = stopping.at_tol & (state.last.optimality <= stopping.tol)
+    return (small & xp.isnan(stopping.enough)).any()
 
 
 def out_of_patience(state: RunState, stopping: Stopping) -> Array:
@@ -133,11 +146,15 @@ def out_of_patience(state: RunState, stopping: Stopping) -> Array:
     return xp.zeros_like(state.lost) if patience is None else state.stale >= patience
 
 
-def status_of(state: RunState, stopping: Stopping) -> Array:
+def status_of(state: RunState, stopping: Stopping, proof: Certificate) -> Array:
     worse = state.last.objective > _WORSE * state.reference
-    done = (state.last.optimality <= stopping.tol) | out_of_patience(state, stopping)
-    diverged = state.lost | state.unstable | worse
-    return verdict(not_converged=~done, diverged=diverged, nonfinite_input=~state.valid)
+    minimal = (state.last.optimality <= stopping.tol) & (state.last.objective <= proof.enough)
+    return verdict(
+        rank_deficient=minimal & ~proof.unique,
+        not_converged=~minimal & ~out_of_patience(state, stopping),
+        diverged=state.lost | state.unstable | worse,
+        nonfinite_input=~state.valid,
+    )
 
 
 def choose(condition: Array, new: T, old: T) -> T:

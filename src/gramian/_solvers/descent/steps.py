@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gramian._core.backend import compiled
+from gramian._core.backend import backend, compiled
 from gramian._core.block import Block
 from gramian._core.rows import T
 from gramian._solvers.descent.models import PyTree
@@ -33,7 +33,8 @@ def full_step(
 
         loss = None if data is None or config.mesh else functools.partial(objective, data)
         rest = multipliers[hyper.schedule], hyper, problem.model, config.optimizer
-        return bounded(update(state.train, state.last.gradient, loss, *rest))
+        gradient = state.last.gradient if state.last.onward is None else state.last.onward
+        return bounded(update(state.train, gradient, loss, *rest))
 
     return jax.vmap(of_run)(states, problem.hyper)
 
@@ -63,10 +64,14 @@ def batch_steps(
             gradient = model.gradient(train.theta, batch)
             rest = multiplier, hyper, model, config.optimizer
             moved = update(train, gradient, lambda theta: model.total(theta, batch), *rest)
-            moved = moved if config.fused else bounded(moved)
-            return choose(i < count, moved, train) if config.traced else moved
+            return moved if config.fused else bounded(moved)
 
-        return lax.fori_loop(0, len(X) if config.traced else count, step, train)
+        def unless_padding(train: TrainState, i: Array) -> tuple[TrainState, None]:
+            return choose(i < count, step(i, train), train), None
+
+        if config.traced:
+            return backend.scan(unless_padding, train, jnp.arange(len(X)))[0]
+        return lax.fori_loop(0, count, step, train)
 
     own, multipliers = (trains, problem.hyper), _decayed(multipliers, first, problem.decay)
     shared = Block(X, y, w), multipliers, (counts > 0).sum(), problem.model

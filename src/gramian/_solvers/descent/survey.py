@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import backend, xp
+from gramian._core.backend import backend, compiled, xp
 from gramian._core.block import Block
 from gramian._core.loss import Loss
 from gramian._core.moments import Moments
@@ -14,7 +15,7 @@ from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.rows import Rows
 from gramian._solvers.descent.coordinates import block_spread, coordinates_of, variances
 from gramian._solvers.descent.curvature import curvature
-from gramian._solvers.descent.models import LinearModel, Model, OwnModel
+from gramian._solvers.descent.models import LinearModel, Model, OwnModel, PyTree
 from gramian._solvers.descent.objective import Objectives, quadratic_loss
 
 
@@ -63,15 +64,34 @@ def survey(
         quadratic=loss.quadratic,
         null_loss=(spread**loss.degree).sum(),
         y_spread=spread,
-        y_level=level.max(),
-        y_bulk=spread if loss.smooth else xp.minimum(spread, _bulk(rows)),
+        y_mean=summary.y_mean,
+        y_bulk=spread,
     )
+    model = model if loss.smooth else model._replace(y_bulk=bulk_spread(rows, model))
     found = Objectives(rows, held_out)
     if loss.quadratic and isinstance(summary, Moments):
         found = found._replace(train=quadratic_loss(rows, summary, z))
     if loss.quadratic and held_out is not None and _uses_moments(held_out, spec.full_batch):
         found = found._replace(held_out=quadratic_loss(held_out, held_out.moments(), z))
     return model, found, penalty
+
+
+@compiled()
+def not_a_mean(block: Block, theta: PyTree, model: OwnModel) -> Array:
+    """Whether the user's loss of a block differs from the mean of its rows', at θ or beside it."""
+
+    def differs(nudge: Array) -> Array:
+        def nudged(leaf: Array) -> Array:
+            return leaf + nudge * xp.cos(xp.arange(leaf.size, dtype=leaf.dtype)).reshape(leaf.shape)
+
+        at = jax.tree.map(nudged, theta)
+        each = model.of_rows(at, block)
+        # It may compute in float32.
+        return (
+            xp.abs(model.of_batch(at, block.X, block.y) - each.mean()) > 1e-4 * xp.abs(each).mean()
+        )
+
+    return backend.map(differs, xp.array([0, 0.3], block.w.dtype)).sum()
 
 
 def _uses_moments(rows: Rows, every_epoch: bool) -> bool:
@@ -81,10 +101,12 @@ def _uses_moments(rows: Rows, every_epoch: bool) -> bool:
     return not rows.wide and rows.n_features <= most
 
 
-def _bulk(rows: Rows) -> Array:
+def bulk_spread(rows: Rows, model: LinearModel) -> Array:
+    """The deviation of each response, or less where outliers inflate it."""
     logs, count = rows.total(_block_bulk)
     # Normal data have 1.5 median deviations in a standard one, so only heavy tails pass 4.
-    return xp.where(count > 0, 4 * xp.exp(logs / xp.maximum(count, 1)), xp.inf)
+    bulk = xp.where(count > 0, 4 * xp.exp(logs / xp.maximum(count, 1)), xp.inf)
+    return xp.minimum(model.y_spread, bulk)
 
 
 def _block_bulk(block: Block) -> tuple[Array, Array]:

@@ -1,0 +1,143 @@
+"""What ``OK`` rests on: a bound on how far a run's objective lies above the least."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from gramian._core import limits
+from gramian._core.backend import backend, compiled, xp
+from gramian._core.block import Block
+from gramian._core.magnitude import nonzero
+from gramian._core.moments import unit_scale
+from gramian._core.penalty import Penalty
+from gramian._core.rows import Rows
+from gramian._solvers.descent.bound import Bound, least_objective
+from gramian._solvers.descent.models import LinearModel, Model, PyTree
+from gramian._solvers.descent.objective import Objective
+from gramian._solvers.descent.problem import Certificate, DescentProblem
+from gramian._solvers.descent.state import Snapshot
+from gramian._solvers.descent.survey import bulk_spread
+
+
+def is_global(problem: DescentProblem) -> bool:
+    """Whether one bound serves wherever the runs go. Otherwise it comes from where they end."""
+    model = problem.model
+    if not isinstance(model, LinearModel):
+        return False
+    p, k = len(model.coordinates.scale), len(model.y_spread)
+    if problem.hyper.penalty is not None:
+        return k * p * p <= limits.PENALIZED_BOUND**2
+    return (1 if model.quadratic else k) * p * p <= limits.NEWTON_BOUND**2
+
+
+def certify(
+    data: Objective, rows: Rows, problem: DescentProblem, end: Snapshot | None
+) -> Certificate:
+    """For each run. ``end`` is needed unless the problem ``is_global``."""
+    data, rows, problem, end = backend.stop_gradient((data, rows, problem, end))
+    model, tol, penalty = problem.model, problem.stopping.tol, problem.hyper.penalty
+    allowed = xp.maximum(tol, xp.minimum(xp.sqrt(tol), limits.MAX_EXCESS))
+    if not isinstance(model, LinearModel):
+        assert end is not None
+        each = functools.partial(_by_decrement, rows, model, tol, allowed)
+        return backend.map(each, (end, penalty))
+
+    def of_error(size: Array) -> Array:
+        return (model.loss.gradient_size(size) * size).sum()
+
+    eps = xp.finfo(tol.dtype).eps
+    rounding = of_error(eps**0.75 * model.y_spread + 8 * eps * xp.abs(model.y_mean))
+    if not is_global(problem):
+        assert end is not None
+        bound = _by_tangent(end, model, penalty)
+    elif penalty is None:
+        bound = least_objective(data, model, None, rounding)
+    else:
+        bound = _each_distinct(lambda one: least_objective(data, model, one, rounding), penalty)
+
+    # Nothing is within a share of zero, so a perfect fit is held to the size of y's usual values.
+    def slack() -> Array:
+        return of_error(
+            100 * tol * (bulk_spread(rows, model) if rows.rereadable else model.y_spread)
+        )
+
+    perfect = bound.upper <= 2 * rounding
+    slack_or_none = backend.cond(perfect.any(), slack, lambda: rounding)
+    enough = bound.lower * (1 + allowed) + rounding + perfect * slack_or_none
+    parts = bound.lower, enough, bound.unique
+    return Certificate(*(xp.broadcast_to(part, problem.hyper.rate.shape) for part in parts))
+
+
+def _each_distinct(bound: Callable[[Penalty], Bound], penalties: Penalty) -> Bound:
+    if not backend.host:
+        return backend.map(bound, penalties)
+    distinct, which = np.unique(np.stack(penalties, 1), axis=0, return_inverse=True)
+    found = backend.map(lambda pair: bound(Penalty(*pair)), distinct)
+    return jax.tree.map(lambda part: part[which.ravel()], found)
+
+
+def _by_tangent(end: Snapshot, model: LinearModel, penalty: Penalty | None) -> Bound:
+    """For many features: the loss lies above any share, up to 1, of its tangent plane."""
+    wide = model.n_rows < len(model.coordinates.scale) + model.fit_intercept
+    if penalty is None:
+        return Bound(0 * end.objective, xp.where(wide, 0, end.objective), ~wide)
+    (l1, l2), coef, (slope, drift) = penalty, end.theta.coef, end.gradient
+    slope = slope - model.coordinates.shift[:, None] * drift[:, None]
+    plane = end.objective - penalty.value(coef) - (slope * coef).sum((1, 2))
+    plane = plane - (xp.abs(drift) * model.y_spread).sum(1)
+    # Only an L2 term can pay for a slope that the L1 term does not hold.
+    share = xp.where((l2 == 0) & (xp.abs(slope) > 2 * l1), 2 * l1 / xp.abs(slope), 1).min((1, 2))
+    paid = xp.maximum(share[:, None, None] * xp.abs(slope) / 2 - l1, 0) ** 2 / nonzero(l2)
+    unique = ~wide | (l1 + l2 > 0).any((1, 2))
+    return Bound(xp.maximum(share * plane - paid.sum((1, 2)), 0), end.objective, unique)
+
+
+def _by_decrement(
+    rows: Rows, model: Model, tol: Array, allowed: Array, run: tuple[Snapshot, Penalty | None]
+) -> Certificate:
+    """For a user's loss: the minimum of its parabola at the end of the run, if it has one."""
+    end, penalty = run
+    unknown = Certificate(end.objective - xp.inf, end.objective - xp.inf, xp.asarray(True))
+    if sum(leaf.size for leaf in jax.tree.leaves(end.theta)) > limits.OWN_LOSS_BOUND:
+        return unknown
+
+    def flat(tree: PyTree) -> Array:
+        return xp.concatenate([xp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+    def found() -> Certificate:
+        theta, gradient = flat(end.theta), flat(end.gradient)
+        hessian, weight = rows.total(_block_hessian, end.theta, model)
+        hessian, free = hessian / weight, xp.ones(len(theta), bool)
+        if model.coordinates is not None:
+            coef, zero = end.theta.coef, 0 * end.theta.intercept
+            terms = penalty or Penalty(0 * coef, 0 * coef)
+            held = terms.subgradient(coef, -end.gradient.coef / 2) + terms.l2 * coef
+            gradient = gradient + 2 * flat((held, zero))
+            hessian = hessian + 2 * xp.diag(flat((terms.l2 + 0 * coef, zero)))
+            free = flat((terms.active(coef), (zero == 0) & model.fit_intercept)) | (gradient != 0)
+        scale, identity = unit_scale(xp.abs(xp.diag(hessian))), xp.diag(free | True)
+        scaled = xp.where(xp.outer(free, free), hessian / xp.outer(scale, scale), identity)
+        values, vectors = xp.linalg.eigh(scaled)
+        flat_enough = 16 * len(theta) * xp.finfo(theta.dtype).eps
+        along = (gradient / scale) @ vectors
+        excess = (along**2 / xp.maximum(xp.abs(values), flat_enough)).sum() / 2
+        least = xp.where(values[0] > -xp.sqrt(tol), end.objective - excess, -xp.inf)
+        # Nothing is within a share of zero, so a perfect fit is held to the size of θ.
+        perfect = xp.abs(least) <= 0.01 * excess + flat_enough**2 * (theta @ hessian @ theta)
+        slack = perfect * tol**1.5 * (theta @ hessian @ theta)
+        enough = least + allowed * xp.abs(end.objective) + slack
+        return Certificate(least, enough, values[0] > flat_enough)
+
+    return backend.cond(end.optimality <= tol, found, lambda: unknown)
+
+
+@compiled()
+def _block_hessian(block: Block, theta: PyTree, model: Model) -> tuple[Array, Array]:
+    point, unravel = ravel_pytree(theta)
+    times = jax.linearize(jax.grad(lambda at: model.total(unravel(at), block)), point)[1]
+    return jax.lax.map(times, jnp.eye(len(point), dtype=point.dtype)), block.w.sum()
