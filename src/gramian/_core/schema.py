@@ -11,6 +11,8 @@ class Column:
     levels: tuple[str, ...] | None = None
     #: Whether the first level is the reference, which has no indicator.
     reference: bool = True
+    #: The formula's term that it is one column of, if that has another name.
+    term: str | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -37,6 +39,15 @@ class Schema:
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(name for column in self.columns for name in column.features)
+
+    @property
+    def terms(self) -> dict[str, tuple[str, ...]]:
+        """The features of each term of a formula, or else of each column."""
+        terms: dict[str, tuple[str, ...]] = {}
+        for column in self.columns:
+            name = column.term or column.name
+            terms[name] = terms.get(name, ()) + column.features
+        return terms
 
     def without_intercept(self) -> "Schema":
         """The first category keeps all its levels, or its reference would be held at zero."""
