@@ -59,7 +59,7 @@ def least_objective(
     standard = (identity - xp.outer(identity[-1], xp.pad(z.shift, (0, 1)))) * free
     standard = standard / xp.append(z.stretch, free[0])
     zero = xp.zeros((size - 1, 1), spread.dtype)
-    l1, l2 = (xp.pad(part, [(0, 1), (0, 0)]) for part in penalty or (zero, zero))
+    l1, l2 = (xp.pad(part, [(0, 1), (0, 0)]) for part in (penalty or (zero, zero))[:2])
     absolute = Pinball(quantile=xp.asarray(0.5, spread.dtype))  # which is half of |θ|
     # A basis that whitens the last Hessian resolves what the rows do, and moments half of that.
     on_moments = isinstance(data, QuadraticLoss)

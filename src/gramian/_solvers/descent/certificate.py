@@ -76,7 +76,7 @@ def certify(
 def _each_distinct(bound: Callable[[Penalty], Bound], penalties: Penalty) -> Bound:
     if not backend.host:
         return backend.map(bound, penalties)
-    distinct, which = np.unique(np.stack(penalties, 1), axis=0, return_inverse=True)
+    distinct, which = np.unique(np.stack(penalties[:2], 1), axis=0, return_inverse=True)
     found = backend.map(lambda pair: bound(Penalty(*pair)), distinct)
     return jax.tree.map(lambda part: part[which.ravel()], found)
 
@@ -86,7 +86,7 @@ def _by_tangent(end: Snapshot, model: LinearModel, penalty: Penalty | None) -> B
     wide = model.n_rows < len(model.coordinates.scale) + model.fit_intercept
     if penalty is None:
         return Bound(0 * end.objective, xp.where(wide, 0, end.objective), ~wide)
-    (l1, l2), coef, (slope, drift) = penalty, end.theta.coef, end.gradient
+    (l1, l2), coef, (slope, drift) = penalty[:2], end.theta.coef, end.gradient
     slope = slope - model.coordinates.shift[:, None] * drift[:, None]
     plane = end.objective - penalty.value(coef) - (slope * coef).sum((1, 2))
     plane = plane - (xp.abs(drift) * model.y_spread).sum(1)
