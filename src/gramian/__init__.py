@@ -4,6 +4,7 @@ from gramian._api.bayes import bayes, sample, update
 from gramian._api.bias_variance import bias_variance
 from gramian._api.cross_validate import cross_validate
 from gramian._api.descent import descend, sweep
+from gramian._api.glm import glm
 from gramian._api.inference import infer, influence
 from gramian._api.learning_curve import learning_curve
 from gramian._api.likelihood import gaussian_nll
@@ -22,6 +23,7 @@ from gramian._core.moments import Moments
 from gramian._core.status import Status
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
+from gramian._results.glm import GLMFit
 from gramian._results.inference import Inference, Influence
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.penalized import Path, PenalizedFit
@@ -37,6 +39,7 @@ __all__ = [
     "Factor",
     "Fit",
     "FitWarning",
+    "GLMFit",
     "Inference",
     "Influence",
     "LearningCurve",
@@ -56,6 +59,7 @@ __all__ = [
     "descend",
     "elastic_net",
     "gaussian_nll",
+    "glm",
     "infer",
     "influence",
     "lasso",

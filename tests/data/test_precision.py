@@ -30,6 +30,7 @@ CALLS = {
     "polyfit": lambda X, y: gm.predict(gm.polyfit(X[:, :1], y, 4), X[:, :1]),
     "ridge": lambda X, y: gm.ridge(X, y, 0.1),
     "lasso elastic_net": lambda X, y: (gm.lasso(X, y, 0.1), gm.elastic_net(X, y, 0.1, 0.5)),
+    "glm": lambda X, y: gm.glm(X, jnp.abs(y), "poisson", lam=0.1),
     "path": lambda X, y: gm.path(X, y),
     "bayes update sample": lambda X, y: gm.sample(gm.update(gm.bayes(X, y), X, y), 2),
     "map_estimate log_posterior": lambda X, y: gm.log_posterior(

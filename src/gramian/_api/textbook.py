@@ -5,28 +5,31 @@ from typing import cast
 import optax
 
 from gramian._api.entry import entry_point
-from gramian._api.options.models import open_for, open_model, open_scored, schema_of, width_of
+from gramian._api.options.family import open_inputs
+from gramian._api.options.models import open_for, open_model, open_scored
 from gramian._api.types import Data
 from gramian._core.backend import xp
 from gramian._core.model import Params, apply_gradient
 from gramian._core.record import Values
 from gramian._data.checks import in_dtype, numbers
 from gramian._data.dataset import export
-from gramian._data.open import check_columns, open_features
+from gramian._data.open import check_columns
 from gramian._results.fit import Fit
 from gramian._solvers.evaluate import mean_squared_error, mse_gradient, predictions
 
 
 @entry_point
-def predict(params: Params | Fit, X: Data) -> Values:
+def predict(params: Params | Fit, X: Data, *, offset: Data = None) -> Values:
     """``X @ coef + intercept`` for ``Params`` or any fit: (n,), or (n, k) for k responses.
 
-    A sweep or a path gives one prediction for each of its models, along leading axes.
+    A sweep or a path gives one prediction for each of its models, along leading axes. For a
+    fit with a ``family`` it is the mean of y: probabilities, or expected counts. One that had an
+    ``offset`` needs it again; with 0, a count is per unit of exposure.
 
     >>> gm.predict(gm.Params([2.0], 1.0), [0, 1, 2])
     array([1., 3., 5.])
     """
-    data = open_features(X, schema_of(params), width=width_of(params))
+    data = open_inputs(params, X, offset)
     fit, vector = open_model(params)
     check_columns(data, fit._n_inputs)
     values = cast(Values, data.run(predictions, fit))

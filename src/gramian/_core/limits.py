@@ -91,3 +91,7 @@ NEWTON_BOUND, PENALIZED_BOUND = 4096, 1024
 OWN_LOSS_BOUND = 1024
 #: Fewer runs than this do not fill a core's vectors.
 RUNS_PER_THREAD = 8
+#: A GLM starts on a sample of the rows where there are this many for each feature.
+SAMPLED_ROWS = 2_000
+#: From this many products in a GLM's Hessian, it serves for several Newton steps.
+DEAR_HESSIAN = 2**24

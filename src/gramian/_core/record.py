@@ -20,6 +20,8 @@ if TYPE_CHECKING:
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rmatmul__ = _operator  # type: ignore[assignment]
         __getitem__ = _operator
 
+        def reshape(self, *shape: object) -> "Values": ...  # type: ignore[override]
+
     class Statuses(Values, Status):  # type: ignore[misc]
         """A ``Status``, or an array of them."""
 

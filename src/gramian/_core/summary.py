@@ -1,6 +1,6 @@
 """What moments and QR factors share: total weight and means that survive large offsets."""
 
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from jax import Array
 
@@ -46,7 +46,11 @@ class Summary(Record):
         raise NotImplementedError
 
 
-S = TypeVar("S", bound=Summary)
+class Mergeable(Protocol):
+    def _merge(self, other: Self) -> Self: ...
+
+
+S = TypeVar("S", bound=Mergeable)
 
 
 def merge(a: S, b: S) -> S:

@@ -3,15 +3,17 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gramian._core.backend import run
 from gramian._core.moments import Moments
-from gramian._core.rows import S
 from gramian._core.schema import Column, Schema
+from gramian._core.summary import Summary
 from gramian._data.encoding import UnseenLevel, encode, find_column, listing, with_levels
+
+Digest = TypeVar("Digest", bound=Summary)
 
 
 def with_responses(schema: Schema | None, names: tuple[str, ...] | None) -> Schema | None:
@@ -49,7 +51,7 @@ def common_schema(schemas: Sequence[Schema]) -> Schema:
     return replace(common, responses=responses)
 
 
-def aligned(summary: S, schema: Schema) -> S:
+def aligned(summary: Digest, schema: Schema) -> Digest:
     """The summary, which has its response axis, as if its rows had been encoded by ``schema``."""
     own, summary = summary._schema, summary._replace(_schema=None)
     if own is not None and own.responses and schema.responses not in (None, own.responses):

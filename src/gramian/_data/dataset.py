@@ -22,6 +22,8 @@ class Dataset(Record):
     schema: Schema | None = static()
     #: Whether y was (n,). Solvers always see (n, k).
     vector: bool = static()
+    #: The labels for which the numbers in y stand.
+    classes: tuple[str | float, ...] | None = static(default=None)
 
     def run(self, solver: Callable[..., T], *args: object, **static: Hashable) -> T:
         return run(solver, self.rows, *args, **static)

@@ -93,6 +93,16 @@ class Frame:
         numeric = series.dtype.is_numeric() or series.dtype == nw.Boolean
         return as_numeric(f"column {name!r}", series.to_numpy() if numeric else series.to_list())
 
+    def labels(self, name: str) -> tuple[np.ndarray, list[Any]]:
+        """A column's values as they are, and those that its type lists."""
+        listed = self.dtypes[name] in (nw.Categorical, nw.Enum)
+        return self._complete(name).to_numpy(), list(_categories(self[name])) if listed else []
+
+    def with_numbers(self, name: str, values: np.ndarray) -> Any:
+        """The narwhals table, with these in place of a column."""
+        column = nw.new_series(self.keys[name], values, backend=self.table.implementation)
+        return self.table.with_columns(column)
+
     def codes(self, column: Column) -> np.ndarray:
         """Each row's position among the column's levels."""
         series = self._complete(column.name)

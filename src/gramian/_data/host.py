@@ -184,3 +184,10 @@ class TransformedRows(HostRows):
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         return (self.transform(piece, self.argument) for piece in self.rows.pieces(size, check))
+
+
+def without_features(rows: Rows) -> Rows:
+    """For a pass that reads only y and the weights, which then need not form X."""
+    if not isinstance(rows, ArrayRows):
+        return rows
+    return ArrayRows(rows.y[:, :0], rows.y, rows.weights, None, rows.chosen)

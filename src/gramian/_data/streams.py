@@ -62,7 +62,7 @@ class StreamRows(HostRows):
     def _parts(self, size: int, check: bool) -> Iterator[Block]:
         if self._begun is None and not self.rereadable:
             raise ValueError(f"this reads the rows more than once, and X is an iterator: {_AGAIN}")
-        batches, self._begun = self._begun or _start(self.source), None
+        batches, self._begun = self._begun or start_batches(self.source), None
         for number, batch in batches:
             if rows := self.reader.rows(batch, number):
                 with self.reader.naming(number):
@@ -71,7 +71,7 @@ class StreamRows(HostRows):
 
 def open_stream(source: Any, reader: BatchReader) -> Dataset:
     """Read up to the first row; and all of a source with text columns, for its levels."""
-    batches = _start(source)
+    batches = start_batches(source)
     for number, first in batches:
         survey = reader.survey(first, number)
         if survey or reader.open(first, number):
@@ -92,7 +92,7 @@ def open_stream(source: Any, reader: BatchReader) -> Dataset:
     return opened._replace(rows=StreamRows(source, reader, begun))
 
 
-def _start(source: Any) -> Numbered:
+def start_batches(source: Any) -> Numbered:
     batches = source if isinstance(source, Iterable) else source()
     if not isinstance(batches, Iterable):
         raise TypeError(f"X is a function, so it must return batches, not {type(batches).__name__}")

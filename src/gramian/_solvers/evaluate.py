@@ -22,8 +22,12 @@ class Predictor(Protocol):
 
 
 def predictions(rows: Rows, model: Predictor) -> Array:
-    """(..., n, k)."""
-    return xp.moveaxis(rows.map(lambda block: xp.moveaxis(model._predict(block.X), -2, 0)), 0, -2)
+    """(..., n, k). Rows that have a y hold in it the offset, for a model that takes one."""
+
+    def of_block(block: Block) -> Array:
+        return xp.moveaxis(model._predict(*block[: 1 + bool(rows.n_responses)]), -2, 0)
+
+    return xp.moveaxis(rows.map(of_block), 0, -2)
 
 
 def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:

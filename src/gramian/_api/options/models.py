@@ -10,11 +10,13 @@ from gramian._core.backend import (
 )
 from gramian._core.model import Params
 from gramian._core.record import add_response_axis
+from gramian._core.rows import SummaryRows
 from gramian._core.schema import Schema
 from gramian._data.checks import in_dtype, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._data.open import check_columns, open_data
 from gramian._results.fit import Fit
+from gramian._results.glm import Linked
 
 
 def schema_of(model: Any) -> Schema | None:
@@ -53,6 +55,13 @@ def open_model(model: Any) -> tuple[Any, bool]:
 def open_scored(data: Dataset, model: Params | Fit) -> tuple[Fit, bool]:
     """``open_model``, for a model that must take these rows and give their responses."""
     fit, vector = open_model(model)
+    if isinstance(fit, Linked) and (
+        fit._offset or fit.classes or isinstance(data.rows, SummaryRows)
+    ):
+        raise TypeError(
+            f"a {fit.family} fit with labels or an offset, or on moments, has no squared error "
+            "here: compare gm.predict with y"
+        )
     check_columns(data, fit._n_inputs)
     if fit.intercept.shape[-1] != data.rows.n_responses:
         raise ValueError(

@@ -150,6 +150,9 @@ class NumPy(Backend):
     def sigmoid(self, x: Array) -> Array:
         return special.expit(x)
 
+    def log_ndtr(self, x: Array) -> Array:
+        return special.log_ndtr(x)
+
     def key(self, seed: Any) -> Any:
         return np.array(divmod(int(seed), 2**32), np.uint32)
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
+from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike, DTypeLike
 
 T = TypeVar("T")
@@ -121,6 +122,9 @@ class Backend:
 
     def sigmoid(self, x: Array) -> Array:
         return lax.logistic(x)
+
+    def log_ndtr(self, x: Array) -> Array:
+        return log_ndtr(x, series_order=8)
 
     def key(self, seed: ArrayLike) -> Array:
         return jax.random.key(seed)

@@ -5,15 +5,18 @@ attribute. A field that is added later needs a default, which is what older file
 it in ``LATER``, so that a model which does not need it stays readable by older releases.
 """
 
+from dataclasses import fields
 from typing import NamedTuple
 
 from gramian._core.basis import Basis
 from gramian._core.factor import Factor
+from gramian._core.family import FAMILIES
 from gramian._core.model import Params
 from gramian._core.moments import Moments
 from gramian._core.schema import Column, Schema
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
+from gramian._results.glm import GLMFit, GLMPath, Linked
 from gramian._results.inference import Inference, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.penalized import Path, PenalizedFit
@@ -58,6 +61,14 @@ _DESCENT = _kind(
     checkpoint="_checkpoint",
 )
 
+_LINKED = _kind(
+    Linked,
+    "classes l1_ratio mean_deviance gap iterations",
+    _FIT,
+    family="_family",
+    offset="_offset",
+)
+
 #: What ``save`` takes.
 MODELS = {
     "params": _kind(Params, "coef intercept"),
@@ -87,6 +98,8 @@ MODELS = {
         learnt_noise="_learnt_noise",
         fit_intercept="_fit_intercept",
     ),
+    "glm": _kind(GLMFit, "lam", _LINKED, fit_intercept="_fit_intercept", maximum="_maximum"),
+    "glm_path": _kind(GLMPath, "lams df", _LINKED),
     "descent": _DESCENT,
     "sweep": _kind(
         Sweep,
@@ -100,6 +113,7 @@ MODELS = {
 
 #: Those, and the parts that they are made of.
 KINDS = MODELS | {
+    **{name: _kind(cls, " ".join(f.name for f in fields(cls))) for name, cls in FAMILIES.items()},
     "schema": _kind(Schema, "columns target responses positional"),
     "column": _kind(Column, "name levels reference"),
     "basis": _kind(Basis, "centre scale degree groups chebyshev"),

@@ -8,7 +8,8 @@ from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows
-from gramian._solvers.descent.coordinates import Coordinates, Spread
+from gramian._core.spread import Spread
+from gramian._solvers.descent.coordinates import Coordinates
 
 _LANCZOS_STEPS = 32
 

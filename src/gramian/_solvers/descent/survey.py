@@ -13,7 +13,8 @@ from gramian._core.loss import Loss
 from gramian._core.moments import Moments
 from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.rows import Rows
-from gramian._solvers.descent.coordinates import block_spread, coordinates_of, variances
+from gramian._core.spread import block_spread
+from gramian._solvers.descent.coordinates import coordinates_of, variances
 from gramian._solvers.descent.curvature import curvature
 from gramian._solvers.descent.models import LinearModel, Model, OwnModel, PyTree
 from gramian._solvers.descent.objective import Objectives, quadratic_loss

@@ -1,0 +1,183 @@
+"""A family, and the rows of a generalised linear model with their labels and offsets, checked."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian._api.options.models import schema_of, width_of
+from gramian._api.options.penalty import FitOptions
+from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._core.backend import backend, xp
+from gramian._core.block import Block
+from gramian._core.family import FAMILIES, Family
+from gramian._core.rows import Rows
+from gramian._core.schema import Schema
+from gramian._core.summary import Summary
+from gramian._data import checks
+from gramian._data.block_rows import BlockRows
+from gramian._data.dataset import Dataset
+from gramian._data.host import ArrayRows, HostRows, without_features
+from gramian._data.kinds import is_dask, is_frame, is_stream
+from gramian._data.open import open_data, open_features
+from gramian._results.glm import Linked
+from gramian._solvers.glm.passes import response
+from gramian._solvers.glm.routes import GLMSpec
+
+MAX_STEPS = 100
+
+
+class FamilyOptions(NamedTuple):
+    """As the user gave them."""
+
+    name: str
+    power: Number = 1.5
+    theta: Number | None = None
+
+    def family(self) -> Family:
+        kind = FAMILIES[checks.choice("family", self.name, list(FAMILIES))]
+        if self.theta is not None and self.name != "negative_binomial":
+            raise TypeError(f'theta is for family="negative_binomial", not {self.name!r}')
+        if self.name == "tweedie":
+            return kind(power=checks.numbers("power", self.power, above=1, below=2))
+        if self.name != "negative_binomial":
+            return kind()
+        if self.theta is None:
+            raise TypeError(
+                "theta is missing: pass that of gm.glm, which estimates it on NumPy input"
+            )
+        return kind(theta=checks.numbers("theta", self.theta, above=0))
+
+
+def open_glm(
+    X: Data,
+    y: Any,
+    weights: Data,
+    offset: Any,
+    family: Family,
+    fit_intercept: bool = True,
+    schema: Schema | None = None,
+    classes: tuple[Any, ...] | None = None,
+) -> Dataset:
+    """Rows whose y is as ``response`` reads it. ``schema`` and ``classes`` are a fitted model's."""
+    if isinstance(X, Dataset):
+        return _checked(X, family)
+    if isinstance(X, Summary | Iterator):
+        raise TypeError(
+            "each Newton step reads the rows again: pass X and y, or batches that can be read "
+            "again, not moments or an iterator"
+        )
+    if offset is not None and family.joint:
+        raise TypeError("an offset would move all classes of a multinomial alike: leave it out")
+    if family.classifies and (y is not None or is_stream(X)):
+        X, y, classes = _labelled(X, y, family, classes)
+    target, named = y if isinstance(y, str) else None, isinstance(offset, str)
+    if named and target is None:
+        raise TypeError("offset is a column's name, so y must be one too")
+    if offset is not None and is_dask(X) and hasattr(y, "chunks"):
+        y, offset, named = np.stack([y, np.broadcast_to(offset, np.shape(y))], 1), None, True
+    data = open_data(
+        X, [y, offset] if target and named else y, weights, schema, fit_intercept=fit_intercept
+    )
+    if not family.joint and data.rows.n_responses != 1 + named:
+        raise ValueError(
+            f"y has {data.rows.n_responses - named} columns, and a {family.name} fit takes one. "
+            "For successes out of trials, pass their proportion, with the trials as weights"
+        )
+    if offset is not None and not named:
+        data = data._replace(rows=with_offset(data.rows, X, offset))
+    if data.schema is not None:
+        own = dataclasses.replace(data.schema, target=target or data.schema.target, responses=None)
+        data = data._replace(schema=own or None)
+    return _checked(data._replace(vector=not family.joint, classes=classes), family)
+
+
+def open_inputs(model: object, X: Data, offset: Data) -> Dataset:
+    """Rows to predict from, with the offset as their y if there is one."""
+    if offset is None and isinstance(model, Linked) and model._offset:
+        raise TypeError("this fit had an offset: pass the new rows' own, or offset=0")
+    if offset is not None and (not isinstance(model, Linked) or model._family.joint):
+        raise TypeError("offset is for a fit with a family, other than the multinomial")
+    if isinstance(offset, str):
+        return open_data(X, offset, None, schema_of(model))
+    data = open_features(X, schema_of(model), width=width_of(model))
+    return data if offset is None else data._replace(rows=with_offset(data.rows, X, offset))
+
+
+def with_offset(rows: Rows, X: Data, offset: Any) -> Rows:
+    """Rows in memory, with a number, a vector or a frame's column as one more column of y."""
+    if not isinstance(rows, ArrayRows | BlockRows):
+        raise TypeError("for rows that are not in memory, offset must be a column's name")
+    if is_frame(X):
+        from gramian._data.frames import Frame
+
+        offset = Frame(X).beside("offset", offset)
+    offset = checks.numbers("offset", offset, ndim=(0, 1))
+    if offset.shape not in ((), (rows.n_rows,)):
+        raise ValueError(f"offset has {len(offset):,} values but X has {rows.n_rows:,} rows")
+    y = rows.y if isinstance(rows, ArrayRows) else rows.block.y
+    y = xp.column_stack([y, xp.broadcast_to(offset, (len(y),))])
+    if isinstance(rows, ArrayRows):
+        return ArrayRows(rows.X, np.asarray(y), rows.weights, rows.names)
+    return rows._replace(block=rows.block._replace(y=y))
+
+
+def glm_spec(
+    data: Dataset, family: Family, lams: Any, l1_ratio: Numbers, options: FitOptions, steps: Integer
+) -> GLMSpec:
+    """For ``lams`` that have been checked. ``options.max_iter`` bounds each step's own rounds."""
+    path = options.spec(data, lams, l1_ratio)
+    return GLMSpec(
+        family=family,
+        path=path,
+        max_iter=np.int32(min(checks.integer("max_iter", steps, 1), 2**31 - 1)),
+        width=predictors(data, family),
+        penalised=not (lams is not None and checks.is_zero(lams) and path.penalty.bounds is None),
+    )
+
+
+def predictors(data: Dataset, family: Family) -> int:
+    if not family.joint:
+        return 1
+    return data.rows.n_responses if data.classes is None else len(data.classes)
+
+
+def _labelled(X: Any, y: Any, family: Family, classes: Any) -> tuple[Any, Any, Any]:
+    if checks.has_tracer(y):
+        if family.joint and np.ndim(y) != 2:
+            raise TypeError(
+                "traced labels do not tell the number of classes: pass jax.nn.one_hot(y)"
+            )
+        return X, y, None
+    from gramian._data.classes import coded, find_classes
+
+    classes = classes or find_classes(X, y, binary=not family.joint)
+    plain = classes is None or all(type(label) is bool for label in classes)
+    return (X, y, classes) if plain else (*coded(X, y, classes), classes)
+
+
+def _checked(data: Dataset, family: Family) -> Dataset:
+    """On the host, name the first row whose y the family cannot give."""
+    width = predictors(data, family)
+    if family.joint and width < 2:
+        raise ValueError("y must be labels, (n,), or each class's proportion, (n, classes)")
+
+    def outside(block: Block) -> Any:
+        return ~family.allows(response(block, family, width)[0]).all(1) & (block.w > 0)
+
+    rows, before = without_features(data.rows), 0
+    if (
+        isinstance(rows, HostRows)
+        and backend.host
+        and rows.total(lambda block: outside(block).sum())
+    ):
+        for block in rows.pieces(rows.block_size):
+            if (bad := outside(block)).any():
+                value = block.y[bad.argmax(), : width if family.joint else 1].squeeze()
+                raise ValueError(
+                    f"y is {value} at row {before + bad.argmax()}, and for the {family.name} "
+                    f"family it must be {family.support}"
+                )
+            before += len(block.w)
+    return data

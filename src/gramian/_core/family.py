@@ -1,0 +1,304 @@
+"""The likelihoods of generalised linear models, each as its deviance in the linear predictor η."""
+
+from typing import ClassVar, Literal
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from gramian._core.backend import backend, xp
+from gramian._core.loss import Loss, Squared
+
+FamilyName = Literal[
+    "gaussian",
+    "binomial",
+    "probit",
+    "multinomial",
+    "poisson",
+    "negative_binomial",
+    "gamma",
+    "tweedie",
+]
+
+
+class Family(Loss):
+    """A loss that is twice the negative log-likelihood less its least value, at unit dispersion.
+
+    ``working_weights`` is the curvature that y has on average: twice Fisher's information.
+    """
+
+    name: ClassVar[FamilyName]
+    #: What y must be, for a message.
+    support: ClassVar[str]
+    #: Whether y stands for classes, and whether its columns are those of one row's distribution.
+    classifies: ClassVar[bool] = False
+    joint: ClassVar[bool] = False
+    #: Whether y has a scale of its own to estimate, beyond what its mean implies.
+    dispersed: ClassVar[bool] = False
+
+    def mean(self, eta: Array) -> Array:
+        raise NotImplementedError
+
+    def link(self, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def variance(self, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def allows(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def escape(self, y: Array) -> Array:
+        """+1 or −1 where a row's loss only falls as η runs off that way, and 0 where it cannot."""
+        return xp.zeros_like(y)
+
+
+class Gaussian(Squared, Family):
+    name, support, dispersed = "gaussian", "finite", True
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def link(self, mean: Array) -> Array:
+        return mean
+
+    def variance(self, mean: Array) -> Array:
+        return xp.ones_like(mean)
+
+    def allows(self, y: Array) -> Array:
+        return xp.isfinite(y)
+
+
+class Binomial(Family):
+    """With the logit link."""
+
+    name: ClassVar[FamilyName] = "binomial"
+    support, classifies = "a proportion from 0 to 1, or one of two labels", True
+
+    def mean(self, eta: Array) -> Array:
+        return backend.sigmoid(eta)
+
+    def link(self, mean: Array) -> Array:
+        return xp.log(mean / (1 - mean))
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def allows(self, y: Array) -> Array:
+        return (y >= 0) & (y <= 1)
+
+    def escape(self, y: Array) -> Array:
+        return (y == 1).astype(y.dtype) - (y == 0)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        # Written by the sign of η, so that a row that is nearly certain keeps its digits.
+        wrong = xp.where(eta > 0, 1 - y, y)
+        size = xp.where(eta > 0, eta, -eta)
+        return 2 * (xp.log1p(xp.exp(-size)) + wrong * size + _negative_entropy(y))
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
+        return 2 * xp.where(eta > 0, (1 - y) - unlikely, unlikely - y)
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
+        return 2 * unlikely * (1 - unlikely)
+
+
+class Probit(Binomial):
+    name = "probit"
+
+    def mean(self, eta: Array) -> Array:
+        return xp.exp(backend.log_ndtr(eta))
+
+    def link(self, mean: Array) -> Array:
+        return 2**0.5 * backend.erfinv(2 * mean - 1)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        fitted = y * backend.log_ndtr(eta) + (1 - y) * backend.log_ndtr(-eta)
+        return 2 * (_negative_entropy(y) - fitted)
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return 2 * ((1 - y) * _hazard(eta) - y * _hazard(-eta))
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        up, down = _hazard(eta), _hazard(-eta)
+        return 2 * xp.maximum((1 - y) * up * (up - eta) + y * down * (down + eta), 0)
+
+    def working_weights(self, eta: Array, y: Array) -> Array:
+        return 2 * _hazard(eta) * _hazard(-eta)
+
+
+class Multinomial(Binomial):
+    """The softmax over the last axis. ``curvature`` is the diagonal of a row's Hessian."""
+
+    name, support, joint = "multinomial", "a label, or a row of proportions that sum to 1", True
+
+    def mean(self, eta: Array) -> Array:
+        return xp.exp(_log_softmax(eta))
+
+    def link(self, mean: Array) -> Array:
+        return xp.log(mean)
+
+    def allows(self, y: Array) -> Array:
+        return (y >= 0) & (xp.abs(y.sum(-1, keepdims=True) - 1) < 1e-4)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return 2 * (_x_log_x(y) - y * _log_softmax(eta))
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return 2 * xp.where(y > 0.5, xp.expm1(_log_softmax(eta)) + (1 - y), self.mean(eta) - y)
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        return -2 * self.mean(eta) * xp.expm1(_log_softmax(eta))
+
+
+class Poisson(Family):
+    """With the log link, as the families that derive from it have."""
+
+    name: ClassVar[FamilyName] = "poisson"
+    support = "0 or more"
+
+    def mean(self, eta: Array) -> Array:
+        return _exp(eta)
+
+    def link(self, mean: Array) -> Array:
+        return xp.log(mean)
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def allows(self, y: Array) -> Array:
+        return y >= 0
+
+    def escape(self, y: Array) -> Array:
+        return -(y == 0).astype(y.dtype)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        r = _log_ratio(eta, y)  # in which large counts do not cancel
+        return 2 * xp.where(y > 0, y * (_expm1(r) - r), _exp(eta))
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return 2 * (_exp(eta) - y)
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        return 2 * _exp(eta)
+
+    def working_weights(self, eta: Array, y: Array) -> Array:
+        return self.curvature(eta, _exp(eta))
+
+
+class NegativeBinomial(Poisson):
+    """Counts of variance μ + μ² / ``theta``."""
+
+    theta: Array
+
+    name = "negative_binomial"
+
+    def variance(self, mean: Array) -> Array:
+        return mean + mean**2 / self.theta
+
+    def value(self, eta: Array, y: Array) -> Array:
+        mean, total = _exp(eta), y + self.theta
+        near = xp.abs(mean - y) < total / 2
+        change = xp.log1p(xp.where(near, (mean - y) / total, 0))
+        change = xp.where(near, change, xp.log((mean + self.theta) / total))
+        return 2 * (total * change - y * _log_ratio(eta, y))
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return 2 * (_exp(eta) - y) / (1 + _exp(eta) / self.theta)
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        total = _exp(eta) + self.theta
+        return 2 * (_exp(eta) / total) * (self.theta / total) * (y + self.theta)
+
+    def in_range(self) -> ArrayLike:
+        return self.theta > 0
+
+
+class Gamma(Poisson):
+    name, support, dispersed = "gamma", "positive", True
+
+    def variance(self, mean: Array) -> Array:
+        return mean**2
+
+    def allows(self, y: Array) -> Array:
+        return y > 0
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return 2 * (_expm1(-_log_ratio(eta, y)) + _log_ratio(eta, y))
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return -2 * _expm1(-_log_ratio(eta, y))
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        return 2 * _exp(-_log_ratio(eta, y))
+
+
+class Tweedie(Poisson):
+    """Amounts that may be zero, of variance proportional to μ to a ``power`` between 1 and 2."""
+
+    power: Array
+
+    name, dispersed = "tweedie", True
+
+    def variance(self, mean: Array) -> Array:
+        return mean**self.power
+
+    def value(self, eta: Array, y: Array) -> Array:
+        a, b, r = 2 - self.power, 1 - self.power, _log_ratio(eta, y)
+        positive = xp.where(y > 0, y, 1) ** a * (_expm1(a * r) / a - _expm1(b * r) / b)
+        return 2 * xp.where(y > 0, positive, _exp(a * eta) / a)
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return 2 * (_exp((2 - self.power) * eta) - y * _exp((1 - self.power) * eta))
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        a, b = 2 - self.power, 1 - self.power
+        return 2 * (a * _exp(a * eta) - b * y * _exp(b * eta))
+
+    def in_range(self) -> ArrayLike:
+        return (self.power > 1) & (self.power < 2)
+
+
+FAMILIES: dict[str, type[Family]] = {
+    kind.name: kind
+    for kind in (Gaussian, Binomial, Probit, Multinomial, Poisson, NegativeBinomial, Gamma, Tweedie)
+}
+
+
+def _capped(x: Array) -> Array:
+    """A step that overshoots must leave sums finite, so that it can be judged and shortened."""
+    return xp.minimum(x, 0.4 * xp.log(xp.finfo(x.dtype).max))
+
+
+def _exp(x: Array) -> Array:
+    return xp.exp(_capped(x))
+
+
+def _expm1(x: Array) -> Array:
+    return xp.expm1(_capped(x)) + (x - _capped(x))
+
+
+def _log_ratio(eta: Array, y: Array) -> Array:
+    """log(μ / y), for positive y."""
+    return eta - xp.log(xp.where(y > 0, y, 1))
+
+
+def _x_log_x(x: Array) -> Array:
+    return x * xp.log(xp.where(x > 0, x, 1))
+
+
+def _negative_entropy(y: Array) -> Array:
+    mixed = ((y > 0) & (y < 1)).any()
+    return backend.cond(mixed, lambda: _x_log_x(y) + _x_log_x(1 - y), lambda: xp.zeros_like(y))
+
+
+def _hazard(x: Array) -> Array:
+    """The normal density over its upper tail."""
+    return xp.exp(-x * x / 2 - backend.log_ndtr(-x)) / (2 * xp.pi) ** 0.5
+
+
+def _log_softmax(eta: Array) -> Array:
+    first = xp.arange(eta.shape[-1]) == eta.argmax(-1)[..., None]
+    below = eta - xp.where(first, eta, 0).sum(-1, keepdims=True)
+    return below - xp.log1p(xp.where(first, 0, xp.exp(below)).sum(-1, keepdims=True))

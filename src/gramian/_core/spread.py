@@ -1,0 +1,26 @@
+"""The columns' means and variances alone."""
+
+from gramian._core.backend import kernel
+from gramian._core.block import Block
+from gramian._core.record import Values
+from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
+
+
+class Spread(Summary):
+    """The diagonal of the moments, for data too wide for the rest."""
+
+    xx: Values
+    yy: Values
+
+    def _merge(self, other: "Spread") -> "Spread":
+        fields, between = merge_centres(self, other)
+        dx, dy = mean_shift(self, other)
+        xx, yy = self.xx + other.xx + between * dx * dx, self.yy + other.yy + between * dy * dy
+        return Spread(**fields, xx=xx, yy=yy)
+
+
+@kernel()
+def block_spread(block: Block) -> Spread:
+    fields = centre_of(block)
+    X, y, w = centred(block, Summary(**fields))
+    return Spread(**fields, xx=(w[:, None] * X * X).sum(0), yy=(w[:, None] * y * y).sum(0))

@@ -1,0 +1,64 @@
+"""Generalised linear models, at one penalty or along a path."""
+
+from jax import Array
+
+from gramian._core.family import Family, FamilyName
+from gramian._core.model import predict
+from gramian._core.record import Values, static
+from gramian._results.fit import Fit
+from gramian._results.penalized import Path
+
+
+class Linked(Fit):
+    """A model whose mean is a function of its linear predictor."""
+
+    _family: Family
+    classes: tuple[str | float | int, ...] | None = static(default=None)
+    #: Whether the fit had an offset, so that a prediction needs one too.
+    _offset: bool = static(default=False)
+
+    @property
+    def family(self) -> FamilyName:
+        return self._family.name
+
+    @property
+    def theta(self) -> Values | None:
+        return getattr(self._family, "theta", None)
+
+    @property
+    def power(self) -> Values | None:
+        return getattr(self._family, "power", None)
+
+    def _predict(self, X: Array, offset: Array | float = 0.0) -> Array:
+        return self._family.mean(predict(self.params, X) + offset)
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("(\n", f"(\n  family={self.family!r},\n", 1)
+
+
+class GLMFit(Linked):
+    """The result of ``glm``: a ``Fit``, for which ``predict`` gives the mean of y.
+
+    - ``family``, with its ``theta`` or ``power`` where it has one; ``lam`` and ``l1_ratio``.
+    - ``classes``: the labels, where y had any. A binomial fit gives the probability of the second.
+      A multinomial has a column of ``coef`` (p, K) and of its predictions for each.
+    - ``mean_deviance``: the weighted mean over the rows, without the penalty.
+    - ``gap``: the last Newton decrement over the objective, about the share of it that was left.
+    - ``iterations``: the Newton steps taken on all the rows.
+    - ``status``: ``DIVERGED`` where the likelihood has no maximum, as under separation.
+    """
+
+    lam: Values
+    l1_ratio: Values
+    mean_deviance: Values
+    gap: Values
+    iterations: Values
+    _fit_intercept: bool = static()
+    #: Whether neither a penalty nor a bound stood between it and the greatest likelihood.
+    _maximum: bool = static()
+
+
+class GLMPath(Linked, Path):
+    """A ``Path`` of a ``family``, with the ``mean_deviance`` and ``classes`` of ``glm``."""
+
+    mean_deviance: Values

@@ -1,0 +1,70 @@
+"""Derivatives of a GLM's minimiser, from its optimality condition and not from the steps."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from gramian._core.backend import custom_jvp
+from gramian._core.model import Params
+from gramian._core.moments import unit_scale
+from gramian._core.penalty import Penalty
+from gramian._solvers.glm.objective import Objective
+from gramian._solvers.glm.passes import block_sums
+
+
+def _tangent(
+    primals: tuple[Objective, Array, Params], tangents: tuple[Objective, Array, Params]
+) -> tuple[Params, Params]:
+    objective, lam, _ = primals
+    model = minimiser(*primals)
+    coef, still = model.coef.reshape(-1, 1), jax.tree.map(jnp.zeros_like, model)
+    penalty, places = objective.penalty(lam), objective.free_coefficients()
+    moving = jnp.zeros(len(coef), bool).at[places].set(True) & penalty.active(coef)[:, 0]
+    moving = jnp.append(
+        moving, jnp.zeros(objective.width, bool).at[objective.free_intercepts()].set(True)
+    )
+
+    def condition(objective: Objective, lam: Array) -> Array:
+        """Half the gradient, with the coefficients that a bound holds following it."""
+        own = objective.penalty(lam)
+        at = _held(own, coef)
+        moved = Params(at.reshape(model.coef.shape), model.intercept)
+        slope, level = objective.sums(moved, still, curved=False).gradient
+        half = jnp.append(slope, level) / (2 * objective.weight)
+        return half + jnp.pad(own.slope(at)[:, 0], (0, objective.width))
+
+    push = jax.jvp(condition, primals[:2], tangents[:2])[1]
+    sums = objective.rows.summarise(block_sums, objective.design, model, still, True)
+    assert sums.hessian is not None
+    gram, cross, own = (block / (2 * objective.weight) for block in sums.hessian)
+    hessian = jnp.block([[gram + jnp.diag(penalty.l2[:, 0]), cross.T], [cross, own]])
+    change = -_solve(jnp.where(moving[:, None] & moving, hessian, 0), jnp.where(moving, push, 0))
+    held = jax.jvp(lambda o, lam: _held(o.penalty(lam), coef), primals[:2], tangents[:2])[1]
+    slope = (change[: len(coef), None] + held).reshape(model.coef.shape)
+    return model, Params(slope, change[len(coef) :])
+
+
+@custom_jvp(_tangent)
+def minimiser(objective: Objective, lam: Array, model: Params) -> Params:
+    """``model``, which minimises the objective, with the derivatives of a minimiser."""
+    return model
+
+
+def _held(penalty: Penalty, coef: Array) -> Array:
+    """``coef``, with the derivative of the bound where it is on one."""
+    if penalty.bounds is None:
+        return coef
+    lower, upper = penalty.bounds
+    return jnp.where(coef <= lower, lower, jnp.where(coef >= upper, upper, coef))
+
+
+def _solve(matrix: Array, side: Array) -> Array:
+    """The damping lets dependent columns through, and one refinement takes its bias out."""
+    scale = lax.stop_gradient(unit_scale(jnp.diag(matrix)))
+    unit, damping = (
+        matrix / scale / scale[:, None],
+        4 * len(side) ** 0.5 * jnp.finfo(side.dtype).eps,
+    )
+    damped = unit + damping * jnp.eye(len(side), dtype=side.dtype)
+    move = jnp.linalg.solve(damped, side / scale)
+    return (move + jnp.linalg.solve(damped, side / scale - unit @ move)) / scale

@@ -1,0 +1,124 @@
+"""The one route from rows to a GLM at each of several penalties, for single fits and folds."""
+
+from typing import NamedTuple
+
+import jax
+from jax import Array
+
+from gramian._core.backend import backend, xp
+from gramian._core.family import Family
+from gramian._core.model import Params
+from gramian._core.record import Record, static
+from gramian._core.rows import Rows
+from gramian._core.status import Status, all_finite, verdict
+from gramian._solvers.glm.implicit import minimiser
+from gramian._solvers.glm.newton import NewtonState, begin, newton
+from gramian._solvers.glm.objective import Objective, sample_of, survey
+from gramian._solvers.glm.passes import response
+from gramian._solvers.glm.step import default_lams
+from gramian._solvers.path import PathSpec
+
+
+class GLMSpec(Record):
+    """``max_iter`` counts Newton steps, and ``width`` is K. Only bounds or a ``lam`` that may be
+    positive make it ``penalised``."""
+
+    family: Family
+    path: PathSpec
+    max_iter: Array
+    width: int = static()
+    penalised: bool = static()
+
+
+class GLMSolution(NamedTuple):
+    """For each of ``lams`` (L,). ``deviance`` is the mean one, and ``gap`` is relative to it.
+
+    ``escape`` (L, p) is how far each column carried the last step, in its own deviations.
+    """
+
+    lams: Array
+    params: Params
+    deviance: Array
+    gap: Array
+    iterations: Array
+    status: Array
+    escape: Array
+
+
+def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSolution:
+    """From the largest penalty down, each from the one before; the first from ``start``."""
+    objective, model = survey(rows, spec.family, spec.path, spec.width, spec.penalised)
+    fixed, lams = backend.stop_gradient((objective, spec.path.lams))
+    centre = fixed.design.centre
+    if start is None and lams is not None and len(lams) == 1:
+        start = _on_sample(rows, spec)
+    if start is not None:
+        level = start.intercept + centre @ start.coef
+        model = Params(start.coef, level - level[0] * spec.family.joint)
+    state = begin(fixed, model)
+    if lams is None:
+        lams = default_lams(fixed, state.model, state.sums)
+        if spec.path.solver == "lasso":  # the intercept and the free features must settle first
+            state = newton(fixed, state, 1e3 * lams[0], spec.max_iter)
+            lams = default_lams(fixed, state.model, state.sums)
+    given, order = lams if spec.path.lams is None else spec.path.lams, xp.argsort(-lams)
+
+    def solve(before: NewtonState, lam: Array) -> tuple[NewtonState, tuple[Array | Params, ...]]:
+        end = newton(fixed, before, lam, spec.max_iter)
+        gap = end.step.decrement / fixed.value(end.model, end.sums, lam)
+        escape = xp.abs(end.step.change.coef).max(1) * fixed.deviation
+        measures = end.sums.deviance / fixed.weight, xp.where(end.step.decrement > 0, gap, 0)
+        model = end.model
+        if (bounds := fixed.penalty(lam).bounds) is not None:
+            coef = bounds.snap(bounds.clip(model.coef.reshape(-1, 1)))
+            model = model._replace(coef=coef.reshape(model.coef.shape))
+        return end, (model, *measures, end.iterations, end.status, escape)
+
+    found = backend.scan(solve, state, lams[order])[1]
+    models, deviance, gap, iterations, status, escape = jax.tree.map(
+        lambda a: a[xp.argsort(order)], found
+    )
+    if not backend.host:
+        models, deviance = _differentiable(objective, given, models, deviance)
+        status = xp.maximum(status, verdict(nonfinite_input=~_valid(fixed, lams, deviance)))
+    intercept = models.intercept - centre @ models.coef
+    if spec.family.joint and spec.penalised:  # no class is the reference
+        intercept = intercept - intercept.mean(-1, keepdims=True)
+    params = Params(models.coef, intercept)
+    return GLMSolution(given, params, deviance, gap, iterations, status, escape)
+
+
+def _on_sample(rows: Rows, spec: GLMSpec) -> Params | None:
+    """Most of the steps can be taken on a sample of many rows."""
+    if (sample := sample_of(rows)) is None:
+        return None
+    rough = spec._replace(path=spec.path._replace(tol=xp.maximum(spec.path.tol, 1e-5)))
+    found = fit_glm(sample, rough)
+    return jax.tree.map(lambda a: a[0], found.params) if found.status[0] == Status.OK else None
+
+
+def _differentiable(
+    objective: Objective, lams: Array, models: Params, deviance: Array
+) -> tuple[Params, Array]:
+    def one(item: tuple[Array, Params, Array]) -> tuple[Params, Array]:
+        model = minimiser(objective, *item[:2])
+        again = lambda: objective.sums(model, model, curved=False).deviance / objective.weight  # noqa: E731
+        return model, backend.with_derivative(item[2], again)
+
+    return backend.map(backend.checkpoint(one), (lams, models, deviance))
+
+
+def _valid(objective: Objective, lams: Array, deviance: Array) -> Array:
+    """What the host checks on the way in."""
+    block, family = objective.rows.whole(), objective.design.family
+    allowed = family.allows(response(block, family, objective.width)[0]) | (block.w == 0)[:, None]
+    penalty = objective.penalty(xp.ones_like(objective.weight))
+    finite = all_finite((block.y, objective.deviation, objective.design.centre, penalty.l1))
+    return (
+        allowed.all()
+        & (block.w >= 0).all()
+        & family.in_range()
+        & finite
+        & (lams >= 0)
+        & xp.isfinite(deviance)
+    )
