@@ -16,6 +16,7 @@ SOLVERS = {
     "ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, **o), 0.3),
     "normal ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, method="normal", **o), 0.3),
     "elastic_net": (lambda X, y, **o: gm.elastic_net(X, y, 0.3, 1e-12, **o), 0.3),
+    "bounded ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, bounds=(-50, 50), **o), 0.3),
     "bayes": (lambda X, y, **o: gm.bayes(X, y, prior_cov=1e14, noise_std=1.0, **o), 0),
     "descend": (lambda X, y, **o: gm.descend(X, y, "auto", 1000, lam=0.3, **o), 0.3),
 }

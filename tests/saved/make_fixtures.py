@@ -58,6 +58,7 @@ LATER = {
     "glm": lambda: gm.glm(X, np.floor(y) % 4 * (_i % 5), "negative_binomial", theta=2.0),
     "glm_classes": lambda: gm.glm(X, list("xyzxxy" * 4), "multinomial", lam=0.1),
     "all_levels": lambda: gm.infer(gm.polyfit(X, y, 2, fit_intercept=False), X, y),
+    "on_bound": lambda: gm.ols(X, y, bounds=(0, None)),
     "named_responses": lambda: gm.moments(X, pd.DataFrame(Y, columns=["u", "v"])),
     "named_responses_alone": lambda: gm.ols(np.eye(24, 4), pd.DataFrame(Y, columns=["u", "v"])),
 }

@@ -9,7 +9,7 @@ from gramian._api.options.labels import by_response
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.polynomial import check_values
 from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Labelled, Number, Numbers
+from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._core import limits
 from gramian._core.backend import compiling, xp
 from gramian._core.model import squared
@@ -45,6 +45,7 @@ def bias_variance(
     penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
+    bounds: Interval | None = None,
 ) -> BiasVariance:
     """E(y − f̂)² = (f − E f̂)² + Var f̂ + σ², averaged over the rows, for each candidate f̂.
 
@@ -68,7 +69,7 @@ def bias_variance(
         raise TypeError("noise_std is the noise about the true function: give truth with it")
     if callable(truth):  # first, since it may close over a tracer
         truth = truth(checks.as_numeric("X", X) if isinstance(X, list | tuple) else X)
-    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     draws = checks.integer("resamples", resamples, 2), checks.integer("seed", seed)
     return _decompose(X, y, weights, (lams, l1_ratio, degrees), options, truth, noise_std, *draws)
 

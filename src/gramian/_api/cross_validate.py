@@ -9,7 +9,7 @@ from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Labelled, Number, Numbers
+from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._api.validation_descent import (
     DescentOptions,
     check_options,
@@ -54,6 +54,7 @@ def cross_validate(
     tol: Number | None = None,
     max_iter: Integer = MAX_ITER,
     learning_rates: Numbers | Literal["auto"] | None = None,
+    bounds: Interval | None = None,
     **descent: Unpack[DescentOptions],
 ) -> CrossValidation:
     """The held-out MSE of each candidate on the same folds, and the best one refitted.
@@ -63,7 +64,8 @@ def cross_validate(
     ``polyfit``, and ``lams=0`` is least squares. A penalty acts on a polynomial's monomials.
 
     - ``folds``: a number, for a shuffle by ``seed``; an id for each row; or ``"loo"``, to leave
-      out one row at a time, which for least squares and ridge costs about two fits.
+      out one row at a time, which for least squares and ridge without ``bounds`` costs about
+      two fits.
     - ``groups`` (n,): rows of one group stay in one fold. With ``"loo"`` each group is a fold.
     - ``forward``: train only on earlier rows, or on those of lower fold ids.
     - ``learning_rates``, or any of ``epochs``, ``batch_size``, ``schedule``, ``optimizer``,
@@ -89,6 +91,8 @@ def cross_validate(
         raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
     plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)
     if learning_rates is not None or descent:
+        if bounds is not None:
+            raise TypeError("bounds cannot be combined with descent")
         rates = "auto" if learning_rates is None else learning_rates
         options = dict(
             descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol
@@ -98,7 +102,7 @@ def cross_validate(
         judged = judge_descent(data, plan, options, sizes)
     else:
         tol = TOL if tol is None else tol
-        given = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+        given = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
         candidates = open_candidates(data, lams, l1_ratio, degrees, given)
         judged = judge_solvers(
             data, plan, candidates, sizes, isinstance(folds, str) and groups is None

@@ -14,7 +14,7 @@ from gramian._api.types import Data, Number
 from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
 from gramian._core.basis import Basis
-from gramian._core.status import Status
+from gramian._core.status import Status, verdict
 from gramian._data import checks
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
@@ -122,6 +122,11 @@ def _opened(fit: Fit, X: Any, y: Any, weights: Any) -> Iterator[Dataset]:
         )
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
+    if not checks.has_tracer(held := _linear(fit)._on_bound) and held:
+        raise ValueError(
+            "a coefficient of this fit is on a bound, where standard errors and leverages do not "
+            "hold: fit without bounds, or resample the rows and refit"
+        )
     data = open_data(X, y, weights, schema_of(fit))
     if isinstance(fit, PolynomialFit):
         _need_rows(data, "inference on a polynomial")
@@ -145,6 +150,9 @@ def _estimated(data: Dataset, given: Fit) -> tuple[Estimate, Basis | None]:
     )
     linear = _linear(fit)
     found = data.run(estimate, basis, linear.params, eps, fit_intercept=linear._fit_intercept)
+    if linear._on_bound is not None:
+        held = verdict(not_converged=linear._on_bound)
+        found = found._replace(status=xp.maximum(found.status, held))
     if backend.host:
         _judge(found, leaked(data, None if basis else found.answer.solution))
     return found, basis

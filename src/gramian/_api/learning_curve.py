@@ -8,7 +8,7 @@ from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Labelled, Number
+from gramian._api.types import Data, Integer, Interval, Labelled, Number
 from gramian._core.backend import xp
 from gramian._core.limits import MAX_FOLDS
 from gramian._data import checks
@@ -41,6 +41,7 @@ def learning_curve(
     penalty_factor: Labelled | None = None,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
+    bounds: Interval | None = None,
 ) -> LearningCurve:
     """The MSE of one model on its training rows and on held-out ones, as the former grow.
 
@@ -66,7 +67,7 @@ def learning_curve(
     degree = None if degree is None else checks.integer("degree", degree, 1)
     plan = open_folds(data, folds, groups, forward, seed)
     check_refits(plan)
-    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     candidates = open_candidates(data, lam, l1_ratio, degree, options)
 
     order = np.flatnonzero(counts)

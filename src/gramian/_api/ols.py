@@ -6,19 +6,23 @@ from typing import get_args
 import numpy as np
 
 from gramian._api.entry import entry_point
+from gramian._api.options.penalty import FitOptions
 from gramian._api.options.polynomial import expanded
 from gramian._api.options.training import open_training, warn_of_leak
-from gramian._api.types import Data
+from gramian._api.types import Data, Interval
 from gramian._api.warn import warn
 from gramian._core.backend import backend
 from gramian._core.basis import Basis
+from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
 from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
 from gramian._results.least_squares import LeastSquaresFit
+from gramian._solvers.bounded import bounded_least_squares
 from gramian._solvers.ols.routes import Answer, Method, least_squares
 from gramian._solvers.ols.spectrum import Spectrum
+from gramian._solvers.path import PathSpec
 
 
 @entry_point
@@ -29,6 +33,7 @@ def ols(
     method: Method = "auto",
     weights: Data = None,
     fit_intercept: bool = True,
+    bounds: Interval | None = None,
 ) -> LeastSquaresFit:
     """The minimiser of Σ weightᵢ (xᵢ·w + b − yᵢ)², and the shortest w if there are many.
 
@@ -41,7 +46,8 @@ def ols(
     - ``"qr"``: a QR factor, then refinement with twice the working digits, which reaches the
       exact solution for the data as given. It reads the rows again, where they allow that.
 
-    Derivatives with respect to X, y and weights come from the optimality condition.
+    ``bounds`` are as for ``elastic_net``: ``(0, None)`` gives non-negative least squares.
+    Derivatives with respect to X, y, weights and bounds come from the optimality condition.
 
     >>> fit = gm.ols([0, 1, 2, 3], [1, 3, 2, 6])
     >>> print(fit.coef, fit.intercept, fit.rank)
@@ -49,6 +55,8 @@ def ols(
     """
     checks.choice("method", method, get_args(Method))
     data = open_training(X, y, weights, fit_intercept)
+    if (spec := bounded_spec(data, bounds, fit_intercept)) is not None:
+        return bounded_fit(data, spec, method)
     with narrow_blas(data.rows, data.rows.n_features):
         answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
     fit = data.deliver(fit_of(answer, bool(fit_intercept)))
@@ -56,6 +64,51 @@ def ols(
         warn_of_leak(data, answer.solution)
     warn_of(data, answer, method)
     return fit
+
+
+def bounded_spec(data: Dataset, bounds: Interval | None, fit_intercept: bool) -> PathSpec | None:
+    """None if no coefficient is bounded."""
+    if bounds is None:
+        return None
+    options = FitOptions(fit_intercept, False, None, bounds=bounds)
+    spec = options.spec(data, np.zeros(1, backend.dtype), 0)
+    return spec if spec.iterative else None
+
+
+def bounded_fit(data: Dataset, spec: PathSpec, method: Method) -> LeastSquaresFit:
+    rows = data.rows
+    if not (rows.rereadable or isinstance(rows, SummaryRows)):
+        summary = rows.moments() if method == "normal" else rows.factor()
+        data = data._replace(rows=SummaryRows(summary=summary))
+    with narrow_blas(data.rows, data.rows.n_features):
+        answer, held = data.run(bounded_least_squares, spec, method=method)
+    fit = fit_of(answer, spec.fit_intercept)
+    if backend.host and rows.n_rows is None:
+        warn_of_leak(data, answer.solution)
+    if backend.host and not held:
+        warn_of(data, answer, method)
+        return data.deliver(fit)
+    fit = data.deliver(fit._replace(_on_bound=held))
+    if backend.host and fit.status != Status.OK:
+        warn(bounded_doubt(Status(fit.status), "Drop columns, add rows or use gm.ridge"))
+    return fit
+
+
+def bounded_doubt(status: Status, remedy: str) -> str:
+    """Why a bounded fit without an L1 term is not ``OK``."""
+    if status == Status.NONFINITE_INPUT:
+        return "X, y or the bounds are too large or too small for float64: rescale them."
+    if status == Status.RANK_DEFICIENT:
+        return (
+            "X has constant or linearly dependent columns that the bounds do not settle, so many "
+            f"coefficients fit equally well and these are one choice. {remedy}."
+        )
+    if status == Status.NOT_CONVERGED:
+        return f"The steps ran out before the minimum within the bounds was reached. {remedy}."
+    return (
+        "The columns that no bound holds are so nearly dependent that under half of the digits "
+        f"can be trusted. {remedy}."
+    )
 
 
 def fit_of(answer: Answer, fit_intercept: bool) -> LeastSquaresFit:

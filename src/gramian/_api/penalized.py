@@ -5,6 +5,7 @@ from typing import Any, Literal
 import jax
 
 from gramian._api.entry import entry_point
+from gramian._api.ols import bounded_doubt
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.training import open_training
 from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
@@ -102,6 +103,8 @@ def elastic_net(
     - ``standardize``: sⱼ is column j's standard deviation, and not 1. ``coef`` is still in the
       units of X.
     - ``penalty_factor``: f, (p,), used as given. Zero leaves a feature free.
+    - ``bounds``: ``(lower, upper)`` on the coefficients, in the units of X. Each side is a number,
+      None, or one of those for each feature. The intercept is never bounded.
     - ``tol``: stop when the duality gap is at most this fraction of the null objective.
     - ``max_iter``: the most rounds for a penalty, each a run of proximal steps or a Newton step.
 
@@ -169,7 +172,13 @@ def penalized_fit(
     fit = PenalizedFit(lam=fields.pop("lams"), l1_ratio=spec.penalty.l1_ratio, **fields)
     fit = data.deliver(fit)
     if backend.host and fit.status != Status.OK:
-        warn(_doubt(data, fit, normal))
+        remedy = "Raise lam or drop nearly dependent columns"
+        bounded = spec.solver == "bounded"
+        warn(
+            bounded_doubt(Status(fit.status), remedy)
+            if bounded
+            else _doubt(data, fit, normal, remedy)
+        )
     return fit
 
 
@@ -179,7 +188,7 @@ def _fields(rows: Rows, spec: PathSpec) -> dict[str, Any]:
     return solution._asdict() | {"lams": lams, "intercept": intercept}
 
 
-def _doubt(data: Dataset, fit: PenalizedFit, normal: bool) -> str:
+def _doubt(data: Dataset, fit: PenalizedFit, normal: bool, remedy: str) -> str:
     if fit.status == Status.NOT_CONVERGED:
         return (
             f"The duality gap is {fit.gap:.1e} of the null objective, above tol. Raise max_iter, "
@@ -187,7 +196,6 @@ def _doubt(data: Dataset, fit: PenalizedFit, normal: bool) -> str:
         )
     if fit.status == Status.NONFINITE_INPUT:
         return "X, y or the penalty is too large or too small for float64: rescale it."
-    remedy = "Raise lam or drop nearly dependent columns"
     if fit.df is not None and not data.rows.has_factor:
         remedy += ", or fit the rows or a gm.qr_factor of them, which keep twice the digits"
     elif normal:

@@ -7,10 +7,10 @@ import numpy as np
 from jax import Array
 
 from gramian._api.entry import entry_point
-from gramian._api.ols import fit_of, warn_of
+from gramian._api.ols import bounded_fit, bounded_spec, fit_of, warn_of
 from gramian._api.options.polynomial import check_values, expanded, open_basis, stable_basis
 from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer
+from gramian._api.types import Data, Integer, Interval
 from gramian._core.backend import backend, run
 from gramian._core.basis import Basis, expand
 from gramian._core.limits import MAX_TERMS
@@ -72,11 +72,13 @@ def polyfit(
     method: Method = "auto",
     weights: Data = None,
     fit_intercept: bool = True,
+    bounds: Interval | None = None,
 ) -> PolynomialFit:
     """Least squares on the terms of ``polynomial_features``, at most 10,000 of them.
 
     It works in Chebyshev polynomials on each feature's range, and reports the coefficients of
     ordinary monomials. ``method`` is as for ``ols``. The rows are read more than once.
+    ``bounds`` hold the monomials' coefficients, and the fit then works in monomials too.
 
     >>> fit = gm.polyfit([0, 1, 2], [1, 6, 17], 2)
     >>> print(fit.intercept, fit.coef, gm.predict(fit, [3]))
@@ -86,7 +88,12 @@ def polyfit(
     checks.choice("method", method, get_args(Method))
     fit_intercept = bool(fit_intercept)
     data = open_training(X, y, weights, fit_intercept)
-    basis = stable_basis(data, open_basis(data, degree, interaction_only), fit_intercept)
+    basis = open_basis(data, degree, interaction_only)
+    if bounds is not None and (
+        spec := bounded_spec(terms := expanded(data, basis), bounds, fit_intercept)
+    ):
+        return wrapped(data, basis, bounded_fit(terms, spec, method))
+    basis = stable_basis(data, basis, fit_intercept)
     with narrow_blas(data.rows, len(basis.terms)):
         answer = data.run(least_squares, basis, method=method, fit_intercept=fit_intercept)
     params, status = run(monomial_params, answer, basis)

@@ -10,7 +10,7 @@ from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.priors import shaped
 from gramian._api.options.training import open_training
 from gramian._api.penalized import penalized_fit
-from gramian._api.types import Data, Integer, Labelled, Number, Numbers
+from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._core.backend import backend, run
 from gramian._core.model import Params
 from gramian._core.record import Values
@@ -63,11 +63,13 @@ def map_estimate(
     fit_intercept: bool = True,
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
+    bounds: Interval | None = None,
 ) -> PenalizedFit:
     """The maximum of ``log_posterior``, for one ``noise_std`` σ and n rows of positive weight.
 
     For the Gaussian prior it is ``ridge`` with lam = σ²/(n s²), and for the Laplace prior ``lasso``
     with lam = σ²/(n s), to which ``tol`` and ``max_iter`` apply. A flat prior gives least squares.
+    ``bounds``, as for ``elastic_net``, cut the prior off.
 
     >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
     >>> fit = gm.map_estimate(x, y, noise_std=2, prior_scale=2, prior="laplace")
@@ -80,7 +82,7 @@ def map_estimate(
     if backend.host and not (data.rows.rereadable or isinstance(data.rows, SummaryRows)):
         data = data._replace(rows=SummaryRows(summary=data.rows.moments()))
     lam, factor = data.run(as_penalty, noise, scale, prior=prior)
-    options = FitOptions(fit_intercept, False, factor)
+    options = FitOptions(fit_intercept, False, factor, bounds=bounds)
     if prior == "gaussian":
         return penalized_fit(data, lam, 0.0, options)
     return penalized_fit(data, lam, 1.0, options._replace(tol=tol, max_iter=max_iter))

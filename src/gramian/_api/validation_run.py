@@ -45,7 +45,7 @@ def judge_solvers(
     first = candidates.specs[0]
     standardize, closed = (
         bool(first.penalty.standardize),
-        all(s.solver != "lasso" for s in candidates.specs),
+        not any(s.iterative for s in candidates.specs),
     )
 
     def of_group(group: DegreeGroup) -> list[list[Trial]]:
@@ -70,10 +70,14 @@ def judge_solvers(
             basis = basis._replace(degree=int(fields["degrees"].ravel()[best]))
         if not candidates.unpenalised or (traced and degrees is not None and degrees.size > 1):
             return _picked(data, candidates, trials, best, basis)
+        bounds: Any = first.penalty.bounds
         if basis is not None:
-            return polyfit(data, degree=basis.degree, fit_intercept=first.fit_intercept)
+            bounds = jax.tree.map(lambda side: side[: len(basis.terms)], bounds)
+            return polyfit(
+                data, degree=basis.degree, fit_intercept=first.fit_intercept, bounds=bounds
+            )
         rows = data.rows if data.rows.n_rows else SummaryRows(summary=wholes[0].summary())
-        return ols(data._replace(rows=rows), fit_intercept=first.fit_intercept)
+        return ols(data._replace(rows=rows), fit_intercept=first.fit_intercept, bounds=bounds)
 
     return Judged(fields, trials[0].weights, Status.NOT_CONVERGED, refit)
 
@@ -94,12 +98,12 @@ def _picked(
     fields = jax.tree.map(lambda *values: xp.stack(values)[which], *map(item, trials))
     ratios = xp.stack([spec.penalty.l1_ratio for spec in candidates.specs])
     ratio = ratios[which % len(ratios)]
-    if all(f.solver == "lasso" for f in candidates.specs) or (backend.host and ratio > 0):
+    if all(f.iterative for f in candidates.specs) or (backend.host and ratio > 0):
         fields["df"] = None
     fit = data.deliver(PenalizedFit(l1_ratio=ratio, **fields))
     if basis is None:
         return fit
-    if candidates.unpenalised:
+    if candidates.stable:
         both = basis.monomials(xp.vstack([fields["intercept"], fields["coef"]]))
         plain = data.deliver(Fit(coef=both[1:], intercept=both[0], status=fit.status))
         return wrapped(data, basis, fit)._replace(coef=plain.coef, intercept=plain.intercept)

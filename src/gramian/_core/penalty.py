@@ -15,6 +15,9 @@ class Bounds(NamedTuple):
     lower: Array
     upper: Array
 
+    def as_columns(self) -> "Bounds":
+        return Bounds(self.lower[:, None], self.upper[:, None])
+
     def clip(self, coef: Array) -> Array:
         # Not ``xp.clip``, whose derivative is split in two where a coefficient is on its bound.
         return xp.where(
@@ -153,7 +156,7 @@ class PenaltyOptions(NamedTuple):
         valid, bounds = (factor >= 0) & (ratio >= 0) & (ratio <= 1), self.bounds
         if bounds is not None:
             valid = valid & (bounds.upper - bounds.lower >= 0)
-            bounds = Bounds(bounds.lower[:, None], bounds.upper[:, None])
+            bounds = bounds.as_columns()
         factor = xp.where(valid, factor, xp.nan)
         variance = variance if self.variance is None else self.variance
         scale = xp.where(self.standardize, unit_scale(variance), 1)

@@ -17,7 +17,7 @@ class Status(enum.IntEnum):
 
     - ``OK``: the fit is the minimiser, to the tolerance asked for.
     - ``RANK_DEFICIENT``: many coefficient vectors fit equally well; this is the shortest, or
-      for descent the one that it reached.
+      for descent or with bounds the one that was reached.
     - ``ILL_CONDITIONED``: the route taken kept fewer than half of the dtype's digits.
     - ``NOT_CONVERGED``: the iterations ran out before the tolerance was met.
     - ``DIVERGED``: the objective grew; the coefficients mean nothing.

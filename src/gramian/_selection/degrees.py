@@ -61,8 +61,8 @@ class Candidates:
 
     @property
     def stable(self) -> bool:
-        """A penalty acts on monomials; without one any basis will do, and a stable one is taken."""
-        return self.unpenalised and self.basis is not None
+        """A penalty or a bound acts on monomials; without either, a stable basis is taken."""
+        return self.unpenalised and self.basis is not None and not self.specs[0].iterative
 
     def settings(self, lams: Any) -> dict[str, Any]:
         """The fields of a result, given the penalties that every candidate had."""

@@ -111,7 +111,7 @@ def check_refits(folds: Folds) -> None:
         raise ValueError(
             f"this needs a fit for each of {folds.parts:,} folds, and the limit is {MAX_FOLDS:,}: "
             "use fewer. Leave-one-out has a closed form only in cross_validate, for least squares "
-            "and ridge (l1_ratio=0)"
+            "and ridge (l1_ratio=0) without bounds"
         )
 
 

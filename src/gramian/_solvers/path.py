@@ -8,7 +8,7 @@ from jax import Array
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, xp
 from gramian._core.moments import plain_moments
-from gramian._core.penalty import Bounds, PenaltyOptions
+from gramian._core.penalty import PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
@@ -129,10 +129,7 @@ def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -
         found = tall_lasso(problem, lams, tol, spec.max_iter, start)
     if spec.penalty.bounds is None:
         return found
-    coef, status = (
-        Bounds(*(side[:, None] for side in spec.penalty.bounds)).snap(found.coef),
-        found.status,
-    )
+    coef, status = spec.penalty.bounds.as_columns().snap(found.coef), found.status
     if spec.solver == "bounded":
         fixed = backend.stop_gradient((problem, lams, coef))
         status = xp.maximum(status, determinacy(*fixed, spec.max_iter))

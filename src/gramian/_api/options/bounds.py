@@ -24,6 +24,8 @@ def open_bounds(data: Dataset, given: Interval | None) -> Bounds | None:
             "a number, None, or one value for each feature"
         )
     lower, upper = _side(data, "lower", given[0], -np.inf), _side(data, "upper", given[1], np.inf)
+    if not data.rows.n_features:
+        return None
     if has_tracer((lower, upper)):
         return Bounds(lower, upper)
     if (empty := np.flatnonzero(~(upper - lower >= 0))).size:

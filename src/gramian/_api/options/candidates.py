@@ -29,7 +29,7 @@ def open_candidates(
 
     def spec(ratio: Any) -> PathSpec:
         own = options.spec(terms, None if lams is None else lams.reshape(-1), ratio)
-        if not unpenalised:
+        if not unpenalised or own.iterative:
             return own
         solver = "ols" if lams.size == 1 and backend.host else "ridge"
         return own._replace(penalty=open_penalty(terms, 0, False, None), solver=solver)
@@ -37,7 +37,7 @@ def open_candidates(
     specs = [spec(ratio) for ratio in ratios.reshape(-1)]
     found = Candidates(specs, basis, degrees, ratios, lams, unpenalised)
     found.check_size(terms.rows.n_features * data.rows.n_responses, "coefficients")
-    if basis is not None and unpenalised:
+    if basis is not None and found.stable:
         return dataclasses.replace(found, basis=stable_basis(data, basis, specs[0].fit_intercept))
     return found
 

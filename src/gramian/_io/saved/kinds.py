@@ -74,7 +74,7 @@ MODELS = {
     "params": _kind(Params, "coef intercept"),
     "moments": _kind(Moments, "xx xy yy", _SUMMARY),
     "factor": _kind(Factor, "rx ry", _SUMMARY),
-    "least_squares": _LEAST_SQUARES,
+    "least_squares": _kind(LeastSquaresFit, "", _LEAST_SQUARES, on_bound="_on_bound"),
     "polynomial": _kind(PolynomialFit, "", _FIT, basis="_basis", inner="_inner"),
     "penalized": _kind(PenalizedFit, "lam l1_ratio gap df iterations", _FIT),
     "path": _kind(Path, "lams l1_ratio gap df iterations", _FIT),
@@ -142,6 +142,7 @@ LATER = {
     "sweep": ("excess",),
     "schema": ("responses", "positional"),
     "column": ("reference",),
+    "least_squares": ("on_bound",),
     "inference": ("spans_constant",),
 }
 

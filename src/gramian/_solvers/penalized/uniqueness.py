@@ -33,16 +33,20 @@ def determinacy(problem: Problem, lams: Array, coef: Array, max_iter: Array) -> 
 def _status(problem: Problem, lam: Array, w: Array, max_iter: Array) -> Array:
     penalty, eps = problem.penalty.times(lam), xp.finfo(w.dtype).eps
     noise, found = 4 * len(w) ** 0.5 * eps, assess(problem, lam, w)
+    assert penalty.bounds is not None
+    for side in penalty.bounds:  # an exact fit leaves rounding where a bound belongs
+        w = xp.where(xp.abs(w - side) <= eps ** (2 / 3) * found.size, side, w)
     # A coefficient on a bound that nothing presses against is as free to leave as any other.
     pressure = -penalty.violation(w, found.neg_gradient - penalty.l2 * w)
     free = penalty.active(w)
     tied = ~free & (pressure <= 4 * slack(problem, found.size))
     least = _least_curvature(problem, penalty, free, noise)
-    flat = ~(least > noise) | backend.cond(
+    least = backend.cond(
         tied.any() & (least > noise),
-        lambda: _can_leave(problem, lam, w, free, tied, noise, max_iter),
-        lambda: xp.asarray(False),
+        lambda: xp.minimum(least, _leaving_curvature(problem, lam, w, free, tied, max_iter)),
+        lambda: least,
     )
+    flat = ~(least > noise)
     return verdict(rank_deficient=flat, ill_conditioned=~flat & (least < eps**0.5))
 
 
@@ -62,10 +66,10 @@ def _least_curvature(problem: Problem, penalty: Penalty, free: Array, noise: Arr
     return xp.where((free[:, 0] & (ridge <= noise)).sum() > rows, 0, curvature)
 
 
-def _can_leave(
-    problem: Problem, lam: Array, w: Array, free: Array, tied: Array, noise: Array, max_iter: Array
+def _leaving_curvature(
+    problem: Problem, lam: Array, w: Array, free: Array, tied: Array, max_iter: Array
 ) -> Array:
-    """Whether some move d that takes ``tied`` coefficients off their bounds costs nothing.
+    """About the least along a move d that takes ``tied`` coefficients off their bounds.
 
     That is a bounded problem too: d's curvature plus (1 − the total distance moved inward)².
     """
@@ -78,6 +82,7 @@ def _can_leave(
     moves = Problem(
         problem.form.along(inward), problem.penalty._replace(bounds=cone), problem.scale
     )
-    move = newton(moves, lam, unassessed(zero), noise, max_iter, xp.zeros(1, xp.int32))[0]
+    tol, idle = xp.asarray(xp.finfo(w.dtype).eps), xp.zeros(1, xp.int32)
+    move = newton(moves, lam, unassessed(zero), tol, max_iter, idle)[0]
     found = assess(moves, lam, move)
-    return (found.objective <= noise * found.size**2)[0]
+    return (found.objective / found.size**2)[0]
