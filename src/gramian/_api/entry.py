@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from gramian._core.backend import NUMPY, Backend, using
 from gramian._core.rows import T
 from gramian._data.checks import jax_arrays
+from gramian._data.formula.resolve import drops_intercept
 from gramian._data.kinds import is_stream
 from gramian._solvers.descent.schedules import probe
 
@@ -19,13 +20,24 @@ P = ParamSpec("P")
 
 
 def entry_point(function: Callable[P, T]) -> Callable[P, T]:
-    """Run on the backend for the argument ``X``, or for the first if none has that name."""
+    """Run on the backend for the argument ``X``, or for the first if none has that name.
+
+    A formula's ``0 +`` becomes ``fit_intercept=False`` here, before any option is read.
+    """
     names = list(inspect.signature(function).parameters)
     place = names.index("X") if "X" in names else 0
 
     @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        data = args[place] if place < len(args) else kwargs.get(names[place])
+    def call(*args: Any, **kwargs: Any) -> T:
+        given: dict[str, Any] = dict(zip(names, args, strict=False)) | kwargs
+        data = given.get(names[place])
+        if "fit_intercept" in names:
+            data, dropped = drops_intercept(data, given.get("y"))
+            if dropped and given.get("fit_intercept"):
+                raise ValueError("the formula has no intercept, but fit_intercept is True")
+            kwargs |= {"fit_intercept": False} if dropped else {}
+            kwargs |= {"X": data} if "X" in kwargs else {}
+            args = tuple(data if i == place else a for i, a in enumerate(args))
         with backend_for(data, (args, kwargs, probe(kwargs.get("schedule")))):
             return function(*args, **kwargs)
 

@@ -1,5 +1,6 @@
 """What the columns of a table mean, and the names of the features that they become."""
 
+import functools
 from dataclasses import dataclass, replace
 
 
@@ -22,6 +23,52 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Term:
+    """An interaction of ``factors``, or one alone, as the products that keep the rank full.
+
+    A basis, such as a spline's, is a ``Column`` whose levels number its columns.
+    """
+
+    factors: tuple[str, ...]
+    products: tuple[tuple[Column, ...], ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.factors)
+
+
+@dataclass(frozen=True)
+class TransformState:
+    """What a call in a formula took from the training rows, such as a spline's knots."""
+
+    call: str
+    values: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """How a schema's columns come from the ``inputs``, which have empty levels if they are text.
+
+    ``outputs`` are the further columns that only the responses read.
+    """
+
+    responses: tuple[str, ...]
+    terms: tuple[Term, ...]
+    intercept: bool
+    inputs: tuple[Column, ...]
+    outputs: tuple[str, ...]
+    state: tuple[TransformState, ...]
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset((*self.outputs, *(column.name for column in self.inputs)))
+
+    def __str__(self) -> str:
+        right = ["0"] * (not self.intercept) + [term.name for term in self.terms]
+        return f"{' + '.join(self.responses)} ~ {' + '.join(right) or 1}"
+
+
+@dataclass(frozen=True)
 class Schema:
     """The input columns in order, and the name of the response or the names of several.
 
@@ -32,6 +79,7 @@ class Schema:
     target: str | None = None
     responses: tuple[str, ...] | None = None
     positional: bool = False
+    formula: Formula | None = None
 
     def __bool__(self) -> bool:
         return not self.positional
@@ -39,6 +87,11 @@ class Schema:
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(name for column in self.columns for name in column.features)
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns that a frame must have, but for the responses."""
+        return self.formula.inputs if self.formula else self.columns
 
     @property
     def terms(self) -> dict[str, tuple[str, ...]]:
@@ -51,6 +104,8 @@ class Schema:
 
     def without_intercept(self) -> "Schema":
         """The first category keeps all its levels, or its reference would be held at zero."""
+        if self.formula and not self.formula.intercept:
+            return self
         first = next((column for column in self.columns if column.levels), None)
         columns = (replace(c, reference=False) if c is first else c for c in self.columns)
         return replace(self, columns=tuple(columns))

@@ -54,6 +54,11 @@ def common_schema(schemas: Sequence[Schema]) -> Schema:
 def aligned(summary: Digest, schema: Schema) -> Digest:
     """The summary, which has its response axis, as if its rows had been encoded by ``schema``."""
     own, summary = summary._schema, summary._replace(_schema=None)
+    if own and schema and own.formula != schema.formula:
+        raise ValueError(
+            "the formulas differ, or what they learnt from their rows does: give splines their "
+            "knots and bounds and C its levels, or pass all parts as one stream"
+        )
     if own is not None and own.responses and schema.responses not in (None, own.responses):
         order = np.array([own.responses.index(name) for name in schema.responses or ()])
         parts = (f.name for f in fields(summary) if f.metadata.get("per_response"))

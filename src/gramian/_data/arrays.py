@@ -61,6 +61,11 @@ def open_memory(
     else:
         if isinstance(y, str) or column_names(weights):
             raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
+        if schema and schema.formula:
+            raise TypeError(
+                "this model has a formula, which finds its columns by name: pass a data frame. "
+                "For features that you have computed yourself, use its .params"
+            )
         if is_frame(y):
             from gramian._data.frames import Frame
 

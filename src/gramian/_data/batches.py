@@ -47,7 +47,7 @@ class BatchReader:
                 return {}
             from gramian._data.frames import Frame
 
-            return Frame(X).survey(y, weights, self.schema)
+            return Frame(X).under(self.schema, y).survey(y, weights, self.schema)
 
     def settled(self, survey: Survey, *, unseen: bool = False) -> "BatchReader":
         found = settle(survey, unseen=unseen)

@@ -84,10 +84,10 @@ def settle(survey: Survey, *, unseen: bool = False) -> Schema:
 def with_levels(schema: Schema, other: Schema) -> Schema:
     """The schema, with any further levels that the other has in columns of the same names."""
     theirs = {column.name: column.levels for column in other.columns}
+    # A formula may have chosen its reference, which has to stay first.
+    union = (lambda a, b: tuple(dict.fromkeys(a + b))) if schema.formula else _union
     columns = (
-        replace(c, levels=_union(c.levels, more))
-        if c.levels and (more := theirs.get(c.name))
-        else c
+        replace(c, levels=union(c.levels, more)) if c.levels and (more := theirs.get(c.name)) else c
         for c in schema.columns
     )
     return replace(schema, columns=tuple(columns))

@@ -58,7 +58,8 @@ class Frame:
             names = [
                 find_column(column.name, self.keys) for column in known.columns if column.levels
             ]
-            return {name: found for name in names if (found := self._levels(name)) != BOOLEAN}
+            find = self.as_category if known.formula else self._levels
+            return {name: found for name in names if (found := find(name)) != BOOLEAN}
         return {name: self._levels(name) for name in self.columns if name not in taken}
 
     @property
@@ -98,6 +99,28 @@ class Frame:
         listed = self.dtypes[name] in (nw.Categorical, nw.Enum)
         return self._complete(name).to_numpy(), list(_categories(self[name])) if listed else []
 
+    def holds_text(self, name: str) -> bool:
+        return self.dtypes.get(name) in (nw.String, nw.Categorical, nw.Enum)
+
+    def values(self, name: str) -> np.ndarray:
+        """A column's texts, or else its numbers."""
+        return self.labels(name)[0] if self.holds_text(name) else self.numbers(name)
+
+    def as_category(self, name: str) -> Levels | None:
+        """The levels of a column that ``C`` names, whatever it holds."""
+        if self.dtypes[name] in (nw.Boolean, nw.Categorical, nw.Enum):
+            return self._levels(name)
+        return Levels((), frozenset(map(label, self._complete(name).unique().to_list())))
+
+    def under(self, schema: Schema | None, y: Any) -> "Frame":
+        """With the columns that the schema's formula makes, if it has one."""
+        if not (schema and schema.formula):
+            return self
+        from gramian._data.formula.design import with_responses, with_terms
+
+        responding = with_responses(self, schema.formula, column_names(y) or ())
+        return with_terms(responding, schema.formula)
+
     def with_numbers(self, name: str, values: np.ndarray) -> Any:
         """The narwhals table, with these in place of a column."""
         column = nw.new_series(self.keys[name], values, backend=self.table.implementation)
@@ -110,12 +133,12 @@ class Frame:
         if not values:
             return np.empty(0, np.int32)
         # A model fitted on a file spells a boolean as the file did.
-        forms = [str.capitalize] * BOOLEAN.seen.issuperset(map(_label, values))
-        found = [find_level(_label(value), column.levels or (), *forms) for value in values]
+        forms = [str.capitalize] * BOOLEAN.seen.issuperset(map(label, values))
+        found = [find_level(label(value), column.levels or (), *forms) for value in values]
         places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32).to_numpy()
         if None in found:
             unseen = found.index(None)
-            raise UnseenLevel(column, _label(values[unseen]), int((places == unseen).argmax()))
+            raise UnseenLevel(column, label(values[unseen]), int((places == unseen).argmax()))
         return np.array(found, np.int32)[places]
 
     def _complete(self, name: str) -> Any:
@@ -133,11 +156,11 @@ class Frame:
             return BOOLEAN
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return None
-        seen = frozenset(map(_label, self._complete(name).unique().to_list()))
+        seen = frozenset(map(label, self._complete(name).unique().to_list()))
         if dtype == nw.String:
             _check_text(name, seen)
             return Levels((), seen)
-        declared = (_label(level) for level in _categories(self[name]) if level is not None)
+        declared = (label(level) for level in _categories(self[name]) if level is not None)
         return Levels(tuple(dict.fromkeys(declared)), seen)
 
     def _check_order(self, role: str, other: "Frame") -> None:
@@ -194,8 +217,9 @@ def open_frame(
     frame = Frame(X)
     if not schema:
         schema = settle(frame.survey(y, weights))
-    elif is_series(X) and len(schema.columns) == 1:
-        frame = Frame(frame.table.rename({frame.table.columns[0]: schema.columns[0].name}))
+    elif is_series(X) and len(schema.inputs) == 1:
+        frame = Frame(frame.table.rename({frame.table.columns[0]: schema.inputs[0].name}))
+    frame = frame.under(schema, y)
     if new_levels:
         schema = with_levels(schema, settle(frame.survey(y, weights, schema)))
     names = response_names(y) or [getattr(y, "name", "")]
@@ -239,7 +263,7 @@ def _categories(series: Any) -> Iterable[object]:
     return list(series.cat.get_categories().to_list())
 
 
-def _label(value: Any) -> str:
+def label(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -16,6 +16,7 @@ from gramian._data.batches import BatchReader
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import with_levels
+from gramian._data.formula.resolve import resolve
 from gramian._data.kinds import column_names, is_dask, is_stream
 from gramian._data.streams import StreamRows, open_stream
 
@@ -53,6 +54,7 @@ def open_data(
     """
     if isinstance(X, Dataset):
         return X
+    X, y, schema = resolve(X, y, weights, schema, fit_intercept)
     if y is None and not (is_stream(X) or isinstance(X, Summary)):
         raise TypeError(
             "y is missing: pass X and y, a frame and a column's name, or moments or batches "

@@ -18,6 +18,7 @@ from gramian._core.summary import Summary
 from gramian._data import checks
 from gramian._data.block_rows import BlockRows
 from gramian._data.dataset import Dataset
+from gramian._data.formula.resolve import resolve, with_response
 from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._data.kinds import is_dask, is_frame, is_stream
 from gramian._data.open import open_data, open_features
@@ -70,8 +71,9 @@ def open_glm(
         )
     if offset is not None and family.joint:
         raise TypeError("an offset would move all classes of a multinomial alike: leave it out")
+    X, y, schema = resolve(X, y, weights, schema, fit_intercept, offset)
     if family.classifies and (y is not None or is_stream(X)):
-        X, y, classes = _labelled(X, y, family, classes)
+        X, y, classes = _labelled(with_response(X, y, schema), y, family, classes)
     target, named = y if isinstance(y, str) else None, isinstance(offset, str)
     if named and target is None:
         raise TypeError("offset is a column's name, so y must be one too")

@@ -20,11 +20,11 @@ def by_feature(
     A series or a frame becomes an array, and a dict a list of its values; all else is returned
     as it is. The caller checks the numbers and their shape.
 
-    A categorical column's name stands for all its indicators. A dict may leave features out if
+    The name of a category or a term stands for all its features. A dict may leave features out if
     there is a ``default``. The second axis is the responses, or if ``square`` the features again.
     """
-    columns = data.schema.columns if data.schema else ()
-    groups = {column.name: column.features for column in columns if column.levels}
+    terms = data.schema.terms if data.schema else {}
+    groups = {term: features for term, features in terms.items() if features != (term,)}
     features = _Axis("feature", data.rows.n_features, data.features, groups)
     return _ordered(name, value, features, features if square else _responses(data), default)
 

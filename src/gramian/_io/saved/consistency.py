@@ -9,7 +9,7 @@ from gramian._core.basis import Basis
 from gramian._core.factor import Factor
 from gramian._core.limits import MAX_DEGREE
 from gramian._core.moments import Moments
-from gramian._core.schema import Column
+from gramian._core.schema import Column, Schema
 from gramian._core.status import Status
 from gramian._core.summary import Summary
 from gramian._core.terms import ALONE, count_terms
@@ -52,6 +52,10 @@ def check_consistent(value: Any) -> None:
         raise ValueError("a status is unknown")
     if isinstance(value, Column) and value.levels and len(set(value.levels)) < len(value.levels):
         raise ValueError(f"the column {value.name!r} repeats a level")
+    if isinstance(value, Schema) and value.formula:
+        from gramian._data.formula.design import check
+
+        check(value)
     if isinstance(value, Basis):
         _check_basis(value)
     if isinstance(value, PolynomialFit):

@@ -13,7 +13,7 @@ from gramian._core.factor import Factor
 from gramian._core.family import FAMILIES
 from gramian._core.model import Params
 from gramian._core.moments import Moments
-from gramian._core.schema import Column, Schema
+from gramian._core.schema import Column, Formula, Schema, Term, TransformState
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.glm import GLMFit, GLMPath, Linked
@@ -114,8 +114,11 @@ MODELS = {
 #: Those, and the parts that they are made of.
 KINDS = MODELS | {
     **{name: _kind(cls, " ".join(f.name for f in fields(cls))) for name, cls in FAMILIES.items()},
-    "schema": _kind(Schema, "columns target responses positional"),
-    "column": _kind(Column, "name levels reference"),
+    "schema": _kind(Schema, "columns target responses positional formula"),
+    "column": _kind(Column, "name levels reference term"),
+    "formula": _kind(Formula, "responses terms intercept inputs outputs state"),
+    "term": _kind(Term, "factors products"),
+    "transform_state": _kind(TransformState, "call values"),
     "basis": _kind(Basis, "centre scale degree groups chebyshev"),
     "band": _kind(
         PredictionCovariance,
@@ -140,8 +143,8 @@ KINDS = MODELS | {
 LATER = {
     "descent": ("excess",),
     "sweep": ("excess",),
-    "schema": ("responses", "positional"),
-    "column": ("reference",),
+    "schema": ("responses", "positional", "formula"),
+    "column": ("reference", "term"),
     "least_squares": ("on_bound",),
     "inference": ("spans_constant",),
 }
