@@ -44,6 +44,29 @@ def test_the_same_parameters_give_the_same_model(name, options, attributes, weig
     assert a.result_.status is gm.Status.OK
 
 
+@pytest.mark.filterwarnings("ignore:The best lam")
+@pytest.mark.parametrize(
+    ("name", "options", "attributes"),
+    [
+        ("LinearRegression", {}, []),
+        ("Lasso", {"alpha": 0.3, **TIGHT}, []),
+        ("ElasticNet", {"alpha": 0.3, **TIGHT}, []),
+        ("LassoCV", TIGHT, ["alpha_", "alphas_", "mse_path_"]),
+        ("ElasticNetCV", TIGHT, ["alpha_", "alphas_", "mse_path_"]),
+    ],
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_positive_coefficients_agree(name, options, attributes, sign):
+    a, b = (getattr(m, name)(positive=True, **options).fit(X, sign * y) for m in (ours, theirs))
+    assert_same(a, b, *attributes)
+    assert a.coef_.min() == 0
+
+
+def test_positive_ridge_agrees_as_far_as_scikit_learn_converges():
+    expected = theirs.Ridge(30.0, positive=True, tol=1e-12).fit(X, y)
+    assert_same(ours.Ridge(30.0, positive=True).fit(X, y), expected, rtol=1e-4)
+
+
 def test_several_targets_sparse_rows_and_pickles():
     X, Y = problem(k=2)
     fitted = pickle.loads(pickle.dumps(ours.Ridge(3.0).fit(sparse.csc_array(X), Y)))

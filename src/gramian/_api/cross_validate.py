@@ -91,14 +91,12 @@ def cross_validate(
         raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
     plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)
     if learning_rates is not None or descent:
-        if bounds is not None:
-            raise TypeError("bounds cannot be combined with descent")
         rates = "auto" if learning_rates is None else learning_rates
         options = dict(
             descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol
         )
         options |= {"standardize": standardize, "penalty_factor": penalty_factor}
-        options |= {"fit_intercept": fit_intercept, "seed": seed}
+        options |= {"fit_intercept": fit_intercept, "seed": seed, "bounds": bounds}
         judged = judge_descent(data, plan, options, sizes)
     else:
         tol = TOL if tol is None else tol

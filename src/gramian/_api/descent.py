@@ -30,8 +30,8 @@ def descend(given: DescendArguments) -> Descent:
     - ``schedule``: a multiplier of the rate, as a function of the number of updates so far or as an
       array of one for each update, whose last value then holds.
     - ``optimizer``: a factory, called as ``optimizer(rate, **optimizer_options)``.
-    - ``lam``, ``l1_ratio``, ``standardize``, ``penalty_factor``: as for ``elastic_net``, applied by
-      proximal steps.
+    - ``lam``, ``l1_ratio``, ``standardize``, ``penalty_factor``, ``bounds``: as for
+      ``elastic_net``, applied by proximal steps.
     - ``loss``: ``"squared"``; ``"huber"``, which is r² up to ``delta`` and 2·delta·|r| − delta²
       beyond; ``"quantile"``, the pinball loss at ``quantile``; or a pure function
       ``loss(params, X, y)`` that is a mean over rows.

@@ -13,6 +13,7 @@ from gramian._api.options.grid import Grid, open_grid, open_optimizer
 from gramian._api.options.penalty import open_penalty
 from gramian._api.options.training import open_training
 from gramian._core.backend import backend, compiling, xp
+from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._data.checks import in_dtype, integer
 from gramian._results.descent import Descent, Sweep
@@ -34,7 +35,7 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
     spec = options.open_spec(given, data, config.batch_size is None)
     config = replace(config, optimizer=replace(optimizer, vector=spec.linear and data.vector))
     stopping = options.open_stopping(given, loss, config)
-    penalty = open_penalty(data, 0, given.standardize, given.penalty_factor)
+    penalty = open_penalty(data, 0, given.standardize, given.penalty_factor, given.bounds)
     epochs = _default_epochs(config.batch_size, data.rows.n_rows)
     epochs = epochs if given.epochs is None else integer("epochs", given.epochs)
     params = options.open_start(data, given.init, spec)
@@ -59,6 +60,10 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
         starts = jax.tree.map(by_seed, params), saved, grid.seeds
         done = descend_all(problem, objectives, data.rows, starts, grid.schedules, config, epochs)
     done = jax.tree.map(lambda a: a.swapaxes(0, 1).reshape((*grid.shape, *a.shape[2:])), done)
+    if penalty.bounds is not None:
+        snap, path = penalty.bounds.as_columns().snap, done["_linear_path"]
+        done["coef"] = snap(done["coef"])
+        done["_linear_path"] = path and Params(snap(path.coef), path.intercept)
 
     named = named_schedules(given.schedule) or {}
     result = Sweep(

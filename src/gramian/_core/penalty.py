@@ -1,5 +1,6 @@
 """The elastic-net penalty and bounds on the coefficients, for the exact solvers and for descent."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jax import Array
@@ -115,23 +116,30 @@ class Penalty(NamedTuple):
             xp.where(coef > self.bounds.lower, down, -xp.inf),
         )
 
+    def balancing(self, force: Array) -> Array:
+        """The w that minimises the penalty less 2 · force · w. It is infinite if none does."""
+        pull = force - xp.clip(force, -self.l1, self.l1)
+        return self.clip(xp.where(pull == 0, 0, pull / self.l2))
+
     def gradient_mapping(
         self, coef: Array, gradient: Array, t: Array | float
-    ) -> tuple[Array, Array]:
-        """(coef − prox(coef − t·gradient)) / t, without its cancellation, and where the prox is 0.
+    ) -> tuple[Array, Callable[[Array], Array]]:
+        """(coef − prox(coef − t·gradient)) / t, without its cancellation, and a function.
 
-        It is the gradient where there is no penalty, and zero exactly at the minimiser.
+        The mapping is the gradient where there is no penalty, and zero exactly at the minimiser.
+        The function puts stepped coefficients exactly at zero, or on a bound, where the prox is.
         """
         u, l1 = coef - t * gradient, 2 * self.l1
         zero = (xp.abs(u) <= t * l1) & (l1 > 0)
         moving = (gradient + xp.sign(u) * l1 + 2 * self.l2 * coef) / (1 + 2 * t * self.l2)
         length = xp.where(t > 0, t, 1)
-        mapping = xp.where(zero, coef / length, moving)
         if self.bounds is None:
-            return mapping, zero
-        prox = xp.where(zero, 0, coef - length * moving)
-        stopped, prox = self.bounds.reached(prox), self.clip(prox)
-        return xp.where(stopped, (coef - prox) / length, mapping), prox == 0
+            return xp.where(zero, coef / length, moving), lambda new: xp.where(zero, 0, new)
+        free = xp.where(zero, 0, coef - t * moving)
+        prox = self.clip(free)
+        rests = zero | (prox != free) | self.bounds.blocks(coef, -moving)
+        mapping = xp.where(rests, (coef - prox) / length, moving)
+        return mapping, lambda new: xp.where(rests, prox, self.clip(new))
 
 
 class PenaltyOptions(NamedTuple):

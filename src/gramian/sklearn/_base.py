@@ -18,6 +18,7 @@ class Estimator(RegressorMixin, BaseEstimator):
     copy_X: bool = True
     n_jobs: int | None = None
     random_state: Any = None
+    positive: bool = False
     _several_targets = True
     #: Whether a y of shape (n, 1) gives ``coef_`` (1, p) and predictions (n, 1), or flat ones.
     _keeps_one_column = False
@@ -39,6 +40,12 @@ class Estimator(RegressorMixin, BaseEstimator):
             weights = np.broadcast_to(weights, y.shape[:1])
         self.result_ = self._fit(X, y, weights)
         return self._adopt(self.result_.coef, self.result_.intercept)
+
+    @property
+    def _bounds(self) -> tuple[int, None] | None:
+        if not isinstance(self.positive, bool | np.bool_):
+            raise TypeError(f"positive must be True or False, not {self.positive!r:.60}")
+        return (0, None) if self.positive else None
 
     def _adopt(self, coef: Any, intercept: Any) -> Self:
         """Take on a model, in scikit-learn's shapes."""

@@ -26,12 +26,18 @@ class LinearRegression(Estimator):
     _keeps_one_column = True
 
     def __init__(
-        self, *, fit_intercept: bool = True, copy_X: bool = True, n_jobs: int | None = None
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        positive: bool = False,
     ) -> None:
         self.fit_intercept, self.copy_X, self.n_jobs = fit_intercept, copy_X, n_jobs
+        self.positive = positive
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
-        fit = ols(X, y, weights=weights, fit_intercept=self.fit_intercept)
+        fit = ols(X, y, weights=weights, fit_intercept=self.fit_intercept, bounds=self._bounds)
         self.rank_ = int(fit.rank)
         return fit
 
@@ -46,13 +52,16 @@ class Ridge(Estimator):
         fit_intercept: bool = True,
         copy_X: bool = True,
         random_state: Any = None,
+        positive: bool = False,
     ) -> None:
         self.alpha, self.fit_intercept = alpha, fit_intercept
-        self.copy_X, self.random_state = copy_X, random_state
+        self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         lam = number("alpha", self.alpha, at_least=0) / row_weights(y, weights).sum()
-        return ridge(X, y, lam, weights=weights, fit_intercept=self.fit_intercept)
+        return ridge(
+            X, y, lam, weights=weights, fit_intercept=self.fit_intercept, bounds=self._bounds
+        )
 
 
 class ElasticNet(Estimator):
@@ -71,10 +80,11 @@ class ElasticNet(Estimator):
         tol: float = TOL,
         copy_X: bool = True,
         random_state: Any = None,
+        positive: bool = False,
     ) -> None:
         self.alpha, self.l1_ratio, self.fit_intercept = alpha, l1_ratio, fit_intercept
         self.max_iter, self.tol = max_iter, tol
-        self.copy_X, self.random_state = copy_X, random_state
+        self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         fit = elastic_net(
@@ -86,6 +96,7 @@ class ElasticNet(Estimator):
             fit_intercept=self.fit_intercept,
             tol=self.tol,
             max_iter=self.max_iter,
+            bounds=self._bounds,
         )
         self.n_iter_ = int(fit.iterations)
         return fit
@@ -103,11 +114,12 @@ class Lasso(ElasticNet):
         tol: float = TOL,
         copy_X: bool = True,
         random_state: Any = None,
+        positive: bool = False,
     ) -> None:
         super().__init__(
             alpha, l1_ratio=1.0, fit_intercept=fit_intercept, max_iter=max_iter, tol=tol
         )
-        self.copy_X, self.random_state = copy_X, random_state
+        self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
 
 class BayesianRidge(Estimator):

@@ -43,10 +43,12 @@ class ElasticNetCV(Estimator):
         copy_X: bool = True,
         n_jobs: int | None = None,
         random_state: Any = None,
+        positive: bool = False,
     ) -> None:
         self.l1_ratio, self.eps, self.alphas, self.cv = l1_ratio, eps, alphas, cv
         self.fit_intercept, self.max_iter, self.tol = fit_intercept, max_iter, tol
         self.copy_X, self.n_jobs, self.random_state = copy_X, n_jobs, random_state
+        self.positive = positive
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         ratios = listed("l1_ratio", self.l1_ratio, at_least=0, at_most=1)
@@ -54,7 +56,7 @@ class ElasticNetCV(Estimator):
         grids = self._grids(X, y, w, ratios)
         whole, splits = Sample(X, y, weights), splits_of(self.cv, X, y, w)
         options: dict[str, Any] = {"fit_intercept": self.fit_intercept}
-        options |= {"tol": self.tol, "max_iter": self.max_iter}
+        options |= {"tol": self.tol, "max_iter": self.max_iter, "bounds": self._bounds}
         trials = [_trial(whole, splits, *grid, options) for grid in zip(grids, ratios, strict=True)]
         errors, status = map(np.array, zip(*trials, strict=True))
         if not (usable := status < Status.NOT_CONVERGED).any():
@@ -82,7 +84,7 @@ class ElasticNetCV(Estimator):
         target = share * (y - share @ y if self.fit_intercept else y)
         # A centred y sums to zero only to rounding, which a column's offset would multiply.
         slopes = target @ X - target.sum() * mean if sparse.issparse(X) else target @ (X - mean)
-        top = np.abs(slopes).max() or 1.0
+        top = (slopes if self.positive else np.abs(slopes)).max(initial=0) or 1.0
         steps = np.geomspace(1, number("eps", self.eps, above=0), integer("alphas", self.alphas, 1))
         return np.outer(top / ratios, steps)
 
@@ -102,6 +104,7 @@ class LassoCV(ElasticNetCV):
         copy_X: bool = True,
         n_jobs: int | None = None,
         random_state: Any = None,
+        positive: bool = False,
     ) -> None:
         super().__init__(
             l1_ratio=1.0,
@@ -113,6 +116,7 @@ class LassoCV(ElasticNetCV):
             cv=cv,
         )
         self.copy_X, self.n_jobs, self.random_state = copy_X, n_jobs, random_state
+        self.positive = positive
 
 
 def _trial(

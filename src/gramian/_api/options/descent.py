@@ -12,7 +12,7 @@ from jax import Array
 
 from gramian._api.options.labels import by_feature, by_response
 from gramian._api.options.models import open_model
-from gramian._api.types import Data, Integer, Labelled, Number, Numbers
+from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._core.backend import backend
 from gramian._core.loss import Loss, loss_named
 from gramian._core.model import Params
@@ -58,6 +58,7 @@ class DescentKeywords:
     validation: Data = None
     patience: Integer | None = None
     record_path: bool = False
+    bounds: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,8 @@ def open_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSp
         )
     if not linear and not is_zero(given.lam):
         raise ValueError("lam applies to gm.Params: add a penalty on your own pytree to your loss")
+    if not linear and given.bounds is not None:
+        raise ValueError("bounds apply to gm.Params: transform your own parameters in your loss")
     switches = bool(given.fit_intercept), bool(given.scale)
     return ModelSpec(own_loss, linear, data.vector, *switches, full_batch)
 

@@ -53,12 +53,13 @@ class Grid(NamedTuple):
 
         rate, schedule, lam, l1_ratio, *rest = map(spread, self.values)
         options = dict(zip([*self.values][4:], rest, strict=True))
-        if is_zero(self.values["lam"]):
+        if is_zero(self.values["lam"]) and unit.bounds is None:
             return Hyperparameters(rate, schedule, None, options)
         lam = xp.where((lam >= 0) & (l1_ratio >= 0) & (l1_ratio <= 1), lam, xp.nan)
         lam, ratio = lam[:, None, None], l1_ratio[:, None, None]
         penalty = unit._replace(l1=ratio * unit.l1, l2=(1 - ratio) * unit.l2).times(lam)
-        return Hyperparameters(rate, schedule, penalty, options)
+        bounds = jax.tree.map(lambda side: xp.broadcast_to(side, penalty.l1.shape), unit.bounds)
+        return Hyperparameters(rate, schedule, penalty._replace(bounds=bounds), options)
 
 
 def open_grid(given: SweepArguments, numeric_options: Mapping[str, object], sweeping: bool) -> Grid:

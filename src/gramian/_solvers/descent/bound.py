@@ -1,8 +1,9 @@
 """A lower bound on the least objective, from a dual point that Newton's method finds.
 
-Corners of the loss and the L1 term are rounded over a width that shrinks. The slopes that a Newton
-step predicts balance exactly, so wherever each is that of a tangent, those tangents add up to a
-bound. Nothing is kept for a row, so the rows may be a stream.
+Corners of the loss and the L1 term are rounded over a width that shrinks, and bounds on the
+coefficients become walls that steepen with it. The slopes that a Newton step predicts balance
+exactly, so wherever each is that of a tangent, those tangents add up to a bound.
+Nothing is kept for a row, so the rows may be a stream.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from gramian._core.moments import unit_scale
 from gramian._core.penalty import Penalty
 from gramian._solvers.descent.models import LinearModel
 from gramian._solvers.descent.objective import Objective, QuadraticLoss
+from gramian._solvers.descent.walls import walls_of
 
 #: The steps that a line search tries, and the relative gap at which the bound is good enough.
 _STEPS = np.array([0, 4.0**-6, 4.0**-4, 4.0**-3, 1 / 16, 1 / 4, 1, 4])
@@ -45,6 +47,8 @@ class _Search(NamedTuple):
     upper: Array
     #: The columns whose L1 term holds all that it can.
     saturated: Array
+    #: The columns that are pressed against a bound, for every response.
+    pressed: Array
 
 
 def least_objective(
@@ -66,26 +70,41 @@ def least_objective(
     damping = 4 * size * eps if on_moments else eps**1.5
     damping = damping * (model.loss.gradient_size(spread) / spread).min()
 
+    unit, walls = xp.diag(standard + 1 - free)[:, None], None
+    if penalty is not None and penalty.bounds is not None:
+        walls = walls_of(penalty.bounds, unit, xp.asarray(model.loss.gradient_size(spread)))
+
     def penalty_slopes(theta: Array, width: Array) -> tuple[Array, Array]:
-        return absolute.smoothed(theta, 0 * l1, width * xp.diag(standard + 1 - free)[:, None])
+        return absolute.smoothed(theta, 0 * l1, width * unit)
 
     def iterate(now: _Search) -> _Search:
         theta, to_theta = now.theta, standard @ now.basis
         gradient, hessian = _derivatives(data, theta, to_theta, now.width, model)
         slope, bend = penalty_slopes(theta, now.width)
         gradient = gradient + 4 * l1 * slope + 2 * l2 * theta
+        stiffness = 4 * l1 * bend + 2 * l2
+        if walls is not None:
+            push, give = walls.slopes(theta, now.width)
+            gradient, stiffness = gradient + push, stiffness + give
         if penalty is not None:
-            hessian = hessian + to_theta.mT @ ((4 * l1 * bend + 2 * l2).T[..., None] * to_theta)
+            hessian = hessian + to_theta.mT @ (stiffness.T[..., None] * to_theta)
         basis = now.basis @ backend.map(_whitening, hessian + damping * now.basis.mT @ now.basis)
         step = -(standard @ basis @ (basis.mT @ (gradient.T @ standard)[..., None]))[..., 0].T
 
         slopes, value, gap = _trial(data, theta, step, now.width, model)
         along, end = theta + _STEPS.astype(step.dtype)[:, None, None] * step, theta + step
         pulled = 4 * l1 * penalty_slopes(along, now.width)[0] + 2 * l2 * along
+        pulled = pulled if walls is None else pulled + walls.slopes(along, now.width)[0]
         slopes = slopes + (pulled * step).sum((1, 2))
         dual = slope + bend * step
         value = value + Penalty(l1, l2).value(end)
         gap = gap + xp.where(l1 > 0, 4 * l1 * absolute.dual_gap(end, 0 * l1, dual), 0).sum()
+        reached, pressed = value, now.pressed
+        if walls is not None:
+            unused, pressed = walls.gap(theta, step, now.width, spread)
+            inside, gap = walls.bounds.clip(end), gap + unused
+            reached = _trial(data, inside, 0 * step, now.width, model)[1]
+            reached = reached + Penalty(l1, l2).value(inside)
         # The first basis is a guess, in which the step may be inexact.
         found = xp.isfinite(gap) & (now.iterations > 0)
         length = _root(slopes)
@@ -96,8 +115,9 @@ def least_objective(
             basis=basis,
             width=xp.where(centred, now.width / 8, now.width),
             lower=xp.where(found, xp.maximum(value - gap, 0), now.lower),
-            upper=xp.fmin(now.upper, value),
+            upper=xp.fmin(now.upper, reached),
             saturated=xp.where(found, (xp.abs(dual) > 0.49).any(1), now.saturated),
+            pressed=xp.where(found, pressed, now.pressed),
         )
 
     def unfinished(now: _Search) -> Array:
@@ -107,10 +127,12 @@ def least_objective(
     shared = on_moments and penalty is None
     bases = xp.broadcast_to(identity, (1 if shared else len(spread), size, size))
     start, nothing = xp.outer(identity[-1] * free, model.y_mean), 0 * spread[0]
-    first = _Search(xp.int32(0), start, bases, spread, nothing, nothing + xp.inf, free > 1)
+    first = _Search(
+        xp.int32(0), start, bases, spread, nothing, nothing + xp.inf, free > 1, free > 1
+    )
     last = backend.while_loop(unfinished, iterate, first)
 
-    trading = (l2[:, 0] == 0) & ((l1[:, 0] == 0) | last.saturated) & (free > 0)
+    trading = (l2[:, 0] == 0) & ((l1[:, 0] == 0) | last.saturated) & (free > 0) & ~last.pressed
     gram = _gram(data, standard, model)
     least = xp.linalg.eigvalsh(xp.where(xp.outer(trading, trading), gram, identity))[0]
     return Bound(last.lower, last.upper, least > 16 * size * eps)

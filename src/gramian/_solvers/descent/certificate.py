@@ -12,7 +12,6 @@ from jax.flatten_util import ravel_pytree
 from gramian._core import limits
 from gramian._core.backend import backend, compiled, xp
 from gramian._core.block import Block
-from gramian._core.magnitude import nonzero
 from gramian._core.moments import unit_scale
 from gramian._core.penalty import Penalty
 from gramian._core.rows import Rows
@@ -77,7 +76,8 @@ def _each_distinct(bound: Callable[[Penalty], Bound], penalties: Penalty) -> Bou
     if not backend.host:
         return backend.map(bound, penalties)
     distinct, which = np.unique(np.stack(penalties[:2], 1), axis=0, return_inverse=True)
-    found = backend.map(lambda pair: bound(Penalty(*pair)), distinct)
+    shared = jax.tree.map(lambda side: side[0], penalties.bounds)
+    found = backend.map(lambda pair: bound(Penalty(pair[0], pair[1], shared)), distinct)
     return jax.tree.map(lambda part: part[which.ravel()], found)
 
 
@@ -86,13 +86,17 @@ def _by_tangent(end: Snapshot, model: LinearModel, penalty: Penalty | None) -> B
     wide = model.n_rows < len(model.coordinates.scale) + model.fit_intercept
     if penalty is None:
         return Bound(0 * end.objective, xp.where(wide, 0, end.objective), ~wide)
-    (l1, l2), coef, (slope, drift) = penalty[:2], end.theta.coef, end.gradient
+    (l1, l2, _), coef, (slope, drift) = penalty, end.theta.coef, end.gradient
     slope = slope - model.coordinates.shift[:, None] * drift[:, None]
     plane = end.objective - penalty.value(coef) - (slope * coef).sum((1, 2))
     plane = plane - (xp.abs(drift) * model.y_spread).sum(1)
-    # Only an L2 term can pay for a slope that the L1 term does not hold.
-    share = xp.where((l2 == 0) & (xp.abs(slope) > 2 * l1), 2 * l1 / xp.abs(slope), 1).min((1, 2))
-    paid = xp.maximum(share[:, None, None] * xp.abs(slope) / 2 - l1, 0) ** 2 / nonzero(l2)
+    # Only an L2 term or a bound can pay for a slope that the L1 term does not hold.
+    endless = xp.isinf(penalty.balancing(-slope / 2))
+    share = xp.where(endless, 2 * l1 / xp.abs(slope), 1).min((1, 2))
+    force = -share[:, None, None] * slope / 2
+    force = xp.where(endless, xp.clip(force, -l1, l1), force)
+    best = penalty.balancing(force)
+    paid = 2 * force * best - xp.add(*penalty.terms(best))
     unique = ~wide | (l1 + l2 > 0).any((1, 2))
     return Bound(xp.maximum(share * plane - paid.sum((1, 2)), 0), end.objective, unique)
 
@@ -116,8 +120,8 @@ def _by_decrement(
         if model.coordinates is not None:
             coef, zero = end.theta.coef, 0 * end.theta.intercept
             terms = penalty or Penalty(0 * coef, 0 * coef)
-            held = terms.subgradient(coef, -end.gradient.coef / 2) + terms.l2 * coef
-            gradient = gradient + 2 * flat((held, zero))
+            force = -end.gradient.coef / 2 - terms.l2 * coef
+            gradient = flat((2 * (terms.subgradient(coef, force) - force), end.gradient.intercept))
             hessian = hessian + 2 * xp.diag(flat((terms.l2 + 0 * coef, zero)))
             free = flat((terms.active(coef), (zero == 0) & model.fit_intercept)) | (gradient != 0)
         scale, identity = unit_scale(xp.abs(xp.diag(hessian))), xp.diag(free | True)

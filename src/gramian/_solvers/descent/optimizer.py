@@ -168,7 +168,14 @@ def scored(train: TrainState) -> PyTree:
     return train.theta
 
 
+def within_bounds(thetas: PyTree, hyper: Hyperparameters) -> PyTree:
+    if hyper.penalty is None or hyper.penalty.bounds is None:
+        return thetas
+    return Params(hyper.penalty.clip(thetas.coef), thetas.intercept)
+
+
 def first_states(thetas: PyTree, hyper: Hyperparameters, optimizer: Optimizer) -> TrainState:
+    thetas = within_bounds(thetas, hyper)
     if optimizer.is_plain(hyper):  # its state holds no array
         return optimizer.init(thetas, hyper)
     return _first_states(thetas, hyper, optimizer)
@@ -192,11 +199,11 @@ def update(
         # With plain descent this is the proximal step itself. Another optimiser's rate can be in
         # other units, so the mapping's step is held within the stability limit.
         t = jnp.minimum(hyper.rate * multiplier, 2 / model.max_curvature)
-        mapping, zero = hyper.penalty.gradient_mapping(state.theta.coef, gradient.coef, t)
+        mapping, settled = hyper.penalty.gradient_mapping(state.theta.coef, gradient.coef, t)
         gradient = Params(mapping, gradient.intercept)
     theta, opt_state = optimizer.step(state, gradient, loss, multiplier, hyper)
     if hyper.penalty is not None:
-        theta = Params(jnp.where(zero, 0, theta.coef), theta.intercept)
+        theta = Params(settled(theta.coef), theta.intercept)
     return TrainState(model.free_part(theta), opt_state)
 
 

@@ -11,7 +11,7 @@ from gramian._core.rows import T
 from gramian._core.status import verdict
 from gramian._solvers.descent.models import Evaluation, PyTree
 from gramian._solvers.descent.objective import Objectives, evaluate
-from gramian._solvers.descent.optimizer import Hyperparameters, TrainState, scored
+from gramian._solvers.descent.optimizer import Hyperparameters, TrainState, scored, within_bounds
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Stopping
 
 #: A run freezes once its objective is this many times the reference. Momentum can overshoot
@@ -63,6 +63,7 @@ def snapshots_at(
 ) -> Snapshot:
     """It only calls kernels, so the host can run it as Python where it must read the rows."""
     thetas = scored(train)
+    thetas = thetas if thetas is train.theta else within_bounds(thetas, problem.hyper)
     held_out = (
         None if data.held_out is None else evaluate(data.held_out, thetas, problem, config).loss
     )
@@ -84,7 +85,8 @@ def _snapshots(
 def begin(train: TrainState, first: Snapshot, problem: DescentProblem) -> RunState:
     model, hyper, count = problem.model, problem.hyper, len(first.objective)
     valid = (hyper.rate >= 0) & model.in_range & (problem.stopping.tol > 0)
-    for leaf in jax.tree.leaves((first.objective, first.held_out, hyper)):
+    finite = hyper._replace(penalty=hyper.penalty and hyper.penalty._replace(bounds=None))
+    for leaf in jax.tree.leaves((first.objective, first.held_out, finite)):
         valid = valid & xp.isfinite(leaf).reshape(count, -1).all(1)
     return RunState(
         train=train,

@@ -88,9 +88,7 @@ def assess(
 def _fenchel_young(penalty: Penalty, w: Array, net: Array) -> Array:
     """The most that a move from ``w`` within the bounds gains, were the MSE linear, (B,)."""
     l1, l2, _ = penalty
-    pull = net + l2 * w
-    pull = pull - xp.clip(pull, -l1, l1)
-    best = penalty.clip(xp.where(pull == 0, 0, pull / l2))
+    best = penalty.balancing(net + l2 * w)
     move, sign = best - w, xp.sign(best)
     gain = move * (2 * (net - l1 * sign) - l2 * move) + 2 * l1 * (xp.abs(w) - sign * w)
     gain = xp.where(xp.isinf(best), xp.inf, gain)
