@@ -141,7 +141,7 @@ def test_a_missing_value_is_placed(make, name, values):
         (pd.DataFrame(COLUMNS)[:0], "price", ValueError, "no rows"),
         (pd.DataFrame({"t": pd.date_range("2020", periods=N)}), y, TypeError, "'t' holds Datetime"),
         (pd.DataFrame({"h": [*map(str, range(59)), "?"]}), y, ValueError, r"as text, and '\?'"),
-        (pl.DataFrame({"id": [f"n{i}" for i in range(1001)]}), y, ValueError, "limit is 1,000"),
+        (pl.DataFrame({"id": [f"n{i}" for i in range(10_001)]}), y, ValueError, "limit is 10,000"),
         (pd.DataFrame(COLUMNS), pd.Series(y)[::-1], ValueError, "in another order"),
         (pl.LazyFrame(COLUMNS), "price", TypeError, "collect"),
         (X, "price", TypeError, "only in a data frame"),

@@ -151,8 +151,8 @@ def test_text_column_that_turns_into_numbers(write):
 
 
 def test_limits(write):
-    path = write("g,y\n" + "".join(f"k{i // 3},1\n" for i in range(3003)))
-    with pytest.raises(ValueError, match="'g' has more than 1,000 levels"):
+    path = write("g,y\n" + "".join(f"k{i // 3},1\n" for i in range(30_003)))
+    with pytest.raises(ValueError, match="'g' has more than 10,000 levels"):
         open_table(path, "y")
     rows = "".join(f"k{i // 3}," * 11 + "1\n" for i in range(3000))
     with pytest.raises(ValueError, match="more than 10,000 features"):

@@ -7,10 +7,12 @@ transformations. Here only products that are already exact feed them.
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.record import Record
+from gramian._core.sparse import SparseMatrix
 
 
 class Double(Record):
@@ -60,6 +62,8 @@ def exact_sum(a: Array, b: Array) -> Double:
 
 def contract(A: Double | Array, B: Double, axis: int) -> Double:
     """``A @ B`` with ``axis`` 1, or ``A.T @ B`` with ``axis`` 0."""
+    if isinstance(A, SparseMatrix):
+        return _contract_sparse(A, B, axis)
 
     def with_column(column: Double) -> Double:
         return _product(column[None] if axis else column[:, None], A).sum(axis)
@@ -72,6 +76,35 @@ def contract(A: Double | Array, B: Double, axis: int) -> Double:
 def power_of_two(value: Array) -> Array:
     """The power of two nearest to a positive value, and 1 for zero: it scales without rounding."""
     return xp.where(value > 0, _rounded(value, xp.finfo(value.dtype).nmant), 1)
+
+
+def _contract_sparse(A: SparseMatrix, B: Double, axis: int) -> Double:
+    """For a matrix without a shift."""
+    entries, length = A.stored.tocoo(), A.shape[1 - axis]
+    into, taken = entries.coords if axis else entries.coords[::-1]
+    into, taken = into.astype(np.intp), taken.astype(np.intp)
+    indicators = ((entries.data == 0) | (entries.data == 1)).all()
+
+    def sums(terms: Array) -> Array:
+        return xp.asarray(np.bincount(into, terms, length), float)
+
+    def with_column(column: Double) -> Double:
+        own, values = column[taken], entries.data
+        terms = (
+            Double(hi=own.hi * values, lo=own.lo * values) if indicators else _product(own, values)
+        )
+        # Rounded to a grid that is set by their total size, the terms of a sum add without error.
+        grid = 4 * power_of_two(sums(xp.abs(terms.hi)))[into]
+        head = (grid + terms.hi) - grid
+        return exact_sum(sums(head), sums((terms.hi - head) + terms.lo))
+
+    total = jax.tree.map(np.transpose, backend.map(with_column, jax.tree.map(np.transpose, B)))
+    if not len(A.places):
+        return total
+    if axis:
+        return total + contract(A.dense, B[A.places], 1)
+    dense = contract(A.dense, B, 0)
+    return jax.tree.map(lambda whole, part: backend.put(whole, A.places, part), total, dense)
 
 
 def _product(a: Double, b: Double | Array) -> Double:

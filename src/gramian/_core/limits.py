@@ -4,8 +4,8 @@
 
 #: Moments of this many features take 800 MB in float64. It bounds a table's columns too.
 MAX_FEATURES = 10_000
-#: The different texts in a column that becomes indicators.
-MAX_LEVELS = 1_000
+#: The different texts in a column that becomes indicators: as many as moments can hold.
+MAX_LEVELS = MAX_FEATURES
 MAX_DEGREE = 1_000
 #: For ``polynomial_features``. A fit takes ``MAX_FEATURES`` terms.
 MAX_TERMS = 100_000
@@ -58,6 +58,8 @@ SMALL = 2**16
 ONE_BLOCK = 2048
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
 REFINABLE = 1e-5
+#: Moments whose inverse is this accurate also give the shortest solution, among dependent columns.
+SURE_NULL = 1e-9
 #: A large problem is not read once more just to confirm the digits past these.
 LARGE_TOL = 1e-13
 #: Up to this many features the lasso's Newton steps alone are as quick, and their answer is exact.
@@ -70,6 +72,12 @@ NARROW = 256
 BROAD = 1024
 #: Up to this many terms, a lower degree is solved in the summaries of a higher one.
 SHARED_TERMS = 400
+#: From this many sparse columns or indicators, the passes that can do so leave out the zeros.
+SPARSE_FEATURES = 64
+#: In a product of columns, one with more than this share of its cells stored is quicker dense.
+SPARSE_SHARE = 0.1
+#: Sparse pieces whose summaries have more values than this are not worked on side by side.
+SHARED_OUTPUT = 2**22
 
 # How descent reads its rows.
 

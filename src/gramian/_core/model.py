@@ -10,6 +10,7 @@ from gramian._core.block import Block
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.record import Values
+from gramian._core.sparse import SparseMatrix
 from gramian._core.summary import intercept_of
 
 if TYPE_CHECKING:
@@ -46,7 +47,10 @@ def squared(residual: Array, w: Array) -> Array:
 def squared_grad(params: Params, block: Block) -> Params:
     """The gradient of Σ wᵢ rᵢ², which is 2 XᵀW r."""
     slope = 2 * block.w[:, None] * (predict(params, block.X) - block.y)
-    return Params(block.X.T @ slope, slope.sum(0))
+    return Params(
+        (slope.T @ block.X).T if isinstance(block.X, SparseMatrix) else block.X.T @ slope,
+        slope.sum(0),
+    )
 
 
 def summary_mse(params: Params, summary: Moments | Factor) -> Array:

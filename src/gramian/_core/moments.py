@@ -13,6 +13,7 @@ from gramian._core.block import Block
 from gramian._core.limits import MAX_FEATURES
 from gramian._core.magnitude import nonzero
 from gramian._core.record import Values, per_response
+from gramian._core.sparse import SparseMatrix, takes_sparse
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres, origin_of
 
 
@@ -39,6 +40,7 @@ class Moments(Summary):
         )
 
 
+@takes_sparse
 @kernel()
 def block_moments(block: Block) -> Moments:
     # The root of a zero weight has no derivative, so that comes from the definition.
@@ -58,7 +60,8 @@ def _in_one_product(block: Block) -> Moments:
     """One copy of the rows, about a rough mean, serves as both operands and gives the true mean."""
     fields, root = origin_of(block), xp.sqrt(block.w)
     x_origin, y_origin, weight = fields["_x_origin"], fields["_y_origin"], nonzero(fields["weight"])
-    stride = max(len(root) // 64, 1)
+    # A few rows say nothing of the mean of a column that is seldom stored.
+    stride = 1 if isinstance(block.X, SparseMatrix) else max(len(root) // 64, 1)
     # With the origin's weight counted in, the rough mean cannot be an outlier of little weight.
     share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
     x_rough = x_origin + share @ (block.X[::stride] - x_origin)

@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.block import Block
 from gramian._core.factor import Factor, block_factor, factor_moments
 from gramian._core.moments import Moments, block_moments, check_width
@@ -26,6 +27,8 @@ class Rows:
     rereadable: bool = True
     #: Whether the rows are held as a QR factor, so that their moments would only lose digits.
     factored: bool = False
+    #: About how many values a row stores, where passes can take X as a ``SparseMatrix``.
+    stored: float | None = None
 
     @property
     def has_factor(self) -> bool:
@@ -36,6 +39,14 @@ class Rows:
     def wide(self) -> bool:
         """Whether the rows are in memory and are smaller than their moments."""
         return self.n_rows is not None and self.n_features > self.n_rows
+
+    @property
+    def compact(self) -> bool:
+        """Whether the rows are in memory and sparse, and far smaller than their moments."""
+        if self.stored is None or self.n_rows is None or self.n_features <= limits.NARROW:
+            return False
+        values = (self.stored + 1) * self.n_rows
+        return self.wide or self.n_features > min(2 * values**0.5, limits.MAX_FEATURES)
 
     def moments(self) -> Moments:
         check_width(self.n_features)
@@ -67,6 +78,10 @@ class Rows:
 
     def whole(self) -> Block:
         """All rows as one block, perhaps padded at its end."""
+        raise NotImplementedError
+
+    def whole_sparse(self) -> Block:
+        """The same for rows that are ``stored``: unpadded, and with X a ``SparseMatrix``."""
         raise NotImplementedError
 
     def transformed(self, transform: Transform, argument: Any, n_features: int) -> "Rows":

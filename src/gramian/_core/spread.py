@@ -3,6 +3,7 @@
 from gramian._core.backend import kernel
 from gramian._core.block import Block
 from gramian._core.record import Values
+from gramian._core.sparse import SparseMatrix, takes_sparse
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
 
 
@@ -19,8 +20,10 @@ class Spread(Summary):
         return Spread(**fields, xx=xx, yy=yy)
 
 
+@takes_sparse
 @kernel()
 def block_spread(block: Block) -> Spread:
     fields = centre_of(block)
     X, y, w = centred(block, Summary(**fields))
-    return Spread(**fields, xx=(w[:, None] * X * X).sum(0), yy=(w[:, None] * y * y).sum(0))
+    xx = X.squares(w) if isinstance(X, SparseMatrix) else (w[:, None] * X * X).sum(0)
+    return Spread(**fields, xx=xx, yy=(w[:, None] * y * y).sum(0))

@@ -1,5 +1,6 @@
 """Arrays, frames and sparse matrices in memory, whole or as one batch of many."""
 
+import functools
 from typing import Any
 
 import jax
@@ -10,8 +11,9 @@ from gramian._core.backend import (
     backend,
 )
 from gramian._core.block import Block
-from gramian._core.limits import MAX_DENSE_CELLS
+from gramian._core.limits import MAX_DENSE_CELLS, SPARSE_FEATURES
 from gramian._core.schema import Schema
+from gramian._core.sparse import SparseMatrix
 from gramian._data.alignment import match_responses, responses_of, with_responses
 from gramian._data.checks import (
     as_numeric,
@@ -22,30 +24,53 @@ from gramian._data.checks import (
 )
 from gramian._data.dataset import Dataset
 from gramian._data.devices import traced_rows
+from gramian._data.encoding import Coded
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import column_names, is_frame, is_series, is_sparse
 
 
-class Densified:
-    """A SciPy sparse matrix, whose rows are made dense when they are asked for."""
+class SparseInput:
+    """A SciPy sparse matrix. Its rows are made dense only for a pass that needs them so."""
 
     ndim = 2
 
     def __init__(self, matrix: Any) -> None:
+        from scipy import sparse
+
         if matrix.dtype.kind not in "biuf":
             raise TypeError(f"X holds {matrix.dtype} values: convert them to real numbers")
-        self.matrix = (matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix).tocsr()
-        self.shape = self.matrix.shape
+        matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
+        matrix = (sparse.csc_array if matrix.format == "csc" else sparse.csr_array)(matrix)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        self.matrix, self.shape = matrix.astype(np.float64, copy=False), matrix.shape
+        many = self.shape[1] >= SPARSE_FEATURES
+        self.stored = max(matrix.nnz / max(self.shape[0], 1), 1) if many else None
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        rows = self.matrix[index]
+        rows = self._rows(index)
         if rows.shape[0] * rows.shape[1] > MAX_DENSE_CELLS:
             raise ValueError(
                 f"X is sparse, and this route needs {rows.shape[0]:,} x {rows.shape[1]:,} cells "
                 f"of it dense at once; the limit is {MAX_DENSE_CELLS:,}. Pass gm.moments(X, y) "
                 "if there are more rows than features, or use a solver made for sparse data."
             )
-        return rows.toarray()
+        return rows.toarray("C")
+
+    def sparse_rows(self, index: slice | np.ndarray) -> SparseMatrix:
+        return SparseMatrix.of(self._rows(index))
+
+    def _rows(self, index: slice | np.ndarray) -> Any:
+        # A fit to all of the columns at once may look at the first rows, and ask for no others.
+        if isinstance(index, slice) and not index.start:
+            whole = index.stop is None or index.stop >= self.shape[0]
+            return self.matrix if whole else self.matrix[index]
+        return self._by_row[index]
+
+    @functools.cached_property
+    def _by_row(self) -> Any:
+        return self.matrix.tocsr()
 
 
 def open_memory(
@@ -70,7 +95,7 @@ def open_memory(
             from gramian._data.frames import Frame
 
             y = Frame(y).matrix()
-        X, schema = Densified(X) if is_sparse(X) else _array("X", X), None
+        X, schema = SparseInput(X) if is_sparse(X) else _array("X", X), None
     y = np.empty((*X.shape[:1], 0)) if y is None else _array("y", y)
     if named and responses and named != responses:
         y = y[:, [named.index(name) for name in responses]]
@@ -111,6 +136,8 @@ def _is_column(series: Any, schema: Schema | None) -> bool:
 
 
 def _array(name: str, value: Any) -> Any:
+    if isinstance(value, Coded):
+        return value
     if backend.host or not (isinstance(value, jax.Array) or has_tracer(value)):
         return as_numeric(name, value.toarray() if is_sparse(value) else value)
     array = jnp.asarray(value)

@@ -30,6 +30,8 @@ class BatchReader:
     shape: tuple[int, int] | None = None
     #: Whether the batches may add levels to ``schema``.
     new_levels: bool = False
+    #: The first batch's ``Rows.stored``.
+    stored: float | None = None
 
     def __post_init__(self) -> None:
         for role, value in (("y", self.y), ("weights", self.weights)):
@@ -80,7 +82,8 @@ class BatchReader:
         assert opened is not None
         shape = opened.rows.n_features, opened.rows.n_responses
         schema = with_responses(self.schema or opened.schema, responses_of(opened.schema))
-        return dataclasses.replace(self, shape=shape, schema=schema), opened
+        reader = dataclasses.replace(self, shape=shape, schema=schema, stored=opened.rows.stored)
+        return reader, opened
 
     @contextlib.contextmanager
     def naming(self, number: int) -> Iterator[None]:

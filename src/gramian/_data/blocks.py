@@ -44,6 +44,14 @@ def piece_size(n_rows: int | None, width: int) -> int:
     return max(-(-n_rows // count), min(most, max(2**18 // width, 4 * width)))
 
 
+def sparse_size(n_rows: int | None, stored: float, output: int = 0) -> int:
+    """Rows in a sparse block: 2 MB of values, or enough to dwarf an ``output`` of that size."""
+    most = max(int(min(max(2**18, 3 * output), 2**23) / (stored + 1)), 1)
+    if n_rows is None or n_rows <= most:
+        return most
+    return -(-n_rows // (2 * -(-n_rows // (2 * most))))  # equal ones, in an even number
+
+
 def whole_size(n_rows: int) -> int:
     """The row count rounded up, by at most a quarter once it is past 64."""
     step = max(16, _floor_power(n_rows) // 4)

@@ -5,11 +5,13 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramian._core import limits
 from gramian._core.schema import Column, Schema
+from gramian._core.sparse import SparseMatrix
 
 
 class Levels(NamedTuple):
@@ -50,6 +52,52 @@ def encode(values: np.ndarray, schema: Schema) -> np.ndarray:
             X[:, j : j + count] = values[:, i : i + count]
         i, j = i + count, j + (len(column.features) if column else count)
     return X
+
+
+class Coded:
+    """``encode(values, schema)`` as a matrix, whose rows are formed when they are asked for.
+
+    ``values`` is anything with a length that a slice or an index array turns into an ndarray.
+    """
+
+    ndim = 2
+
+    def __init__(self, values: Any, schema: Schema) -> None:
+        self.values, self.schema = values, schema
+        widths = [len(c.levels) - c.reference if c.levels else 1 for c in schema.columns]
+        self.shape = len(values), sum(widths)
+        self._starts = np.cumsum([0, *widths])
+        self._numeric = [j for j, column in enumerate(schema.columns) if column.levels is None]
+        self._coded = [j for j, c in enumerate(schema.columns) if c.levels and widths[j]]
+        zeros, count = self.shape[1] - len(widths), len(widths)
+        self.stored = count if zeros >= max(limits.SPARSE_FEATURES, 4 * count) else None
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        values = self.values[index]
+        return (
+            values
+            if len(self._numeric) == len(self.schema.columns)
+            else encode(values, self.schema)
+        )
+
+    def sparse_rows(self, index: slice | np.ndarray) -> SparseMatrix:
+        """Each row stores one value for each category, which is zero for a reference level."""
+        from scipy import sparse
+
+        values, count = self.values[index], len(self._coded)
+        n, p = len(values), self.shape[1]
+        columns, ones = np.empty((n, count), np.int32), np.empty((n, count))
+        for i, j in enumerate(self._coded):
+            places = values[:, j].astype(np.int32) - self.schema.columns[j].reference
+            columns[:, i], ones[:, i] = np.maximum(places, 0) + int(self._starts[j]), places >= 0
+        ends = np.arange(0, n * count + 1, count, dtype=np.int32)
+        stored = sparse.csr_array((ones.ravel(), columns.ravel(), ends), (n, p))
+        return SparseMatrix(
+            stored, values[:, self._numeric], self._starts[self._numeric], np.zeros(p)
+        )
 
 
 def find_level(label: str, levels: Sequence[str], *forms: Callable[[str], str]) -> int | None:

@@ -15,10 +15,10 @@ from gramian._data.checks import as_numeric
 from gramian._data.encoding import (
     BOOLEAN,
     STORED_INDEX,
+    Coded,
     Levels,
     Survey,
     UnseenLevel,
-    encode,
     find_column,
     find_level,
     settle,
@@ -134,7 +134,10 @@ class Frame:
             return np.empty(0, np.int32)
         # A model fitted on a file spells a boolean as the file did.
         forms = [str.capitalize] * BOOLEAN.seen.issuperset(map(label, values))
-        found = [find_level(label(value), column.levels or (), *forms) for value in values]
+        levels = column.levels or ()
+        exact = {level: place for place, level in enumerate(levels)}
+        labels = map(label, values)
+        found = [exact[t] if t in exact else find_level(t, levels, *forms) for t in labels]
         places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32).to_numpy()
         if None in found:
             unseen = found.index(None)
@@ -174,13 +177,11 @@ class Frame:
             )
 
 
-class Encoded:
-    """A frame as a matrix of features, whose rows are formed when they are asked for."""
-
-    ndim = 2
+class FrameValues:
+    """A frame's input columns as numbers and codes, gathered when rows are asked for."""
 
     def __init__(self, frame: Frame, schema: Schema) -> None:
-        self.shape = (len(frame.table), len(schema.features))
+        self._length = len(frame.table)
         self._schema = schema
         self._converted: dict[int, np.ndarray] = {}
         self._plain: dict[Any, int] = {}
@@ -197,17 +198,20 @@ class Encoded:
             positions = {key: i for i, key in enumerate(frame.table.columns)}
             self._table = frame.table[:, [positions[key] for key in self._plain]]
 
+    def __len__(self) -> int:
+        return self._length
+
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         # A missing number comes out as NaN, which the rows' own check then places.
         if self._plain and not self._converted:
             return self._table[index].to_numpy()
-        n = len(range(self.shape[0])[index] if isinstance(index, slice) else index)
+        n = len(range(self._length)[index] if isinstance(index, slice) else index)
         values = np.empty((n, len(self._schema.columns)), order="F")  # as frames hold them
         if self._plain:
             values[:, list(self._plain.values())] = self._table[index].to_numpy()
         for j, converted in self._converted.items():
             values[:, j] = converted[index]
-        return encode(values, self._schema)
+        return values
 
 
 def open_frame(
@@ -225,7 +229,8 @@ def open_frame(
     names = response_names(y) or [getattr(y, "name", "")]
     if len(names) == 1 and names[0]:
         schema = dataclasses.replace(schema, target=str(names[0]))
-    return Encoded(frame, schema), frame.beside("y", y), frame.beside("weights", weights), schema
+    X = Coded(FrameValues(frame, schema), schema)
+    return X, frame.beside("y", y), frame.beside("weights", weights), schema
 
 
 def response_names(y: Any) -> list[str] | None:

@@ -1,6 +1,8 @@
 """Passes over rows that stay on the host: checked, and sent to kernels block by block."""
 
+import contextlib
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,8 +15,17 @@ from gramian._core.backend import backend, compiles, compiling
 from gramian._core.block import Block
 from gramian._core.factor import block_factor
 from gramian._core.rows import Rows, S, T, Transform
+from gramian._core.sparse import SparseMatrix
 from gramian._core.summary import merge
-from gramian._data.blocks import aligned_empty, block_size, on_cpu, padded, piece_size, whole_size
+from gramian._data.blocks import (
+    aligned_empty,
+    block_size,
+    on_cpu,
+    padded,
+    piece_size,
+    sparse_size,
+    whole_size,
+)
 from gramian._data.checks import check_finite
 from gramian._data.threads import read_ahead
 
@@ -27,6 +38,10 @@ class HostRows(Rows):
 
         Without ``check`` the search for NaN may be skipped.
         """
+        raise NotImplementedError
+
+    def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        """As ``pieces``, for rows that are ``stored``: each X is a balanced ``SparseMatrix``."""
         raise NotImplementedError
 
     def subset(self, index: np.ndarray) -> "HostRows":
@@ -47,9 +62,15 @@ class HostRows(Rows):
         size = self.block_size
         return (padded(piece, size) if pad else piece for piece in self.pieces(size, check))
 
+    def stays_sparse(self, function: Callable[..., object]) -> bool:
+        return self.stored is not None and hasattr(function, "takes_sparse")
+
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         # NaN reaches the summary, so the rows are searched only when there is one to find.
         check, width = not self.rereadable, self.n_features + self.n_responses
+        if self.stays_sparse(of_block):
+            with self._on_sparse(of_block, args, check, self.n_features**2) as found:
+                return self._finite(functools.reduce(merge, found))
         # A summary is a product or a factorisation, at which XLA beats BLAS only on an accelerator.
         with compiling(self.large and not on_cpu()):
             if compiles(of_block):
@@ -63,16 +84,27 @@ class HostRows(Rows):
                 return self._finite(functools.reduce(merge, found))
 
     def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
+        if self.stays_sparse(update):
+            with compiling(False):
+                for piece in self.sparse_pieces(self._sparse_size()):
+                    carry = update(carry, piece, *args)
+            return carry
         with compiling(self.large):
             blocks = self.blocks(pad=compiles(update))
             return fold(lambda total, block: update(total, block, *args), carry, blocks)
 
     def total(self, of_block: Callable[..., T], *args: Any) -> T:
+        if self.stays_sparse(of_block):
+            with self._on_sparse(of_block, args) as found:
+                return functools.reduce(add, found)
         with compiling(self.large):
             parts = (of_block(block, *args) for block in self.blocks(pad=compiles(of_block)))
             return functools.reduce(add, map(jax.device_get, parts))
 
     def map(self, per_row: Callable[..., T], *args: Any) -> T:
+        if self.stays_sparse(per_row):
+            with self._on_sparse(per_row, args) as found:
+                return jax.tree.map(lambda *leaves: np.concatenate(leaves), *found)
         size = self.block_size
 
         def evaluate(piece: Block) -> T:
@@ -89,12 +121,33 @@ class HostRows(Rows):
         block = next(self.pieces(self.n_rows))
         return padded(block, whole_size(self.n_rows)) if backend.compiles else block
 
+    def whole_sparse(self) -> Block:
+        assert self.n_rows is not None
+        return next(self.sparse_pieces(self.n_rows))
+
     def transformed(self, transform: Transform, argument: Any, n_features: int) -> "HostRows":
         return TransformedRows(self, transform, argument, n_features)
 
+    def _sparse_size(self, output: int = 0) -> int:
+        return sparse_size(self.n_rows, (self.stored or 0) + self.n_responses, output)
+
+    @contextlib.contextmanager
+    def _on_sparse(
+        self, function: Callable[..., T], args: Any, check: bool = True, output: int = 0
+    ) -> Iterator[Iterator[T]]:
+        """``function`` of each sparse piece, for which it gives about ``output`` values."""
+        pieces, plain = (
+            self.sparse_pieces(self._sparse_size(output), check),
+            inspect.unwrap(function),
+        )
+        shared = output <= limits.SHARED_OUTPUT
+        with compiling(False), read_ahead(lambda p: plain(p, *args), pieces, shared) as found:
+            yield found
+
     def _finite(self, summary: S) -> S:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(summary)):
-            for _ in self.pieces(self.block_size) if self.rereadable else ():
+            pieces = self.pieces if self.stored is None else self.sparse_pieces
+            for _ in pieces(self.block_size) if self.rereadable else ():
                 pass
             raise ValueError(
                 "X, y or weights hold values whose squares overflow float64: rescale them"
@@ -121,6 +174,7 @@ class ArrayRows(HostRows):
     """Rows in memory, or the ``chosen`` ones among them.
 
     ``X`` is anything with a 2-D ``shape`` that a slice or an index array turns into an ndarray.
+    If it has a count of ``stored`` values for a row, its ``sparse_rows`` gives a ``SparseMatrix``.
     """
 
     n_rows: int
@@ -133,10 +187,13 @@ class ArrayRows(HostRows):
         names: tuple[str, ...] | None = None,
         chosen: np.ndarray | None = None,
     ) -> None:
+        X = HeldSparse(X) if isinstance(X, SparseMatrix) else X
         self.X, self.y, self.weights, self.names, self.chosen = X, y, weights, names, chosen
         self.n_rows = len(y if chosen is None else chosen)
         self.n_features, self.n_responses = X.shape[1], y.shape[1]
+        self.stored = getattr(X, "stored", None)
         self._clean = False
+        self._whole_sparse: Block | None = None
 
     def subset(self, index: np.ndarray) -> "ArrayRows":
         chosen = index if self.chosen is None else self.chosen[index]
@@ -145,22 +202,58 @@ class ArrayRows(HostRows):
         return rows
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
-        for start in range(0, max(self.n_rows, 1), size):
-            span = slice(start, start + size)
-            index = span if self.chosen is None else self.chosen[span]
-            X = np.asarray(_gather(self.X, index), np.float64)
-            y = np.asarray(_gather(self.y, index), np.float64)
-            w = np.ones(len(y)) if self.weights is None else _gather(self.weights, index)
+        for index, places, y, w in self._spans(size):
+            X = self._dense(index)
             if check and not self._clean:
-                places = range(start, start + size) if self.chosen is None else index
                 check_finite("X", X, places, self.names)
             yield Block(X, y, w)
         self._clean |= check
+
+    def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        if size >= self.n_rows and self._whole_sparse and self._clean:
+            yield self._whole_sparse
+            return
+        for index, places, y, w in self._spans(size):
+            X = self.X.sparse_rows(index) if self.stored else SparseMatrix.of(self._dense(index))
+            if check and not self._clean and (bad := np.isnan(X @ np.zeros(X.shape[1]))).any():
+                row = bad.argmax()
+                check_finite("X", X[row][None], places[row:], self.names)
+            block = Block(X.balanced(w), y, w)
+            if size >= self.n_rows:  # Newton's method comes back for it many times
+                self._whole_sparse, self._clean = block, self._clean or check
+            yield block
+        self._clean |= check
+
+    def _dense(self, index: slice | np.ndarray) -> np.ndarray:
+        return np.asarray(_gather(self.X, index), np.float64)
+
+    def _spans(self, size: int) -> Iterator[tuple[slice | np.ndarray, Any, np.ndarray, np.ndarray]]:
+        """Each piece's index, its rows' numbers, its y and its weights."""
+        for start in range(0, max(self.n_rows, 1), size):
+            span = slice(start, start + size)
+            index = span if self.chosen is None else self.chosen[span]
+            y = np.asarray(_gather(self.y, index), np.float64)
+            w = np.ones(len(y)) if self.weights is None else _gather(self.weights, index)
+            yield index, range(start, start + size) if self.chosen is None else index, y, w
 
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         summary = super().summarise(of_block, *args)
         self._clean = True
         return summary
+
+
+class HeldSparse:
+    """A ``SparseMatrix`` as the X of rows."""
+
+    def __init__(self, matrix: SparseMatrix) -> None:
+        self.matrix, self.shape = matrix, matrix.shape
+        self.stored = max(matrix.stored.nnz / len(matrix) + len(matrix.places), 1)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return self.matrix[index].toarray()
+
+    def sparse_rows(self, index: slice | np.ndarray) -> SparseMatrix:
+        return self.matrix[index]
 
 
 def _gather(X: Any, index: slice | np.ndarray) -> Any:
@@ -178,12 +271,17 @@ class TransformedRows(HostRows):
         self.rows, self.transform, self.argument = rows, transform, argument
         self.n_features, self.n_responses = width, rows.n_responses
         self.n_rows, self.rereadable = rows.n_rows, rows.rereadable
+        self.stored = rows.stored if rows.stays_sparse(transform) else None
 
     def subset(self, index: np.ndarray) -> HostRows:
         return self.rows.subset(index).transformed(self.transform, self.argument, self.n_features)
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         return (self.transform(piece, self.argument) for piece in self.rows.pieces(size, check))
+
+    def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        pieces = self.rows.sparse_pieces(size, check)
+        return (self.transform(piece, self.argument) for piece in pieces)
 
 
 def without_features(rows: Rows) -> Rows:

@@ -1,15 +1,17 @@
 """Batches of any sizes, from an iterable or a function that gives one, as blocks of one size."""
 
+import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gramian._core.block import Block
 from gramian._core.schema import Schema
+from gramian._core.sparse import SparseMatrix
 from gramian._data.batches import BatchReader
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys
@@ -32,6 +34,7 @@ class StreamRows(HostRows):
         assert reader.shape is not None
         self.source, self.reader, self._begun = source, reader, begun
         self.n_features, self.n_responses = reader.shape
+        self.stored = reader.stored
         self.rereadable = not isinstance(source, Iterator)
         self.counted: int | None = None
 
@@ -41,8 +44,16 @@ class StreamRows(HostRows):
         self.reader = dataclasses.replace(self.reader, schema=schema, shape=shape)
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        parts = self._parts(lambda rows: rows.pieces(size, check))
+        return self._counting(_reblocked(parts, size))
+
+    def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        parts = self._parts(lambda rows: rows.sparse_pieces(size, check))
+        return self._counting(_restacked(parts, size))
+
+    def _counting(self, pieces: Iterator[Block]) -> Iterator[Block]:
         count, weighty = 0, False
-        for piece in _reblocked(self._parts(size, check), size):
+        for piece in pieces:
             count, weighty = count + len(piece.w), weighty or bool(piece.w.any())
             yield piece
         self.check_pass(count, weighty)
@@ -59,14 +70,14 @@ class StreamRows(HostRows):
             raise ValueError("weights are all zero, which leaves no rows")
         self.counted = count
 
-    def _parts(self, size: int, check: bool) -> Iterator[Block]:
+    def _parts(self, pieces: Callable[[HostRows], Iterator[Block]]) -> Iterator[Block]:
         if self._begun is None and not self.rereadable:
             raise ValueError(f"this reads the rows more than once, and X is an iterator: {_AGAIN}")
         batches, self._begun = self._begun or start_batches(self.source), None
         for number, batch in batches:
             if rows := self.reader.rows(batch, number):
                 with self.reader.naming(number):
-                    yield from rows.pieces(size, check)
+                    yield from pieces(rows)
 
 
 def open_stream(source: Any, reader: BatchReader) -> Dataset:
@@ -115,3 +126,26 @@ def _reblocked(parts: Iterator[Block], size: int) -> Iterator[Block]:
                 block, filled = None, 0
     if block:
         yield Block(*(a[:filled] for a in block))
+
+
+def _restacked(parts: Iterator[Block], size: int) -> Iterator[Block]:
+    """``_reblocked`` for sparse parts."""
+    held: list[Block] = []
+
+    def joined() -> Block:
+        X, *rest = zip(*held, strict=True)
+        y, w = map(np.concatenate, rest)
+        held.clear()
+        return Block(SparseMatrix.stacked(X).balanced(w), y, w)
+
+    room = size
+    for part in parts:
+        start = 0
+        while start < len(part.w):
+            n = min(room, len(part.w) - start)
+            held.append(copy.deepcopy(Block(*(a[start : start + n] for a in part))))
+            start, room = start + n, room - n or size
+            if room == size:
+                yield joined()
+    if held:
+        yield joined()

@@ -9,6 +9,7 @@ from jax import Array
 from gramian._core.model import Params, predict
 from gramian._core.record import Record, Statuses, Values, brief, per_response, static
 from gramian._core.schema import Schema
+from gramian._core.sparse import takes_sparse
 from gramian._core.status import Status
 
 
@@ -49,6 +50,7 @@ class Fit(Result):
         """The number of columns that ``_predict`` takes."""
         return self.coef.shape[np.ndim(self.status)]
 
+    @takes_sparse
     def _predict(self, X: Array) -> Array:
         """(..., n, k) from encoded columns; pure, on a fit that has its response axis."""
         return predict(self.params, X)

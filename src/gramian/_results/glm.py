@@ -5,6 +5,7 @@ from jax import Array
 from gramian._core.family import Family, FamilyName
 from gramian._core.model import predict
 from gramian._core.record import Values, static
+from gramian._core.sparse import takes_sparse
 from gramian._results.fit import Fit
 from gramian._results.penalized import Path
 
@@ -29,6 +30,7 @@ class Linked(Fit):
     def power(self) -> Values | None:
         return getattr(self._family, "power", None)
 
+    @takes_sparse
     def _predict(self, X: Array, offset: Array | float = 0.0) -> Array:
         return self._family.mean(predict(self.params, X) + offset)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian._core.basis import Basis
+from gramian._data.blocks import sparse_size
 from gramian._data.host import ArrayRows, HostRows
 from gramian._selection.folds import Folds
 
@@ -54,8 +55,10 @@ def tally(
     # A piece gives each part one whole block, if that takes no more than 64 MB.
     width = rows.n_features + rows.n_responses
     size = folds.parts * (2048 if folds.parts * 2048 * width <= 2**23 else 512)
-    total = Tally({}, 0, 0)
-    for X, y, w in rows.pieces(min(size, max(2**24 // width, 512))):
+    total, pieces = Tally({}, 0, 0), rows.pieces(min(size, max(2**24 // width, 512)))
+    if rows.stored is not None and basis is None and not factors:
+        pieces = rows.sparse_pieces(sparse_size(None, rows.stored, folds.parts * width**2))
+    for X, y, w in pieces:
         counts = w > 0
         ids = folds.deal(counts, row + total.rows, rank + total.counted)
         found = by_part(ArrayRows(X, y, w), ids, basis, factors)

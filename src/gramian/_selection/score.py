@@ -9,6 +9,7 @@ from gramian._core.magnitude import nonzero
 from gramian._core.model import Params, predict, squared, summary_mse
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._core.summary import Summary, centred, mean_shift
 from gramian._selection.parts import Union
 
@@ -57,5 +58,6 @@ def _on_summary(summary: Moments | Factor, models: Models) -> tuple[Array, Array
     return mse, (size * xp.finfo(mse.dtype).eps ** 0.4 > mse).any()
 
 
+@takes_sparse
 def _on_block(block: Block, models: Models) -> tuple[Array, Array]:
     return squared(residuals(block, models), block.w).sum(-1), block.w.sum()

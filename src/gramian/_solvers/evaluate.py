@@ -10,6 +10,7 @@ from gramian._core.block import Block
 from gramian._core.likelihood import negative_log_likelihood
 from gramian._core.model import Params, squared, squared_grad, summary_mse
 from gramian._core.rows import Rows, SummaryRows, T
+from gramian._core.sparse import F, sparse_if, takes_sparse
 from gramian._core.summary import intercept_of, origin_of
 from gramian._core.tails import critical_value
 
@@ -27,7 +28,7 @@ def predictions(rows: Rows, model: Predictor) -> Array:
     def of_block(block: Block) -> Array:
         return xp.moveaxis(model._predict(*block[: 1 + bool(rows.n_responses)]), -2, 0)
 
-    return xp.moveaxis(rows.map(of_block), 0, -2)
+    return xp.moveaxis(rows.map(_like(model, of_block)), 0, -2)
 
 
 def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
@@ -49,7 +50,7 @@ def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
 def mean_squared_error(rows: Rows, model: Predictor) -> Array:
     if isinstance(rows, SummaryRows):
         return summary_mse(model.params, rows.summary).sum(-1)
-    return _mean(*rows.total(_block_error, model)).sum(-1)
+    return _mean(*rows.total(_like(model, _block_error), model)).sum(-1)
 
 
 def mse_gradient(rows: Rows, params: Params) -> Params:
@@ -73,7 +74,7 @@ def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> Array:
         m = rows.summary
         errors, *weights = summary_mse(model.params, m) * m.weight, m.weight, m.count, m._log_weight
     else:
-        errors, *weights = rows.total(sums)
+        errors, *weights = rows.total(_like(model, sums))
     return negative_log_likelihood(errors / weights[0] / sigma**2, sigma, *weights).sum(-1)
 
 
@@ -82,9 +83,15 @@ def _block_error(block: Block, model: Predictor) -> tuple[Array, Array]:
     return squared(model._predict(block.X) - block.y, block.w), block.w.sum()
 
 
+@takes_sparse
 @compiled()
 def _block_gradient(block: Block, params: Params) -> tuple[Params, Array]:
     return squared_grad(params, block), block.w.sum()
+
+
+def _like(model: Predictor, function: F) -> F:
+    """The pass, which takes sparse rows if the model does."""
+    return sparse_if(hasattr(model._predict, "takes_sparse"), function)
 
 
 def _mean(total: T, weight: Array) -> T:

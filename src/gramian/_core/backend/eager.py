@@ -19,6 +19,7 @@ from scipy.linalg import blas, lapack
 
 from gramian._core.backend import threefry
 from gramian._core.backend.traced import Arrays, Backend, Linear, T
+from gramian._core.sparse import SparseMatrix
 
 
 def _or_nan(function: Callable[..., T]) -> Callable[..., T]:
@@ -121,6 +122,8 @@ class NumPy(Backend):
 
     def gram(self, X: Array, centre: Array, root: Array, others: Array) -> tuple[Any, Any]:
         """BLAS's symmetric product, which is half of XLA's work, on a megabyte at a time."""
+        if isinstance(X, SparseMatrix):
+            return X.gram(centre, root, others)
         n, p = X.shape
         step, weighted = max(2**17 // max(p, 1), 4 * p), (root != 1).any()
         buffer, square, cross = np.empty_like(X[:step]), 0, 0

@@ -11,6 +11,7 @@ from gramian._core.block import Block
 from gramian._core.family import NegativeBinomial
 from gramian._core.model import Params, predict
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._core.status import Status
 from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.routes import GLMSolution, GLMSpec, fit_glm
@@ -51,6 +52,7 @@ def _bracket(score: Callable[[float], float]) -> tuple[float, float]:
     return at, at
 
 
+@takes_sparse
 def _block_score(block: Block, family: NegativeBinomial, params: Params) -> float:
     (y, offset), theta = response(block, family, 1), family.theta
     mean = family.mean(predict(params, block.X)[0] + offset)

@@ -1,8 +1,10 @@
 """One pass over the rows: the deviance of a model, its derivatives, and how far a step moved it."""
 
+import itertools
 from typing import NamedTuple, Self
 
 import jax
+import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, xp
@@ -10,6 +12,7 @@ from gramian._core.block import Block
 from gramian._core.family import Family
 from gramian._core.model import Params
 from gramian._core.record import Record
+from gramian._core.sparse import SparseMatrix, takes_sparse
 
 
 class Design(NamedTuple):
@@ -75,6 +78,7 @@ def predictor(X: Array, shift: Array, model: Params) -> Array:
     return X @ model.coef + (model.intercept - shift @ model.coef)
 
 
+@takes_sparse
 def block_sums(block: Block, design: Design, model: Params, step: Params, curved: bool) -> Sums:
     """At ``model``, which ``step`` has just reached. Only if ``curved`` is there a Hessian."""
     (X, shift), family, w = design.centred(block.X), design.family, block.w[:, None]
@@ -109,11 +113,23 @@ def block_hessian(
     # The blocks are those of a graph's Laplacian. As the sums of the others, those on the
     # diagonal do not cancel where a class is nearly certain.
     (n, p), K = X.shape, eta.shape[1]
-    rows = xp.hstack([X - shift, xp.ones((n, 1), X.dtype)])
-    A = (rows[:, :, None] * (xp.sqrt(2 * block.w)[:, None] * family.mean(eta))[:, None]).reshape(
-        n, -1
-    )
-    same = xp.eye(K, dtype=bool)[:, None]
-    pairs = xp.where(same, 0, (A.T @ A).reshape(p + 1, K, p + 1, K))
+    roots, same = xp.sqrt(2 * block.w)[:, None] * family.mean(eta), xp.eye(K, dtype=bool)[:, None]
+    if isinstance(X, SparseMatrix):
+        pairs = _sparse_pairs(X, shift, roots)
+    else:
+        rows = xp.hstack([X - shift, xp.ones((n, 1), X.dtype)])
+        A = (rows[:, :, None] * roots[:, None]).reshape(n, -1)
+        pairs = xp.where(same, 0, (A.T @ A).reshape(p + 1, K, p + 1, K))
     whole = xp.where(same, pairs.sum(3, keepdims=True), -pairs).reshape((p + 1) * K, -1)
     return Hessian(whole[:-K, :-K], whole[-K:, :-K], whole[-K:, -K:])
+
+
+def _sparse_pairs(X: SparseMatrix, shift: Array, roots: Array) -> Array:
+    """(p + 1, K, p + 1, K): the products of the rows and a 1, for each two different classes."""
+    p, K = X.shape[1], roots.shape[1]
+    pairs = np.zeros((p + 1, K, p + 1, K))
+    for a, b in itertools.combinations(range(K), 2):
+        root = xp.sqrt(roots[:, a] * roots[:, b])
+        square, cross = X.gram(shift, root, root[None])
+        pairs[:, a, :, b] = pairs[:, b, :, a] = np.block([[square, cross.T], [cross, root @ root]])
+    return xp.asarray(pairs)

@@ -54,10 +54,12 @@ def from_moments(m: Moments, fit_intercept: bool) -> Solution:
     """The normal equation, XᵀX w = Xᵀy, on centred columns of unit scale."""
     gram, cross, null = quadratic(m, fit_intercept)
     info = xp.finfo(gram.dtype)
-    spectrum = spectra.of_gram(gram, fit_intercept * m.x_mean)
-    scale, full = nonzero(spectrum.scale)[:, None], spectrum.rank == len(gram)
-    coef = xp.linalg.solve(spectra.unit_gram(gram, spectrum.scale), cross / scale) / scale
-    coef = xp.where(full, coef, spectrum.solve(cross))
+    quick = spectra.by_cholesky(gram, fit_intercept * m.x_mean)
+    spectrum = quick or spectra.of_gram(gram, fit_intercept * m.x_mean)
+    scale, coef = nonzero(spectrum.scale)[:, None], spectrum.solve(cross)
+    if quick is None:
+        solved = xp.linalg.solve(spectra.unit_gram(gram, spectrum.scale), cross / scale) / scale
+        coef = xp.where(spectrum.rank == len(gram), solved, coef)
 
     squares = xp.concatenate([xp.diag(gram), null])
     varies = xp.concatenate([m._x_offset, m._y_offset]) != 0

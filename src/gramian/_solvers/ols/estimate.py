@@ -1,6 +1,6 @@
 """A least-squares fit as inference needs it: its covariance, its residuals and its leverages."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -15,9 +15,10 @@ from gramian._core.magnitude import nonzero, norm
 from gramian._core.model import Params, predict, summary_mse
 from gramian._core.moments import Moments, quadratic
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._core.status import verdict
 from gramian._core.summary import Summary
-from gramian._solvers.ols.direct import doubtful
+from gramian._solvers.ols.direct import ample, doubtful
 from gramian._solvers.ols.refine import precise_features, precise_residual
 from gramian._solvers.ols.routes import Answer, features, least_squares
 
@@ -43,6 +44,14 @@ class Estimate(NamedTuple):
     @property
     def dof(self) -> Array:
         return self.centre.count - self.size
+
+    @property
+    def squared_error(self) -> Array:
+        """That of whitening a sum of the rows' products, in place of each row."""
+        return xp.finfo(self.misfit.dtype).eps * self.answer.solution.spectrum.condition**2
+
+    def centred(self, X: Any) -> Any:
+        return (X - self.constant * self.centre._x_origin) - self.constant * self.centre._x_offset
 
     @property
     def noise_std(self) -> Array:
@@ -83,19 +92,45 @@ def diagnose(block: Block, basis: Basis | None, fit: Estimate) -> tuple[Array, A
     return Z, residual, ((block.w / centre.weight)[:, None] * Z * Z).sum(1)
 
 
+def diagnose_sparse(block: Block, fit: Estimate, inverse_gram: Array | None) -> tuple[Array, Array]:
+    """The residuals and, given the Gram matrix's inverse, the leverages.
+
+    Those near 1, of which there are few, are worked out again with all their digits.
+    """
+    solution, share = fit.answer.solution, block.w / fit.centre.weight
+    residual = precise_residual(block.X, block.y, solution.coef, solution.intercept).hi
+    if inverse_gram is None:
+        return residual, 0 * share
+    leverage = share * (fit.constant + fit.centred(block.X).quadratic(inverse_gram))
+    high, centre = xp.flatnonzero(leverage > 0.9), fit.centre
+    X = block.X[high].toarray()
+    Z = whiten(X, centre._x_origin, centre._x_offset, fit.inverse, fit.constant)
+    return residual, backend.put(leverage, high, share[high] * (Z * Z).sum(1))
+
+
 def remainder(leverage: Array) -> Array:
     """1 − leverage: NaN for a row that the fit must pass through, whose noise it cannot see."""
     return xp.where(1 - leverage > xp.finfo(leverage.dtype).eps ** 0.7, 1 - leverage, xp.nan)
 
 
 def influence_of(rows: Rows, basis: Basis | None, fit: Estimate) -> tuple[Array, ...]:
+    if rows.stored is not None and basis is None and ample(fit.squared_error):
+        return rows.map(_sparse_influence, fit, fit.inverse @ fit.inverse.T)
     return rows.map(_block_influence, basis, fit)
 
 
 @kernel()
 def _block_influence(block: Block, basis: Basis | None, fit: Estimate) -> tuple[Array, ...]:
     """Leverage (b,), then residuals, standardised residuals and Cook's distances, (b, k)."""
-    _, residual, leverage = diagnose(block, basis, fit)
+    return _influence(block, *diagnose(block, basis, fit)[1:], fit)
+
+
+@takes_sparse
+def _sparse_influence(block: Block, fit: Estimate, inverse_gram: Array) -> tuple[Array, ...]:
+    return _influence(block, *diagnose_sparse(block, fit, inverse_gram), fit)
+
+
+def _influence(block: Block, residual: Array, leverage: Array, fit: Estimate) -> tuple[Array, ...]:
     weight = block.w / fit.centre.weight * fit.centre.count
     standardised = xp.sqrt(weight / remainder(leverage))[:, None] * residual / fit.noise_std
     odds = (leverage / remainder(leverage))[:, None]
@@ -143,6 +178,7 @@ def _spans_constant(rows: Rows, fit: Estimate) -> Array:
     return backend.cond(close, exact, lambda: close)
 
 
+@takes_sparse
 def _block_misses(block: Block, coef: Array) -> Array:
     return block.w @ (1 - block.X @ coef) ** 2
 

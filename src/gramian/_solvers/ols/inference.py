@@ -14,8 +14,10 @@ from gramian._core.block import Block
 from gramian._core.likelihood import negative_log_likelihood
 from gramian._core.magnitude import nonzero, norm
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._core.tails import critical_value, f_tail
-from gramian._solvers.ols.estimate import Estimate, diagnose, remainder
+from gramian._solvers.ols.direct import ample
+from gramian._solvers.ols.estimate import Estimate, diagnose, diagnose_sparse, remainder
 from gramian._solvers.ols.polynomial import monomial_params
 
 CovType = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
@@ -23,6 +25,14 @@ CovType = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
 
 def sandwich(rows: Rows, basis: Basis | None, fit: Estimate, kind: int) -> Array:
     """The HC``kind`` covariance of the whitened parameters over σ²/n: (1 + q, 1 + q, k)."""
+    if rows.stored is not None and basis is None and ample(fit.squared_error):
+        inverse_gram = fit.inverse @ fit.inverse.T if kind >= 2 else None
+        turn = backend.put(xp.pad(fit.inverse, (1, 0)), (0, 0), fit.constant)
+        shape = (turn.T @ rows.total(_sparse_sandwich, fit, kind, inverse_gram) @ turn).T
+        # Whitened after the sum, a small variance may not be told from none.
+        values = xp.abs(xp.linalg.eigvalsh(xp.nan_to_num(shape.T)))
+        if ((values < _rounding(shape)[:, None] / 4) | (values > 1e6 * fit.squared_error)).all():
+            return shape
     return rows.total(_block_sandwich, basis, fit, kind)
 
 
@@ -117,10 +127,28 @@ def statistics(
 @kernel()
 def _block_sandwich(block: Block, basis: Basis | None, fit: Estimate, kind: Array) -> Array:
     Z, residual, leverage = diagnose(block, basis, fit)
+    return ((Z.T * _variances(block, residual, leverage, fit, kind).T[:, None]) @ Z).T
+
+
+@takes_sparse
+def _sparse_sandwich(block: Block, fit: Estimate, kind: Array, inverse_gram: Array | None) -> Array:
+    """(k, 1 + p, 1 + p), for centred rows that start with a 1."""
+    variances = _variances(block, *diagnose_sparse(block, fit, inverse_gram), fit, kind)
+    X, zero = fit.centred(block.X), xp.zeros(len(fit.inverse))
+
+    def products(root: Array) -> Array:
+        square, cross = backend.gram(X.balanced(root**2), zero, root, root[None])
+        return xp.block([[root @ root, cross], [cross.T, square]])
+
+    return backend.map(products, xp.sqrt(variances).T)
+
+
+def _variances(block: Block, residual: Array, leverage: Array, fit: Estimate, kind: Array) -> Array:
+    """Each row's weight in the sandwich, (b, k)."""
     n, left = fit.centre.count, remainder(leverage)
     correction = xp.select([kind == 0, kind == 1, kind == 2], [1, n / fit.dof, 1 / left], left**-2)
     score = (block.w / fit.centre.weight)[:, None] * residual / nonzero(fit.noise_std)
-    return ((Z.T * (n * correction[:, None] * score**2).T[:, None]) @ Z).T
+    return n * correction[:, None] * score**2
 
 
 def _wald(slopes: Array, shape: Array, rank: Array, ones: Array) -> Array:

@@ -18,6 +18,7 @@ from gramian._core.block import Block
 from gramian._core.double import Double, contract, double, exact_sum, power_of_two
 from gramian._core.magnitude import nonzero, norm
 from gramian._core.rows import Rows
+from gramian._core.sparse import sparse_if
 from gramian._solvers.ols.direct import Solution
 
 MAX_ROUNDS = 12
@@ -55,8 +56,10 @@ def refine(
     first = Refinement(*state, zeros + xp.inf, xp.int32(0), start.finite)
     zero = ResidualSums(double(xp.zeros_like(start.coef.hi)), double(zeros), zeros)
 
+    add_block = sparse_if(basis is None, _add_block)
+
     def one_round(now: Refinement) -> Refinement:
-        sums = rows.reduce(_add_block, zero, basis, now.coef, now.intercept, units)
+        sums = rows.reduce(add_block, zero, basis, now.coef, now.intercept, units)
         return _corrected(now, sums, start, tol, fit_intercept, exhaust=basis is not None)
 
     last = backend.while_loop(lambda now: now.going, one_round, first)

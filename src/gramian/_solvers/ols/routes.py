@@ -14,6 +14,7 @@ from gramian._core.factor import block_root
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
+from gramian._solvers.ols.dependence import confirmed
 from gramian._solvers.ols.direct import Solution, ample, doubtful, from_factor, from_moments
 from gramian._solvers.ols.implicit import differentiable
 from gramian._solvers.ols.refine import refine
@@ -79,7 +80,7 @@ def solve(
         return refined(factorised())
 
     quick = from_moments(rows.moments(), fit_intercept)
-    enough, refinable = _assess(quick, covariance)
+    enough, refinable = _assess(quick, covariance, confirmed(rows, quick, fit_intercept))
 
     def improved() -> Solution:
         start = backend.cond(refinable & refines, lambda: quick, factorised)
@@ -89,9 +90,9 @@ def solve(
     return backend.cond(enough, lambda: quick, improved) if basis is None else improved()
 
 
-def _assess(quick: Solution, covariance: bool) -> tuple[Array, Array]:
+def _assess(quick: Solution, covariance: bool, sure_of_rank: bool) -> tuple[Array, Array]:
     """Whether a solution from moments can stand, and whether refinement can start from it."""
-    sound = quick.finite & (quick.spectrum.rank == len(quick.coef.hi))
+    sound = quick.finite & ((quick.spectrum.rank == len(quick.coef.hi)) | sure_of_rank)
     if covariance:
         return sound & quick.enough & ample(quick.misfit_error), sound & ample(quick.inverse_error)
     return sound & quick.enough, sound & (quick.inverse_error <= limits.REFINABLE)

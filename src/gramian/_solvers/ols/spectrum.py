@@ -4,10 +4,13 @@ A is the centred, weighted X over the root of the total weight, so that AᵀA is
 the MSE. Without an intercept it is not centred.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import numpy as np
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._core.magnitude import nonzero, norm
 
@@ -49,6 +52,48 @@ def of_gram(gram: Array, mean: Array) -> Spectrum:
     noise = xp.finfo(gram.dtype).eps ** 0.85 * squares.max(initial=0)
     blur = noise / xp.where(values**2 > noise, values, xp.inf).min(initial=xp.inf)
     return _spectrum(values, V[:, ::-1], scale, mean, xp.sqrt(noise), blur)[0]
+
+
+def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
+    """``of_gram`` at a tenth of the cost, for many columns on the host that are surely independent.
+
+    The condition is then Lanczos's estimate, which is low by up to about a percent.
+    """
+    if not backend.host or len(gram) <= limits.NARROW:
+        return None
+    from scipy.linalg import blas, lapack
+
+    p, eps, scale = len(gram), xp.finfo(gram.dtype).eps, xp.sqrt(xp.diag(gram))
+    if not (_above_rounding(scale, mean) > 0).all():
+        return None
+    lower, failed = lapack.dpotrf(gram.T, lower=True)
+    if failed:
+        return None
+    inverse = lapack.dtrtri(lower, lower=True)[0]
+    # The inverse's trace bounds the least singular value from below, and p the largest.
+    least = (xp.einsum("ij,ij->j", inverse, inverse) @ scale**2) ** -0.5
+    if not least > 2 * (xp.sqrt(eps**0.85 * p) + eps * xp.abs(mean / scale).max()):
+        return None
+
+    def square(factor: Array, units: Array, transposed: bool) -> Array:
+        def times(v: Array) -> Array:
+            half = blas.dtrmv(factor, units * v.ravel(), lower=True, trans=transposed)
+            return units * blas.dtrmv(factor, half, lower=True, trans=not transposed)
+
+        return largest_eigenvalue(times, p)
+
+    condition = xp.sqrt(square(lower, 1 / scale, True) * square(inverse, scale, False))
+    full = xp.asarray(p, xp.int32)
+    return Spectrum(lower.T, inverse.T, scale, xp.zeros(p, bool), full, xp.maximum(condition, 1))
+
+
+def largest_eigenvalue(times: Callable[[Any], Any], size: int) -> Any:
+    """Of a symmetric matrix on the host, to about a percent."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    operator = LinearOperator((size, size), times, dtype=float)
+    start = np.random.default_rng(0).standard_normal(size)
+    return eigsh(operator, 1, which="LA", v0=start, ncv=16, tol=0.03, return_eigenvectors=False)[0]
 
 
 def unit_gram(gram: Array, scale: Array) -> Array:

@@ -1,0 +1,196 @@
+"""A block's X without its zeros, for the passes on the host that say that they take one."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+
+from gramian._core import limits
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def takes_sparse(function: F) -> F:
+    """Marks a pass whose block may hold a ``SparseMatrix``. It is then run uncompiled."""
+    vars(function)["takes_sparse"] = True
+    return function
+
+
+def sparse_if(allowed: bool, function: F) -> F:
+    """The pass, marked only for this use of it."""
+    if not allowed:
+        return function
+    return cast(F, takes_sparse(functools.update_wrapper(functools.partial(function), function)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """The float64 matrix ``stored`` − ``shift``, but for the ``dense`` columns at ``places``.
+
+    ``stored`` is a SciPy CSR or CSC array without repeated entries, and it and ``shift`` (p,) are
+    zero at ``places``. A shift is applied after a product. That costs a centred column at most one
+    bit if half of its weight is on zeros, and ``balanced`` makes the other columns dense.
+    """
+
+    stored: Any
+    dense: Any
+    places: np.ndarray
+    shift: np.ndarray
+
+    ndim = 2
+    __array_ufunc__ = None  # so that NumPy leaves ``array @ self`` to this class
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """From an array, or a canonical SciPy one."""
+        from scipy import sparse
+
+        stored = matrix if sparse.issparse(matrix) else sparse.csr_array(matrix)
+        n, p = stored.shape
+        return cls(stored, np.empty((n, 0)), np.empty(0, np.intp), np.zeros(p))
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """The rows of parts that have no shift."""
+        from scipy import sparse
+
+        if any(not np.array_equal(part.places, parts[0].places) for part in parts):
+            parts = [cls.of(part._unsplit()) for part in parts]
+        stored = sparse.vstack([part.stored for part in parts], "csr")
+        return cls(
+            stored, np.vstack([part.dense for part in parts]), parts[0].places, parts[0].shift
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stored.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        """One row as an array; or some rows, or with ``[:, chosen]`` some columns, as a matrix."""
+        if isinstance(index, tuple):
+            return self._columns(index[1])
+        if isinstance(index, int | np.integer):
+            return self[index : index + 1].toarray()[0]
+        if isinstance(index, slice) and len(range(len(self))[index]) == len(self):
+            return self
+        return dataclasses.replace(self, stored=self.stored[index], dense=self.dense[index])
+
+    def __sub__(self, row: np.ndarray) -> Self:
+        shift = self.shift + row
+        shift[self.places] = 0
+        return dataclasses.replace(self, dense=self.dense - row[self.places], shift=shift)
+
+    def __matmul__(self, coef: np.ndarray) -> np.ndarray:
+        """For ``coef`` (p,) or (..., p, k)."""
+        if coef.ndim > 2:
+            first = np.moveaxis(coef, -2, 0)
+            product = self @ first.reshape(len(first), -1)
+            return np.moveaxis(product.reshape(len(self), *first.shape[1:]), 0, -2)
+        product = self.stored @ coef
+        product -= self.shift @ coef
+        if len(self.places):
+            product += self.dense @ coef[self.places]
+        return product
+
+    def __rmatmul__(self, rows: np.ndarray) -> np.ndarray:
+        """For ``rows`` (n,) or (m, n)."""
+        product = (self.stored.T @ rows.T).T - rows.sum(-1)[..., None] * self.shift
+        product[..., self.places] = rows @ self.dense
+        return product
+
+    def toarray(self) -> np.ndarray:
+        array = self.stored.toarray() - self.shift
+        array[:, self.places] = self.dense
+        return array
+
+    def by_column(self) -> Self:
+        """The same matrix, from which columns are quick to take."""
+        return dataclasses.replace(self, stored=self.stored.tocsc())
+
+    def balanced(self, w: np.ndarray) -> Self:
+        """The same matrix, with the columns dense that are stored for most of the weight."""
+        if (w == w[:1]).all() and self.stored.format == "csc":
+            return self._with_dense(2 * np.diff(self.stored.indptr) > len(w))
+        return self._with_dense(2 * (_like(self.stored, np.ones(self.stored.nnz)).T @ w) > w.sum())
+
+    def squares(self, w: np.ndarray) -> np.ndarray:
+        """Each column's weighted sum of squares."""
+        sums, squares = self.stored.T @ w, _like(self.stored, self.stored.data**2).T @ w
+        squares += self.shift * (w.sum() * self.shift - 2 * sums)
+        squares[self.places] = w @ self.dense**2
+        return squares
+
+    def gram(self, centre: Any, root: Any, others: Any) -> tuple[Any, Any]:
+        """As ``Backend.gram``. For indicators the sparse product is their cross-tabulation."""
+        X = self.by_column()
+        X = X._with_dense(np.diff(X.stored.indptr) > limits.SPARSE_SHARE * len(X))
+        shift, m = X.shift + centre, 1 + len(others)
+        shift[X.places] = 0
+        beside = np.empty((len(X), m + len(X.places)))
+        beside[:, 0], beside[:, 1:m] = root, others.T
+        dense = np.subtract(X.dense, centre[X.places], out=beside[:, m:])
+        left = X.stored
+        right = self.stored if X.stored.nnz == self.stored.nnz else left
+        right = right.tocsr()
+        if (root != 1).any():
+            dense *= root[:, None]
+            left = _like(left, left.data * root[left.indices])
+            right = _like(right, right.data * np.repeat(root, np.diff(right.indptr)))
+
+        cross, inner = (right.T @ beside).T, beside.T @ beside
+        pair = np.stack([cross[0] - inner[0, 0] / 2 * shift, shift])
+        square = (left.T @ right).toarray()
+        square -= pair.T @ pair[::-1]
+        cross -= inner[0, :, None] * shift
+        cross[:, X.places] = inner[:, m:]
+        square[X.places], square[:, X.places] = cross[m:], cross[m:].T
+        return square, cross[1:m]
+
+    def quadratic(self, matrix: np.ndarray) -> np.ndarray:
+        """xᵀ ``matrix`` x for each row x, from its pairs of stored values. It must be symmetric."""
+        stored, near = self.stored.tocsr(), matrix[self.places]
+        linear = stored @ np.column_stack([near.T, matrix @ self.shift])
+        inner = self.dense @ near[:, self.places] + 2 * (linear[:, :-1] - near @ self.shift)
+        total = (inner * self.dense).sum(1) - 2 * linear[:, -1] + self.shift @ matrix @ self.shift
+        values, columns, lengths = stored.data, stored.indices, np.diff(stored.indptr)
+        rows, first = np.repeat(np.arange(len(self)), lengths), np.arange(stored.nnz)
+        for apart in range(lengths.max(initial=0)):
+            first = first[first + apart < stored.indptr[rows[first] + 1]]
+            second = first + apart
+            terms = values[first] * values[second] * matrix[columns[first], columns[second]]
+            total += (2 if apart else 1) * np.bincount(rows[first], terms, len(self))
+        return total
+
+    def _columns(self, chosen: np.ndarray) -> Self:
+        position = np.full(self.shape[1], -1)
+        position[self.places] = np.arange(len(self.places))
+        places = np.flatnonzero(position[chosen] >= 0)
+        dense = self.dense[:, position[chosen][places]]
+        return type(self)(self.stored[:, chosen], dense, places, self.shift[chosen])
+
+    def _with_dense(self, mask: np.ndarray) -> Self:
+        if not mask.any():
+            return self
+        new, stored = np.flatnonzero(mask), self.stored.copy()
+        dense = np.hstack([self.dense, stored[:, new].toarray() - self.shift[new]])
+        by_row = stored.format == "csr"
+        stored.data[mask[stored.indices] if by_row else np.repeat(mask, np.diff(stored.indptr))] = 0
+        stored.eliminate_zeros()
+        return type(self)(stored, dense, np.append(self.places, new), np.where(mask, 0, self.shift))
+
+    def _unsplit(self) -> Any:
+        from scipy import sparse
+
+        part = sparse.coo_array(self.dense)
+        spread = sparse.csr_array((part.data, (part.row, self.places[part.col])), self.shape)
+        return self.stored + spread
+
+
+def _like(stored: Any, values: np.ndarray) -> Any:
+    """Other values in the same places."""
+    return type(stored)((values, stored.indices, stored.indptr), stored.shape)
