@@ -16,7 +16,7 @@ ROUNDS = 3
 LIMIT = 3
 DIABETES = str(resources.files("gramian") / "data" / "diabetes.csv")
 CASES = {
-    "imports": [sys.executable, "-c", "import jax, optax, duckdb, matplotlib.pyplot"],
+    "imports": [sys.executable, "-c", "import jax, optax, pyarrow, matplotlib.pyplot"],
     "gramian --help": gramian("--help"),
     "gramian fit": gramian("fit", DIABETES, "--target", "progression"),
     "gramian study": gramian("study"),

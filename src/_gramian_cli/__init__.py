@@ -10,7 +10,7 @@ import sys
 
 from _gramian_cli.interrupts import watched
 
-_EXTRA = ("duckdb", "jinja2", "matplotlib", "platformdirs", "rich", "typer")
+_EXTRA = ("jinja2", "matplotlib", "platformdirs", "pyarrow", "python_calamine", "rich", "typer")
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ ModelName = Literal["ols", "ridge", "lasso", "elastic-net", "bayes", "gd", "sgd"
 PENALISED = ("ridge", "lasso", "elastic-net")
 DESCENTS = ("gd", "sgd", "minibatch")
 
-_FILE = "A CSV, TSV or Parquet file, or a pattern such as 'parts/*.csv'."
+_FILE = "A CSV, TSV, Excel or Parquet file, or a pattern such as 'parts/*.csv'."
 _LIST = "Repeat it, or separate names with commas."
 _SEED = "Sets the folds and the rows' order."
 
@@ -66,6 +66,9 @@ class ReadArguments:
     missing: Annotated[
         list[str] | None, _reading("--missing", "TEXT", "Another spelling of a missing value.")
     ] = None
+    sheet: Annotated[
+        str | None, _reading("--sheet", "NAME", "Of a workbook. The default is the first.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +87,9 @@ class FitArguments(TableArguments):
     weights: Weights = None
     columns: Columns = None
     exclude: Exclude = None
+    impute: Annotated[
+        bool, _column("--impute", None, "Keep rows with missing cells: use the mean, or a level.")
+    ] = False
     model: Annotated[
         ModelName,
         _model("--model", "NAME", f"One of {', '.join(get_args(ModelName))}. The default is ols."),
@@ -133,9 +139,12 @@ class PredictArguments(ReadArguments):
         Path, typer.Argument(metavar="MODEL", help="A file from gramian fit --save or gm.save.")
     ]
     files: Files
-    out: Annotated[Path | None, _output("--out", "CSV", "Write here, not to standard output.")] = (
-        None
-    )
+    out: Annotated[
+        Path | None, _output("--out", "FILE", "Write CSV or .parquet here, not to standard output.")
+    ] = None
+    keep: Annotated[
+        list[str] | None, _output("--keep", "NAMES", f"Copy these columns, such as ids. {_LIST}")
+    ] = None
     level: Level = None
 
 

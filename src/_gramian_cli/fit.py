@@ -26,7 +26,7 @@ def run(given: FitArguments) -> None:
     model, folds, settings = given.model, given.folds, _settings(given)
     if given.save is not None:
         check_output(given.save, "--save", given.files)
-    table = read_table(given.files, given.target, given, given.fit_intercept)
+    table = read_table(given.files, given.target, given, given.fit_intercept, _one_pass(given))
     if model in PENALISED and given.lam is None:
         if table.rows_used < (folds or 2):
             raise ValueError(
@@ -52,6 +52,12 @@ def run(given: FitArguments) -> None:
         print_json(report)
     else:
         print_text(report, fitted)
+
+
+def _one_pass(given: FitArguments) -> bool:
+    """Whether the rows' moments are, as a rule, all that the fit needs."""
+    fixed = given.model in PENALISED and given.lam is not None
+    return (fixed or given.model in ("ols", "bayes")) and given.degree == 1 and not given.folds
 
 
 def _remedy(report: dict[str, Any]) -> str:

@@ -44,7 +44,7 @@ def _interrupt(*_: object) -> None:
 
 
 def caused(error: BaseException | None) -> bool:
-    """Whether the error is an interrupt, or wraps one as DuckDB's do."""
+    """Whether the error is an interrupt, or wraps one as an extension module's may."""
     return error is not None and (
         isinstance(error, KeyboardInterrupt) or caused(error.__cause__ or error.__context__)
     )

@@ -10,6 +10,8 @@ from _gramian_cli.arguments import DESCENTS, FitArguments
 from _gramian_cli.terminal import notice
 from gramian._api.options.training import warn_of_leak
 from gramian._api.polynomial import on_monomials
+from gramian._core.rows import SummaryRows
+from gramian._data.coded import CodedRows
 from gramian._data.dataset import Dataset
 
 _L1_RATIO = {"ridge": 0.0, "lasso": 1.0, "elastic-net": 0.5}
@@ -97,4 +99,12 @@ def _least_squares(data: Dataset, degree: int, fit_intercept: bool, level: float
 
 
 def _mse(fit: gm.Fit, data: Dataset) -> float:
-    return float(fit.rss / fit.count if isinstance(fit, gm.Inference) else gm.mse(fit, data))
+    if isinstance(fit, gm.Inference):
+        return float(fit.rss / fit.count)
+    linear = not isinstance(fit, gm.PolynomialFit)
+    if isinstance(data.rows, CodedRows) and (m := data.rows.known) and linear:
+        mse = float(gm.mse(fit, data._replace(rows=SummaryRows(summary=m))))
+        # Moments save a pass, unless most of their digits cancel.
+        if mse * m.weight > 1e-6 * (m.yy[0] + np.diag(m.xx) @ fit.coef**2):
+            return mse
+    return float(gm.mse(fit, data))

@@ -1,6 +1,7 @@
-"""``gramian predict``: from a saved model and a table to CSV."""
+"""``gramian predict``: from a saved model and a table to CSV or Parquet."""
 
 import contextlib
+import itertools
 import shutil
 import sys
 import tempfile
@@ -14,31 +15,53 @@ import gramian as gm
 from _gramian_cli.arguments import PredictArguments
 from _gramian_cli.reading import check_output, read_options
 from _gramian_cli.terminal import notice, progress
+from _gramian_cli.writing import Columns, write_csv, write_parquet
+from gramian._data.encoding import Coded, listing
+from gramian._data.threads import one_blas_thread
 from gramian._io.atomic import atomic
+from gramian._io.tables.inputs import Inputs, read_inputs
 from gramian._io.tables.options import title
-from gramian._io.tables.table import read_for_prediction
 
 
 def run(given: PredictArguments) -> None:
-    model, files, level, options = given.model, given.files, given.level, read_options(given)
+    model, files, level = given.model, given.files, given.level
     out = None if given.out == Path("-") else given.out
+    suffix = "" if out is None else out.suffix.lower()
     if out is not None:
         check_output(out, "--out", files, model)
-        if out.suffix.lower() in (".parquet", ".gz", ".zst", ".tsv", ".xlsx", ".json"):
-            raise ValueError(f"--out writes plain CSV, so {out} would be misnamed.")
+    if suffix in (".gz", ".zst", ".tsv", ".xlsx", ".json"):
+        raise ValueError(f"--out writes plain CSV or Parquet, so {out} would be misnamed.")
     fit = _load(model)
     if level is not None and not hasattr(fit, "noise_std"):
         raise ValueError(f"--level does not apply: {model} has no intervals. ols and bayes do.")
     done = incomplete = 0
-    doing = f"Predicting {title(files)}"
-    with _whole(out) as output, progress(doing) as update:
-        output.write(",".join(_header(fit)) + "\n")
-        for X, complete in read_for_prediction(files, fit._schema, options=options):
-            output.write(_lines(_values(fit, X, level or 0.95), complete))
-            done, incomplete = done + len(X), incomplete + int((~complete).sum())
+    doing, notices = f"Predicting {title(files)}", list[str]()
+    batches = read_inputs(files, fit._schema, read_options(given), given.keep or (), notices.append)
+
+    def counted() -> Iterator[Inputs]:
+        nonlocal done, incomplete
+        for batch in batches:
+            done, incomplete = done + len(batch.values), incomplete + int((~batch.complete).sum())
             update(f"{doing}: {done:,} rows")
+            yield batch
+
+    def predicted(batch: Inputs) -> tuple[Columns, Columns]:
+        columns = predictions(fit, batch.values, level or 0.95)
+        if twice := [name for name in batch.kept if name in columns]:
+            raise ValueError(f"--keep {listing(twice)} would be a second column of that name.")
+        for values in columns.values():
+            values[~batch.complete] = None if values.dtype == object else np.nan
+        return batch.kept, columns
+
+    with _whole(out) as output, progress(doing) as update, one_blas_thread():
+        (write_parquet if suffix == ".parquet" else write_csv)(output, predicted, counted())
+    for text in notices:
+        notice(text)
     if incomplete:
-        notice(f"{incomplete:,} of {done:,} rows have a missing cell, so their prediction is NaN.")
+        notice(
+            f"{incomplete:,} of {done:,} rows have a missing cell, so their prediction is NaN. "
+            "A model fitted with --impute predicts every row."
+        )
 
 
 def _load(path: Path) -> Any:
@@ -53,34 +76,37 @@ def _load(path: Path) -> Any:
     return fit
 
 
-def _header(fit: Any) -> list[str]:
-    names = ["prediction", "lower", "upper"] if hasattr(fit, "noise_std") else ["prediction"]
-    return names if fit._vector else [f"{n}[{k}]" for n in names for k in range(len(fit.intercept))]
+def predictions(fit: Any, values: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """The output for coded rows, of which there may be none."""
+    X = Coded(values if len(values) else np.zeros((1, values.shape[1])), fit._schema)
+    return {name: column[: len(values)] for name, column in _columns(fit, X, level).items()}
 
 
-def _values(fit: Any, X: np.ndarray, level: float) -> np.ndarray:
-    """(rows, columns), in the order of the header."""
-    if not hasattr(fit, "noise_std"):
-        return np.column_stack([gm.predict(fit, X)])
-    at = gm.predictive(fit, X, level=level)
-    return np.column_stack([at.mean, at.lower, at.upper])
-
-
-def _lines(values: np.ndarray, complete: np.ndarray) -> str:
-    """Numbers that read back exactly. A gap is NaN, since most readers skip an empty line."""
-    values[~complete] = float("nan")
-    line = ",".join(["%r"] * values.shape[1]) + "\n"
-    return (line * len(values) % tuple(values.ravel().tolist())).replace("nan", "NaN")
+def _columns(fit: Any, X: Coded, level: float) -> dict[str, np.ndarray]:
+    """By name: floats, or text in an array of objects."""
+    if hasattr(fit, "noise_std"):
+        at = gm.predictive(fit, X, level=level)
+        columns = {"prediction": at.mean, "lower": at.lower, "upper": at.upper}
+    else:
+        columns = {"prediction": gm.predict(fit, X)}
+    if fit._vector:
+        return {name: np.asarray(values) for name, values in columns.items()}
+    pairs = itertools.product(columns, range(len(fit.intercept)))
+    return {f"{name}[{k}]": np.asarray(columns[name])[:, k] for name, k in pairs}
 
 
 @contextlib.contextmanager
-def _whole(out: Path | None) -> Iterator[IO[str]]:
+def _whole(out: Path | None) -> Iterator[IO[bytes]]:
     """Output that appears only once every row has been read, also on standard output."""
     if out is not None:
-        with atomic(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        with atomic(out) as draft, draft.open("wb") as file:
             yield file
         return
-    with tempfile.SpooledTemporaryFile(2**22, "w+", encoding="utf-8", newline="") as held:
-        yield held
+    with tempfile.SpooledTemporaryFile(2**22) as held:
+        try:
+            yield held
+        except OSError as error:
+            error.filename = error.filename or tempfile.gettempdir()
+            raise
         held.seek(0)
-        shutil.copyfileobj(held, sys.stdout)
+        shutil.copyfileobj(held, sys.stdout.buffer)

@@ -1,5 +1,6 @@
 """A command's files: read with progress, with what the reader decided told to the user."""
 
+import collections
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,9 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from _gramian_cli.arguments import FitArguments, ReadArguments, StudyArguments
+from _gramian_cli.first_pass import early_moments, settled
 from _gramian_cli.terminal import notice, progress
 from gramian._core import limits
+from gramian._core.moments import Moments
+from gramian._core.schema import Schema
+from gramian._data.coded import Batch, CodedBatches
 from gramian._data.dataset import Dataset
+from gramian._data.encoding import Coded, tally
 from gramian._data.open import open_data
 from gramian._io.tables.formats import find_files
 from gramian._io.tables.options import Patterns, ReadOptions, title
@@ -29,13 +35,34 @@ def check_output(path: Path, flag: str, files: Patterns, *others: Path) -> None:
 
 def read_options(given: ReadArguments, categorical: Sequence[str] = ()) -> ReadOptions:
     layout = given.separator, given.header, given.skip, given.decimal, given.thousands
-    return ReadOptions(*layout, given.encoding, tuple(given.missing or ()), tuple(categorical))
+    missing = tuple(given.missing or ())
+    return ReadOptions(*layout, given.encoding, missing, tuple(categorical), given.sheet)
 
 
 def read_table(
-    file: Patterns, target: str, given: FitArguments | StudyArguments, fit_intercept: bool = True
+    file: Patterns,
+    target: str,
+    given: FitArguments | StudyArguments,
+    fit_intercept: bool = True,
+    one_pass: bool = False,
+    labels: bool = False,
 ) -> Table:
-    with progress(f"Reading {title(file)}") as update:
+    """For a fit of ``one_pass`` the moments are taken on the way, and the rows are not copied."""
+    impute, doing = isinstance(given, FitArguments) and given.impute, f"Reading {title(file)}"
+    one_pass, moments, done = one_pass and not impute, None, 0
+
+    def counted(item: tuple[Batch, Schema]) -> tuple[Batch, Schema]:
+        nonlocal done
+        done += len(item[0][1])
+        update(f"{doing}: {done:,} rows")
+        return item
+
+    def watch(batches: Iterator[tuple[Batch, Schema]]) -> None:
+        nonlocal moments
+        moments = early_moments(map(counted, batches)) if one_pass else None
+        collections.deque(map(counted, batches), 0)
+
+    with progress(doing) as update:
         table = open_table(
             file,
             target,
@@ -43,33 +70,56 @@ def read_table(
             columns=given.columns,
             exclude=given.exclude or (),
             options=read_options(given, given.categorical or ()),
-            progress=lambda rows: update(f"Reading {title(file)}: {rows:,} rows"),
             fit_intercept=fit_intercept,
+            impute=impute,
+            labels=labels,
+            copy=not one_pass,
+            watch=watch,
         )
+    table.moments = None if moments is None else settled(moments, table)
     for text in table.notices:
         notice(text)
-    if table.missing:
-        counts = ", ".join(f"{name!r} ({count:,})" for name, count in table.missing.items())
-        dropped = table.rows_read - table.rows_used
-        notice(f"Left out {dropped:,} of {table.rows_read:,} rows, for missing cells in {counts}.")
+    _tell_of_gaps(table, isinstance(given, FitArguments) and not impute)
     return table
 
 
+def _tell_of_gaps(table: Table, may_impute: bool) -> None:
+    inputs = {column.name for column in table.schema.columns}
+    dropped = table.rows_read - table.rows_used
+    features = {name: count for name, count in table.missing.items() if name in inputs}
+    if table.impute and features:
+        notice(f"Imputed missing cells in {tally(features)}.")
+    if dropped:
+        causes = {n: c for n, c in table.missing.items() if not (table.impute and n in inputs)}
+        many = min(dropped, sum(features.values())) > limits.MANY_DROPPED * table.rows_read
+        notice(
+            f"Left out {dropped:,} of {table.rows_read:,} rows, for missing cells in "
+            f"{tally(causes)}." + " To keep them, pass --impute." * (many and may_impute)
+        )
+
+
 def opened(table: Table, update: Callable[[str], None]) -> Dataset:
-    """The rows with their names, for the library's ``X``: a stream, unless small or wide.
+    """The rows with their names, for the library's ``X``.
 
     ``update`` is told how far each pass over a stream has come.
     """
     passes = itertools.count(1)
 
-    def batches() -> Iterator[tuple[np.ndarray, ...]]:
+    def batches() -> Iterator[Batch]:
         number, done = next(passes), 0
-        for batch in table:
+        for batch in table.coded():
             update(f"pass {number}, {done / table.rows_used:.0%}")
             done += len(batch[1])
             yield batch
 
-    width = len(table.schema.features)
-    streamed = table.rows_used * width > limits.HELD_VALUES and table.rows_used >= width
-    arrays = (batches, None) if streamed else map(np.concatenate, zip(*table, strict=True))
-    return open_data(*arrays)._replace(schema=table.schema)
+    return as_dataset(CodedBatches(batches, table.schema), table.rows_used, table.moments)
+
+
+def as_dataset(source: CodedBatches, rows: int, moments: Moments | None = None) -> Dataset:
+    """A stream, unless there are so few ``rows`` that they are small or wide."""
+    width = len(source.schema.features)
+    if rows * width > limits.HELD_VALUES and rows >= width:
+        return source.opened(moments)
+    values, y, *weights = map(np.concatenate, zip(*source.batches(), strict=True))
+    X = Coded(values, source.schema)
+    return open_data(X, y, weights[0] if weights else None)._replace(schema=source.schema)

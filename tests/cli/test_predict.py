@@ -71,7 +71,7 @@ def test_a_bad_cell_deep_in_the_file_leaves_no_output(gramian, model, out):
         ("model short.csv", "short.csv has no column 'b'"),
         ("model table.csv --level 0.9", "has no intervals"),
         ("model table.csv --out model", "would overwrite an input"),
-        ("model table.csv --out out.parquet", "writes plain CSV"),
+        ("model table.csv --out out.xlsx", "writes plain CSV"),
     ],
 )
 def test_a_mistake_gets_one_message(gramian, table, model, arguments, message):

@@ -42,8 +42,8 @@ def test_help_and_version(gramian):
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
-    with pytest.raises(SystemExit, match=r"needs duckdb: pip install .*\[cli\]"):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(SystemExit, match=r"needs pyarrow: pip install .*\[cli\]"):
         _gramian_cli.main()
 
 
@@ -103,7 +103,7 @@ def test_help_and_mistyped_options_load_no_library(arguments):
     with started(*arguments.split(), before=report) as process:
         loaded = set(process.communicate()[0].splitlines()[-1].split())
     assert "typer" in loaded
-    assert not loaded & {"gramian", "jax", "numpy", "duckdb", "matplotlib"}
+    assert not loaded & {"gramian", "jax", "numpy", "pyarrow", "matplotlib"}
 
 
 #: Ctrl-C at an audit event, in code that drops the exception as a finaliser or an extension does.

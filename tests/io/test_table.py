@@ -4,16 +4,18 @@ import gzip
 import subprocess
 import sys
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 from support import reference_file
 
+from gramian._core import limits
 from gramian._core.schema import Column, Schema
-from gramian._io.tables import table as module
-from gramian._io.tables.formats import open_source
-from gramian._io.tables.table import ReadOptions, open_table, read_for_prediction
+from gramian._data.encoding import encode
+from gramian._io.tables.inputs import read_inputs
+from gramian._io.tables.table import ReadOptions, open_table
 
 SCHEMA = Schema((Column("x"), Column("g", ("a", "b", "c"))), "y")
 
@@ -29,6 +31,10 @@ def write(tmp_path):
 
 def whole(batches):
     return [np.concatenate(parts).tolist() for parts in zip(*batches, strict=True)]
+
+
+def read_for_prediction(path, schema):
+    return ((encode(v, schema), ok) for v, ok, _ in read_inputs(path, schema, ReadOptions()))
 
 
 @pytest.mark.parametrize(
@@ -52,10 +58,9 @@ def test_public_tables(name, target, shape, missing, first):
 
 def test_rows_levels_weights_and_missing_cells(write):
     path = write("x,g,y,w\n1,c,2,1\n3,a,4,0\nNA,z,6,1\n7,b,8,2\n?,,N/A,1\n9,a,NaN,1\n5,c,1,3\n")
-    seen = []
-    table = open_table(path, "y", weights="w", progress=seen.append)
+    table = open_table(path, "y", weights="w")
     assert table.schema == SCHEMA  # z is only in a row that is left out
-    assert (table.rows_read, table.rows_used, seen) == (7, 4, [7])
+    assert (table.rows_read, table.rows_used) == (7, 4)
     assert table.missing == {"x": 2, "g": 1, "y": 2}
     expected = [[[1, 0, 1], [3, 0, 0], [7, 1, 0], [5, 0, 1]], [2, 4, 8, 1], [1, 0, 2, 3]]
     assert whole(table) == expected
@@ -113,11 +118,13 @@ def test_names_and_cells_stay_text(write):
     assert whole(table)[0] == [[1, 1, 2], [0, 4, 5], [1, 7, 8]]
 
 
-def test_long_file(write, monkeypatch):
-    monkeypatch.setattr(module, "BATCH_BYTES", 80_000)
-    monkeypatch.setattr(module, "_IN_MEMORY_BYTES", 1000)
+@pytest.mark.parametrize("copy", [True, False])
+def test_long_file(write, monkeypatch, copy):
+    monkeypatch.setattr(limits, "BATCH_VALUES", 10_000)
+    monkeypatch.setattr(limits, "HELD_VALUES", 100)
+    monkeypatch.setattr(limits, "MAX_ROW_BYTES", 2**16)
     text = "x,g,y\n" + "".join(f"{i},{'bc'[i % 2]},{-i}\n" for i in range(30_000))
-    table = open_table(write(text + "0.5,a,1\n"), "y")
+    table = open_table(write(text + "0.5,a,1\n"), "y", copy=copy)
     assert table.schema == SCHEMA  # the reference level is in the last row
     for (X, y), (again, _) in zip(table, table, strict=True):
         assert X.nbytes <= 80_000
@@ -130,13 +137,11 @@ def test_long_file(write, monkeypatch):
         open_table(write(text + "oops,a,1\n"), "y")
 
 
-def test_cells_of_several_lines_in_a_file_larger_than_the_scanner_s_memory(tmp_path):
+def test_cells_of_several_lines_across_blocks(tmp_path):
     path = tmp_path / "table.csv.gz"
     rows = gzip.compress(b'1,"%s\nb",2\n' % (b"a" * 1000) * 1000)
-    path.write_bytes(gzip.compress(b"x,note,y\n") + rows * 100)
-    with open_source(path, ReadOptions()) as source:
-        assert source.memory < 100 * 1000 * 1000
-        assert sum(map(len, source.rows("c0", size=10_000))) == 100_000
+    path.write_bytes(gzip.compress(b"x,note,y\n") + rows * 5)
+    assert open_table(path, "y", columns=["x"]).rows_used == 5_000
 
 
 def test_column_that_starts_late(write):
@@ -174,12 +179,17 @@ def test_glob(write, tmp_path):
 
 def test_parquet(tmp_path):
     path = tmp_path / "table.parquet"
-    with duckdb.connect() as database:
-        database.sql(
-            "SELECT i AS __index_level_0__, {'p': i, 'q': [i]} AS nested, DATE '2024-01-01' AS day,"
-            " nullif(i, 2) / 4 AS x, i % 2 = 0 AS even, i::VARCHAR AS text, i::DECIMAL(4, 1) AS y"
-            " FROM range(4) t(i)"
-        ).write_parquet(str(path))
+    i = np.arange(4)
+    columns = {
+        "__index_level_0__": i,
+        "nested": [{"p": k, "q": [k]} for k in range(4)],
+        "day": i.astype("datetime64[D]"),
+        "x": [0, 0.25, None, 0.75],
+        "even": i % 2 == 0,
+        "text": i.astype(str),
+        "y": pa.array(i).cast(pa.decimal128(20, 1)),
+    }
+    pq.write_table(pa.table(columns), path)
     table = open_table(path, "y")
     assert table.schema.features == ("x", "even[true]", "text")
     assert whole(table) == [[[0, 1, 0], [0.25, 0, 1], [0.75, 0, 3]], [0, 1, 3]]
@@ -213,7 +223,7 @@ def test_prediction_errors(write, text, message):
 
 def test_needs_no_data_frame_library(write):
     script = (
-        "import sys; sys.modules.update(pandas=None, pyarrow=None, narwhals=None, polars=None)\n"
+        "import sys; sys.modules.update(pandas=None, narwhals=None, polars=None)\n"
         "from gramian._io.tables.table import open_table\n"
         "print([y.tolist() for _, y in open_table(sys.argv[1], 'y')])"
     )

@@ -10,6 +10,8 @@ from gramian._io.tables.table import ReadOptions, open_table
 CLEAN = "x,é,y\n1234.5,a,-2\n0.25,b,4\n7,a,6.5\n"
 COMMAS = CLEAN.replace(",", ";").replace(".", ",")
 ROWS = [[[1234.5, 0], [0.25, 1], [7, 0]], [-2, 4, 6.5]]
+PACKED = gzip.compress(CLEAN.encode())
+COMMENTED = PACKED[:3] + b"\x10" + PACKED[4:10] + b"a comment\0" + PACKED[10:]
 
 
 def read(folder, content, name="table.csv", target="y", weights=None, **options):
@@ -35,6 +37,19 @@ SAME = {
     "mixed line ends": ("\ufeff" + CLEAN.replace("\n", "\r\n", 2), {}),
     "title": ("Report\n\n" + CLEAN, {}),
     "title as wide as the table": ("Report,,\n,,\n" + CLEAN, {"skip": 2}),
+    "padded title": ("Report,,\n,,\n" + CLEAN, {}),
+    "title that names the target": ("target,y,\n" + CLEAN, {}),
+    "second header above": ("X1,X2,Y1\n" + CLEAN, {}),
+    "second header below": (CLEAN.replace("y\n", "y\nm,,kg\n"), {}),
+    "aligned": ("     x  é    y\n1234.5  a   -2\n  0.25  b    4\n     7  a  6.5\n", {}),
+    "aligned with tabs": ('x\t\té\ty\n1234.5\t"a"\t-2\n0.25\t\tb\t4\n7\t\t\ta\t6.5\n', {}),
+    "single spaces": (CLEAN.replace(",", " "), {}),
+    "NumPy's header": ("# " + CLEAN.replace(",", " "), {}),
+    "padded quotes": (CLEAN.replace(",a,", ', "a" ,'), {}),
+    "one trailing separator": (CLEAN.replace("4\n", "4,\n"), {}),
+    "gzip with padding": (gzip.compress(CLEAN.encode()) + bytes(512), {"name": "table.csv.gz"}),
+    "gzip with a comment": (COMMENTED, {"name": "table.csv.gz"}),
+    "Parquet's first bytes": ("PAR1\n" + CLEAN, {}),
     "blank rows": (CLEAN.replace("4\n", "4\n\n  \n") + ",,\n", {}),
     "trailing separators": (CLEAN.replace("\n", ",\n"), {}),
     "row names": ("x,é,y\nr,1234.5,a,-2\ns,0.25,b,4\nt,7,a,6.5\n", {}),
@@ -84,14 +99,14 @@ REFUSED = [
     (CLEAN.replace("7", '"1,5"'), {"thousands": ","}, "`--decimal ,`"),
     (COMMAS.replace("1234", "1.234"), {}, "`--thousands .`"),
     ("x,y\n1 kg,1\n1 kg,2\n2 kg,3\n", {}, "'1 kg' is not a number"),
-    (CLEAN.replace("y\n", "y\nm,,kg\n"), {}, "a row of units"),
     (CLEAN + CLEAN, {}, "data row 4, column 'x': 'x' repeats the header"),
     (CLEAN + "1241.75,Total,8.5\n", {}, "data row 4: the row marked 'Total' is the sum"),
-    ("Report,,\n,,\n" + CLEAN, {}, "`--skip 2 --header`"),
+    ("Report,,\n,,\n" + CLEAN, {"skip": 0}, "`--skip 2 --header`"),
     (CLEAN.replace("b,", ""), {}, "data row 2: '0.25,4' has only 2 of the 3 fields"),
     (CLEAN.replace("0.25", "0,25"), {}, "data row 2: '0,25,b,4' has 4 fields"),
-    (LONG + "1,2,3,4,5\n", {}, "line 3,002, has more fields"),
+    (LONG + "1,2,3,4,5\n", {}, "data row 3,001: '1,2,3,4,5' has 5 fields"),
     (LONG + '1,"2\n3,4\n', {}, "quote"),
+    ('x,y,g\n1,2,a\n3,4,a\n5,6,"a\n7,8,a\n', {}, "data row 3 has a quote that never closes"),
     (LONG + '"1,2\n3,4\n', {}, "quote"),
     (CLEAN.replace("\n", "\r\n", 2).encode("cp1252"), {}, "--encoding"),
     (gzip.compress(CLEAN.encode())[:-8] + bytes(8), {"name": "table.csv.gz"}, "CRC check failed"),
@@ -108,7 +123,7 @@ REFUSED = [
     (CLEAN, {"encoding": "ascii"}, "is not ascii text"),
     (CLEAN, {"encoding": "klingon"}, "not a known text encoding"),
     (CLEAN, {"decimal": ",", "thousands": ","}, "cannot both be"),
-    (b"PK\x03\x04", {"name": "book.xlsx"}, "is a spreadsheet"),
+    (b"PK\x03\x04", {"name": "book.xlsx"}, "book.xlsx cannot be read"),
     (b"PAR1 and no more", {"name": "table.parquet"}, "may be damaged"),
     (gzip.compress(LONG.encode())[:-20], {"name": "table.csv.gz"}, "ended before"),
     (gzip.compress(CLEAN.encode()), {}, "Add .gz to its name"),

@@ -6,6 +6,8 @@
 MAX_FEATURES = 10_000
 #: The different texts in a column that becomes indicators: as many as moments can hold.
 MAX_LEVELS = MAX_FEATURES
+#: A row of a text file, which is also about what is parsed at a time.
+MAX_ROW_BYTES = 2**21
 MAX_DEGREE = 1_000
 #: For ``polynomial_features``. A fit takes ``MAX_FEATURES`` terms.
 MAX_TERMS = 100_000
@@ -34,6 +36,12 @@ MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
 
 #: A file of up to this many values (32 MiB) is held in memory, where every route is open.
 HELD_VALUES = 2**22
+#: The values in a batch of a file's rows: 4 MiB.
+BATCH_VALUES = 2**19
+#: One thread splits a file into cells, and it keeps no more than this many others busy.
+FILE_THREADS = 4
+#: A fit that leaves out more than this share of a file's rows suggests imputing.
+MANY_DROPPED = 0.05
 #: A study's sample has about this many values, within these bounds on its rows.
 SAMPLE_VALUES, SAMPLE_ROWS = 2**19, (2_000, 25_000)
 #: The polynomials that a study tries.

@@ -14,6 +14,8 @@ class Column:
     reference: bool = True
     #: The formula's term that it is one column of, if that has another name.
     term: str | None = None
+    #: If it is imputed: its mean, or each level's share, in the training rows.
+    fill: tuple[float, ...] | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -87,6 +89,10 @@ class Schema:
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(name for column in self.columns for name in column.features)
+
+    @property
+    def imputes(self) -> bool:
+        return any(column.fill is not None for column in self.columns)
 
     @property
     def inputs(self) -> tuple[Column, ...]:

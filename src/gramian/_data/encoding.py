@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,9 +33,33 @@ BOOLEAN = Levels(("False", "True"), frozenset(("False", "True")))
 #: What pandas and Dask call an index with no name, when they store it as a column.
 STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
+#: The level that missing text is, where it is imputed.
+MISSING_LEVEL = "(missing)"
+
 
 def encode(values: np.ndarray, schema: Schema) -> np.ndarray:
-    """(rows, features) from (rows, columns), in which a level is its position."""
+    """(rows, features) from (rows, columns), in which a level is its position.
+
+    Where a column is imputed, NaN and a level that no training row had become its features' means.
+    """
+    if not schema.imputes:
+        return _indicators(values, schema)
+    values, unseen, start = values.astype(np.float64), [], 0
+    for x, column in zip(values.T, schema.columns, strict=True):
+        width = len(column.levels) - column.reference if column.levels else 1
+        if column.fill is not None:
+            gaps, fill = np.isnan(x), np.array(column.fill)
+            x[gaps] = 0 if column.levels else fill[0]
+            if column.levels and (gaps := gaps | (fill == 0)[x.astype(np.intp)]).any():
+                unseen.append((gaps, slice(start, start + width), fill[column.reference :]))
+        start += width
+    X = _indicators(values, schema)
+    for rows, features, means in unseen:
+        X[rows, features] = means
+    return X
+
+
+def _indicators(values: np.ndarray, schema: Schema) -> np.ndarray:
     if all(column.levels is None for column in schema.columns):
         return np.ascontiguousarray(values)
     X, i, j = np.zeros((len(values), len(schema.features))), 0, 0
@@ -70,18 +94,15 @@ class Coded:
         self._numeric = [j for j, column in enumerate(schema.columns) if column.levels is None]
         self._coded = [j for j, c in enumerate(schema.columns) if c.levels and widths[j]]
         zeros, count = self.shape[1] - len(widths), len(widths)
-        self.stored = count if zeros >= max(limits.SPARSE_FEATURES, 4 * count) else None
+        sparse = zeros >= max(limits.SPARSE_FEATURES, 4 * count) and not schema.imputes
+        self.stored = count if sparse else None
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        values = self.values[index]
-        return (
-            values
-            if len(self._numeric) == len(self.schema.columns)
-            else encode(values, self.schema)
-        )
+        plain = len(self._numeric) == len(self.schema.columns) and not self.schema.imputes
+        return self.values[index] if plain else encode(self.values[index], self.schema)
 
     def sparse_rows(self, index: slice | np.ndarray) -> SparseMatrix:
         """Each row stores one value for each category, which is zero for a reference level."""
@@ -131,6 +152,8 @@ def settle(survey: Survey, *, unseen: bool = False) -> Schema:
 
 def with_levels(schema: Schema, other: Schema) -> Schema:
     """The schema, with any further levels that the other has in columns of the same names."""
+    if schema.imputes:  # it has an answer for any level
+        return schema
     theirs = {column.name: column.levels for column in other.columns}
     # A formula may have chosen its reference, which has to stay first.
     union = (lambda a, b: tuple(dict.fromkeys(a + b))) if schema.formula else _union
@@ -177,6 +200,13 @@ def _union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
 def show(cell: str) -> str:
     """A name or a cell for a message: short, and with control characters escaped."""
     return repr(cell if len(cell) <= 60 else cell[:57] + "...")
+
+
+def tally(counts: Mapping[str, int], most: int = 5) -> str:
+    """The columns with the largest counts, and how many others there are."""
+    names = sorted(counts, key=counts.__getitem__, reverse=True)
+    rest = f" and {len(names) - most:,} more columns" if len(names) > most else ""
+    return ", ".join(f"{show(name)} ({counts[name]:,})" for name in names[:most]) + rest
 
 
 def listing(items: Sequence[str], most: int = 12) -> str:

@@ -10,7 +10,7 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -69,15 +69,6 @@ def read_ahead(
         with using(chosen):
             return function(item)
 
-    def ahead(pool: ThreadPoolExecutor, depth: int) -> Iterator[T]:
-        waiting: collections.deque[Future[T]] = collections.deque()
-        for item in items:
-            waiting.append(pool.submit(scoped, item))
-            if len(waiting) > depth:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
     several, items = (
         len(head) > 1,
         itertools.chain((head.popleft() for _ in range(len(head))), items),
@@ -85,8 +76,25 @@ def read_ahead(
     if not (wanted and several):
         yield map(function, items)
         return
-    with one_blas_thread() as count, ThreadPoolExecutor(count) as pool:
-        yield ahead(pool, count) if count > 1 else map(function, items)
+    with one_blas_thread() as count, contextlib.closing(in_threads(scoped, items, count)) as found:
+        yield found
+
+
+def in_threads(
+    function: Callable[[Item], T], items: Iterable[Item], most: int
+) -> Generator[T, None, None]:
+    """``map(function, items)`` in a thread for each core, up to ``most``, a few items ahead."""
+    if (count := min(most, os.cpu_count() or 1)) == 1:
+        yield from map(function, items)
+        return
+    waiting: collections.deque[Future[T]] = collections.deque()
+    with ThreadPoolExecutor(count) as pool:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 @functools.cache

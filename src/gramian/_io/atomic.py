@@ -32,5 +32,9 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())  # or a power cut could keep the rename and lose the bytes
         draft.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, os.fspath(draft)):
+            error.filename = os.fspath(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)

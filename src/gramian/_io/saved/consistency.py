@@ -52,6 +52,10 @@ def check_consistent(value: Any) -> None:
         raise ValueError("a status is unknown")
     if isinstance(value, Column) and value.levels and len(set(value.levels)) < len(value.levels):
         raise ValueError(f"the column {value.name!r} repeats a level")
+    if isinstance(value, Column) and value.fill is not None:
+        finite = np.isfinite(value.fill).all()
+        if not (finite and len(value.fill) == len(value.levels or [value.name])):
+            raise ValueError(f"what fills the gaps in column {value.name!r} does not match it")
     if isinstance(value, Schema) and value.formula:
         from gramian._data.formula.design import check
 

@@ -115,7 +115,7 @@ MODELS = {
 KINDS = MODELS | {
     **{name: _kind(cls, " ".join(f.name for f in fields(cls))) for name, cls in FAMILIES.items()},
     "schema": _kind(Schema, "columns target responses positional formula"),
-    "column": _kind(Column, "name levels reference term"),
+    "column": _kind(Column, "name levels reference term fill"),
     "formula": _kind(Formula, "responses terms intercept inputs outputs state"),
     "term": _kind(Term, "factors products"),
     "transform_state": _kind(TransformState, "call values"),
@@ -144,7 +144,7 @@ LATER = {
     "descent": ("excess",),
     "sweep": ("excess",),
     "schema": ("responses", "positional", "formula"),
-    "column": ("reference", "term"),
+    "column": ("reference", "term", "fill"),
     "least_squares": ("on_bound",),
     "inference": ("spans_constant",),
 }

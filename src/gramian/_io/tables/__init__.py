@@ -1,1 +1,1 @@
-"""CSV, TSV and Parquet files as encoded rows."""
+"""CSV, TSV, Excel and Parquet files as encoded rows."""

@@ -1,196 +1,175 @@
-"""The layout of a CSV or TSV file. DuckDB finds the separator and the header."""
+"""CSV, TSV and columns aligned with spaces.
 
+Arrow reads regular rows. At the first that it cannot, Python's reader takes over, which either
+makes sense of the row or says what is wrong with it.
+"""
+
+import codecs
+import collections
+import contextlib
+import csv
+import gzip
+import itertools
 import re
-from contextlib import suppress
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-import duckdb
+import pyarrow as pa
+import pyarrow.csv
 
-from gramian._data.encoding import listing
+from gramian._core import limits
+from gramian._data.encoding import show
+from gramian._io.tables.header import TOP_ROWS, named_row, open_rows, usual_width
 from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import (
-    Source,
-    Storage,
-    check_width,
-    connect,
-    literal,
-    path_literal,
-    tidy,
-)
+from gramian._io.tables.source import Cells, Row, Source, in_batches, tidy, where
 
-_TOP_ROWS = 50
-# Left free, the sniffer takes an apostrophe for a quote and a row that starts with # for a comment.
-_QUOTING = "quote='\"', escape='\"', comment=''"
-_NO_QUOTING = "quote='', escape='', comment=''"
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_ALIGNED = "  "  # any run of spaces and tabs
 
 
-class _Layout(NamedTuple):
-    separator: str
-    skip: int
-    header: bool
-    width: int
-    multiline: bool = True  # whether a quoted cell may hold a line break
-    memory: int | None = None
+def open_delimited(path: Path, options: ReadOptions) -> Source:
+    csv.field_size_limit(limits.MAX_ROW_BYTES)
+    with _lines(path, options) as lines:
+        head = list(itertools.islice(lines, TOP_ROWS))
+    if "\0" in "".join(head[:2]):
+        raise ValueError(_undecodable(path, options))
+    separator, top, ends = _split(path, head, options)
+    mark = re.escape(separator)
+    padded = separator != " " and bool(re.search(f'{mark} +"|" +{mark}', "".join(head)))
+    text = _Text(path, options, separator, padded, usual_width(top)[1], ends)
+    return open_rows(path, top, separator[0], options, text.batches, [])
 
 
-def open_delimited(path: Path, stored: Path, options: ReadOptions) -> Source:
-    """The table in ``path``, whose UTF-8 text is in ``stored``."""
-    compression = "gzip" if stored.suffix.lower() == ".gz" else "none"
-    file = f"{path_literal(stored)}, compression='{compression}', {_QUOTING}"
-    with connect(path) as database:
-        layout = _sniff(database, file, options)
-        check_width(path, layout.width)
-        read = _read(file, layout, layout.width + 64)
-        top = [
-            tuple(tidy(cell) for cell in row if cell is not None)
-            for row in database.execute(f"{read} LIMIT {_TOP_ROWS}").fetchall()
-        ]
-    first = next((i for i, row in enumerate(top) if any(row)), None)
-    if first is None:
-        below = f" below line {options.skip}" if options.skip else ""
-        raise ValueError(f"{path} is empty{below}.")
-
-    notices = []
-    if layout.skip and options.skip is None:
-        notices.append(f"{path}: the table starts on line {layout.skip + 1}; --skip changes that.")
-    start = first + layout.header
-    data = [row for row in top[start:] if any(row)]
-    names = list(top[first]) if layout.header else [""] * len(top[first])
-    if layout.header and _has_row_names(names, data):
-        names.insert(0, "")
-        notices.append(f"{path}: the header is one field short, so rows start with a row name.")
-    # A separator at the end of the header does not oblige the rows to have one.
-    while layout.header and not names[-1] and not any(any(row[len(names) - 1 :]) for row in data):
-        names.pop()
-    unnamed = {i for i, name in enumerate(names) if re.fullmatch(r"|Unnamed: \d+", name)}
-    names = [name or f"column{i + 1}" for i, name in enumerate(names)]
-    if not layout.header:
-        unnamed = set()
-        if options.header is None:
-            notices.append(
-                f"{path} seems to have no header, so its columns are {listing(names, 3)}. "
-                "If the first row holds names, pass --header."
-            )
-
-    # DuckDB's parallel scanner cannot pad rows in a file that has line breaks inside quotes. The
-    # serial one can, but keeps the text that it has read until it meets a memory limit.
-    with connect(path) as database:
-        odd = "contains(c0, '\"') AND (strlen(c0) - strlen(replace(c0, '\"', ''))) % 2 = 1"
-        found = database.execute(f"{_read_lines(file, layout)} WHERE {odd} LIMIT 1").fetchall()
-    layout = layout._replace(multiline=bool(found), memory=_memory(top) if found else None)
-
-    # Only when it reads a single column does DuckDB keep an empty line, there a missing cell.
-    widest = max(len(names), *map(len, top))
-    width = 1 if widest == 1 else widest + 1
-    if width == 1:
-        with connect(path) as database:
-            lines = database.execute(f"{_read(file, layout, 1)} LIMIT {_TOP_ROWS}").fetchall()
-        start = next((i for i, (cell,) in enumerate(lines) if tidy(cell or "")), 0) + layout.header
-    storage: tuple[Storage, ...] = ("text",)
-    return Source(
-        path=path,
-        query=f"{_read(file, layout, width)} OFFSET {start}",
-        names=tuple(names),
-        storage=storage * len(names),
-        unnamed=frozenset(unnamed),
-        separator=layout.separator,
-        spare=width - len(names),
-        notices=tuple(notices),
-        top=_lines(path, file, layout),
-        reached_end=lambda rows: _reached_end(path, file, layout, width, start + rows),
-        memory=layout.memory,
-    )
-
-
-def _memory(top: list[tuple[str, ...]]) -> int:
-    """Room for the scanner's buffers, and for a few of its chunks of 2,048 rows like these."""
-    row = max(sum(len(cell) + 64 for cell in row) for row in top)
-    return (64 + row // 128) * 2**20
-
-
-def _sniff(database: duckdb.DuckDBPyConnection, file: str, options: ReadOptions) -> _Layout:
-    given = "sample_size=2048, auto_type_candidates=['DOUBLE']"
-    if options.separator is not None:
-        given += f", delim={literal(options.separator)}"
-    if options.skip is not None:
-        given += f", skip={options.skip}"
-    # On its own the sniffer splits at decimal commas, and answers one uneven row with a single
-    # column or by skipping the header. Ask it again until it finds columns with names.
-    hints = ["", ", delim=';'", ", ignore_errors=true", ", null_padding=true, parallel=false"]
-    if options.separator is not None:
-        del hints[1]
-    attempts = [f"{file}, {given}{hint}" for hint in hints]
-    # A quote that is never closed hides the separator too, and deserves its own message.
-    attempts.append(f"{file.replace(_QUOTING, _NO_QUOTING)}, {given}")
-    found = []
-    for arguments in attempts:
-        with suppress(duckdb.InvalidInputException):
-            [answer] = database.execute(
-                f"SELECT Delimiter, SkipRows, HasHeader, len(Columns) FROM sniff_csv({arguments})"
-            ).fetchall()
-            found.append(_Layout(*answer))
-            if found[-1].header and found[-1].width > 1:
-                break
-    # With no answer at all, reading the rows will say what is wrong with them.
-    best = max(
-        found,
-        key=lambda layout: (layout.width > 1, layout.header),
-        default=_Layout(options.separator or ",", options.skip or 0, True, 1),
-    )
-    return best if options.header is None else best._replace(header=options.header)
-
-
-def _read(file: str, layout: _Layout, width: int) -> str:
-    columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
-    # No unquoted cell is a line end, so an empty cell stays '' and NULL marks an absent field.
-    # With a single column no field can be absent, and DuckDB keeps empty lines only as NULL.
-    nulls = "null_padding=true, nullstr=chr(10)" if width > 1 else "nullstr=''"
-    return (
-        f"FROM read_csv({file}, auto_detect=false, header=false, columns={{{columns}}}, "
-        f"delim={literal(layout.separator)}, skip={layout.skip}, "
-        f"{nulls}, allow_quoted_nulls=false, hive_partitioning=false, "
-        f"parallel={width == 1 or not layout.multiline}, "
-        "buffer_size=4000000, max_line_size=2000000)"
-    )
-
-
-def _read_lines(file: str, layout: _Layout) -> str:
-    unquoted = file.replace(_QUOTING, _NO_QUOTING) + ", strict_mode=false"
-    return _read(unquoted, layout._replace(separator="\x1f"), 1)
-
-
-def _reached_end(path: Path, file: str, layout: _Layout, width: int, rows: int) -> bool:
-    """Whether the rows cover every line: at a quote that never closes, DuckDB stops in silence."""
-    with connect(path, layout.memory) as database:
-        count = f"SELECT count(*) {_read_lines(file, layout)} WHERE c0 <> ''"
-        [(lines,)] = database.execute(count).fetchall()
-        if lines <= rows:
-            return True
-        cells = ", ".join(f"c{i}" for i in range(width))
-        breaks = f"len(regexp_extract_all(concat_ws(',', {cells}), '[\\r\\n]+'))"
-        count = f"SELECT coalesce(sum({breaks}), 0) {_read(file, layout, width)}"
-        [(inside_cells,)] = database.execute(count).fetchall()
-    return bool(lines <= rows + inside_cells)
-
-
-def _has_row_names(names: list[str], data: list[tuple[str, ...]]) -> bool:
-    """Whether the rows start with a distinct label that the header leaves out, as R writes them."""
-    return (
-        len(names) > 1
-        and all(len(row) == len(names) + 1 and row[0] for row in data)
-        and any(row[-1] for row in data)
-        and len({row[0] for row in data}) == len(data)
-    )
-
-
-def _lines(path: Path, file: str, layout: _Layout) -> tuple[tuple[int, tuple[str, ...]], ...]:
-    """The first lines, empty ones too, so that a message can say which ``--skip`` would help."""
-    read = _read_lines(file, layout._replace(skip=0))
-    with suppress(ValueError), connect(path) as database:
-        lines = database.execute(f"{read} LIMIT {_TOP_ROWS}").fetchall()
-        return tuple(
-            (above, tuple(tidy(cell).strip('"') for cell in (line or "").split(layout.separator)))
-            for above, (line,) in enumerate(lines)
+def _split(path: Path, head: list[str], options: ReadOptions) -> tuple[str, list[Row], list[int]]:
+    """The separator that splits most rows alike, the rows, and the lines above each."""
+    given, found = options.separator, list[tuple[tuple[float, ...], str, list[Row], list[int]]]()
+    for separator in [given, *[_ALIGNED] * (given == " ")] if given else [*",;\t|", _ALIGNED]:
+        reader, top, ends = _reader(head, separator, True, strict=False), [], [0]
+        with contextlib.suppress(csv.Error):
+            for row in reader:
+                top.append(list(map(tidy, row)))
+                ends.append(reader.line_num)
+        named, (alike, width), lead = named_row(top, options), usual_width(top), 0.0
+        if separator == _ALIGNED and not given:
+            # Spaces are in cells too, so on a tie they separate only where they line numbers up.
+            lined_up = any(re.search(r"\d  +[-.\d]", line) for line in head)
+            lead = 0.5 if lined_up and max(found[i][0][1] for i in (0, 1, 3)) < alike else -0.5
+        names = 0 if named is None else min(2, len(top[named]))
+        # Commas may be decimal marks, so they give way on a tie.
+        found.append(
+            ((names, alike + lead, width > 1 and separator in ";\t"), separator, top, ends)
         )
-    return ()
+    best = max(found, key=lambda candidate: candidate[0])
+    return (found[0] if best[0][0] == 1 and not best[0][1] else best)[1:]
+
+
+def _reader(lines: Iterable[str], separator: str, padded: bool, strict: bool) -> "Reader":
+    if separator == _ALIGNED:
+        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
+    elif padded := padded and separator != " ":
+        after_quote = re.compile(f'(?<=") +(?={re.escape(separator)}|\r?$)')
+        lines = (after_quote.sub("", line) for line in lines)
+    skip = padded or separator == _ALIGNED
+    return csv.reader(lines, delimiter=separator[0], skipinitialspace=skip, strict=strict)
+
+
+@dataclass(frozen=True)
+class _Text:
+    path: Path
+    options: ReadOptions
+    separator: str
+    padded: bool  # whether there are spaces outside quotes
+    fields: int  # in most rows
+    lines_above: list[int]  # each of the first rows
+
+    def batches(self, start: int, width: int) -> Iterator[Cells]:
+        above, done, multiline = self.lines_above[start], 0, False
+        if self.separator != _ALIGNED and not self.padded:
+            with contextlib.suppress(pa.ArrowInvalid, OSError, UnicodeError):
+                for batch in self._arrow(above, max(width, self.fields)):
+                    texts = (column.buffers()[2].to_pybytes() for column in batch.columns)
+                    if any(column.buffers()[2].size for column in batch.columns[width:]):
+                        break
+                    multiline = multiline or any(b"\n" in text or b"\r" in text for text in texts)
+                    done += len(batch)
+                    yield dict(enumerate(batch.columns[:width]))
+                else:
+                    if multiline:  # to Arrow, a quote that never closes is one long cell
+                        collections.deque(self._rows(above, width), 0)
+                    return
+        yield from in_batches(itertools.islice(self._rows(above, width), done, None), width)
+
+    def _arrow(self, above: int, fields: int) -> Iterator[pa.RecordBatch]:
+        names = list(map(str, range(fields)))
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=min(4, 1 + fields // 500) * limits.MAX_ROW_BYTES,
+            skip_rows=(self.options.skip or 0) + above,
+            column_names=names,
+            encoding=self.options.encoding,
+        )
+        # In a single column, an empty line is a missing cell.
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=fields > 1
+        )
+        types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        with pa.input_stream(self.path.absolute(), "gzip" if _gzipped(self.path) else None) as file:
+            yield from filter(len, pyarrow.csv.open_csv(file, reading, parsing, types))
+
+    def _rows(self, above: int, width: int) -> Iterator[Row]:
+        with _lines(self.path, self.options) as lines:
+            rows = _reader(itertools.islice(lines, above, None), self.separator, self.padded, True)
+            done = 0
+            try:
+                for row in filter(None, rows) if width > 1 else rows:
+                    if len(row) != width:
+                        row = self._evened(row, width, done)
+                    done += 1
+                    yield row
+            except csv.Error as error:
+                long = "a cell of over 2 MB, or " * ("limit" in str(error))
+                raise ValueError(
+                    f"{where(self.path, done)} has {long}a quote that never closes, or text "
+                    "after a closing quote."
+                ) from None
+
+    def _evened(self, row: Row, width: int, number: int) -> Row:
+        if not "".join(row[width:] if len(row) > width else row).strip():
+            return (row + [""] * width)[:width]
+        start = f"{where(self.path, number)}: {show(self.separator[0].join(row))} has"
+        raise ValueError(
+            f"{start} only {len(row)} of the {width} fields. Complete the row, close any open "
+            "quote, or delete the row if it is a note."
+            if len(row) < width
+            else f"{start} {len(row)} fields where the header has {width}. Put quotes around "
+            "cells that hold the separator, or pass --separator or --skip."
+        )
+
+
+def _gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextlib.contextmanager
+def _lines(path: Path, options: ReadOptions) -> Iterator[Iterator[str]]:
+    """Those below ``--skip``."""
+    encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
+    try:
+        with (gzip.open if _gzipped(path) else open)(path, "rt", encoding=encoding) as text:
+            yield itertools.islice(text, options.skip or 0, None)
+    except UnicodeError as error:
+        raise ValueError(_undecodable(path, options)) from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from error
+
+
+def _undecodable(path: Path, options: ReadOptions) -> str:
+    return (
+        f"{path} is not {options.encoding} text. Name the file's encoding with --encoding, "
+        "such as `--encoding cp1252` or `--encoding utf-16`."
+    )

@@ -1,36 +1,26 @@
 """From a path or a pattern to open sources: which files, and in which format."""
 
-import codecs
+import contextlib
 import glob
-import gzip
-import json
 import os
 import re
-import shutil
-import tempfile
-import zlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
-from gramian._data.encoding import STORED_INDEX, listing
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from gramian._data.encoding import STORED_INDEX, find_level, listing, show
 from gramian._io.tables.delimited import open_delimited
+from gramian._io.tables.header import TOP_ROWS, open_rows
 from gramian._io.tables.options import Patterns, ReadOptions, listed
-from gramian._io.tables.source import (
-    Source,
-    Storage,
-    check_width,
-    connect,
-    path_literal,
-    tidy,
-    undecodable,
-)
+from gramian._io.tables.source import Cells, Source, Storage, check_width, in_batches, tidy
 
-_SPREADSHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
-# DuckDB reads zstd too, but takes a file that is cut short for a whole one.
-_ARCHIVES = {".zip", ".bz2", ".xz", ".zst"}
-_OTHER_FORMATS = _ARCHIVES | {".json", ".jsonl", ".npy", ".npz", ".feather", ".arrow"}
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_OTHERS = re.compile(r"\.(zip|bz2|xz|zst|jsonl?|np[yz]|feather|arrow|numbers)")
 
 
 def find_files(patterns: Patterns) -> list[Path]:
@@ -40,7 +30,7 @@ def find_files(patterns: Patterns) -> list[Path]:
 def _matches(text: str) -> list[Path]:
     """The file of that name, or else the files that match it, in sorted order."""
     if os.path.isdir(text):
-        example = os.path.join(text, "*.csv")
+        example = os.path.join(text, "**", "*.parquet")
         raise ValueError(f"{text} is a directory. Name a file, or a pattern such as '{example}'.")
     if os.path.isfile(text):
         return [Path(text)]
@@ -51,99 +41,112 @@ def _matches(text: str) -> list[Path]:
     matches = sorted(glob.glob(os.path.expanduser(text), recursive=True))
     if files := [Path(match) for match in matches if os.path.isfile(match)]:
         return files
-    if re.search(r"[*?\[]", text):
-        raise ValueError(f"No file matches {text}.")
-    raise ValueError(f"There is no file {text}.")
+    wild = re.search(r"[*?\[]", text)
+    raise ValueError(f"No file matches {text}." if wild else f"There is no file {text}.")
 
 
-@contextmanager
-def open_source(path: Path, options: ReadOptions) -> Iterator[Source]:
+def open_source(path: Path, options: ReadOptions) -> Source:
     suffix = path.suffix.lower()
-    if suffix in _SPREADSHEETS:
-        raise ValueError(f"{path} is a spreadsheet. Save the sheet as CSV (UTF-8) and read that.")
-    with ExitStack() as stack:
-        try:
-            with path.open("rb") as file:
-                magic = file.read(4)
-            if not magic:
-                raise ValueError(f"{path} is empty.")
-            if suffix in _OTHER_FORMATS or magic == b"PK\x03\x04":
-                raise ValueError(
-                    f"{path} is an archive, a spreadsheet or another format that is not read. "
-                    "Use CSV or TSV, plain or gzipped, or Parquet."
-                )
-            if magic.startswith(b"\x1f\x8b") and suffix != ".gz":
-                raise ValueError(f"{path} is gzipped. Add .gz to its name.")
-            if magic == b"PAR1" or suffix == ".parquet":
-                source = _open_parquet(path)
-            else:
-                source = open_delimited(path, _readable(path, options.encoding, stack), options)
-        except (OSError, EOFError, zlib.error) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise ValueError(f"{path} cannot be read: {reason}.") from error
-        if twice := [name for name, count in Counter(source.names).items() if count > 1]:
-            advice = " If that row is not the header, pass --skip or --no-header."
-            raise ValueError(
-                f"{path} has more than one column named {listing(twice)}. Give each its own name."
-                + (advice if source.separator else "")
-            )
-        yield source
+    with _reading(path), path.open("rb") as file:
+        start, _, end = file.read(4), file.seek(max(0, path.stat().st_size - 4)), file.read()
+    if not start:
+        raise ValueError(f"{path} is empty.")
+    if suffix in _WORKBOOKS:
+        source = _open_sheet(path, options)
+    elif options.sheet is not None:
+        raise ValueError(f"--sheet is for workbooks, and {path} is not one.")
+    elif _OTHERS.fullmatch(suffix) or start == b"PK\x03\x04":
+        raise ValueError(
+            f"{path} is an archive, a misnamed workbook or another format that is not read. "
+            "Use CSV or TSV, plain or gzipped, Excel or Parquet."
+        )
+    elif start.startswith(b"\x1f\x8b") and suffix != ".gz":
+        raise ValueError(f"{path} is gzipped. Add .gz to its name.")
+    elif start == end == b"PAR1" or suffix == ".parquet":
+        source = _open_parquet(path)
+    else:
+        source = open_delimited(path, options)
+    if twice := [name for name, count in Counter(source.names).items() if count > 1]:
+        raise ValueError(
+            f"{path} has more than one column named {listing(twice)}. Give each its own name."
+            + " If that row is not the header, pass --skip or --no-header." * bool(source.top)
+        )
+    return source
 
 
-def _readable(path: Path, encoding: str, stack: ExitStack) -> Path:
-    """The file, or a copy in UTF-8 with one kind of line end, which is all that DuckDB takes."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-        # This pass also tests a gzipped file against its checksum, which DuckDB does not.
-        with opener(path, "rt", encoding="latin-1") as text:
-            while text.read(1 << 20):
-                pass
-            if not isinstance(text.newlines, tuple):
-                return path
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gramian-"))) / "table.csv"
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with opener(path, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8") as out:
-            shutil.copyfileobj(text, out)
-    except UnicodeError as error:
-        raise ValueError(undecodable(path, encoding)) from error
-    return copy
+        yield
+    except (OSError, pa.ArrowException, CalamineError) as error:
+        damage = f"it may be damaged or cut short ({show(str(error))})"
+        reason = getattr(error, "strerror", None) or damage
+        raise ValueError(f"{path} cannot be read: {reason}.") from error
+
+
+def _open_sheet(path: Path, options: ReadOptions) -> Source:
+    with _reading(path), CalamineWorkbook.from_path(path) as book:
+        sheets = book.sheet_names
+        at = 0 if options.sheet is None else find_level(options.sheet, sheets, str.casefold)
+        if at is None:
+            raise ValueError(f"{path} has no sheet {options.sheet!r}. It has {listing(sheets)}.")
+        cells = book.get_sheet_by_index(at).to_python(skip_empty_area=False)[options.skip :]
+    # A workbook stores the name 2024 and the code 7 as floats.
+    rows = [[str(v).removesuffix(".0" * isinstance(v, float)) for v in row] for row in cells]
+
+    def read(start: int, width: int) -> Iterator[Cells]:
+        return in_batches((row[:width] for row in rows[start:]), width)
+
+    others = options.sheet is None and len(sheets) > 1
+    notice = f"{path}: read the first sheet of {listing(sheets, 5)}; --sheet changes that."
+    top = [list(map(tidy, row)) for row in rows[:TOP_ROWS]]
+    return open_rows(path, top, "", options, read, [notice] * others)
 
 
 def _open_parquet(path: Path) -> Source:
-    read = f"FROM read_parquet({path_literal(path)}, hive_partitioning=false)"
-    with connect(path) as database:
-        types = [row[1] for row in database.execute(f"DESCRIBE {read}").fetchall()]
-        tree = database.execute(
-            f"SELECT name, coalesce(num_children, 0) FROM parquet_schema({path_literal(path)})"
-        ).fetchall()
-        notes = database.execute(
-            f"SELECT value FROM parquet_kv_metadata({path_literal(path)}) WHERE key = 'pandas'"
-        ).fetchall()
-    check_width(path, len(types))
-    index = (name for (note,) in notes for name in json.loads(note).get("index_columns", ()))
-    # DuckDB renames columns that differ only by case, so take the names from the file's own tree.
-    names: list[str] = []
-    nested = 0
-    for name, children in tree[1:]:
-        if nested:
-            nested -= 1
-        else:
-            names.append(tidy(name))
-        nested += children
+    with _reading(path):
+        schema = pq.read_schema(path.absolute())
+    check_width(path, len(schema))
+    names = list(map(tidy, schema.names))
+    folders = {unquote(p.split("=")[0]): p for p in path.parts[:-1] if re.match(r"[^=]+=", p)}
+    keys = {key: folder for key, folder in folders.items() if key not in names}
+    values = [unquote(re.sub(r"^.+?=|__HIVE_DEFAULT_PARTITION__", "", p)) for p in keys.values()]
+    texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+
+    def batches(wanted: Sequence[int]) -> Iterator[Cells]:
+        stored = [i for i in wanted if i < len(names)]
+        # Unless it is buffered, a row group is read whole, however large.
+        how = {"buffer_size": 2**16, "pre_buffer": False, "read_dictionary": texts}
+        with _reading(path), pq.ParquetFile(path.absolute(), **how) as file:
+            columns, size = [schema.names[i] for i in stored], max(64, 2**19 // (1 + len(wanted)))
+            for batch in file.iter_batches(size, columns=columns, use_threads=False):
+                cells = {i: batch.column(schema.names[i]) for i in stored}
+                yield cells | {
+                    i: pa.repeat(v, len(batch)) for i, v in enumerate(values, len(names))
+                }
+
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    reserved = {name: "the index of a pandas frame" for name in names if name in index}
     unnamed = rf"|Unnamed: \d+|{STORED_INDEX.pattern}"
+    storage: list[Storage] = ["text"] * len(keys)
     return Source(
         path=path,
-        query=f"{read} AS file({', '.join(f'c{i}' for i in range(len(names)))})",
-        names=tuple(name or f"column{i + 1}" for i, name in enumerate(names)),
-        storage=tuple(map(_storage, types)),
+        names=(*(name or f"column{i + 1}" for i, name in enumerate(names)), *keys),
+        storage=(*map(_storage, schema), *storage),
+        batches=batches,
         unnamed=frozenset(i for i, name in enumerate(names) if re.fullmatch(unnamed, name)),
-        index=frozenset(tidy(name) for name in index if isinstance(name, str)),
+        reserved=reserved | keys,
     )
 
 
-def _storage(sql_type: str) -> Storage:
-    if re.fullmatch(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)", sql_type):
+def _storage(field: pa.Field) -> Storage:
+    # pandas stores a period as a count, with a note that only pandas reads.
+    if re.search(r"pandas\.period", f"{field.type}{field.metadata}"):
+        return "dates"
+    kind = str(getattr(field.type, "value_type", "") if "dict" in str(field.type) else field.type)
+    if re.match(r"u?int\d|(half)?float|double|decimal", kind):
         return "number"
-    if re.fullmatch(r"(DATE|TIME|INTERVAL)[\w ]*", sql_type):
-        return "date"
-    return "text" if sql_type in ("VARCHAR", "BOOLEAN", "UUID") else "other"
+    if re.match(r"date|time|duration|\w*interval", kind):
+        return "dates" if re.match("date|time", kind) else "durations"
+    text = re.match(r"(large_)?string|bool|null|extension<arrow.(uuid|json)", kind)
+    return "text" if text else "nested or binary values"

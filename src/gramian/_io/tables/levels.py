@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from gramian._core import limits
 from gramian._core.schema import Column
-from gramian._data.encoding import find_level, listing
+from gramian._data.encoding import MISSING_LEVEL, find_level, listing
 from gramian._io.tables.meaning import looks_numeric
-from gramian._io.tables.source import tidy
+from gramian._io.tables.source import as_text, tidy
+from gramian._io.tables.spelling import as_numpy
 
 Floats = NDArray[np.float64]
 
@@ -19,22 +20,27 @@ _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def label(cell: str) -> str:
-    # One program writes the code 3 where another writes 3.0.
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", tidy(cell))
+    # One program writes the code 3 where another writes 3.0, and seconds likewise.
+    return re.sub(r"(^-?\d+|:\d\d)\.0+$", r"\1", tidy(cell))
 
 
 class Codes(dict[str | None, float]):
-    """Numbers a column's labels in order of appearance, with NaN for a missing cell.
-
-    Python code runs once for each new spelling; every other cell is a dictionary look-up.
-    """
+    """Numbers a column's labels in order of appearance, with NaN for a missing cell."""
 
     def __init__(self, name: str, missing: frozenset[str]) -> None:
         super().__init__({None: np.nan})
         self.name = name
         self.missing = missing
         self.labels: dict[str, int] = {}
+        self.counts = np.zeros(limits.MAX_LEVELS, np.int64)  # of usable rows, by code
         self.padded = False
+
+    def of(self, cells: pa.DictionaryArray) -> Floats:
+        places, lookup = as_numpy(cells.indices).astype(np.intp), np.empty(len(cells.dictionary))
+        texts = as_text(cells.dictionary).to_pylist()
+        used = np.flatnonzero(np.bincount(places))
+        lookup[used] = [self[texts[i]] for i in used]
+        return lookup[places]
 
     def __missing__(self, cell: str) -> float:
         text = label(cell)
@@ -53,9 +59,10 @@ class Codes(dict[str | None, float]):
             )
         return self.labels.setdefault(text, len(self.labels))
 
-    def settle(self, counts: Sequence[int], forced: bool) -> tuple[Column, Floats, list[str]]:
-        """The column, each code's level and notices, given how many usable rows have each code."""
-        used = Counter({text: counts[code] for text, code in self.labels.items() if counts[code]})
+    def settle(self, forced: bool, notices: list[str]) -> tuple[Column, Floats]:
+        """The column, and each code's level."""
+        used = +Counter(dict(zip(self.labels, self.counts.tolist(), strict=False)))
+        last = [MISSING_LEVEL] * bool(used.pop(MISSING_LEVEL, 0))
         if not forced and len(used) > 1 and looks_numeric(used):
             raise ValueError(
                 f"Column {self.name!r} mixes numbers and text: {listing(list(used), 6)}. Name the "
@@ -67,12 +74,12 @@ class Codes(dict[str | None, float]):
         levels = sorted(group[0] for group in groups.values())
         if all(map(_PLAIN_NUMBER.fullmatch, levels)):
             levels.sort(key=float)
+        levels, groups[MISSING_LEVEL] = levels + last, last
         position = {level: i for i, level in enumerate(levels)}
         lookup = np.zeros(len(self.labels))
-        for group in groups.values():
+        for group in filter(None, groups.values()):
             lookup[[self.labels[text] for text in group]] = position[group[0]]
 
-        notices = []
         if merged := sorted(text for group in groups.values() if group[1:] for text in group):
             notices.append(
                 f"Column {self.name!r}: merged levels that differ only by letter case "
@@ -83,21 +90,21 @@ class Codes(dict[str | None, float]):
                 f"Column {self.name!r}: merged levels that differ only by surrounding spaces, "
                 "the form of an accent or a final .0."
             )
-        return Column(self.name, tuple(levels)), lookup, notices
+        return Column(self.name, tuple(levels)), lookup
 
 
 class KnownCodes(Codes):
-    """The levels of a fitted model, with infinity for a level that it has not seen."""
+    """The levels of a fitted model. One that it has not seen is −1 if it imputes, or infinite."""
 
-    def __init__(self, name: str, missing: frozenset[str], levels: Sequence[str]) -> None:
-        super().__init__(name, missing)
-        self.levels = levels
+    def __init__(self, column: Column, missing: frozenset[str]) -> None:
+        super().__init__(column.name, missing)
+        self.levels, self.unseen = column.levels or (), np.inf if column.fill is None else -1
         # A model fitted on a data frame can have a level such as "NA".
-        self.update({level: i for i, level in enumerate(levels) if level})
+        self.update({level: i for i, level in enumerate(self.levels) if level})
 
     def code(self, text: str) -> float:
         found = find_level(text, self.levels, label, lambda level: label(level).casefold())
-        return np.inf if found is None else found
+        return self.unseen if found is None else found
 
 
 def check_features(count: int) -> None:

@@ -21,18 +21,7 @@ def title(patterns: Patterns) -> str:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a table. ``None`` leaves the choice to the reader.
-
-    Attributes:
-        separator: The character between fields. ``"tab"`` and ``"\\\\t"`` stand for a tab.
-        header: Whether the first row holds the column names.
-        skip: The number of lines above the header.
-        decimal: The decimal mark, ``"."`` or ``","``.
-        thousands: The mark between groups of three digits: ``","``, ``"."``, ``" "`` or ``"'"``.
-        encoding: Any text encoding that Python knows.
-        missing: More spellings of a missing value.
-        categorical: Columns to read as categories, whatever their cells look like.
-    """
+    """How to read a table, as ``docs/files.md`` describes. ``None`` leaves it to the reader."""
 
     separator: str | None = None
     header: bool | None = None
@@ -42,6 +31,9 @@ class ReadOptions:
     encoding: str = "utf-8"
     missing: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    sheet: str | None = None
+    #: Columns that the table must have, which show where its header is.
+    wanted: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):

@@ -1,16 +1,23 @@
 """How a file spells its numbers and its missing cells."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from gramian._data.encoding import show
 from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Source, literal, tidy
+from gramian._io.tables.source import Source, as_text, tidy, where
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "?")
+PLAIN = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eEdD][-+]?\d+)?|[-+]?(?i:inf|infinity)")
 
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _SPACES = " \t\xa0\u202f\u2009"
 _GROUP_MARKS = {",": ",", ".": ".", " ": " \xa0\u202f\u2009", "'": "'’"}
 # 1,234 is a little over one or a little over a thousand.
@@ -22,12 +29,13 @@ def missing_spellings(options: ReadOptions) -> frozenset[str]:
     return frozenset((*MISSING, *map(tidy, options.missing)))
 
 
-def trimmed(column: str) -> str:
-    return f"trim({column}, {literal(_SPACES)})"
+def as_numpy(cells: pa.Array) -> np.ndarray:
+    """With NaN for a null. ``to_numpy`` imports pandas, which takes longer than most files."""
+    return cells.to_numpy(zero_copy_only=False) if cells.null_count else np.from_dlpack(cells)
 
 
 def _grouped(thousands: str, decimal: str) -> str:
-    return rf"[-+]?[1-9]\d{{0,2}}([{_GROUP_MARKS[thousands]}]\d{{3}})+([{decimal}]\d*)?"
+    return rf"[-+−]?[1-9]\d{{0,2}}([{_GROUP_MARKS[thousands]}]\d{{3}})+([{decimal}]\d*)?"
 
 
 @dataclass(frozen=True)
@@ -38,36 +46,39 @@ class Spelling:
     thousands: str | None
     missing: frozenset[str]
 
-    def number(self, column: str) -> str:
-        """SQL for a text column as numbers: NaN if missing, infinite if it is not a number."""
-        text = f"replace({trimmed(column)}, '−', '-')"
+    def numbers(self, cells: pa.Array, text: bool) -> np.ndarray:
+        """NaN where a cell is missing, and infinite where it is not a number."""
+        if text or pa.types.is_decimal(cells.type):
+            values = as_numpy(self._parsed(as_text(cells), text))
+        else:
+            values = as_numpy(cells.dictionary_decode() if hasattr(cells, "indices") else cells)
+        # A code such as -999 is missing however it is written, and in the column's own precision.
+        codes = (code.replace(self.decimal, ".") for code in self.missing)
+        if numbers := [c for c in codes if re.fullmatch(rf"{_NUMBER}|[-+]?(?i:inf(inity)?)", c)]:
+            kind = values.dtype if values.dtype.kind == "f" else float
+            with np.errstate(over="ignore"):
+                return np.where(np.isin(values, np.array(numbers, kind)), np.nan, values)
+        return values
+
+    def _parsed(self, cells: pa.Array, spelt: bool) -> pa.Array:
+        if self.decimal == "." or not spelt:
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells[:64].cast(pa.float64())  # a cast that fails is slow, so try a few first
+                return cells.cast(pa.float64())
+        cells = pc.utf8_trim(cells, _SPACES)
+        cells = pc.if_else(pc.is_in(cells, pa.array(self.missing, "str")), None, cells)
         if self.thousands is not None:
             # Marks go only where they group digits in threes, so that 1,5 never becomes 15.
-            pattern = literal(_grouped(self.thousands, self.decimal))
-            marks = literal(_GROUP_MARKS[self.thousands])
-            text = (
-                f"CASE WHEN regexp_full_match({text}, {pattern}) "
-                f"THEN translate({text}, {marks}, '') ELSE {text} END"
-            )
-        missing = ", ".join(map(literal, sorted(self.missing)))
-        # COALESCE is lazy, so a plain number costs one cast.
-        return (
-            f"coalesce({self._cast(column)}, CASE WHEN {column} IS NULL "
-            f"OR list_contains([{missing}], {trimmed(column)}) THEN 'nan'::DOUBLE END, "
-            f"{self._cast(text)}, 'inf'::DOUBLE)"
-        )
-
-    def _cast(self, text: str) -> str:
+            grouped = pc.match_substring_regex(cells, f"^{_grouped(self.thousands, self.decimal)}$")
+            bare = pc.replace_substring_regex(cells, f"[{_GROUP_MARKS[self.thousands]}]", "")
+            cells = pc.if_else(grouped, bare, cells)
         if self.decimal == ",":
-            text = f"replace(replace({text}, '.', 'x'), ',', '.')"
-        # DuckDB would read the label 2024_01 as 202401.
-        return f"CASE WHEN NOT contains({text}, '_') THEN try_cast({text} AS DOUBLE) END"
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        """Codes such as -999, which are missing however many decimals they are written with."""
-        codes = (code.replace(self.decimal, ".") for code in self.missing)
-        return [float(code) for code in codes if re.fullmatch(r"[-+]?\d+(\.\d*)?", code)]
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "x"), ",", ".")
+        with contextlib.suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+        cells = pc.replace_substring(cells, "−", "-")
+        number = pc.match_substring_regex(cells, f"^({_NUMBER}|[-+]?(?i:nan))$")
+        return pc.if_else(number, cells, "inf").cast(pa.float64())
 
     def advice(self, cell: str) -> str | None:
         """The options that would make a number of this cell, if any would."""
@@ -96,42 +107,35 @@ def _either(cell: str) -> str:
     )
 
 
-def find_spelling(
-    source: Source,
-    sample: Sequence[Sequence[str | None]],
-    numeric: Sequence[int],
-    options: ReadOptions,
-) -> Spelling:
+def find_spelling(source: Source, numeric: Sequence[int], options: ReadOptions) -> Spelling:
     """Take the decimal mark from the options, or else from cells that can mean only one thing."""
     decimal = options.decimal or {",": ".", ".": ","}.get(options.thousands or "")
-    text = [i for i in numeric if source.storage[i] == "text"]
     if decimal is None:
-        marks = _decimal_marks(row[i] for row in sample for i in text)
-        if not marks and source.separator == ";":
-            marks = _decimal_marks(cell for row in sample for cell in row)
-        if not marks and source.separator == ";":
-            _refuse_ambiguous(source, sample, text)
+        text = {i: source.sample[i].to_pylist() for i in numeric if source.storage[i] == "text"}
+        commas = any("," in cell for column in text.values() for cell in column if cell)
+        semicolons = source.separator == ";"
+        marks = _decimal_marks(text.values() if commas or semicolons else ())
+        if not marks and semicolons:
+            marks = _decimal_marks(column.to_pylist() for column in source.sample)
+        if not marks and semicolons:
+            _refuse_ambiguous(source, text)
         decimal = "," if marks[","] > marks["."] else "."
     return Spelling(decimal, options.thousands, missing_spellings(options))
 
 
-def _decimal_marks(cells: Iterable[str | None]) -> Counter[str]:
+def _decimal_marks(columns: Iterable[list[str | None]]) -> Counter[str]:
     marks: Counter[str] = Counter()
-    for cell in map(tidy, filter(None, set(cells))):
+    for cell in map(tidy, {cell for column in columns for cell in column if cell}):
         match = _FRACTION.fullmatch(cell)
         if match and cell.count(match[1]) == 1 and not _AMBIGUOUS.fullmatch(cell):
             marks[match[1]] += 1
     return marks
 
 
-def _refuse_ambiguous(
-    source: Source, sample: Sequence[Sequence[str | None]], columns: Sequence[int]
-) -> None:
+def _refuse_ambiguous(source: Source, columns: dict[int, list[str]]) -> None:
     # Semicolon files come from places where 1.234 is often a whole number.
-    for row, cells in enumerate(sample):
-        for i in columns:
-            if _AMBIGUOUS.fullmatch(cell := tidy(cells[i] or "")):
-                raise ValueError(
-                    f"{source.where(row)}, column {source.names[i]!r}: {show(cell)} is ambiguous. "
-                    + _either(cell)
-                )
+    for i, cells in columns.items():
+        for row, cell in enumerate(map(tidy, cells)):
+            if _AMBIGUOUS.fullmatch(cell):
+                place = f"{where(source.path, row)}, column {source.names[i]!r}"
+                raise ValueError(f"{place}: {show(cell)} is ambiguous. {_either(cell)}")

@@ -1,141 +1,183 @@
-"""Tables for the command line: CSV, TSV and Parquet files as batches of encoded rows."""
+"""Tables for the command line: files as batches of encoded rows."""
 
+import collections
 import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gramian._core import limits
+from gramian._core.moments import Moments
 from gramian._core.schema import Column, Schema
-from gramian._data.encoding import encode, listing
+from gramian._data.coded import Batch, CodedBatches
+from gramian._data.encoding import MISSING_LEVEL, encode, listing, tally
 from gramian._io.tables.formats import find_files, open_source
-from gramian._io.tables.levels import Codes, Floats, KnownCodes, check_features
-from gramian._io.tables.meaning import Field, choose_fields, count_cells, take_sample
+from gramian._io.tables.levels import Codes, Floats, check_features
+from gramian._io.tables.meaning import Field, choose_fields, count_cells
 from gramian._io.tables.options import Patterns, ReadOptions, title
-from gramian._io.tables.scan import scan
+from gramian._io.tables.scan import Chunk, scan
 from gramian._io.tables.source import Source
-from gramian._io.tables.spelling import Spelling, find_spelling, missing_spellings
-from gramian._io.tables.totals import Totals
+from gramian._io.tables.spelling import find_spelling, missing_spellings
+from gramian._io.tables.suspects import Totals, missing_codes
 
-BATCH_BYTES = 4 << 20
-_IN_MEMORY_BYTES = 16 << 20
-_DEFAULTS = ReadOptions()
-
-Progress = Callable[[int], object]
+#: Follows the first pass: its batches have codes, for the levels that the schema has so far.
+Watch = Callable[[Iterator[tuple[Batch, Schema]]], object]
 
 
 class Table:
     """The usable rows of some files. Each ``iter`` gives them again, in file order.
 
-    A batch is ``(X, y)``, or ``(X, y, w)`` with weights, and all but the last have the same length.
-    The files are parsed once, by :func:`open_table`. The parsed rows wait in memory if they are
-    few, and otherwise in a temporary file that has no name and goes with the table.
-
-    Attributes:
-        schema: The columns behind ``X``, and the target.
-        rows_read: Data rows, not counting blank ones.
-        rows_used: Rows with no missing cell in a column that is used.
-        missing: The number of missing cells in each used column that has any.
-        notices: What the reader decided, as plain text for the user.
+    Few rows stay in memory. Many wait in a temporary file if ``copy`` is set, and are otherwise
+    parsed again. ``rows_read`` leaves out blank rows, ``missing`` counts the missing cells by
+    column, ``classes`` are the labels of a target of text, and ``notices`` are for the user.
     """
 
-    def __init__(self, fields: Sequence[Field], options: ReadOptions) -> None:
-        self.schema = Schema(())
+    def __init__(
+        self, files: list[Path], fields: list[Field], options: ReadOptions, impute: bool, copy: bool
+    ) -> None:
+        self.schema, self.classes, self.impute = Schema(()), tuple[str, ...]() or None, impute
         self.rows_read = self.rows_used = 0
-        self.missing: dict[str, int] = {}
-        self.notices: list[str] = []
-        self._fields = fields
-        self._options = options
+        self.missing, self.notices = Counter[str](), list[str]()
+        self._files, self._fields, self._options, self._copy = files, fields, options, copy
+        self._inputs = sum(field.role == "feature" for field in fields)
         missing = missing_spellings(options)
         self._codes = {f.name: Codes(f.name, missing) for f in fields if f.categorical}
-        self._counts = {name: np.zeros(limits.MAX_LEVELS, np.int64) for name in self._codes}
-        self._absent = np.zeros(len(fields), np.int64)
-        self._any_weight = False
+        self._coded = {j: self._codes[f.name] for j, f in enumerate(fields) if f.categorical}
+        self.moments: Moments | None = None  # for whoever watched the first pass to set
         self._lookups: dict[int, Floats] = {}
-        self._rows = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._rows = tempfile.SpooledTemporaryFile(8 * limits.HELD_VALUES + 1)  # noqa: SIM115
         weakref.finalize(self, self._rows.close)
 
-    def __iter__(self) -> Iterator[tuple[Floats, ...]]:
-        width, inputs = len(self._fields), len(self.schema.columns)
-        size = _batch_rows(max(width, len(self.schema.features)))
+    def __iter__(self) -> Iterator[Batch]:
+        size = max(1, limits.BATCH_VALUES // len(self.schema.features))
+        for values, *rest in self.coded():
+            for rows in (slice(start, start + size) for start in range(0, len(values), size)):
+                yield encode(values[rows], self.schema), *(part[rows] for part in rest)
+
+    def coded(self) -> Iterator[Batch]:
+        """The batches, with the columns of X as ``encode`` takes them."""
+        for values in self._parsed() if self._rows.closed else self._held():
+            for j, lookup in self._lookups.items():
+                values[:, j] = lookup[values[:, j].astype(np.intp)]
+            yield self._batch(values)
+
+    def settled(self, early: Schema) -> Schema:
+        """A schema from the first pass, with each label spelt as the level that it became."""
+        columns = list(early.columns)
+        for j, final in enumerate(self.schema.columns):
+            if final.levels:
+                places = self._lookups[j][: len(columns[j].features)]
+                columns[j] = replace(columns[j], levels=tuple(final.levels[int(i)] for i in places))
+        return Schema(tuple(columns))
+
+    def _batch(self, values: Floats) -> Batch:
+        return values[:, : self._inputs], *values[:, self._inputs :].T.copy()
+
+    def _held(self) -> Iterator[Floats]:
+        width = len(self._fields)
+        size = max(1, limits.BATCH_VALUES // width)
         for start in range(0, self.rows_used, size):
             values = np.empty((min(size, self.rows_used - start), width))
             self._rows.seek(start * width * 8)  # each time, so that two iterators can interleave
             self._rows.readinto(values.data)
-            for j, lookup in self._lookups.items():
-                values[:, j] = lookup[values[:, j].astype(np.intp)]
-            yield encode(values[:, :inputs], self.schema), *values[:, inputs:].T.copy()
+            yield values
 
-    def _add(self, source: Source, progress: Progress | None) -> None:
-        spelling = _spelling(source, self._fields, self._options)
-        self.notices += source.notices
+    def _parsed(self) -> Iterator[Floats]:
+        for path in self._files:
+            for chunk in self._scan(open_source(path, self._options), []):
+                if any(len(self._coded[j].labels) > len(to) for j, to in self._lookups.items()):
+                    raise ValueError(f"{path} changed while it was being read.")
+                yield self._usable(chunk)
+
+    def _scan(self, source: Source, notices: list[str]) -> Iterator[Chunk]:
+        numeric = [source.find(field.name) for field in self._fields if not field.categorical]
+        spelling = find_spelling(source, numeric, self._options)
+        notices += source.notices
         if spelling.decimal == "," and not (self._options.decimal or self._options.thousands):
-            self.notices.append(f"{source.path}: read commas in numbers as decimal marks.")
-        totals = Totals(self._fields)
-        for chunk in scan(source, self._fields, spelling, self._codes):
-            totals.add(chunk)
-            values = chunk.values[~chunk.blank]
-            absent = np.isnan(values)
-            self.rows_read += len(values)
-            self._absent += absent.sum(axis=0)
-            self._keep(values[~absent.any(axis=1)])
-            if progress is not None:
-                progress(self.rows_read)
-        self.notices += totals.check(source)
+            notices.append(f"{source.path}: read commas in numbers as decimal marks.")
+        return scan(source, self._fields, spelling, self._codes)
 
-    def _keep(self, values: Floats) -> None:
+    def _usable(self, chunk: Chunk) -> Floats:
+        if chunk.blank is None:
+            return chunk.values
+        values = chunk.values[~np.isnan(chunk.values[:, self.impute * self._inputs :]).any(axis=1)]
+        for j, codes in self._coded.items():
+            if (absent := np.isnan(values[:, j])).any():
+                values[absent, j] = codes.code(MISSING_LEVEL)
+        return values
+
+    def _first_pass(self, first: Source, tell_extra: bool) -> Iterator[tuple[Batch, Schema]]:
+        names, known = [field.name for field in self._fields], set(map(str.casefold, first.names))
+        sample, step, weighty = np.empty((0, len(names))), 1, False
+        for path in self._files:
+            source = first if path is first.path else open_source(path, self._options)
+            totals = Totals(self._fields)
+            for chunk in self._scan(source, self.notices):
+                totals.add(chunk)
+                self.rows_read += len(chunk.values)
+                if chunk.blank is not None:
+                    self.rows_read -= int(chunk.blank.sum())
+                    absent = np.isnan(chunk.values[~chunk.blank]).sum(axis=0)
+                    self.missing += dict(zip(names, absent.tolist(), strict=True))
+                if not len(values := self._usable(chunk)):
+                    continue
+                sample = np.vstack([sample, values[::step]])
+                weighty = weighty or bool(values[:, -1].any())
+                while len(sample) > 2_000:  # so that it stays spread over all the rows
+                    sample, step = sample[::2], 2 * step
+                yield self._batch(values), self._keep(values)
+            self.notices += totals.check(source, self.impute)
+            if tell_extra and (extra := [n for n in source.names if n.casefold() not in known]):
+                self.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
+        self.notices += missing_codes(sample, self._fields)
+        if self.rows_used and self._fields[-1].role == "weights" and not weighty:
+            raise ValueError(f"{first.path}: every weight in column {names[-1]!r} is zero.")
+
+    def _keep(self, values: Floats) -> Schema:
         self.rows_used += len(values)
-        self._any_weight |= bool(values[:, -1].any())
-        for j, field in enumerate(self._fields):
-            if field.categorical:
-                codes = values[:, j].astype(np.intp)
-                self._counts[field.name] += np.bincount(codes, minlength=limits.MAX_LEVELS)
-        inputs = sum(field.role == "feature" and not field.categorical for field in self._fields)
-        check_features(inputs + sum(int(np.count_nonzero(c)) - 1 for c in self._counts.values()))
+        columns = [Column(field.name) for field in self._fields]
+        for j, codes in self._coded.items():
+            codes.counts += np.bincount(values[:, j].astype(np.intp), minlength=len(codes.counts))
+            columns[j] = Column(codes.name, tuple(codes.labels), reference=False)
+        levels = sum(int(np.count_nonzero(codes.counts)) - 2 for codes in self._coded.values())
+        check_features(self._inputs + levels)
+        if not self._copy and self.rows_used * len(self._fields) > limits.HELD_VALUES:
+            self._rows.close()
         try:
-            self._rows.write(values.tobytes())
+            self._rows.closed or self._rows.write(values.tobytes())
         except OSError as error:
             raise ValueError(
                 f"The parsed rows cannot be kept in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with more room."
             ) from error
+        return Schema(tuple(columns[: self._inputs]))
 
     def _finish(self, name: str, forced: set[str], fit_intercept: bool) -> None:
-        counts = zip(self._fields, self._absent.tolist(), strict=True)
-        self.missing = {field.name: count for field, count in counts if count}
         if not self.rows_used:
-            worst = ", ".join(f"{c!r} ({n:,})" for c, n in Counter(self.missing).most_common(5))
             raise ValueError(
                 f"{name} has no usable rows: each of its {self.rows_read:,} rows has a missing "
-                f"cell. Most are in {worst}. Leave columns out with --exclude."
+                f"cell, in {tally(self.missing)}. "
+                + "Pass --impute, or leave columns out with --exclude."
+                * (not self.impute)
             )
-        if self._fields[-1].role == "weights" and not self._any_weight:
-            raise ValueError(f"{name}: every weight in column {self._fields[-1].name!r} is zero.")
-        columns = []
-        for j, field in enumerate(self._fields):
-            if field.categorical:
-                column, self._lookups[j], notices = self._codes[field.name].settle(
-                    self._counts[field.name].tolist(), field.name in forced
-                )
-                columns.append(column)
-                self.notices += notices
-            elif field.role == "feature":
-                columns.append(Column(field.name))
-        self.schema = Schema(tuple(columns), self._fields[len(columns)].name)
-        self.schema = self.schema if fit_intercept else self.schema.without_intercept()
-        self.notices += [
-            f"Column {column.name!r} is always {column.levels[0]!r}, so it has no feature."
-            for column in self.schema.columns
-            if column.levels and not column.features
-        ]
-        if not self.schema.features:
+        columns = [Column(field.name) for field in self._fields]
+        for j, codes in self._coded.items():
+            columns[j], self._lookups[j] = codes.settle(codes.name in forced, self.notices)
+        target = columns[self._inputs]
+        schema, self.classes = Schema(tuple(columns[: self._inputs]), target.name), target.levels
+        self.schema = schema = schema if fit_intercept else schema.without_intercept()
+        if fixed := [c.name for c in schema.columns if not c.features]:
+            self.notices.append(f"No feature comes from {listing(fixed, 5)}, with only one level.")
+        if not schema.features:
             raise ValueError(f"{name} has no column that varies, to predict the target from.")
-        if twice := [f for f, count in Counter(self.schema.features).items() if count > 1]:
+        if twice := [f for f, count in Counter(schema.features).items() if count > 1]:
             raise ValueError(f"Two features would be named {listing(twice)}. Rename a column.")
+        if self.impute:
+            self.schema = CodedBatches(self.coded, schema).imputing().schema
 
 
 def open_table(
@@ -145,78 +187,41 @@ def open_table(
     weights: str | None = None,
     columns: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
-    options: ReadOptions = _DEFAULTS,
-    progress: Progress | None = None,
+    options: ReadOptions | None = None,
     fit_intercept: bool = True,
+    impute: bool = False,
+    labels: bool = False,
+    copy: bool = True,
+    watch: Watch = iter,
 ) -> Table:
-    """Read and check every row. ``progress`` is called with the number of rows read so far.
-
-    Raises:
-        ValueError: For anything wrong with the files or the options, with a message for the user.
-    """
-    files = find_files(patterns)
-    with open_source(files[0], options) as first:
-        cells = _survey(first, files[1:], options)
-        if not any(cells):
-            if sum(any(row) for _, row in first.top) > 1:  # the rows may have passed for a title
-                first.find(target)
-            raise ValueError(f"{title(patterns)} has no data rows.")
-        fields, notices = choose_fields(first, cells, target, weights, columns, exclude, options)
-        table = Table(fields, options)
-        table.notices += notices
-        table._add(first, progress)
-    known = {name.casefold() for name in first.names}
-    for path in files[1:]:
-        with open_source(path, options) as source:
-            table._add(source, progress)
-        extra = [name for name in source.names if name.casefold() not in known]
-        if extra and columns is None:
-            table.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
+    """Read and check every row. With ``labels`` the target may be text."""
+    files, options = find_files(patterns), replace(options or ReadOptions(), wanted=(target,))
+    first, cells = _survey(files, options)
+    if not any(cells):
+        raise ValueError(f"{title(patterns)} has no data rows.")
+    fields, notices = choose_fields(
+        first, cells, target, weights, columns, exclude, options, labels
+    )
+    table = Table(files, fields, options, impute, copy)
+    table.notices += notices
+    watch(batches := table._first_pass(first, columns is None))
+    collections.deque(batches, 0)
     forced = {first.names[i] for i in first.find_all(options.categorical)}
     table._finish(title(patterns), forced, fit_intercept)
     return table
 
 
-def read_for_prediction(
-    patterns: Patterns, schema: Schema, *, options: ReadOptions = _DEFAULTS
-) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
-    """Stream ``(X, complete)`` with one row for each data row. Missing cells are zero in ``X``.
-
-    Raises:
-        ValueError: During the iteration, for a missing column, an unseen level or a bad cell.
-    """
-    fields = [Field(c.name, c.levels is not None, role="input") for c in schema.columns]
-    missing = missing_spellings(options)
-    codes = {c.name: KnownCodes(c.name, missing, c.levels) for c in schema.columns if c.levels}
-    size = _batch_rows(len(schema.features))
-    for path in find_files(patterns):
-        with open_source(path, options) as source:
-            for chunk in scan(source, fields, _spelling(source, fields, options), codes):
-                for start in range(0, len(chunk.values), size):
-                    values = chunk.values[start : start + size]
-                    complete = np.asarray(~np.isnan(values).any(axis=1))
-                    yield encode(np.nan_to_num(values), schema), complete
-
-
-def _survey(first: Source, later: Sequence[Path], options: ReadOptions) -> list[Counter[str]]:
-    """A sample of the first file's columns, which goes on into later files if it is small."""
-    cells = count_cells(first, take_sample(first), options)
-    for path in later:
+def _survey(files: Sequence[Path], options: ReadOptions) -> tuple[Source, list[Counter[str]]]:
+    """The first file, and a sample of its columns, which goes on into later ones if it is small."""
+    cells = count_cells(first := open_source(files[0], options), options)
+    for path in files[1:]:
         if all(cells) and max(counts.total() for counts in cells) >= 500:
             break
-        with open_source(path, options) as source:
-            found = count_cells(source, take_sample(source), options)
-        more = dict(zip(source.names, found, strict=True))
+        source = open_source(path, options)
+        more = dict(zip(source.names, count_cells(source, options), strict=True))
         for name, counts in zip(first.names, cells, strict=True):
-            if counts.total() < 10_000:
-                counts.update(more.get(name, ()))
-    return cells
-
-
-def _spelling(source: Source, fields: Sequence[Field], options: ReadOptions) -> Spelling:
-    numeric = [source.find(field.name) for field in fields if not field.categorical]
-    return find_spelling(source, take_sample(source), numeric, options)
-
-
-def _batch_rows(width: int) -> int:
-    return max(1, BATCH_BYTES // (8 * max(1, width)))
+            counts.update(more.get(name, ()) if counts.total() < 10_000 else ())
+    # A partition that differs between the files is a column like any other.
+    folders = set.intersection(*(set(path.parts) for path in files))
+    reserved = {k: v for k, v in first.reserved.items() if v in folders or "=" not in v}
+    return replace(first, reserved=reserved), cells

@@ -1,0 +1,43 @@
+"""A table's moments, taken while it is first read and its levels are still turning up."""
+
+from collections.abc import Iterator
+
+import gramian as gm
+from gramian._api.entry import backend_for
+from gramian._core import limits
+from gramian._core.record import add_response_axis
+from gramian._core.schema import Schema
+from gramian._data.alignment import aligned
+from gramian._data.coded import Batch
+from gramian._data.encoding import Coded
+from gramian._data.threads import in_threads, one_blas_thread
+from gramian._io.tables.table import Table
+
+
+def early_moments(batches: Iterator[tuple[Batch, Schema]]) -> gm.Moments | None:
+    """None if they are better left to a pass of their own. Then some batches remain."""
+    total = None
+    with one_blas_thread():
+        for part in in_threads(_moments, batches, limits.FILE_THREADS):
+            if part is None:
+                return None
+            total = part if total is None else gm.merge(total, part)
+    return total
+
+
+def settled(moments: gm.Moments, table: Table) -> gm.Moments:
+    """In the table's own features, with a response axis."""
+    assert moments._schema is not None
+    with backend_for(moments):
+        moments = add_response_axis(moments)._replace(_schema=table.settled(moments._schema))
+        return aligned(moments, table.schema)
+
+
+def _moments(item: tuple[Batch, Schema]) -> gm.Moments | None:
+    (values, y, *weights), schema = item
+    if (X := Coded(values, schema)).shape[1] > limits.NARROW:  # each new level costs a recoding
+        return None
+    try:
+        return gm.moments(X, y, weights=weights[0] if weights else None)._replace(_schema=schema)
+    except ValueError:  # weights of zero, or an overflow: the fit will say whether it matters
+        return None

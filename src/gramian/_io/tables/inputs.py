@@ -1,0 +1,66 @@
+"""Files as the input of a fitted model, with one row for each data row."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gramian._core.schema import Schema
+from gramian._data.encoding import MISSING_LEVEL, tally
+from gramian._io.tables.formats import find_files, open_source
+from gramian._io.tables.levels import Floats, KnownCodes
+from gramian._io.tables.meaning import Field
+from gramian._io.tables.options import Patterns, ReadOptions
+from gramian._io.tables.scan import scan
+from gramian._io.tables.spelling import find_spelling, missing_spellings
+
+
+class Inputs(NamedTuple):
+    #: (rows, columns), as ``encode`` takes them. A cell that the model cannot do without is zero.
+    values: Floats
+    complete: np.ndarray
+    kept: dict[str, pa.Array]
+
+
+def read_inputs(
+    patterns: Patterns,
+    schema: Schema,
+    options: ReadOptions,
+    keep: Sequence[str] = (),
+    tell: Callable[[str], object] = lambda notice: None,
+) -> Iterator[Inputs]:
+    """Each file starts with a batch of no rows, which has the names of the ``kept`` columns."""
+    fields = [Field(c.name, c.levels is not None, role="input") for c in schema.columns]
+    options = replace(options, wanted=tuple(field.name for field in fields))
+    codes = {c.name: KnownCodes(c, missing_spellings(options)) for c in schema.columns if c.levels}
+    imputed = {j: column for j, column in enumerate(schema.columns) if column.fill is not None}
+    gaps, unseen = Counter[str](), Counter[str]()
+    for path in find_files(patterns):
+        source = open_source(path, options)
+        kept = {source.names[i]: i for i in source.find_all(keep)}
+        numeric = [source.find(field.name) for field in fields if not field.categorical]
+        list(map(tell, source.notices))
+        nothing = dict.fromkeys(kept, source.sample[0][:0].combine_chunks())
+        yield Inputs(np.empty((0, len(fields))), np.empty(0, bool), nothing)
+        spelling = find_spelling(source, numeric, options)
+        for _, values, blank, cells in scan(source, fields, spelling, codes, [*kept.values()]):
+            complete: np.ndarray = np.ones(len(values), bool)
+            if blank is not None:
+                absent = np.isnan(values)
+                for j, column in imputed.items():
+                    gaps[column.name] += int(absent[:, j].sum())
+                    if column.levels and MISSING_LEVEL in column.levels:
+                        values[absent[:, j], j] = column.levels.index(MISSING_LEVEL)
+                    absent[:, j] = False
+                values[absent], complete = 0, np.asarray(~absent.any(axis=1))
+            for j in (j for j, column in imputed.items() if column.levels):
+                unseen[fields[j].name] += int((new := values[:, j] < 0).sum())
+                values[new, j] = np.nan
+            yield Inputs(values, complete, {name: cells[i] for name, i in kept.items()})
+    if +gaps:
+        tell(f"Imputed missing cells in {tally(+gaps)}.")
+    if +unseen:
+        tell(f"Levels that the model has not seen got their column's average: {tally(+unseen)}.")
