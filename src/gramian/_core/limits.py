@@ -74,6 +74,8 @@ LARGE_TOL = 1e-13
 FEW_FEATURES = 32
 #: With so few, up to this many penalties times responses are solved together, each by a matrix.
 MAX_PIVOTED = 4096
+#: Up to this many features, a doubtful bounded fit is solved again with a QR factor for each step.
+MENDED_FEATURES = 1024
 #: Up to this many features, BLAS's threads save a factorisation less than their spinning costs.
 NARROW = 256
 #: From this many features BLAS's own threads do as well as ours, and hold one product at a time.

@@ -20,6 +20,7 @@ from gramian._solvers.penalized.eigenbasis import Eigenbasis
 from gramian._solvers.penalized.forms import Root
 from gramian._solvers.penalized.grid import N_LAMS, default_lams, sufficient_lam
 from gramian._solvers.penalized.lasso import PathSolution, tall_lasso
+from gramian._solvers.penalized.lawson_hanson import mended
 from gramian._solvers.penalized.problem import (
     Problem,
     block_problem,
@@ -69,16 +70,19 @@ class PathFit(NamedTuple):
 def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
     """An iterative solver starts from ``start`` (L, p, k), or else from zero."""
     if spec.solver == "ols":
-        found = ols.solve(rows, None, "auto", spec.fit_intercept, True, last_digits=False)
-        status = ols.status_of(found)[None]
-        solution = PathSolution(found.coef.hi[None], xp.zeros(1), status, 0 * status)
-        return PathFit(xp.zeros(1), solution, found.centre, found.spectrum.rank)
+        fit = ols.solve(rows, None, "auto", spec.fit_intercept, True, last_digits=False)
+        status = ols.status_of(fit)[None]
+        solution = PathSolution(fit.coef.hi[None], xp.zeros(1), status, 0 * status)
+        return PathFit(xp.zeros(1), solution, fit.centre, fit.spectrum.rank)
     steps = rows.n_features * rows.n_responses * (N_LAMS if spec.lams is None else len(spec.lams))
     with compiling(spec.iterative and steps > limits.COMPILE_STEPS):
         problem, centre = pose(rows, spec)
         lams = penalties(problem, centre, spec)
         if spec.iterative:
-            return PathFit(lams, _lasso(problem, lams, spec, start), centre)
+            found = _lasso(problem, lams, spec, start)
+            if spec.solver == "bounded":
+                found = _judged(rows, spec, problem, lams, found)
+            return PathFit(lams, found, centre)
         if spec.solver == "normal" and rows.n_features and not rows.wide:
             return PathFit(lams, normal_equation(problem, lams), centre)
         return PathFit(lams, ridges(rows, spec, problem, centre, [lams])[0][0], centre)
@@ -127,13 +131,25 @@ def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -
         found = wide_lasso(problem, lams, tol, spec.max_iter)
     else:
         found = tall_lasso(problem, lams, tol, spec.max_iter, start)
-    if spec.penalty.bounds is None:
+    return _on_bounds(found, spec)
+
+
+def _on_bounds(found: PathSolution, spec: PathSpec) -> PathSolution:
+    bounds = spec.penalty.bounds
+    return found if bounds is None else found._replace(coef=bounds.as_columns().snap(found.coef))
+
+
+def _judged(
+    rows: Rows, spec: PathSpec, problem: Problem, lams: Array, found: PathSolution
+) -> PathSolution:
+    """A bounded fit with its verdict. The host solves a doubtful one again, from a root."""
+    fixed = backend.stop_gradient((problem, lams, found.coef))
+    found = found._replace(status=xp.maximum(found.status, determinacy(*fixed, spec.max_iter)))
+    can = backend.host and rows.has_factor and rows.n_features <= limits.MENDED_FEATURES
+    if not (can and found.status.any()):
         return found
-    coef, status = spec.penalty.bounds.as_columns().snap(found.coef), found.status
-    if spec.solver == "bounded":
-        fixed = backend.stop_gradient((problem, lams, coef))
-        status = xp.maximum(status, determinacy(*fixed, spec.max_iter))
-    return found._replace(coef=coef, status=status)
+    root = problem if rows.wide else factor_problem(rows.factor(), spec.penalty, spec.fit_intercept)
+    return _on_bounds(mended(root, lams, found, spec.max_iter), spec)
 
 
 def _ridges(

@@ -139,6 +139,20 @@ def test_the_default_grid_starts_where_a_feature_first_moves(bounds, factor):
     assert np.abs(path.coef[1, penalised] - origin).max() > 1e-5
 
 
+def test_nearly_dependent_columns_keep_the_digits_of_a_qr_factor():
+    x, noise = np.linspace(0, 1, 200), np.random.default_rng(0).standard_normal(200)
+    decays = np.exp(-np.outer(5 * x, np.geomspace(0.1, 20, 60)))
+    y = decays[:, [3, 30, -4]] @ [1, 2, 1] + 1e-5 * noise
+    fit = gm.ols(decays, y, bounds=(0, None), fit_intercept=False)
+    assert fit.status is gm.Status.OK
+    assert_allclose(fit.coef, nnls(decays, y, maxiter=10**4)[0], atol=1e-8)
+
+    y, powers = np.sin(6 * x) + 0.01 * noise, x[:, None] ** np.arange(1, 10)
+    steep = gm.polyfit(x, y, 9, bounds=({"x0": 8}, None))
+    assert steep.status is gm.Status.OK
+    assert_allclose(steep.coef, [8, *gm.ols(powers[:, 1:], y - 8 * x).coef], rtol=1e-8)
+
+
 def test_only_a_minimiser_that_is_not_unique_is_rank_deficient():
     with pytest.warns(gm.FitWarning, match="one choice"):
         twice = gm.ols(np.c_[X, X[:, 2]], y, bounds=(0, None))
