@@ -24,6 +24,7 @@ from gramian._core.status import Status
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.glm import GLMFit
+from gramian._results.glm_uncertainty import GLMInference, GLMPosterior
 from gramian._results.inference import Inference, Influence
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.penalized import Path, PenalizedFit
@@ -40,6 +41,8 @@ __all__ = [
     "Fit",
     "FitWarning",
     "GLMFit",
+    "GLMInference",
+    "GLMPosterior",
     "Inference",
     "Influence",
     "LearningCurve",

@@ -68,3 +68,16 @@ def test_mistakes_are_named(ax):
     with pytest.raises(ValueError, match="grid of fits"):
         plot.residuals(gm.path(X, y), X, y, ax=ax)
     assert not ax.lines
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_the_band_of_a_family_is_that_of_its_mean(family):
+    x, labels = np.arange(12.0), np.array(list("aabaabbabbbb"))
+    model = gm.infer(gm.glm(x, labels, family), x, labels)
+    ax = plot.predictive_band(model, x, labels, response=int(family == "multinomial"))
+    (band,), (curve, points) = ax.collections, ax.lines
+    at = gm.predictive(gm.infer(gm.glm(x, labels), x, labels), curve.get_xdata())
+    assert np.allclose(curve.get_ydata(), at.mean)
+    assert np.isclose(band.get_paths()[0].vertices[:, 1].min(), at.mean_lower.min())
+    assert (points.get_ydata() == (labels == "b")).all()
+    assert ax.get_ylabel() == "probability of b"

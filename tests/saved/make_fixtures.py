@@ -57,6 +57,8 @@ MODELS = {
 LATER = {
     "glm": lambda: gm.glm(X, np.floor(y) % 4 * (_i % 5), "negative_binomial", theta=2.0),
     "glm_classes": lambda: gm.glm(X, list("xyzxxy" * 4), "multinomial", lam=0.1),
+    "glm_inference": lambda: gm.infer(gm.glm(X, y, "gamma"), X, y, cov_type="HC1"),
+    "glm_posterior": lambda: gm.bayes(X, list("xyzxxy" * 4), family="multinomial", prior_cov=1),
     "all_levels": lambda: gm.infer(gm.polyfit(X, y, 2, fit_intercept=False), X, y),
     "on_bound": lambda: gm.ols(X, y, bounds=(0, None)),
     "named_responses": lambda: gm.moments(X, pd.DataFrame(Y, columns=["u", "v"])),
@@ -75,6 +77,8 @@ def answers(model):
     found = {"predict": gm.predict(model, NEW)}
     if isinstance(model, gm.Inference | gm.Posterior):
         found["upper"] = gm.predictive(model, NEW).upper
+    if isinstance(model, gm.GLMInference | gm.GLMPosterior):
+        found["mean_upper"] = gm.predictive(model, NEW).mean_upper
     return found
 
 

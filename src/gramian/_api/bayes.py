@@ -1,13 +1,15 @@
 """The Gaussian posterior: from rows, from an earlier posterior and more rows, and draws from it."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import jax
 import numpy as np
 from jax import Array
 
 from gramian._api.entry import entry_point
+from gramian._api.glm_bayes import fixed_family, glm_posterior
+from gramian._api.options.family import open_glm
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.options.priors import open_prior, widened_prior
 from gramian._api.options.training import open_training
@@ -19,6 +21,7 @@ from gramian._core.backend import (
     compiling,
     kernel,
 )
+from gramian._core.family import FamilyName
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._core.status import Status
@@ -26,11 +29,33 @@ from gramian._data.alignment import aligned, match_responses, responses_of
 from gramian._data.checks import has_tracer, integer, numbers
 from gramian._data.dataset import Dataset, export
 from gramian._data.open import check_columns, open_data
-from gramian._results.posterior import Posterior
+from gramian._results.glm_uncertainty import GLMPosterior
+from gramian._results.posterior import Credible, Posterior
 from gramian._solvers.bayes.observed import Observed, observe
 from gramian._solvers.bayes.posterior import Prior, posterior
 
 
+class BayesOptions(TypedDict, total=False):
+    prior_mean: Labelled
+    prior_cov: Labelled | None
+    noise_std: Labelled | None
+    weights: Data
+    fit_intercept: bool
+    standardize: bool
+    penalty_factor: Labelled | None
+    level: Number
+    offset: Data
+    theta: Number | None
+
+
+@overload
+def bayes(  # type: ignore[overload-overlap]
+    X: Data, y: Data = None, *, family: Literal["gaussian"] = ..., **options: Unpack[BayesOptions]
+) -> Posterior: ...
+@overload
+def bayes(
+    X: Data, y: Data = None, *, family: FamilyName, **options: Unpack[BayesOptions]
+) -> GLMPosterior: ...
 @entry_point
 def bayes(
     X: Data,
@@ -44,7 +69,10 @@ def bayes(
     standardize: bool = False,
     penalty_factor: Labelled | None = None,
     level: Number = 0.95,
-) -> Posterior:
+    family: FamilyName = "gaussian",
+    offset: Data = None,
+    theta: Number | None = None,
+) -> Posterior | GLMPosterior:
     """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
 
     - ``prior_mean``: μ, a number, (p,), or (p, k) for k responses.
@@ -55,6 +83,8 @@ def bayes(
     - ``standardize`` puts the prior's spread on unit-variance columns, and ``penalty_factor``
       (p,) divides each feature's prior variance: zero makes it flat.
     - ``level``: the probability that each credible interval holds.
+    - ``family``, ``offset`` and ``theta``: as for ``glm``, but for the gamma and Tweedie families.
+      The result is then Laplace's approximation, a ``GLMPosterior``, and weights count as given.
 
     A prior that is a series, a frame or a dict is matched to the features by name.
 
@@ -66,11 +96,21 @@ def bayes(
     >>> print(post.coef, np.diag(post.cov))
     [1. 0.] [0.5 1. ]
     """
-    data = open_training(X, y, weights, fit_intercept)
-    level = numbers("level", level, above=0, below=1)
-    prior = open_prior(data, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
+    chosen, level = fixed_family(family, theta), numbers("level", level, above=0, below=1)
+    if chosen.quadratic and offset is not None:
+        raise TypeError("offset is for a family other than the Gaussian: subtract it from y")
+    if not chosen.quadratic and noise_std is not None:
+        raise TypeError(f"noise_std is for the Gaussian family: the {family}'s mean sets its noise")
+    if chosen.quadratic:
+        data = open_training(X, y, weights, fit_intercept)
+    else:
+        data = open_glm(X, y, weights, offset, chosen, fit_intercept)
+    k = data.rows.n_responses if chosen.quadratic else 1
+    prior = open_prior(data, k, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
     unknown = (noise_std is None, prior_cov is None and data.rows.n_features > 0)
-    return _fit(data, prior, None, level, unknown, bool(fit_intercept))
+    if chosen.quadratic:
+        return _fit(data, prior, None, level, unknown, bool(fit_intercept))
+    return glm_posterior(data, chosen, prior, level, unknown[1], bool(fit_intercept))
 
 
 @entry_point
@@ -85,6 +125,11 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
     [0.7]
     """
     _check_posterior(post)
+    if isinstance(post, GLMPosterior):
+        raise TypeError(
+            f"no summary stands for the rows of a {post.family} posterior, so it cannot be "
+            "updated: pass all the batches to gm.bayes"
+        )
     data = open_data(X, y, weights, schema := schema_of(post), new_levels=True)
     earlier, vector = open_model(post)
     prior, seen = earlier._prior, earlier._observed
@@ -107,7 +152,7 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
 
 
 @entry_point
-def sample(post: Posterior, count: Integer, *, seed: Integer | Array = 0) -> Params:
+def sample(post: Posterior | GLMPosterior, count: Integer, *, seed: Integer | Array = 0) -> Params:
     """Joint draws: ``coef`` (count, p) and ``intercept`` (count,), with a last axis for responses.
 
     ``seed`` is an integer or a key from ``jax.random.key``.
@@ -131,7 +176,7 @@ def sample(post: Posterior, count: Integer, *, seed: Integer | Array = 0) -> Par
 
 
 def _check_posterior(post: Any) -> None:
-    if not isinstance(post, Posterior):
+    if not isinstance(post, Credible):
         raise TypeError(f"post must be the result of gm.bayes, not {type(post).__name__}")
     if np.ndim(post.status):
         raise ValueError("this is a stack of posteriors: use jax.vmap to take each one")
@@ -204,4 +249,6 @@ def _doubt(post: Posterior, collapsed: np.ndarray) -> str:
     )
 
 
-_draws = kernel("count")(Posterior._draws)
+@kernel("count")
+def _draws(post: Credible, key: Array, count: int) -> Params:
+    return post._draws(key, count)

@@ -77,7 +77,7 @@ def glm(
         )
         found = found._replace(status=xp.full_like(found.status, Status.NOT_CONVERGED))
         return fit_of(data, spec, found, 0)
-    fit = fit_of(data, spec, found, 0)
+    fit = fit_of(data, spec, found, 0)._replace(_learnt_theta=estimated)
     warn_of(data, fit, found.escape[0])
     return fit
 

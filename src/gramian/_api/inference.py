@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, TypedDict, Unpack, get_args, overload
 
 import jax
 import numpy as np
 
 from gramian._api.entry import entry_point
+from gramian._api.glm_inference import infer_glm
 from gramian._api.options.models import open_scored, schema_of
 from gramian._api.options.training import leaked
 from gramian._api.types import Data, Number
@@ -21,13 +22,29 @@ from gramian._data.dataset import Dataset
 from gramian._data.open import open_data
 from gramian._data.threads import narrow_blas
 from gramian._results.fit import Fit
+from gramian._results.glm import GLMFit
+from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Inference, Influence, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._solvers.ols.estimate import Estimate, estimate, influence_of
-from gramian._solvers.ols.inference import CovType, is_singular, sandwich, statistics
+from gramian._solvers.ols.inference import CovType, is_singular, statistics
+from gramian._solvers.ols.scores import ScoredEstimate, heteroscedastic_squares
 
 
+class InferOptions(TypedDict, total=False):
+    weights: Data
+    cov_type: CovType
+    level: Number
+    offset: Data
+
+
+@overload
+def infer(  # type: ignore[overload-overlap]
+    fit: GLMFit, X: Data, y: Data = None, **options: Unpack[InferOptions]
+) -> GLMInference: ...
+@overload
+def infer(fit: Fit, X: Data, y: Data = None, **options: Unpack[InferOptions]) -> Inference: ...
 @entry_point
 def infer(
     fit: Fit,
@@ -37,10 +54,11 @@ def infer(
     weights: Data = None,
     cov_type: CovType = "classical",
     level: Number = 0.95,
-) -> Inference:
-    """Standard errors, t tests, intervals and measures of fit for ``ols`` or ``polyfit``.
+    offset: Data = None,
+) -> Inference | GLMInference:
+    """Standard errors, tests and measures of fit for ``ols``, ``polyfit`` or ``glm``.
 
-    ``X``, ``y`` and ``weights`` must be those of the fit. ``cov_type`` is ``"classical"``,
+    ``X``, ``y``, ``weights`` and ``offset`` must be the fit's. ``cov_type`` is ``"classical"``,
     σ²(XᵀX)⁻¹, which moments can give too; or ``"HC0"`` to ``"HC3"``, which hold when the
     noise's variance differs between rows. All use Student's t.
 
@@ -50,12 +68,17 @@ def infer(
     [0.6481] [0.1633] 0.7
     """
     kind = get_args(CovType).index(checks.choice("cov_type", cov_type, get_args(CovType))) - 1
+    level = numbers("level", level, above=0, below=1)
+    if isinstance(fit, GLMFit):
+        return infer_glm(fit, X, y, weights, offset, cov_type, level)
+    if offset is not None:
+        raise TypeError("offset is for a fit of gm.glm")
     with _opened(fit, X, y, weights) as data:
-        level = numbers("level", level, above=0, below=1)
         if kind >= 0:
             _need_rows(data, f"cov_type={cov_type!r}")
         found, basis = _estimated(data, fit)
-        shape = data.run(sandwich, basis, found, np.int32(kind)) if kind >= 0 else None
+        scored = ScoredEstimate(basis=basis, fit=found)
+        shape = data.run(heteroscedastic_squares, scored, np.int32(kind)) if kind >= 0 else None
         fields = run(statistics, found, basis, shape, level, with_cov=not data.rows.wide)
         model: Fit = PredictionCovariance(
             **found.answer.params._asdict(),

@@ -1,41 +1,55 @@
 """Predictions with intervals, from least-squares inference or from a posterior."""
 
+import jax
 import numpy as np
+from jax import Array
 
 from gramian._api.entry import entry_point
-from gramian._api.options.models import open_model, schema_of
+from gramian._api.options.family import open_inputs
+from gramian._api.options.models import open_model
 from gramian._api.types import Data, Number
+from gramian._core.rows import Rows
+from gramian._core.tails import critical_value
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
-from gramian._data.open import check_columns, open_features
+from gramian._data.open import check_columns
 from gramian._results.fit import Fit
+from gramian._results.glm_uncertainty import LinkedCovariance
 from gramian._results.predictive import Predictive
 from gramian._solvers.evaluate import intervals
 
 
 @entry_point
-def predictive(model: Fit, X: Data, *, level: Number = 0.95) -> Predictive:
+def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None) -> Predictive:
     """The mean, deviation and intervals at new rows, from the result of ``infer`` or ``bayes``.
 
     After ``infer`` these are Student's confidence and prediction intervals, and after ``bayes``
-    credible intervals. The noise is that of a row of average weight.
+    credible intervals. The noise is that of a row of average weight. With a ``family``, the mean's
+    interval is that of the linear predictor through the link, and ``offset`` is as for ``predict``.
 
     >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
     >>> at = gm.predictive(gm.infer(gm.ols(x, y), x, y), [4])
     >>> print(at.mean, at.std.round(3), at.upper.round(3))
     [6.5] [2.291] [16.359]
     """
-    if not (hasattr(model, "_spread") and hasattr(model, "noise_std")):
+    linked = isinstance(model, LinkedCovariance)
+    if not (linked or (hasattr(model, "_spread") and hasattr(model, "noise_std"))):
         raise TypeError(
             f"this {type(model).__name__} has no uncertainty: pass the result of "
             "gm.infer(fit, X, y) or of gm.bayes"
         )
     if np.ndim(model.status):
         raise ValueError("this is a stack of models: use jax.vmap to predict from each one")
-    data = open_features(X, schema_of(model))
+    data = open_inputs(model, X, offset)
     level = numbers("level", level, above=0, below=1)
     fit, vector = open_model(model)
     check_columns(data, fit._n_inputs)
-    fields = data.run(intervals, fit, level)
-    fields = {name: values[:, 0] if vector else values for name, values in fields.items()}
+    fields = data.run(_linked_intervals if linked else intervals, fit, level)
+    fields = jax.tree.map(lambda values: values[:, 0] if vector else values, fields)
     return export(Predictive(**fields, level=level))
+
+
+def _linked_intervals(rows: Rows, model: LinkedCovariance, level: Array) -> dict[str, Array | None]:
+    """Rows that have a y hold in it the offset."""
+    critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
+    return rows.map(lambda block: model._band(block.X, block.y.sum(1, keepdims=True), critical))

@@ -51,6 +51,10 @@ class Family(Loss):
         """+1 or −1 where a row's loss only falls as η runs off that way, and 0 where it cannot."""
         return xp.zeros_like(y)
 
+    def saturated(self, y: Array, precision: Array) -> Array:
+        """The log-likelihood where the mean is y. ``precision`` is weight / dispersion."""
+        raise NotImplementedError
+
 
 class Gaussian(Squared, Family):
     name, support, dispersed = "gaussian", "finite", True
@@ -66,6 +70,9 @@ class Gaussian(Squared, Family):
 
     def allows(self, y: Array) -> Array:
         return xp.isfinite(y)
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return xp.log(precision / (2 * xp.pi)) / 2
 
 
 class Binomial(Family):
@@ -88,6 +95,9 @@ class Binomial(Family):
 
     def escape(self, y: Array) -> Array:
         return (y == 1).astype(y.dtype) - (y == 0)
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return _peak(precision * y) + _peak(precision * (1 - y)) - _peak(precision)
 
     def value(self, eta: Array, y: Array) -> Array:
         # Written by the sign of η, so that a row that is nearly certain keeps its digits.
@@ -142,6 +152,9 @@ class Multinomial(Binomial):
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (xp.abs(y.sum(-1, keepdims=True) - 1) < 1e-4)
 
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return _peak(precision * y).sum(-1, keepdims=True) - _peak(precision)
+
     def value(self, eta: Array, y: Array) -> Array:
         return 2 * (_x_log_x(y) - y * _log_softmax(eta))
 
@@ -173,6 +186,9 @@ class Poisson(Family):
     def escape(self, y: Array) -> Array:
         return -(y == 0).astype(y.dtype)
 
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return precision * _peak(y)
+
     def value(self, eta: Array, y: Array) -> Array:
         r = _log_ratio(eta, y)  # in which large counts do not cancel
         return 2 * xp.where(y > 0, y * (_expm1(r) - r), _exp(eta))
@@ -196,6 +212,10 @@ class NegativeBinomial(Poisson):
 
     def variance(self, mean: Array) -> Array:
         return mean + mean**2 / self.theta
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        total = y + self.theta
+        return precision * (_peak(y) + _peak(self.theta) - _peak(total) - xp.log1p(y / self.theta))
 
     def value(self, eta: Array, y: Array) -> Array:
         mean, total = _exp(eta), y + self.theta
@@ -224,6 +244,9 @@ class Gamma(Poisson):
     def allows(self, y: Array) -> Array:
         return y > 0
 
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return _peak(precision) + xp.log(precision / y)
+
     def value(self, eta: Array, y: Array) -> Array:
         return 2 * (_expm1(-_log_ratio(eta, y)) + _log_ratio(eta, y))
 
@@ -243,6 +266,20 @@ class Tweedie(Poisson):
 
     def variance(self, mean: Array) -> Array:
         return mean**self.power
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        """A Poisson number j of gamma amounts, summed over the j that matter.
+
+        Where those are many, the terms are so smooth that every few of them give the sum.
+        """
+        amount, shape = xp.where(y > 0, y, 1), (2 - self.power) / (self.power - 1)
+        rate = (precision * amount ** (2 - self.power) / (2 - self.power))[..., None]
+        stride = xp.maximum(xp.floor(xp.sqrt(rate * (self.power - 1)) / 1.5), 1)
+        j = xp.maximum(xp.floor(rate) - 24 * stride, 1) + stride * xp.arange(48, dtype=y.dtype)
+        falls = (1 + shape) * (j * xp.log1p((rate - j) / j) + (j - rate))
+        terms = _peak(j) + _peak(shape * j) + xp.log(shape * j * stride) + falls
+        top = terms.max(-1)
+        return xp.where(y > 0, top + xp.log(xp.exp(terms - top[..., None]).sum(-1) / amount), 0)
 
     def value(self, eta: Array, y: Array) -> Array:
         a, b, r = 2 - self.power, 1 - self.power, _log_ratio(eta, y)
@@ -286,6 +323,14 @@ def _log_ratio(eta: Array, y: Array) -> Array:
 
 def _x_log_x(x: Array) -> Array:
     return x * xp.log(xp.where(x > 0, x, 1))
+
+
+def _peak(x: Array) -> Array:
+    """log(xˣ e⁻ˣ / x!), by Stirling's series where its terms would cancel."""
+    large = xp.maximum(x, 20)
+    tail = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / large**2) / large**2) / large**2) / large
+    series = -xp.log(2 * xp.pi * large) / 2 - tail
+    return xp.where(x > 20, series, _x_log_x(x) - x - backend.lgamma(x + 1))
 
 
 def _negative_entropy(y: Array) -> Array:

@@ -41,7 +41,8 @@ def critical_value(level: Array, dof: ArrayLike | None) -> Array:
 
 def _log_tail(z: Array, numerator: ArrayLike, denominator: ArrayLike) -> tuple[Array, Array]:
     """The logs of P(log F > z) and of the density there."""
-    a, b = (xp.asarray(dof, z.dtype) / 2 for dof in (numerator, denominator))
+    # Infinite degrees of freedom give the normal and χ² tails, which these equal to rounding.
+    a, b = (xp.minimum(xp.asarray(dof, z.dtype), 1e24) / 2 for dof in (numerator, denominator))
     # From z away from the mode, and both ways from the mode itself.
     start = xp.stack([z, 0 * z, 0 * z], -1)
     side = xp.stack([xp.where(z < 0, -1, 1), -xp.ones_like(z), xp.ones_like(z)], -1)

@@ -35,14 +35,20 @@ class Estimates(Fit, Tabular):
         single = not isinstance(self.stderr, jax.core.Tracer) and np.ndim(self.status) == 0
         return self._table() if single else super().__repr__()
 
+    @property
+    def _responses(self) -> dict[int, object]:
+        """The places on the last axis that the tables show, and their labels."""
+        return {k: k for k in range(np.size(self.intercept))}
+
     def _table(self) -> str:
         raise NotImplementedError
 
     def _columns(self) -> dict[str, Any]:
         terms, columns = _term_columns(self)
-        k = np.size(self.intercept)
-        labels = {} if self._vector else {"response": np.repeat(np.arange(k), len(terms))}
-        return labels | {"term": terms * k} | {name: v.T.ravel() for name, v in columns.items()}
+        places, shown = list(self._responses), list(self._responses.values())
+        labels = {} if self._vector else {"response": [label for label in shown for _ in terms]}
+        values = {name: v.T[places].ravel() for name, v in columns.items()}
+        return labels | {"term": terms * len(places)} | values
 
 
 def table(
@@ -52,11 +58,12 @@ def table(
     terms, columns = _term_columns(fit)
     level, lines = f"{100 * float(fit.level):g}%", list(heading)
     header = ["", "coef", "stderr", statistic, "p", f"{level} lower", f"{level} upper"]
-    for k in range(np.size(fit.intercept)):
+    for k, label in fit._responses.items():
         formats = zip(columns.values(), (".6g", ".4g", ".2f", ".3g", ".6g", ".6g"), strict=True)
         cells = [[_number(v, spec) for v in values[:, k]] for values, spec in formats]
-        lines += [""] if fit._vector else ["", f"Response {k}"]
-        lines += [*_aligned(header, [list(map(_plain, terms)), *cells]), "", *measures(k)]
+        lines += [""] if fit._vector else ["", f"Response {label!r}"]
+        lines += [*_aligned(header, [list(map(_plain, terms)), *cells])]
+        lines += ["", *below] if (below := measures(k)) else []
     return "\n".join(lines)
 
 

@@ -58,6 +58,7 @@ class GLMFit(Linked):
     _fit_intercept: bool = static()
     #: Whether neither a penalty nor a bound stood between it and the greatest likelihood.
     _maximum: bool = static()
+    _learnt_theta: bool = static(default=False)
 
 
 class GLMPath(Linked, Path):

@@ -10,7 +10,7 @@ from gramian._results.fit import Fit, Result
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.summary_table import summary_table
 from gramian._solvers.ols.estimate import whiten
-from gramian._solvers.ols.inference import relative_std
+from gramian._solvers.sandwich import relative_std
 
 
 class PredictionCovariance(Fit):

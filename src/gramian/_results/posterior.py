@@ -13,7 +13,23 @@ from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
 
 
-class Posterior(Fit):
+class Credible(Fit):
+    """What every posterior has."""
+
+    cov: Values = per_response()
+    std: Values = per_response()
+    intercept_std: Values = per_response()
+    lower: Values = per_response()
+    upper: Values = per_response()
+    intercept_lower: Values = per_response()
+    intercept_upper: Values = per_response()
+    level: Values
+
+    def _draws(self, key: Array, count: int) -> Params:
+        raise NotImplementedError
+
+
+class Posterior(Credible):
     """The result of ``bayes`` and ``update``. With k responses the arrays gain a last axis.
 
     - ``coef`` (p,) and ``intercept``: the posterior means, which are also the modes.
@@ -26,14 +42,6 @@ class Posterior(Fit):
     - ``log_evidence``: log p(y | X, σ, prior). A flat prior counts as a density of 1.
     """
 
-    cov: Values = per_response()
-    std: Values = per_response()
-    intercept_std: Values = per_response()
-    lower: Values = per_response()
-    upper: Values = per_response()
-    intercept_lower: Values = per_response()
-    intercept_upper: Values = per_response()
-    level: Values
     noise_std: Values = per_response()
     prior_scale: Values = per_response()
     log_evidence: Values = per_response()

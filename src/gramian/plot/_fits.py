@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gramian._api.entry import entry_point
+from gramian._api.options.family import open_glm
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.predictive import predictive
 from gramian._api.textbook import predict
@@ -14,6 +15,7 @@ from gramian._core.model import Params
 from gramian._core.status import Status
 from gramian._data.open import check_columns, open_data, open_features
 from gramian._results.fit import Fit
+from gramian._results.glm import Linked
 from gramian._results.penalized import Path
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import feature_index, input_names, numbered, of_response, response_name
@@ -66,6 +68,8 @@ def predictive_band(
     ``model`` is the result of ``infer`` or ``bayes``. ``X`` sets the range, and with ``y`` the
     rows are drawn too. With several features, ``feature`` names the one that varies. The others
     are held at their means, and each point is the curve plus that row's residual.
+
+    With a ``family`` the curve is the mean at an offset of zero, and the points are y as it is.
     """
     canvas.require(model, Fit, "gm.infer or gm.bayes")
     names = input_names(model)
@@ -75,7 +79,11 @@ def predictive_band(
         )
     j = feature_index("feature", 0 if feature is None else feature, names)
     schema = schema_of(model)
-    data = open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema)
+    linked = model if isinstance(model, Linked) else None
+    if y is not None and linked:
+        data = open_glm(X, y, None, None, linked._family, True, schema, linked.classes)
+    else:
+        data = open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema)
     check_columns(data, len(names))
     rows, responses = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
     if not len(rows):
@@ -86,31 +94,42 @@ def predictive_band(
 
     x, margin = rows[:, j], 0.05 * np.ptp(rows[:, j]) or 1.0
     grid = np.linspace(x.min() - margin, x.max() + margin, 200)
-    band = predictive(model, held(grid), level=level)
-    mean, *bounds = (
-        of_response(model, getattr(band, name), response)
-        for name in ("mean", "lower", "upper", "mean_lower", "mean_upper")
+    band = predictive(
+        model, held(grid), level=level, offset=0 if linked and linked._offset else None
     )
+    mean = of_response(model, band.mean, response)
+    if y is not None and linked and linked._family.joint and responses.shape[1] == 1:
+        responses = 1.0 * (responses == np.arange(len(model.intercept)))
     if y is not None:
         _check_responses(model, responses)
-        moved = of_response(model, predict(model, held(x)) - predict(model, rows), response)
+        points = responses[:, response]
+        if not linked:
+            points = points + of_response(
+                model, predict(model, held(x)) - predict(model, rows), response
+            )
 
     ax = canvas.axes_or_new(ax)
     several = len(names) > 1
     (line,) = ax.plot(
         grid, mean, label="fit" + ", other features at their means" * several, zorder=3
     )
-    for (low, high), alpha, what in (
-        (bounds[2:], 0.35, "the mean"),
-        (bounds[:2], 0.15, "a new observation"),
+    for ends, alpha, what in (
+        ((band.mean_lower, band.mean_upper), 0.35, "the mean"),
+        ((band.lower, band.upper), 0.15, "a new observation"),
     ):
+        if ends[0] is None:
+            continue
+        low, high = (of_response(model, end, response) for end in ends)
         label = f"{100 * level:g}% interval for {what}"
         ax.fill_between(
             grid, low, high, color=line.get_color(), alpha=alpha, linewidth=0, label=label
         )
     if y is not None:
-        _scatter(ax, x, responses[:, response] + moved)
-    return canvas.finish(ax, names[j], response_name(model, response) + ", adjusted" * several)
+        _scatter(ax, x, points)
+    name = response_name(model, response) + ", adjusted" * (several and not linked)
+    if linked and linked.classes:
+        name = f"probability of {linked.classes[response if linked._family.joint else 1]}"
+    return canvas.finish(ax, names[j], name)
 
 
 @entry_point

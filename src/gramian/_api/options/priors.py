@@ -19,9 +19,16 @@ from gramian._solvers.bayes.posterior import Prior
 
 
 def open_prior(
-    data: Dataset, mean: Any, cov: Any, noise_std: Any, standardize: bool, penalty_factor: Any
+    data: Dataset,
+    k: int,
+    mean: Any,
+    cov: Any,
+    noise_std: Any,
+    standardize: bool,
+    penalty_factor: Any,
 ) -> Prior:
-    p, k = data.rows.n_features, data.rows.n_responses
+    """For ``k`` responses."""
+    p = data.rows.n_features
     if p * p * k > MAX_COVARIANCES:
         raise ValueError(
             f"the posterior covariance of {p:,} features and {k:,} responses has {p * p * k:,} "

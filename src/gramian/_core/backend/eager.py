@@ -156,6 +156,9 @@ class NumPy(Backend):
     def log_ndtr(self, x: Array) -> Array:
         return special.log_ndtr(x)
 
+    def lgamma(self, x: Array) -> Array:
+        return special.gammaln(x)
+
     def key(self, seed: Any) -> Any:
         return np.array(divmod(int(seed), 2**32), np.uint32)
 

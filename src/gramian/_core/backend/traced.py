@@ -126,6 +126,9 @@ class Backend:
     def log_ndtr(self, x: Array) -> Array:
         return log_ndtr(x, series_order=8)
 
+    def lgamma(self, x: Array) -> Array:
+        return lax.lgamma(x)
+
     def key(self, seed: ArrayLike) -> Array:
         return jax.random.key(seed)
 

@@ -16,6 +16,7 @@ from gramian._core.terms import ALONE, count_terms
 from gramian._data.alignment import responses_of
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
+from gramian._results.glm_uncertainty import GLMInference, LinkedCovariance
 from gramian._results.inference import Inference, PredictionCovariance
 from gramian._results.penalized import Path
 from gramian._results.polynomial import PolynomialFit
@@ -38,6 +39,8 @@ _AXES: dict[type, dict[str, str]] = {
     PolynomialFit: {"_inner.coef": "pk"},
     Inference: {"_model.coef": "pk", "stderr": "pk", "noise_std": "k", "dof": ""},
     PredictionCovariance: {"_origin": "p", "_offset": "p", "_inverse": "pq", "_noise_std": "k"},
+    LinkedCovariance: {"_centre": "p", "_root": "mdk", "cov": "ppk"},
+    GLMInference: {"stderr": "pk", "dispersion": "", "dof": ""},
     Observed: {"moments.weight": "", "moments.yy": "k", "moments.xy": "pk", "factor.rx": "mp"}
     | {"factor.ry": "mk"},
     Posterior: {"cov": "ppk", "_root": "ppk", "noise_std": "k", "_observed.moments.xy": "pk"}
@@ -66,6 +69,11 @@ def check_consistent(value: Any) -> None:
         count = count_terms(value._basis.groups, value._basis.degree)
         if count != lengths["p"]:
             raise ValueError(f"{lengths['p']} coefficients do not match the polynomial's degree")
+    if isinstance(value, LinkedCovariance):
+        square = (*np.shape(value.status), lengths["m"], lengths["m"], 1)
+        robust = value._shape is not None
+        if lengths["d"] != lengths["p"] + 1 or (robust and _shape(value, "_shape") != square):
+            raise ValueError("the covariance does not match the coefficients")
     if isinstance(value, Sweep):
         grid = tuple(np.shape(axis)[-1:] for axis in value._axis_values)
         had = tuple((length,) for length in np.shape(value.status))

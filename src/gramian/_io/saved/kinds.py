@@ -17,6 +17,7 @@ from gramian._core.schema import Column, Formula, Schema, Term, TransformState
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.glm import GLMFit, GLMPath, Linked
+from gramian._results.glm_uncertainty import GLMInference, GLMPosterior, LinkedCovariance
 from gramian._results.inference import Inference, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.penalized import Path, PenalizedFit
@@ -69,6 +70,17 @@ _LINKED = _kind(
     offset="_offset",
 )
 
+_UNCERTAIN = _kind(
+    LinkedCovariance,
+    "classes cov lower upper intercept_lower intercept_upper level",
+    _FIT,
+    family="_family",
+    offset="_offset",
+    centre="_centre",
+    root="_root",
+    shape="_shape",
+)
+
 #: What ``save`` takes.
 MODELS = {
     "params": _kind(Params, "coef intercept"),
@@ -98,8 +110,23 @@ MODELS = {
         learnt_noise="_learnt_noise",
         fit_intercept="_fit_intercept",
     ),
-    "glm": _kind(GLMFit, "lam", _LINKED, fit_intercept="_fit_intercept", maximum="_maximum"),
+    "glm": _kind(
+        GLMFit,
+        "lam",
+        _LINKED,
+        fit_intercept="_fit_intercept",
+        maximum="_maximum",
+        learnt_theta="_learnt_theta",
+    ),
     "glm_path": _kind(GLMPath, "lams df", _LINKED),
+    "glm_inference": _kind(
+        GLMInference,
+        "stderr tvalue pvalue intercept_stderr intercept_tvalue intercept_pvalue deviance "
+        "null_deviance dispersion log_likelihood aic bic count dof cov_type",
+        _UNCERTAIN,
+        fit_intercept="_fit_intercept",
+    ),
+    "glm_posterior": _kind(GLMPosterior, "std intercept_std prior_scale log_evidence", _UNCERTAIN),
     "descent": _DESCENT,
     "sweep": _kind(
         Sweep,
@@ -146,6 +173,7 @@ LATER = {
     "schema": ("responses", "positional", "formula"),
     "column": ("reference", "term", "fill"),
     "least_squares": ("on_bound",),
+    "glm": ("learnt_theta",),
     "inference": ("spans_constant",),
 }
 

@@ -6,6 +6,7 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.factor import pseudo_rows
+from gramian._core.model import Params
 from gramian._core.moments import Quadratic, quadratic
 from gramian._core.penalty import PenaltyOptions
 from gramian._core.record import Record, Values, per_response
@@ -39,6 +40,19 @@ def posterior(
     return _conclude(seen, model, mean, log_scales, learnt, valid, level, fit_intercept)
 
 
+def credible(mode: Params, std: Array, intercept_std: Array, critical: Array) -> dict[str, Array]:
+    """The parameters, their deviations, and intervals of ``critical`` deviations either way."""
+    return {
+        **mode._asdict(),
+        "std": std,
+        "lower": mode.coef - critical * std,
+        "upper": mode.coef + critical * std,
+        "intercept_std": intercept_std,
+        "intercept_lower": mode.intercept - critical * intercept_std,
+        "intercept_upper": mode.intercept + critical * intercept_std,
+    }
+
+
 def _pose(
     seen: Observed, prior: Prior, fit_intercept: bool
 ) -> tuple[GaussianModel, Array, Array, Array]:
@@ -46,7 +60,7 @@ def _pose(
     gram, cross, null = quadratic(seen.moments, fit_intercept)
     options = PenaltyOptions(xp.zeros_like(n), prior.standardize, prior.penalty_factor)
     strength = options.on(xp.diag(seen.moments.xx) / seen.moments.weight).l2[:, 0]
-    P, flat, valid = _precision_root(prior.cov, strength)
+    P, flat, valid = precision_root(prior.cov, strength)
     mean = xp.where(flat[:, None], 0, prior.mean)
 
     A, b = (xp.sqrt(n) * part for part in pseudo_rows(seen.factor, fit_intercept))
@@ -58,7 +72,7 @@ def _pose(
     return model, mean, log_scales, valid & all_finite((A, model.r, P, log_scales))
 
 
-def _precision_root(cov: Array, strength: Array) -> tuple[Array, Array, Array]:
+def precision_root(cov: Array, strength: Array) -> tuple[Array, Array, Array]:
     """P with PᵀP the prior's precision, the features whose prior is flat, and whether it is one."""
     variances = cov if cov.ndim == 1 else xp.diag(cov)
     flat = (variances == xp.inf) | (strength == 0)
@@ -112,15 +126,8 @@ def _conclude(
 
     intercept, critical = intercept_of(m, coef, fit_intercept), critical_value(level, None)
     fields = {
-        "coef": coef,
-        "lower": coef - critical * std,
-        "upper": coef + critical * std,
-        "intercept": intercept,
-        "intercept_lower": intercept - critical * intercept_std,
-        "intercept_upper": intercept + critical * intercept_std,
+        **credible(Params(coef, intercept), std, intercept_std, critical),
         "cov": (root.T.mT @ root.T).T,
-        "std": std,
-        "intercept_std": intercept_std,
         "log_evidence": log_evidence,
         "_root": root,
     }

@@ -21,6 +21,7 @@ from gramian._core.summary import Summary
 from gramian._solvers.ols.direct import ample, doubtful
 from gramian._solvers.ols.refine import precise_features, precise_residual
 from gramian._solvers.ols.routes import Answer, features, least_squares
+from gramian._solvers.sandwich import remainder
 
 
 class Estimate(NamedTuple):
@@ -106,11 +107,6 @@ def diagnose_sparse(block: Block, fit: Estimate, inverse_gram: Array | None) -> 
     X = block.X[high].toarray()
     Z = whiten(X, centre._x_origin, centre._x_offset, fit.inverse, fit.constant)
     return residual, backend.put(leverage, high, share[high] * (Z * Z).sum(1))
-
-
-def remainder(leverage: Array) -> Array:
-    """1 − leverage: NaN for a row that the fit must pass through, whose noise it cannot see."""
-    return xp.where(1 - leverage > xp.finfo(leverage.dtype).eps ** 0.7, 1 - leverage, xp.nan)
 
 
 def influence_of(rows: Rows, basis: Basis | None, fit: Estimate) -> tuple[Array, ...]:

@@ -5,57 +5,23 @@ from typing import Any, Literal
 from jax import Array
 
 from gramian._core.backend import (
-    backend,
-    kernel,
     xp,
 )
 from gramian._core.basis import Basis
-from gramian._core.block import Block
 from gramian._core.likelihood import negative_log_likelihood
 from gramian._core.magnitude import nonzero, norm
-from gramian._core.rows import Rows
-from gramian._core.sparse import takes_sparse
 from gramian._core.tails import critical_value, f_tail
-from gramian._solvers.ols.direct import ample
-from gramian._solvers.ols.estimate import Estimate, diagnose, diagnose_sparse, remainder
+from gramian._solvers.ols.estimate import Estimate
 from gramian._solvers.ols.polynomial import monomial_params
+from gramian._solvers.sandwich import relative_std, restricted, robust_length
 
 CovType = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
 
 
-def sandwich(rows: Rows, basis: Basis | None, fit: Estimate, kind: int) -> Array:
-    """The HC``kind`` covariance of the whitened parameters over σ²/n: (1 + q, 1 + q, k)."""
-    if rows.stored is not None and basis is None and ample(fit.squared_error):
-        inverse_gram = fit.inverse @ fit.inverse.T if kind >= 2 else None
-        turn = backend.put(xp.pad(fit.inverse, (1, 0)), (0, 0), fit.constant)
-        shape = (turn.T @ rows.total(_sparse_sandwich, fit, kind, inverse_gram) @ turn).T
-        # Whitened after the sum, a small variance may not be told from none.
-        values = xp.abs(xp.linalg.eigvalsh(xp.nan_to_num(shape.T)))
-        if ((values < _rounding(shape)[:, None] / 4) | (values > 1e6 * fit.squared_error)).all():
-            return shape
-    return rows.total(_block_sandwich, basis, fit, kind)
-
-
-def relative_std(Z: Array, shape: Array | None) -> Array:
-    """The deviation of ``Z`` (m, 1 + q) times the whitened parameters over σ/√n: (m, k) or (m, 1).
-
-    ``shape`` is a ``sandwich``, or None for the classical identity. Where it has no variance, the
-    rows that would show the noise are fitted exactly, and the deviation is NaN.
-    """
-    length = norm(Z, 1)[:, None]
-    if shape is None:
-        return length
-    unit = Z / nonzero(length)
-    variance = ((unit @ shape.T) * unit).sum(-1).T
-    return length * xp.sqrt(
-        xp.where((variance > _rounding(shape)) | (length == 0), variance, xp.nan)
-    )
-
-
 def is_singular(fit: Estimate, shape: Array) -> Array:
-    """Whether a ``sandwich`` gives some combination of the parameters no variance: (k,)."""
+    """Whether a robust ``shape`` gives some combination of the parameters no variance: (k,)."""
     used = xp.append(fit.constant, xp.arange(len(fit.signal)) < fit.answer.solution.spectrum.rank)
-    return _restricted(shape, xp.diag(used))[1]
+    return restricted(shape, xp.diag(used))[1]
 
 
 def t_tests(value: Array, stderr: Array, level: Array, dof: Array) -> dict[str, Array]:
@@ -124,55 +90,10 @@ def statistics(
     }
 
 
-@kernel()
-def _block_sandwich(block: Block, basis: Basis | None, fit: Estimate, kind: Array) -> Array:
-    Z, residual, leverage = diagnose(block, basis, fit)
-    return ((Z.T * _variances(block, residual, leverage, fit, kind).T[:, None]) @ Z).T
-
-
-@takes_sparse
-def _sparse_sandwich(block: Block, fit: Estimate, kind: Array, inverse_gram: Array | None) -> Array:
-    """(k, 1 + p, 1 + p), for centred rows that start with a 1."""
-    variances = _variances(block, *diagnose_sparse(block, fit, inverse_gram), fit, kind)
-    X, zero = fit.centred(block.X), xp.zeros(len(fit.inverse))
-
-    def products(root: Array) -> Array:
-        square, cross = backend.gram(X.balanced(root**2), zero, root, root[None])
-        return xp.block([[root @ root, cross], [cross.T, square]])
-
-    return backend.map(products, xp.sqrt(variances).T)
-
-
-def _variances(block: Block, residual: Array, leverage: Array, fit: Estimate, kind: Array) -> Array:
-    """Each row's weight in the sandwich, (b, k)."""
-    n, left = fit.centre.count, remainder(leverage)
-    correction = xp.select([kind == 0, kind == 1, kind == 2], [1, n / fit.dof, 1 / left], left**-2)
-    score = (block.w / fit.centre.weight)[:, None] * residual / nonzero(fit.noise_std)
-    return n * correction[:, None] * score**2
-
-
 def _wald(slopes: Array, shape: Array, rank: Array, ones: Array) -> Array:
     """The slopes' length in the metric of their covariance, or NaN where that is singular."""
     tested = xp.diag(xp.arange(len(slopes)) < rank) - xp.outer(ones, ones)
-    covariance, singular = _restricted(shape, tested)
-    length = norm(slopes)
-    direction = (slopes / nonzero(length)).T[..., None]
-    square = (direction * xp.linalg.solve(covariance, direction)).sum((1, 2))
-    return xp.where(singular, xp.nan, length * xp.sqrt(square))
-
-
-def _restricted(shape: Array, projection: Array) -> tuple[Array, Array]:
-    """The covariances (k, q, q) on a subspace and the identity off it, and which are singular."""
-    eye = xp.eye(len(shape), dtype=shape.dtype)
-    covariance = projection @ shape.T @ projection + (eye - projection)
-    values = xp.linalg.eigvalsh(xp.nan_to_num(backend.stop_gradient(covariance)))
-    singular = ~(values > _rounding(shape)[:, None]).all(1)
-    return xp.where(singular[:, None, None], eye, covariance), singular
-
-
-def _rounding(shape: Array) -> Array:
-    """The variance (k,) below which a ``sandwich``, whose usual size is 1, holds only rounding."""
-    return xp.finfo(shape.dtype).eps ** 0.8 * xp.diagonal(shape).max(-1, initial=1)
+    return robust_length(slopes, shape, tested)
 
 
 def _covariance(loadings: Array, shape: Array | None, unit: Array) -> Array:

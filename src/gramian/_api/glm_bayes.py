@@ -1,0 +1,86 @@
+"""``bayes`` for a generalised linear model."""
+
+import numpy as np
+from jax import Array
+
+from gramian._api.options.family import MAX_STEPS, FamilyOptions, glm_spec
+from gramian._api.options.penalty import FitOptions
+from gramian._api.types import Number
+from gramian._api.warn import warn
+from gramian._core.backend import backend, xp
+from gramian._core.family import Family
+from gramian._core.status import Status
+from gramian._data.checks import has_tracer
+from gramian._data.dataset import Dataset
+from gramian._data.threads import narrow_blas
+from gramian._results.glm_uncertainty import GLMPosterior
+from gramian._solvers.bayes.laplace import laplace_posterior
+from gramian._solvers.bayes.posterior import Prior
+
+_DOUBTS = {
+    Status.RANK_DEFICIENT: (
+        "there is no posterior, and its spread is NaN: the features under a flat prior are "
+        "dependent. Give them a finite prior_cov"
+    ),
+    Status.ILL_CONDITIONED: (
+        "rounding leaves fewer than half the digits of this posterior, since the columns are "
+        "nearly dependent: give a tighter prior_cov"
+    ),
+    Status.NOT_CONVERGED: "Newton's method did not reach the mode: give a tighter prior_cov",
+    Status.DIVERGED: (
+        "there is no posterior, and its spread is NaN: y never leaves the edge of its range, or "
+        "is separated by features under a flat prior. Give those a finite prior_cov"
+    ),
+    Status.NONFINITE_INPUT: "the prior or the rows hold values that overflow: rescale them",
+}
+_EDGES = {
+    -1: (
+        "the evidence grows as the prior's scale falls to zero: X explains no more of y than "
+        "chance would. The coefficients are held near prior_mean, and their intervals are too "
+        "narrow: give prior_cov, or try standardize=True"
+    ),
+    1: "the evidence grows with the prior's scale, as it may under separation: give prior_cov",
+}
+
+
+def fixed_family(name: str, theta: Number | None) -> Family:
+    """One whose likelihood has no unknown but the coefficients."""
+    family = FamilyOptions(name, theta=theta).family()
+    if family.dispersed and not family.quadratic:
+        raise ValueError(
+            f"bayes has no posterior for the {name} family, whose dispersion is unknown: use "
+            "gm.glm with gm.infer"
+        )
+    return family
+
+
+def glm_posterior(
+    data: Dataset, family: Family, prior: Prior, level: Array, learn: bool, fit_intercept: bool
+) -> GLMPosterior:
+    if family.joint:
+        prior = _for_classes(prior)
+    options = FitOptions(fit_intercept, False, None, xp.finfo(backend.dtype).eps ** 0.8)
+    spec = glm_spec(data, family, np.ones(1, backend.dtype), 0, options, MAX_STEPS)
+    with narrow_blas(data.rows, data.rows.n_features * spec.width):
+        fields, edge = data.run(laplace_posterior, spec, prior, level, learn=learn)
+    offset = not family.joint and data.rows.n_responses > 1
+    post = data.deliver(
+        GLMPosterior(**fields, classes=data.classes, _family=family, _offset=offset)
+    )
+    if backend.host and post.status != Status.OK:
+        edge = int(edge) * (post.status == Status.NOT_CONVERGED)
+        warn(_EDGES.get(edge, _DOUBTS[post.status]))
+    return post
+
+
+def _for_classes(prior: Prior) -> Prior:
+    """Only differences between the classes' coefficients reach the likelihood."""
+    shifted = (prior.mean != 0).any()
+    if has_tracer(prior):
+        return prior._replace(mean=xp.where(shifted, xp.nan, prior.mean))
+    if shifted or np.isinf(prior.cov).any() or (prior.penalty_factor == 0).any():
+        raise ValueError(
+            "a multinomial's classes share a proper prior of mean zero: leave out prior_mean, and "
+            "give no infinite prior_cov and no penalty_factor of zero"
+        )
+    return prior

@@ -1,0 +1,124 @@
+"""``infer`` for a generalised linear model."""
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._api.options.family import MAX_STEPS, glm_spec, open_glm
+from gramian._api.options.models import open_model, schema_of
+from gramian._api.options.penalty import FitOptions
+from gramian._api.types import Data
+from gramian._api.warn import warn
+from gramian._core.backend import backend, run, xp
+from gramian._core.status import Status
+from gramian._data import checks
+from gramian._data.dataset import Dataset
+from gramian._data.open import check_columns
+from gramian._data.threads import narrow_blas
+from gramian._results.glm import GLMFit, Linked
+from gramian._results.glm_uncertainty import GLMInference
+from gramian._solvers.glm.inference import Claim, GLMEstimate, glm_estimate, glm_tests, likelihoods
+from gramian._solvers.sandwich import heteroscedastic, restricted
+
+_REFUSED = {
+    Status.NOT_CONVERGED: "did not converge, so it has no standard errors: follow gm.glm's warning",
+    Status.DIVERGED: (
+        "is separated: its likelihood has no maximum, and so no standard errors. Drop the columns "
+        "that gm.glm named, merge rare levels, or use gm.bayes with a prior_cov"
+    ),
+    Status.NONFINITE_INPUT: "is of values that are not finite or not in range: mend them",
+}
+
+
+def infer_glm(
+    fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data, cov_type: str, level: Array
+) -> GLMInference:
+    if fit._family.joint and cov_type in ("HC2", "HC3"):
+        raise ValueError(f"a multinomial's rows have no one leverage for {cov_type}: use 'HC1'")
+    data, robust = open_fitted(fit, X, y, weights, offset), cov_type != "classical"
+    own = open_model(fit)[0]
+    with narrow_blas(data.rows, own.coef.size):
+        # The observed information keeps a sandwich right even if the model's mean is wrong.
+        found = estimated(data, fit, expected=not robust)
+        shape = data.run(heteroscedastic, found, np.int32(cov_type[2])) if robust else None
+        null = None
+        if fit._offset:
+            options = FitOptions(True, False, None, xp.finfo(backend.dtype).eps ** 0.75)
+            null = glm_spec(data, own._family, np.zeros(1, backend.dtype), 0, options, MAX_STEPS)
+        fields = data.run(likelihoods, found, null, learnt_theta=fit._learnt_theta)
+    dof = xp.where(found.dof > 0, found.dof, xp.nan) if fit._family.dispersed else np.inf
+    if backend.host and shape is not None and found.dof > 0 and not found.perfect:
+        used = xp.diag(xp.arange(len(shape)) < found.size)
+        if np.isnan(shape).any() or restricted(shape, used)[1].any():
+            warn(f"the {cov_type} covariance is singular or undefined: use cov_type='classical'")
+    result = GLMInference(
+        **fields,
+        **run(glm_tests, found, own.params, shape, level, dof),
+        **{name: getattr(found, name) for name in ("deviance", "dispersion", "count", "dof")},
+        status=found.status,
+        cov_type=cov_type,
+        classes=fit.classes,
+        _family=own._family,
+        _offset=fit._offset,
+        _fit_intercept=fit._fit_intercept,
+        _centre=found.model.centre,
+        _root=found.root,
+        _shape=shape,
+    )
+    return data.deliver(result)
+
+
+def open_fitted(fit: Linked, X: Data, y: Data, weights: Data, offset: Data) -> Dataset:
+    """The rows of a fit at its greatest likelihood. Other fits are refused."""
+    if np.ndim(fit.status):
+        raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
+    # A traced lam may yet be zero, and is judged by whether the fit is the maximum.
+    if not (getattr(fit, "_maximum", True) or checks.has_tracer(fit)):
+        raise ValueError(
+            "this fit has a penalty or bounds, under which standard errors and tests do not hold: "
+            "fit without them, or use gm.bayes with its family"
+        )
+    if not checks.has_tracer(fit.status) and (cause := _REFUSED.get(Status(int(fit.status)))):
+        raise ValueError(f"this fit {cause}")
+    if fit._offset != (offset is not None) and not isinstance(X, Dataset):
+        raise TypeError(f"this fit had {'an' if fit._offset else 'no'} offset: pass what it had")
+    family = checks.in_dtype(fit._family)
+    data = open_glm(X, y, weights, offset, family, True, schema_of(fit), fit.classes)
+    check_columns(data, fit._n_inputs)
+    if family.joint and data.rows.n_responses not in (1, fit.coef.shape[1]):
+        raise ValueError(f"y has {data.rows.n_responses} classes but the fit {fit.coef.shape[1]}")
+    return data
+
+
+def estimated(data: Dataset, fit: GLMFit, expected: bool) -> GLMEstimate:
+    eps = max(jax.dtypes.finfo(fit.coef.dtype).eps, xp.finfo(backend.dtype).eps)
+    own = open_model(fit)[0]
+    claim = Claim(own.params, own.mean_deviance, own.gap, backend.dtype.type(eps))
+    static = {"fit_intercept": fit._fit_intercept, "expected": expected}
+    found = data.run(glm_estimate, own._family, claim, **static)
+    if backend.host:
+        _judge(found)
+    return found._replace(status=xp.maximum(found.status, xp.asarray(fit.status, np.int32)))
+
+
+def _judge(found: GLMEstimate) -> None:
+    if found.status >= Status.NOT_CONVERGED:
+        raise ValueError(
+            "fit is not the fit of these data: pass the X, y, weights and offset that it was "
+            "fitted to"
+        )
+    if found.model.family.dispersed and (found.dof <= 0 or found.perfect):
+        warn(
+            "the fit is perfect, and leaves nothing to measure the dispersion by: its standard "
+            "errors and tests mean nothing"
+        )
+    elif found.status == Status.ILL_CONDITIONED:
+        warn(
+            "standard errors have fewer than half of their digits, because X has condition number "
+            f"{float(found.condition):.1e}: drop columns"
+        )
+    elif found.status == Status.RANK_DEFICIENT:
+        warn(
+            "X has dependent columns, whose effects cannot be told apart: their standard errors "
+            "and tests describe only the shortest solution. Drop the redundant ones"
+        )

@@ -1,0 +1,123 @@
+"""Generalised linear models with a normal distribution for their parameters."""
+
+from jax import Array
+
+from gramian._core.backend import backend, xp
+from gramian._core.model import Params, predict
+from gramian._core.record import Values, per_response, static
+from gramian._core.status import Status
+from gramian._results.estimates import Estimates, table
+from gramian._results.glm import Linked
+from gramian._results.posterior import Credible
+from gramian._solvers.glm.information import levers, uncentred
+from gramian._solvers.sandwich import relative_std
+
+
+class LinkedCovariance(Linked):
+    """The parameters about ``_centre`` vary as ``_root`` (m, 1 + p, K) times whitened ones.
+
+    Those have the covariance ``_shape`` (m, m, 1), or else the identity.
+    """
+
+    _centre: Values
+    _root: Values = per_response()
+    _shape: Values | None = None
+
+    def _band(self, X: Array, offset: Array | float, critical: Array) -> dict[str, Array | None]:
+        """The fields of a ``Predictive``."""
+        family, Z = self._family, levers(X - self._centre, self._root)
+        eta = predict(self.params, X) + offset
+        mean = family.mean(eta)
+        if family.joint:  # each class against the rest, as a logistic model
+            others = xp.where(xp.eye(eta.shape[1], dtype=bool), -xp.inf, eta[:, None])
+            shares = family.mean(others)
+            eta = eta - (others.max(-1) - xp.log(shares.max(-1)))
+            Z = Z - xp.einsum("mnj,nkj->mnk", Z, shares)
+        inverse_link = backend.sigmoid if family.joint else family.mean
+        std = relative_std(Z.reshape(len(Z), -1).T, self._shape).reshape(eta.shape)
+        variance = family.variance(mean)
+        slope = (
+            variance if family.joint else xp.sqrt(variance * family.working_weights(eta, mean) / 2)
+        )
+        noise = xp.sqrt(getattr(self, "dispersion", 1) * variance)
+        # The variance of one trial depends on its mean alone, however uncertain that is.
+        total = noise if family.classifies else xp.hypot(noise, slope * std)
+        return {
+            "mean": mean,
+            "std": total,
+            "lower": mean - critical * total if family.quadratic else None,
+            "upper": mean + critical * total if family.quadratic else None,
+            "mean_std": slope * std,
+            "mean_lower": inverse_link(eta - critical * std),
+            "mean_upper": inverse_link(eta + critical * std),
+        }
+
+
+class GLMInference(Estimates, LinkedCovariance):
+    """A fit of ``glm`` with its uncertainty, from ``infer``. It prints as a table.
+
+    - ``stderr``, ``tvalue``, ``pvalue``, ``lower``, ``upper``, ``cov`` and ``level``: as in an
+      ``Inference``. The tests are normal unless the dispersion is estimated. A multinomial's first
+      class is the reference: its standard errors are zero and its tests NaN.
+    - ``deviance``, and ``null_deviance`` for an intercept with the offset.
+    - ``dispersion``: Pearson's estimate for the Gaussian, gamma and Tweedie families, and else 1.
+    - ``log_likelihood``; ``aic`` and ``bic``, which count an estimated dispersion or ``theta``.
+    - ``count``: the rows of positive weight. ``dof``: the deviance's degrees of freedom.
+
+    It holds no rows, and ``predict`` and ``predictive`` take it. ``to_frame`` gives the table.
+    """
+
+    deviance: Values
+    null_deviance: Values
+    dispersion: Values
+    log_likelihood: Values
+    aic: Values
+    bic: Values
+    count: Values
+    dof: Values
+    cov_type: str = static()
+
+    @property
+    def _degrees_of_freedom(self) -> Values | float:
+        return self.dof if self._family.dispersed else float("inf")
+
+    @property
+    def _responses(self) -> dict[int, object]:
+        labels = self.classes or range(xp.size(self.intercept))
+        return {0: None} if self._vector else dict(list(enumerate(labels))[1:])
+
+    def _table(self) -> str:
+        own = {"theta": self.theta, "power": self.power}
+        about = "".join(f", {name} {value:.6g}" for name, value in own.items() if value is not None)
+        if self._family.classifies and (self.classes or not self._vector):
+            labels = self.classes or (0,)
+            about += f", {f'{labels[1]!r} ' if self._vector else ''}against {labels[0]!r}"
+        heading = [
+            f"Maximum likelihood on {int(self.count):,} rows, {self.cov_type} standard errors",
+            f"family {self.family}{about}, status {Status(int(self.status)).name}",
+        ]
+        measures = [
+            f"deviance {self.deviance:.8g} on {int(self.dof):,} degrees of freedom, "
+            f"null deviance {self.null_deviance:.8g}",
+            *[f"dispersion {self.dispersion:.6g}"] * self._family.dispersed,
+            f"log-likelihood {self.log_likelihood:.8g}, AIC {self.aic:.8g}, BIC {self.bic:.8g}",
+        ]
+        last, statistic = max(self._responses), "z" if self._degrees_of_freedom == xp.inf else "t"
+        return table(self, heading, lambda k: measures * (k == last), statistic)
+
+
+class GLMPosterior(Credible, LinkedCovariance):
+    """The result of ``bayes`` with a ``family``: Laplace's normal approximation to the posterior.
+
+    ``coef`` and ``intercept`` are its mode. The other fields are those of a ``Posterior``, without
+    ``noise_std``, and with ``family`` and ``classes`` as in a ``GLMFit``. A multinomial's ``cov``
+    (p, p, K) is within each class; ``sample`` and ``predictive`` also use that between classes.
+    """
+
+    prior_scale: Values
+    log_evidence: Values
+
+    def _draws(self, key: Array, count: int) -> Params:
+        z = backend.normal(key, (count, len(self._root)), self.coef.dtype)
+        shift = xp.tensordot(z, uncentred(self._root, self._centre), 1)
+        return Params(self.coef + shift[:, 1:], self.intercept + shift[:, 0])

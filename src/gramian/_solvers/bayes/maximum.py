@@ -1,0 +1,63 @@
+"""The maximum of a dear function of one number: a coarse grid, then parabolas near its best."""
+
+from collections.abc import Callable
+
+from jax import Array
+
+from gramian._core.backend import backend, xp
+from gramian._core.rows import T
+
+_GRID, _MOST = 12, 40
+
+#: The state, the places and values so far, and their number.
+Search = tuple[T, Array, Array, Array]
+
+
+def maximum(
+    function: Callable[[T, Array], tuple[T, Array]], state: T, low: Array, high: Array
+) -> tuple[Array, Array]:
+    """Its place, and −1 or 1 if the function still rises at that end of the range, or else 0.
+
+    Each call of ``function`` gets the state that the last one left, to start from.
+    """
+    grid, tol = xp.linspace(low, high, _GRID), xp.finfo(low.dtype).eps ** 0.25
+
+    def evaluate(search: Search[T]) -> Search[T]:
+        state, places, values, count = search
+        place = xp.where(count < _GRID, grid[xp.minimum(count, _GRID - 1)], _next(places, values))
+        state, value = function(state, place)
+        value = xp.where(xp.isnan(value), -xp.inf, value)
+        return (
+            state,
+            backend.put(places, count, place),
+            backend.put(values, count, value),
+            count + 1,
+        )
+
+    def going(search: Search[T]) -> Array:
+        _, places, values, count = search
+        step = abs(_next(places, values) - places[xp.argmax(values)])
+        return (count < _GRID) | ((count < _MOST) & (step > tol))
+
+    empty = xp.full(_MOST, low), xp.full(_MOST, -xp.inf, low.dtype)
+    _, places, values, _ = backend.while_loop(going, evaluate, (state, *empty, xp.int32(0)))
+    best = places[xp.argmax(values)]
+    # Past the last finite value the function could not be had, and may still rise.
+    rising = ~((places > best) & xp.isfinite(values)).any()
+    return best, xp.where(best <= low, -1, rising).astype(low.dtype)
+
+
+def _next(places: Array, values: Array) -> Array:
+    """The top of the parabola through the best three, if it lies between the best's neighbours."""
+    order = xp.argsort(-values)[:3]
+    (x, a, b), (f, fa, fb) = places[order], values[order]
+    left, right = (
+        xp.where(places < x, places, -xp.inf).max(),
+        xp.where(places > x, places, xp.inf).min(),
+    )
+    slope = (fa - f) / (a - x)
+    bend = ((fb - f) / (b - x) - slope) / (b - a)
+    top = (x + a - slope / bend) / 2
+    middle = (x + xp.where(x - left > right - x, left, right)) / 2
+    inside = xp.where((bend < 0) & (left < top) & (top < right), top, middle)
+    return xp.where(xp.isfinite(right - left), inside, x)

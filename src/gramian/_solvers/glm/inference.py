@@ -1,0 +1,164 @@
+"""Standard errors, tests and measures of fit for a GLM at its greatest likelihood."""
+
+from typing import NamedTuple
+
+from jax import Array
+
+from gramian._core.backend import backend, xp
+from gramian._core.block import Block
+from gramian._core.family import Family
+from gramian._core.magnitude import nonzero
+from gramian._core.model import Params
+from gramian._core.record import Record
+from gramian._core.rows import Rows
+from gramian._core.spread import block_spread
+from gramian._core.status import all_finite, verdict
+from gramian._data.host import without_features
+from gramian._solvers.glm.information import (
+    CentredModel,
+    Information,
+    free_places,
+    information,
+    inverse_root,
+    levers,
+    saturated,
+    uncentred,
+)
+from gramian._solvers.glm.passes import response
+from gramian._solvers.glm.routes import GLMSpec, fit_glm
+from gramian._solvers.ols.direct import doubtful
+from gramian._solvers.ols.inference import t_tests
+from gramian._solvers.sandwich import relative_std
+
+
+class Claim(NamedTuple):
+    """What a fit says of itself, and the ``eps`` of the dtype that it was found in."""
+
+    params: Params
+    mean_deviance: Array
+    gap: Array
+    eps: Array
+
+
+class GLMEstimate(Record):
+    """The centred parameters are ``root`` (m, 1 + p, K) times whitened ones, ``size`` of them free.
+
+    ``level`` (K,) is the linear predictor of the mean of y.
+    """
+
+    model: CentredModel
+    root: Array
+    deviance: Array
+    dispersion: Array
+    level: Array
+    count: Array
+    size: Array
+    condition: Array
+    perfect: Array
+    status: Array
+
+    @property
+    def dof(self) -> Array:
+        # A row of a multinomial has a degree of freedom for each class but one.
+        return self.count * max(len(self.level) - 1, 1) - self.size
+
+    def scores(self, block: Block) -> tuple[Array, Array]:
+        ((X, y, w), eta), family = self.model.at(block), self.model.family
+        Z, half = levers(X, self.root), w[:, None] / (2 * nonzero(self.dispersion))
+        leverage = (half * family.curvature(eta, y) * (Z * Z).sum(0))[:, 0]
+        return -(Z * (half * family.gradient(eta, y))).sum(-1)[None], leverage
+
+
+def glm_estimate(
+    rows: Rows, family: Family, claim: Claim, fit_intercept: bool, expected: bool
+) -> GLMEstimate:
+    """The status is ``NOT_CONVERGED`` unless the claim holds on these rows."""
+    columns, (coef, intercept) = rows.summarise(block_spread), claim.params
+    centre, n = backend.stop_gradient(columns.x_mean * fit_intercept), columns.count
+    # Where the dispersion is estimated, only the ratios of the weights mean anything.
+    unit = n / columns.weight if family.dispersed else xp.ones_like(n)
+    model = CentredModel(family, Params(coef, intercept + centre @ coef), centre, unit)
+    found, weight = information(rows, model, expected), unit * columns.weight
+    free = free_places(len(coef), len(intercept), fit_intercept, reference=True)
+    root, spectrum = inverse_root(found.matrix, free)
+    size = spectrum.rank.astype(n.dtype)
+    dispersion = xp.ones_like(n)
+    if family.dispersed:
+        dispersion = found.pearson / xp.where(n > size, n - size, xp.nan)
+
+    sizes = abs(columns.x_mean) + xp.sqrt(columns.xx / columns.weight)
+    terms = (abs(intercept) + sizes @ abs(coef)).max() + (not family.quadratic)
+    holds, perfect = _holds(claim, found, root, weight, terms, family)
+    return GLMEstimate(
+        model=model,
+        root=root.T.reshape(-1, len(coef) + 1, len(intercept)) * xp.sqrt(dispersion),
+        deviance=found.deviance,
+        dispersion=dispersion,
+        level=family.link(found.y_total / weight),
+        count=n,
+        size=size,
+        condition=spectrum.condition,
+        perfect=perfect,
+        status=verdict(
+            rank_deficient=size < root.shape[1],
+            ill_conditioned=doubtful(xp.finfo(n.dtype).eps * spectrum.condition**2),
+            not_converged=~holds,
+            nonfinite_input=~all_finite((found, weight)),
+        ),
+    )
+
+
+def likelihoods(
+    rows: Rows, fit: GLMEstimate, null: GLMSpec | None, learnt_theta: bool
+) -> dict[str, Array]:
+    """``null`` is for an intercept alone, where an offset leaves that without a closed form."""
+    family, rows, level = fit.model.family, without_features(rows), fit.level
+    if null is not None:
+        level = fit_glm(rows.transformed(_featureless, None, 0), null).params.intercept[0]
+    dispersion = fit.deviance / fit.count if family.quadratic else fit.dispersion
+    log_likelihood = saturated(rows, fit.model, dispersion) - fit.deviance / (2 * dispersion)
+    size = fit.size + (family.dispersed or learnt_theta)
+    return {
+        "null_deviance": fit.model.unit * rows.total(_block_null, family, level),
+        "log_likelihood": log_likelihood,
+        "aic": 2 * size - 2 * log_likelihood,
+        "bic": xp.log(fit.count) * size - 2 * log_likelihood,
+    }
+
+
+def glm_tests(
+    fit: GLMEstimate, params: Params, shape: Array | None, level: Array, dof: Array
+) -> dict[str, Array]:
+    """The fields of an ``Estimates``."""
+    loadings, value = uncentred(fit.root, fit.model.centre), xp.vstack(params[::-1])
+    stderr = relative_std(loadings.reshape(len(loadings), -1).T, shape).reshape(value.shape)
+    slopes = loadings[:, 1:].T
+    cov = (slopes if shape is None else slopes @ shape[..., 0]) @ slopes.mT
+    return {**params._asdict(), **t_tests(value, stderr, level, dof), "cov": cov.T, "level": level}
+
+
+def _holds(
+    claim: Claim, found: Information, root: Array, weight: Array, terms: Array, family: Family
+) -> tuple[Array, Array]:
+    """Whether the deviance is as claimed and can fall no further, and whether it is mere rounding.
+
+    ``terms`` is the size of those that a linear predictor is the sum of.
+    """
+    K = len(found.y_total)
+    rounding = 16 * claim.eps * terms * xp.sqrt(xp.trace(found.matrix[:K, :K]))
+    floor = rounding**2 + 16 * claim.eps * weight * (not family.quadratic)
+    slack = xp.sqrt(claim.eps) * found.deviance + floor
+    same = abs(found.deviance - weight * claim.mean_deviance) <= slack + 2 * rounding * xp.sqrt(
+        abs(found.deviance)
+    )
+    fall = ((found.score @ root) ** 2).sum()
+    return same & (fall <= slack + 4 * abs(claim.gap * found.deviance)), found.deviance <= floor
+
+
+def _featureless(block: Block, _: None) -> Block:
+    return block._replace(X=xp.zeros((len(block.w), 0), block.y.dtype))
+
+
+def _block_null(block: Block, family: Family, level: Array) -> Array:
+    y, offset = response(block, family, len(level))
+    return (block.w @ family.value(level + offset, y)).sum()

@@ -1,0 +1,138 @@
+"""A Gaussian prior on a GLM, against Laplace's approximation written out."""
+
+import dask.dataframe as dd
+import jax
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from support import compilations
+
+import gramian as gm
+
+_spector = sm.datasets.spector.load_pandas()
+X, y = _spector.exog.to_numpy(float), _spector.endog.to_numpy(float)
+COV = np.array([[2, 0.05, 0.3], [0.05, 0.1, 0], [0.3, 0, 1]])
+MEAN, OFFSET, COUNTS = np.array([0.5, 0, -0.2]), np.cos(np.arange(32)), y * 3 + np.arange(32) % 3
+DENSITIES = {
+    "binomial": lambda eta: stats.bernoulli.logpmf(y, special.expit(eta)),
+    "probit": lambda eta: stats.bernoulli.logpmf(y, special.ndtr(eta)),
+    "poisson": lambda eta: stats.poisson.logpmf(COUNTS, np.exp(eta)),
+    "negative_binomial": lambda eta: stats.nbinom.logpmf(COUNTS, 3, 3 / (3 + np.exp(eta))),
+}
+
+
+def check_laplace(log_joint, mode, log_evidence):
+    """The covariance at the mode, by differences."""
+    steps = 1e-4 * np.eye(len(mode))
+
+    def slope(at):
+        return np.array([log_joint(at + h) - log_joint(at - h) for h in steps]) / 2e-4
+
+    cov = np.linalg.inv([(slope(mode - h) - slope(mode + h)) / 2e-4 for h in steps])
+    assert slope(mode) @ cov @ slope(mode) < 1e-9
+    volume = np.linalg.slogdet(2 * np.pi * cov)[1] / 2
+    assert_allclose(log_evidence, log_joint(mode) + volume, atol=1e-3)
+    return cov
+
+
+@pytest.mark.parametrize("family", DENSITIES)
+def test_the_mode_the_curvature_and_the_evidence(family):
+    response = y if family in ("binomial", "probit") else COUNTS
+    options = {"family": family, "theta": 3 if family == "negative_binomial" else None}
+    Z, weights = X - [3, 20, 0], 1.0 + np.arange(32) % 2
+    with compilations() as compiled:
+        post = gm.bayes(
+            Z, response, prior_mean=MEAN, prior_cov=COV, offset=OFFSET, weights=weights, **options
+        )
+
+    def log_joint(at):
+        prior = stats.multivariate_normal.logpdf(at[1:], MEAN, COV)
+        return weights @ DENSITIES[family](at[0] + Z @ at[1:] + OFFSET) + prior
+
+    cov = check_laplace(log_joint, np.r_[post.intercept, post.coef], post.log_evidence)
+    assert compiled == []
+    assert post.status == gm.Status.OK
+    assert_allclose(post.cov, cov[1:, 1:], rtol=1e-3, atol=1e-6)
+    assert_allclose(post.intercept_std, cov[0, 0] ** 0.5, rtol=1e-4)
+
+
+def test_a_multinomial_and_its_draws():
+    Z, labels = X - [3, 20, 0], (COUNTS // 2).astype(int)
+    post = gm.bayes(Z, labels, family="multinomial", prior_cov=COV)
+
+    def log_joint(at):
+        coef = at[2:].reshape(3, 3)
+        fitted = special.log_softmax(Z @ coef + np.r_[0, at[:2]], 1)[np.arange(32), labels]
+        return fitted.sum() + stats.multivariate_normal.logpdf(coef.T, None, COV).sum()
+
+    mode = np.r_[post.intercept[1:] - post.intercept[0], post.coef.ravel()]
+    cov = check_laplace(log_joint, mode, post.log_evidence)
+    assert_allclose(post.std.ravel(), np.diag(cov)[2:] ** 0.5, rtol=1e-4)
+    coef, intercept = gm.sample(post, 40_000)
+    draws = np.c_[intercept[:, 1:] - intercept[:, :1], coef.reshape(-1, 9)]
+    assert_allclose(np.corrcoef(draws.T), cov / np.sqrt(np.outer(*[np.diag(cov)] * 2)), atol=0.03)
+    assert_allclose(intercept.std(0), post.intercept_std, rtol=0.02)
+    assert_allclose(intercept.sum(1), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True, "penalty_factor": [1, 2, 0]}])
+def test_the_learnt_scale_has_the_greatest_evidence_and_the_mode_is_ridge(options):
+    post = gm.bayes(X, y, family="binomial", **options)
+    for factor in (0.01, 0.1, 0.999, 1.001, 10):
+        other = gm.bayes(
+            X, y, family="binomial", prior_cov=(factor * post.prior_scale) ** 2, **options
+        )
+        assert other.log_evidence < post.log_evidence
+        assert other.prior_scale is None
+    assert_allclose(post.coef, gm.glm(X, y, lam=post.prior_scale**-2 / 32, **options).coef)
+
+
+def test_a_flat_prior_gives_the_standard_errors():
+    post = gm.bayes(X, y, family="binomial", prior_cov=np.inf)
+    inference = gm.infer(gm.glm(X, y), X, y)
+    assert_allclose(post.lower, inference.lower)
+    assert_allclose(gm.predictive(post, X).mean_upper, gm.predictive(inference, X).mean_upper)
+
+
+@pytest.mark.parametrize("source", ["stream", "dask"])
+def test_every_source_gives_the_same(source):
+    frame = _spector.exog.assign(y=np.where(y, "pass", "fail"))
+    parts = [frame[:9], frame[9:]] if source == "stream" else dd.from_pandas(frame, 2)
+    options = {"prior_cov": COV} if source == "dask" else {}
+    a, b = (gm.bayes(rows, "y", family="binomial", **options) for rows in (frame, parts))
+    assert_allclose(a.cov, b.cov, rtol=1e-6)
+    assert b.classes == ("fail", "pass")
+    assert b.names == ("GPA", "TUCE", "PSI")
+
+
+def test_under_jit_derivatives_follow_the_learnt_scale():
+    def measure(weights):
+        post = gm.bayes(X, y, family="binomial", weights=weights)
+        return post.prior_scale + post.std.sum() + post.log_evidence
+
+    weights = np.ones(32)
+    with jax.enable_x64(True):
+        value, slope = jax.jit(lambda w: jax.jvp(measure, (w,), (OFFSET,)))(weights)
+    assert_allclose(value, measure(weights), rtol=1e-5)
+    step = measure(weights + 0.02 * OFFSET) - measure(weights - 0.02 * OFFSET)
+    assert_allclose(slope, step / 0.04, rtol=5e-3)
+
+
+def test_what_has_no_answer_says_so():
+    separated = X[:, 0] > 3
+    assert gm.bayes(X, separated, family="binomial", prior_cov=1).status == gm.Status.OK
+    with pytest.warns(gm.FitWarning, match="no posterior"):
+        assert np.isnan(gm.bayes(X, separated, family="binomial", prior_cov=np.inf).std).all()
+    with pytest.warns(gm.FitWarning, match="falls to zero"):
+        post = gm.bayes(X, np.arange(32) % 2, family="binomial")
+    assert post.status == gm.Status.NOT_CONVERGED
+    with pytest.raises(TypeError, match="cannot be updated"):
+        gm.update(post, X, y)
+    with pytest.raises(ValueError, match="gamma family"):
+        gm.bayes(X, y + 1, family="gamma")
+    with pytest.raises(ValueError, match="mean zero"):
+        gm.bayes(X, y, family="multinomial", prior_mean=1)
+    with pytest.raises(TypeError, match="noise_std"):
+        gm.bayes(X, y, family="binomial", noise_std=1)
