@@ -153,6 +153,12 @@ def test_nearly_dependent_columns_keep_the_digits_of_a_qr_factor():
     assert_allclose(steep.coef, [8, *gm.ols(powers[:, 1:], y - 8 * x).coef], rtol=1e-8)
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_the_units_of_y_do_not_matter(unit):
+    fit = gm.lasso(X, unit * y, unit, bounds=(0, None))
+    assert_allclose(fit.coef / unit, gm.lasso(X, y, 1, bounds=(0, None)).coef, rtol=1e-9)
+
+
 def test_only_a_minimiser_that_is_not_unique_is_rank_deficient():
     with pytest.warns(gm.FitWarning, match="one choice"):
         twice = gm.ols(np.c_[X, X[:, 2]], y, bounds=(0, None))

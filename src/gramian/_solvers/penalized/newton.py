@@ -11,6 +11,7 @@ import jax
 from jax import Array
 
 from gramian._core.backend import backend, kernel, xp
+from gramian._core.magnitude import nonzero
 from gramian._core.penalty import Bounds
 from gramian._solvers.penalized.forms import Inverse, window
 from gramian._solvers.penalized.gap import Iterate, assess, no_worse, slack
@@ -84,7 +85,8 @@ def _descend(problem: Problem, lam: Array, iterate: Iterate, damping: Array) -> 
     neg_gradient = iterate.neg_gradient[:, 0] - l2 * w
     room = min(len(w), 64, max(8, len(w) // 16))
     excess = xp.where(resting, penalty.violation(w, neg_gradient) - slack(problem, iterate.size), 0)
-    chosen = backend.put(xp.zeros(len(w), bool), backend.top_k(excess, room), True)
+    largest = backend.top_k(excess / nonzero(iterate.size), room)  # which compares in float32
+    chosen = backend.put(xp.zeros(len(w), bool), largest, True)
     active = ~resting | (chosen & (excess > 0))
     sign = xp.where(l1 > 0, xp.sign(xp.where(w == 0, neg_gradient, w)), 0)
     inverse = problem.form.inverse(active, l2 + damping)
