@@ -112,10 +112,13 @@ def infer(
 def influence(fit: Fit, X: Data, y: Data = None, *, weights: Data = None) -> Influence:
     """Leverage, residuals and Cook's distance for each row of an ``ols`` or ``polyfit`` fit.
 
+    ``fit`` may also be its ``infer``, whatever the ``cov_type``.
+
     >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
     >>> gm.influence(gm.ols(x, y), x, y).leverage
     array([0.7, 0.3, 0.3, 0.7])
     """
+    fit = fit._fit if isinstance(fit, Inference) else fit
     with _opened(fit, X, y, weights) as data:
         _need_rows(data, "influence")
         found, basis = _estimated(data, fit)

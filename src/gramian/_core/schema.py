@@ -49,8 +49,9 @@ class TransformState:
 
 @dataclass(frozen=True)
 class Formula:
-    """How a schema's columns come from the ``inputs``, which have empty levels if they are text.
+    """How a schema's columns come from the ``inputs``.
 
+    A category that is itself one of those columns has its levels there, and none here.
     ``outputs`` are the further columns that only the responses read.
     """
 

@@ -86,7 +86,7 @@ def open_memory(
     else:
         if isinstance(y, str) or column_names(weights):
             raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
-        if schema and schema.formula:
+        if schema and schema.formula and not isinstance(X, Coded):
             raise TypeError(
                 "this model has a formula, which finds its columns by name: pass a data frame. "
                 "For features that you have computed yourself, use its .params"

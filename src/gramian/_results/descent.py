@@ -11,7 +11,7 @@ from gramian._core.model import Params
 from gramian._core.record import Values, brief, per_response, static
 from gramian._core.status import Status
 from gramian._results.fit import Fit
-from gramian._results.tidy import Tabular, coef_columns, grid_columns
+from gramian._results.tidy import coef_columns, grid_columns
 from gramian._solvers.descent.outcome import Checkpoint
 
 
@@ -64,6 +64,12 @@ class Descent(Fit):
             )
         return super()._n_inputs
 
+    def _columns(self) -> dict[str, Any]:
+        if self.coef is not None:
+            return super()._columns()
+        losses = {"loss": self.history, "validation_loss": self.validation_history}
+        return grid_columns({"epoch": np.arange(len(self.history))}, **losses)
+
     def _run(self, index: Any) -> "Descent":
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Descent)}
         shared = {name: fields.pop(name) for name in ("stability_limit", "_schema")}
@@ -74,7 +80,7 @@ class Descent(Fit):
         return Descent(**fields, **shared)
 
 
-class Sweep(Descent, Tabular):
+class Sweep(Descent):
     """A grid of runs. Each field of ``Descent`` but ``stability_limit`` gains the grid's axes.
 
     - ``axes``: each axis's name and values, in order.

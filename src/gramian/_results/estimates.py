@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 from gramian._core.record import Values, per_response, static
+from gramian._data.alignment import responses_of
 from gramian._results.fit import Fit
-from gramian._results.tidy import Tabular
 
 #: The columns of the table after ``coef``; the intercept's are the fields ``intercept_<name>``.
 COLUMNS = ("stderr", "tvalue", "pvalue", "lower", "upper")
 
 
-class Estimates(Fit, Tabular):
+class Estimates(Fit):
     """A fit that prints as a table. A subclass gives that its heading and its measures of fit."""
 
     stderr: Values = per_response()
@@ -44,9 +44,13 @@ class Estimates(Fit, Tabular):
         raise NotImplementedError
 
     def _columns(self) -> dict[str, Any]:
+        if np.ndim(self.status):
+            return super()._columns()
         terms, columns = _term_columns(self)
         places, shown = list(self._responses), list(self._responses.values())
         labels = {} if self._vector else {"response": [label for label in shown for _ in terms]}
+        if names := responses_of(self._schema):
+            labels["response_name"] = [names[k] for k in places for _ in terms]
         values = {name: v.T[places].ravel() for name, v in columns.items()}
         return labels | {"term": terms * len(places)} | values
 
@@ -58,10 +62,15 @@ def table(
     terms, columns = _term_columns(fit)
     level, lines = f"{100 * float(fit.level):g}%", list(heading)
     header = ["", "coef", "stderr", statistic, "p", f"{level} lower", f"{level} upper"]
+    names = responses_of(fit._schema)
     for k, label in fit._responses.items():
         formats = zip(columns.values(), (".6g", ".4g", ".2f", ".3g", ".6g", ".6g"), strict=True)
         cells = [[_number(v, spec) for v in values[:, k]] for values, spec in formats]
-        lines += [""] if fit._vector else ["", f"Response {label!r}"]
+        lines += (
+            [""]
+            if fit._vector
+            else ["", f"Response {label!r}" + (f", {names[k]!r}" if names else "")]
+        )
         lines += [*_aligned(header, [list(map(_plain, terms)), *cells])]
         lines += ["", *below] if (below := measures(k)) else []
     return "\n".join(lines)

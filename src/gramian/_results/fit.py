@@ -11,9 +11,14 @@ from gramian._core.record import Record, Statuses, Values, brief, per_response, 
 from gramian._core.schema import Schema
 from gramian._core.sparse import takes_sparse
 from gramian._core.status import Status
+from gramian._data.encoding import listing
+from gramian._results.tidy import Tabular, coef_columns, grid_columns, row_columns
+
+#: The most coefficients that a fit prints.
+_MOST_SHOWN = 30
 
 
-class Result(Record):
+class Result(Record, Tabular):
     """A result that remembers the columns it was made from."""
 
     _schema: Schema | None = static(default=None)
@@ -23,6 +28,19 @@ class Result(Record):
         """The features' names, in the order of ``coef``, where the data had names."""
         return self._schema.features if self._schema else None
 
+    def _facts(self) -> dict[str, str]:
+        formula = self._schema and self._schema.formula
+        return ({"formula": str(formula)} if formula else {}) | super()._facts()
+
+    def _heading(self) -> list[str]:
+        """The lines that the text has before the fields."""
+        formula = self._schema and self._schema.formula
+        return [f"formula={str(formula)!r}"] if formula else []
+
+    def __repr__(self) -> str:
+        lines = "".join(f"  {line},\n" for line in self._heading())
+        return super().__repr__().replace("(\n", f"(\n{lines}", 1)
+
 
 class Fit(Result):
     """A fitted linear model, or a grid of them along leading axes.
@@ -30,6 +48,7 @@ class Fit(Result):
     - ``coef``: (p,), or (p, k) for k responses. ``intercept``: () or (k,).
     - ``status``: a ``Status``, one for all responses.
     - ``names``: the features' names, or None. ``params``: the model as ``Params``.
+    - ``to_frame()``: a row for each term, or in a grid for each model.
     """
 
     coef: Values = per_response()
@@ -55,6 +74,24 @@ class Fit(Result):
         """(..., n, k) from encoded columns; pure, on a fit that has its response axis."""
         return predict(self.params, X)
 
+    def _columns(self) -> dict[str, Any]:
+        if np.ndim(self.status):
+            return grid_columns({}, status=self.status) | coef_columns(self)
+        # A posterior has these for the intercept and for each coefficient.
+        others = [name for name in ("std", "lower", "upper") if hasattr(self, f"intercept_{name}")]
+        pairs = {"coef": "intercept"} | {name: f"intercept_{name}" for name in others}
+        skip = int(not getattr(self, "_fit_intercept", True))
+        columns = {
+            name: np.insert(getattr(self, name), 0, getattr(self, first), 0)[skip:]
+            for name, first in pairs.items()
+        }
+        terms = ["intercept", *(self.names or (f"x{j}" for j in range(len(self.coef))))]
+        return row_columns(columns, not self._vector, self._schema, term=terms[skip:])
+
+    def _heading(self) -> list[str]:
+        unlisted = self.names and np.ndim(self.status)
+        return super()._heading() + ([f"names=({listing(self.names or ())})"] if unlisted else [])
+
     def _show(self, name: str) -> str:
         value: Any = getattr(self, name)
         if isinstance(value, jax.core.Tracer):
@@ -64,7 +101,10 @@ class Fit(Result):
             if np.ndim(value) == 0:
                 return Status(codes[0]).name
             return brief({Status(c).name: int(n) for c, n in zip(codes, counts, strict=True)})
-        if name == "coef" and self.names and np.ndim(self.status) == 0 and len(value) <= 30:
-            pairs = zip(self.names, value, strict=True)
-            return "{\n" + "".join(f"    {key!r}: {brief(v)},\n" for key, v in pairs) + "  }"
+        if name == "coef" and self.names and np.ndim(self.status) == 0:
+            pairs = zip(self.names[:_MOST_SHOWN], value, strict=False)
+            lines = [f"    {key!r}: {brief(v)},\n" for key, v in pairs]
+            if (rest := len(value) - len(lines)) > 0:
+                lines.append(f"    ... and {rest:,} more, which to_frame() has\n")
+            return "{\n" + "".join(lines) + "  }"
         return brief(value)

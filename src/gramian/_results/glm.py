@@ -1,5 +1,7 @@
 """Generalised linear models, at one penalty or along a path."""
 
+from typing import Any
+
 from jax import Array
 
 from gramian._core.family import Family, FamilyName
@@ -7,7 +9,8 @@ from gramian._core.model import predict
 from gramian._core.record import Values, static
 from gramian._core.sparse import takes_sparse
 from gramian._results.fit import Fit
-from gramian._results.penalized import Path
+from gramian._results.indexing import GridIndex, taken
+from gramian._results.penalized import SHARED, Path
 
 
 class Linked(Fit):
@@ -34,8 +37,17 @@ class Linked(Fit):
     def _predict(self, X: Array, offset: Array | float = 0.0) -> Array:
         return self._family.mean(predict(self.params, X) + offset)
 
-    def __repr__(self) -> str:
-        return super().__repr__().replace("(\n", f"(\n  family={self.family!r},\n", 1)
+    def _columns(self) -> dict[str, Any]:
+        columns = super()._columns()
+        if self.classes and "response" in columns and not hasattr(self, "stderr"):
+            columns["response"] = [self.classes[k] for k in columns["response"]]
+        return columns
+
+    def _facts(self) -> dict[str, str]:
+        return {"family": self.family} | super()._facts()
+
+    def _heading(self) -> list[str]:
+        return [f"family={self.family!r}", *super()._heading()]
 
 
 class GLMFit(Linked):
@@ -65,3 +77,7 @@ class GLMPath(Linked, Path):
     """A ``Path`` of a ``family``, with the ``mean_deviance`` and ``classes`` of ``glm``."""
 
     mean_deviance: Values
+
+    def _one(self, place: GridIndex) -> GLMFit:
+        known = {"lam": self.lams[place], "_fit_intercept": True, "_maximum": False}
+        return taken(self, place, GLMFit, SHARED, **known)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from gramian._core.record import Statuses, Values, per_response, static
 from gramian._results.estimates import Estimates
 from gramian._results.fit import Fit, Result
+from gramian._results.indexing import taken
 from gramian._results.least_squares import LeastSquaresFit
+from gramian._results.polynomial import PolynomialFit
 from gramian._results.summary_table import summary_table
+from gramian._results.tidy import row_columns
 from gramian._solvers.ols.estimate import whiten
 from gramian._solvers.sandwich import relative_std
 
@@ -79,6 +83,15 @@ class Inference(Estimates, LeastSquaresFit):
     def _spread(self, X: Array) -> tuple[Array, Array]:
         return self._model._spread(X)
 
+    @property
+    def _fit(self) -> Fit:
+        """The fit that this was inferred from."""
+        model = self._model
+        inner = taken(self, (), LeastSquaresFit, **getattr(model, "_inner", model).params._asdict())
+        if isinstance(model, PolynomialFit):
+            return model._replace(_inner=inner, _schema=self._schema)
+        return inner
+
     def _table(self) -> str:
         return summary_table(self)
 
@@ -92,6 +105,7 @@ class Influence(Result):
     - ``cooks_distance``: its square times hᵢ / (1 − hᵢ), over the number of parameters.
 
     The last two are NaN for a row of leverage 1. ``status`` is as for ``infer``.
+    ``to_frame()`` has a row for each row.
     """
 
     leverage: Values
@@ -99,3 +113,9 @@ class Influence(Result):
     standardized_residual: Values = per_response()
     cooks_distance: Values = per_response()
     status: Statuses
+
+    def _columns(self) -> dict[str, Any]:
+        names = "residual", "standardized_residual", "cooks_distance"
+        measures, several = {name: getattr(self, name) for name in names}, self.residual.ndim > 1
+        rows = np.arange(len(self.leverage))
+        return row_columns(measures, several, self._schema, row=rows, leverage=self.leverage)

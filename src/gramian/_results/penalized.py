@@ -1,10 +1,16 @@
 """Ridge, lasso and elastic-net fits, for one penalty or along a path."""
 
-from typing import Any
+from typing import Any, Self, overload
+
+import numpy as np
 
 from gramian._core.record import Values, optional
 from gramian._results.fit import Fit
-from gramian._results.tidy import Tabular, coef_columns, grid_columns
+from gramian._results.indexing import GridIndex, grid_index, is_single, taken
+from gramian._results.tidy import coef_columns, grid_columns
+
+#: The fields of a path that have no axis for its penalties.
+SHARED = ("l1_ratio", "_family")
 
 
 class PenalizedFit(Fit):
@@ -24,10 +30,11 @@ class PenalizedFit(Fit):
     iterations: Values = optional()
 
 
-class Path(Fit, Tabular):
+class Path(Fit):
     """The result of ``path``: a ``PenalizedFit`` for each of ``lams`` (L,), along a leading axis.
 
     ``coef`` is (L, p) or (L, p, k). ``status``, ``gap``, ``df`` and ``iterations`` are (L,).
+    ``path[i]`` is the fit at ``lams[i]``, and a slice is a shorter path.
     """
 
     lams: Values
@@ -35,6 +42,17 @@ class Path(Fit, Tabular):
     gap: Values
     df: Values = optional()
     iterations: Values = optional()
+
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    @overload
+    def __getitem__(self, index: int | Values) -> PenalizedFit: ...
+    def __getitem__(self, index: object) -> Fit:
+        place = grid_index(index, ("lam",), np.shape(self.status), "fit")
+        return self._one(place) if is_single(place) else taken(self, place, type(self), SHARED)
+
+    def _one(self, place: GridIndex) -> Fit:
+        return taken(self, place, PenalizedFit, SHARED, lam=self.lams[place])
 
     def _columns(self) -> dict[str, Any]:
         measures = grid_columns({"lam": self.lams}, gap=self.gap, df=self.df, status=self.status)

@@ -32,9 +32,12 @@ class PolynomialFit(Fit):
         return self._basis.names(self._schema)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") and name != "_degrees_of_freedom":
+        if name.startswith("_") and name not in ("_degrees_of_freedom", "_fit_intercept"):
             raise AttributeError(f"'PolynomialFit' object has no attribute {name!r}")
         return getattr(self._inner, name)
+
+    def _facts(self) -> dict[str, str]:
+        return super()._facts() | {"degree": str(self.degree)}
 
     @property
     def _n_inputs(self) -> int:

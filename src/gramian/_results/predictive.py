@@ -1,9 +1,14 @@
 """Predictions with their uncertainty."""
 
+from typing import Any
+
+import numpy as np
+
 from gramian._core.record import Record, Values
+from gramian._results.tidy import Tabular, row_columns
 
 
-class Predictive(Record):
+class Predictive(Record, Tabular):
     """The result of ``predictive``. Each array is (n,), or (n, k) for k responses.
 
     - ``mean``: the prediction.
@@ -11,6 +16,7 @@ class Predictive(Record):
       and ``upper`` are None for a family other than the Gaussian.
     - ``mean_std``, ``mean_lower`` and ``mean_upper``: for the regression function alone.
     - ``level``: the probability that each interval holds.
+    - ``to_frame()``: a row for each prediction.
     """
 
     mean: Values
@@ -21,3 +27,7 @@ class Predictive(Record):
     mean_lower: Values
     mean_upper: Values
     level: Values
+
+    def _columns(self) -> dict[str, Any]:
+        measures = {name: values for name, values in vars(self).items() if name != "level"}
+        return row_columns(measures, np.ndim(self.mean) > 1)

@@ -8,10 +8,10 @@ import numpy as np
 
 from gramian._core.record import Statuses, Values, brief, static
 from gramian._results.fit import Fit, Result
-from gramian._results.tidy import Tabular, grid_columns
+from gramian._results.tidy import grid_columns
 
 
-class Scores(Result, Tabular):
+class Scores(Result):
     """Errors of several candidates. ``status`` is the worst among each one's fits."""
 
     status: Statuses

@@ -9,6 +9,7 @@ except ImportError as error:
     raise ImportError("gramian.plot needs matplotlib: pip install 'gramian[plot]'") from error
 
 from gramian.plot._contours import descent_paths
+from gramian.plot._diagnostics import leverage, qq, scale_location
 from gramian.plot._fits import coefficient_paths, predictive_band, residuals
 from gramian.plot._losses import final_loss, loss_curves
 from gramian.plot._selection import bias_variance, learning_curve, validation_curve
@@ -19,8 +20,11 @@ __all__ = [
     "descent_paths",
     "final_loss",
     "learning_curve",
+    "leverage",
     "loss_curves",
     "predictive_band",
+    "qq",
     "residuals",
+    "scale_location",
     "validation_curve",
 ]

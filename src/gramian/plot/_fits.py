@@ -7,23 +7,31 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gramian._api.entry import entry_point
-from gramian._api.options.family import open_glm
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.predictive import predictive
 from gramian._api.textbook import predict
 from gramian._core.model import Params
 from gramian._core.status import Status
+from gramian._core.summary import Summary
 from gramian._data.open import check_columns, open_data, open_features
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.penalized import Path
+from gramian._solvers.metrics import deviations
 from gramian.plot import _canvas as canvas
-from gramian.plot._columns import feature_index, input_names, numbered, of_response, response_name
+from gramian.plot._columns import numbered, of_response, response_name
 from gramian.plot._grids import axis_label
+from gramian.plot._points import local_mean, scatter
+from gramian.plot._sections import section_of
 
 
-def coefficient_paths(path: Path, *, response: int = 0, ax: Axes | None = None) -> Axes:
+def coefficient_paths(
+    path: Path, *, response: int = 0, ax: Axes | None = None, X: Any = None, weights: Any = None
+) -> Axes:
     """Each coefficient against the penalty, from ``path``. The ten largest are named.
+
+    With the rows ``X`` and their ``weights``, or their moments, each is multiplied by its
+    feature's standard deviation, so that columns in different units can be compared.
 
     A cross at the top marks a penalty whose status is not ``OK``.
     """
@@ -32,6 +40,10 @@ def coefficient_paths(path: Path, *, response: int = 0, ax: Axes | None = None) 
         raise ValueError("this is a stack of paths: plot one of them at a time")
     order = np.argsort(np.asarray(path.lams))
     lams, coef = np.asarray(path.lams)[order], of_response(path, path.coef, response)[order]
+    if X is not None:
+        coef = coef * _deviations(path, X, weights)
+    elif weights is not None:
+        raise TypeError("weights are those of the rows X, which are missing")
     names = path.names or numbered(coef.shape[1])
     size = np.nan_to_num(np.abs(coef)).max(0)
     active = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
@@ -49,7 +61,9 @@ def coefficient_paths(path: Path, *, response: int = 0, ax: Axes | None = None) 
         )
     doubtful = np.asarray(path.status)[order] != Status.OK
     canvas.mark_failed(ax, lams[doubtful], "status is not OK", "k")
-    return canvas.finish(ax, axis_label("lam"), "coefficient")
+    return canvas.finish(
+        ax, axis_label("lam"), "coefficient" + " × feature's deviation" * (X is not None)
+    )
 
 
 @entry_point
@@ -67,52 +81,33 @@ def predictive_band(
 
     ``model`` is the result of ``infer`` or ``bayes``. ``X`` sets the range, and with ``y`` the
     rows are drawn too. With several features, ``feature`` names the one that varies. The others
-    are held at their means, and each point is the curve plus that row's residual.
+    are held at their means, and each point is the curve plus that row's residual. With a formula,
+    ``feature`` is one of the frame's columns, and the others are held at their medians.
 
     With a ``family`` the curve is the mean at an offset of zero, and the points are y as it is.
     """
     canvas.require(model, Fit, "gm.infer or gm.bayes")
-    names = input_names(model)
-    if feature is None and len(names) > 1:
-        raise ValueError(
-            f"the model has {len(names)} features: pick one, as in feature={names[0]!r}"
-        )
-    j = feature_index("feature", 0 if feature is None else feature, names)
-    schema = schema_of(model)
     linked = model if isinstance(model, Linked) else None
-    if y is not None and linked:
-        data = open_glm(X, y, None, None, linked._family, True, schema, linked.classes)
-    else:
-        data = open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema)
-    check_columns(data, len(names))
-    rows, responses = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
-    if not len(rows):
-        raise ValueError("X has no rows")
-
-    def held(x: np.ndarray) -> np.ndarray:
-        return np.where(np.arange(len(names)) == j, x[:, None], rows.mean(0))
-
-    x, margin = rows[:, j], 0.05 * np.ptp(rows[:, j]) or 1.0
+    section = section_of(model, X, y, feature)
+    x, held, responses = section.x, section.held, section.responses
+    margin = section.margin * np.ptp(x) or float(not np.ptp(x))
     grid = np.linspace(x.min() - margin, x.max() + margin, 200)
     band = predictive(
         model, held(grid), level=level, offset=0 if linked and linked._offset else None
     )
     mean = of_response(model, band.mean, response)
-    if y is not None and linked and linked._family.joint and responses.shape[1] == 1:
-        responses = 1.0 * (responses == np.arange(len(model.intercept)))
-    if y is not None:
+    if responses is not None:
+        if linked and linked._family.joint and responses.shape[1] == 1:
+            responses = 1.0 * (responses == np.arange(len(model.intercept)))
         _check_responses(model, responses)
         points = responses[:, response]
         if not linked:
-            points = points + of_response(
-                model, predict(model, held(x)) - predict(model, rows), response
-            )
+            moved = predict(model, held(x)) - predict(model, section.rows)
+            points = points + of_response(model, moved, response)
 
     ax = canvas.axes_or_new(ax)
-    several = len(names) > 1
-    (line,) = ax.plot(
-        grid, mean, label="fit" + ", other features at their means" * several, zorder=3
-    )
+    several = bool(section.others)
+    (line,) = ax.plot(grid, mean, label="fit" + f", {section.others}" * several, zorder=3)
     for ends, alpha, what in (
         ((band.mean_lower, band.mean_upper), 0.35, "the mean"),
         ((band.lower, band.upper), 0.15, "a new observation"),
@@ -124,12 +119,12 @@ def predictive_band(
         ax.fill_between(
             grid, low, high, color=line.get_color(), alpha=alpha, linewidth=0, label=label
         )
-    if y is not None:
-        _scatter(ax, x, points)
+    if responses is not None:
+        scatter(ax, x, points)
     name = response_name(model, response) + ", adjusted" * (several and not linked)
     if linked and linked.classes:
         name = f"probability of {linked.classes[response if linked._family.joint else 1]}"
-    return canvas.finish(ax, names[j], name)
+    return canvas.finish(ax, section.name, name)
 
 
 @entry_point
@@ -154,14 +149,24 @@ def residuals(
 
     ax = canvas.axes_or_new(ax)
     ax.axhline(0, color="k", linewidth=0.8)
-    _scatter(ax, fitted, residual)
-    if (count := min(len(fitted) // 20, 20)) > 1:
-        bins = np.array_split(np.c_[fitted, residual][np.argsort(fitted)], count)
-        ax.plot(*np.transpose([part.mean(0) for part in bins]), "C3.-", label="local mean")
+    scatter(ax, fitted, residual)
+    local_mean(ax, fitted, residual)
     name = (
         response_name(fit, response) if isinstance(fit, Fit) else "y" + str(response) * (not vector)
     )
     return canvas.finish(ax, f"predicted {name}", "residual", "upper right")
+
+
+@entry_point
+def _deviations(path: Path, X: Any, weights: Any) -> np.ndarray:
+    if isinstance(X, Summary):
+        data = open_data(X, None, weights, schema_of(path))
+    elif weights is None:
+        data = open_features(X, schema_of(path))
+    else:  # the weights stand in for the y that weighted rows must have
+        data = open_data(X, weights, weights, schema_of(path))
+    check_columns(data, path._n_inputs)
+    return np.asarray(data.run(deviations), float)
 
 
 def _check_responses(model: Fit, responses: Any) -> None:
@@ -169,10 +174,3 @@ def _check_responses(model: Fit, responses: Any) -> None:
         raise ValueError(
             f"y has {responses.shape[1]} responses but the model has {np.size(model.intercept)}"
         )
-
-
-def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    # Many points as vector shapes would make a huge SVG or PDF.
-    alpha, many = float(np.clip(15 / len(x) ** 0.5, 0.05, 0.8)), len(x) > 2000
-    ax.plot(x, y, ".", color="0.25", alpha=alpha, markeredgewidth=0, rasterized=many)
-    ax.locator_params("x", nbins=5)  # in users' units, labels can be long

@@ -95,12 +95,16 @@ def open_glm(
     return _checked(data._replace(vector=not family.joint, classes=classes), family)
 
 
-def open_inputs(model: object, X: Data, offset: Data) -> Dataset:
-    """Rows to predict from, with the offset as their y if there is one."""
+def check_offset(model: object, offset: Data) -> None:
     if offset is None and isinstance(model, Linked) and model._offset:
         raise TypeError("this fit had an offset: pass the new rows' own, or offset=0")
     if offset is not None and (not isinstance(model, Linked) or model._family.joint):
         raise TypeError("offset is for a fit with a family, other than the multinomial")
+
+
+def open_inputs(model: object, X: Data, offset: Data) -> Dataset:
+    """Rows to predict from, with the offset as their y if there is one."""
+    check_offset(model, offset)
     if isinstance(offset, str):
         return open_data(X, offset, None, schema_of(model))
     data = open_features(X, schema_of(model), width=width_of(model))

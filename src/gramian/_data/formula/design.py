@@ -58,6 +58,24 @@ def columns_of(formula: Formula) -> tuple[Column, ...]:
     return tuple(columns)
 
 
+def input_levels(schema: Schema, column: Column) -> tuple[str, ...] | None:
+    """Those of one of the formula's inputs, or None for numbers."""
+    assert schema.formula is not None
+    if column.levels != ():
+        return column.levels
+    held = (
+        c for c in schema.columns if c.levels and read_by(schema.formula, c.name) == column.name
+    )
+    return next(held, column).levels
+
+
+def read_by(formula: Formula, factor: str) -> str | None:
+    """The column that a factor is, in ``C`` or bare."""
+    tree = tree_of(formula, factor)
+    inner = tree.operand if isinstance(tree, Category) else tree
+    return inner if isinstance(inner, str) else None
+
+
 def check(schema: Schema) -> None:
     """That a stored formula holds only what is allowed, and is the schema's. Nothing is run."""
     assert schema.formula is not None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from gramian._core.schema import Column, Formula, Schema, Term, TransformState
@@ -20,7 +21,7 @@ from gramian._data.encoding import (
     show,
     suggestion,
 )
-from gramian._data.formula.design import Factors, columns_of, is_basis, is_category, naming
+from gramian._data.formula.design import Factors, columns_of, is_basis, is_category, naming, read_by
 from gramian._data.formula.expression import Category, Transformation, evaluate, finite, parts
 from gramian._data.formula.sources import Frames
 from gramian._data.formula.syntax import Parsed, codings, inputs_of
@@ -32,10 +33,11 @@ def learn(parsed: Parsed, frames: Frames, intercept: bool) -> Schema:
     first = frames.first
     used = [find_column(name, first.keys) for name in inputs_of(*parsed.trees.values())]
     right = inputs_of(*(parsed.trees[name] for term in parsed.terms for name in term))
-    inputs = tuple(Column(name, () if first.holds_text(name) else None) for name in right)
+    inputs = tuple(map(Column, right))
     outputs = tuple(name for name in used if name not in right)
     formula = Formula(parsed.responses, (), intercept, inputs, outputs, _state(parsed, frames))
-    factors = _factors(parsed, frames, formula)
+    texts = [name for name in right if first.holds_text(name) or first.dtypes[name] == nw.Boolean]
+    factors = _factors(parsed, frames, formula, texts)
     spanning = [name for name, factor in factors.items() if factor.levels and factor.reference]
     terms = [
         Term(
@@ -49,7 +51,8 @@ def learn(parsed: Parsed, frames: Frames, intercept: bool) -> Schema:
             parsed.terms, codings(parsed.terms, intercept, spanning), strict=True
         )
     ]
-    formula = replace(formula, terms=tuple(terms))
+    inputs = tuple(Column(name, factors[name].levels if name in texts else None) for name in right)
+    formula = replace(formula, terms=tuple(terms), inputs=inputs)
     schema = Schema(
         columns_of(formula), parsed.responses[0] if len(parsed.responses) == 1 else None
     )
@@ -64,8 +67,11 @@ def _without_levels(formula: Formula) -> Formula:
     def bare(product: tuple[Column, ...]) -> tuple[Column, ...]:
         return (replace(product[0], levels=()),) if is_category(formula, product) else product
 
-    terms = (replace(term, products=tuple(map(bare, term.products))) for term in formula.terms)
-    return replace(formula, terms=tuple(terms))
+    terms = [replace(term, products=tuple(map(bare, term.products))) for term in formula.terms]
+    factors = (factor for term in terms for product in term.products for factor in product)
+    held = {read_by(formula, factor.name) for factor in factors if factor.levels == ()}
+    inputs = (replace(c, levels=()) if c.levels and c.name in held else c for c in formula.inputs)
+    return replace(formula, terms=tuple(terms), inputs=tuple(inputs))
 
 
 def _state(parsed: Parsed, frames: Frames) -> tuple[TransformState, ...]:
@@ -94,10 +100,14 @@ def _read(names: Sequence[str], frame: Frame) -> dict[str, np.ndarray]:
     return {name: frame.values(name).copy() for name in names}  # a view would keep the batch
 
 
-def _factors(parsed: Parsed, frames: Frames, formula: Formula) -> dict[str, Column]:
-    """Each factor with its levels, and with ``reference`` if its columns add up to 1."""
+def _factors(
+    parsed: Parsed, frames: Frames, formula: Formula, texts: list[str]
+) -> dict[str, Column]:
+    """Each factor and input of text, with its levels, and ``reference`` if they add up to 1."""
     trees = {name: parsed.trees[name] for term in parsed.terms for name in term}
     single = {name: isinstance(t, Category) for name, t in trees.items() if not is_basis(t)}
+    single = dict.fromkeys(texts, True) | single
+    trees = {name: name for name in texts} | trees
     task: Callable[[Frame], Survey] = functools.partial(_survey, formula, single)
     survey = frames.at_first(task)
     if has_text(survey) and frames.several:

@@ -15,6 +15,8 @@ class Parsed(NamedTuple):
     intercept: bool
     #: The tree of each factor and response.
     trees: dict[str, Node | Category]
+    #: The columns that the text names, also in terms that it takes away.
+    mentioned: frozenset[str]
 
 
 def inputs_of(*trees: Node | Category) -> list[str]:
@@ -68,7 +70,8 @@ def parse(text: str, available: Sequence[str] = ()) -> Parsed:
         raise ValueError(f"the formula {show(text)} multiplies by a number: write I(2 * x)")
     responses = tuple(str(term[0]) for term in left)
     kept = {name: trees[name] for term in (responses, *terms) for name in term}
-    return Parsed(responses, tuple(terms), len(terms) < len(right), kept)
+    mentioned = frozenset(inputs_of(*trees.values()))
+    return Parsed(responses, tuple(terms), len(terms) < len(right), kept, mentioned)
 
 
 def codings(

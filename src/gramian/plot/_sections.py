@@ -1,0 +1,94 @@
+"""A line through the rows along one feature, on which the others stand still."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian._api.options.family import open_glm
+from gramian._api.options.models import schema_of
+from gramian._core.schema import Schema
+from gramian._data.kinds import is_frame
+from gramian._data.open import check_columns, open_data, open_features
+from gramian._results.fit import Fit
+from gramian._results.glm import Linked
+from gramian.plot._columns import feature_index, input_names
+
+
+class Section(NamedTuple):
+    name: str
+    #: The feature in each of the ``rows``, which are as ``predict`` takes them.
+    x: np.ndarray
+    rows: Any
+    responses: np.ndarray | None
+    #: Such rows, from values of the feature.
+    held: Callable[[np.ndarray], Any]
+    #: Where the others stand, in words, if there are any.
+    others: str
+    #: How far beyond the rows to draw, as a share of their range.
+    margin: float
+
+
+def section_of(model: Fit, X: Any, y: Any, feature: int | str | None) -> Section:
+    schema = schema_of(model)
+    formula = schema.formula if schema else None
+    if y is None and formula and is_frame(X):
+        from gramian._data.frames import Frame
+
+        if formula.names <= Frame(X).keys.keys():
+            y = list(formula.responses) if formula.responses[1:] else formula.responses[0]
+    if y is not None and isinstance(model, Linked):
+        data = open_glm(X, y, None, None, model._family, True, schema, model.classes)
+    else:
+        data = open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema)
+    check_columns(data, model._n_inputs)
+    rows, found = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
+    if not len(rows):
+        raise ValueError("X has no rows")
+    responses = None if y is None else found
+    if schema and schema.formula:
+        return _of_formula(schema, X, feature, responses)
+    names = input_names(model)
+    j = _chosen(feature, names)
+
+    def held(x: np.ndarray) -> np.ndarray:
+        return np.where(np.arange(len(names)) == j, x[:, None], rows.mean(0))
+
+    others = "other features at their means" * (len(names) > 1)
+    return Section(names[j], rows[:, j], rows, responses, held, others, 0.05)
+
+
+def _of_formula(
+    schema: Schema, X: Any, feature: int | str | None, responses: np.ndarray | None
+) -> Section:
+    """A median, unlike a mean, is a value that ``C`` knows; and ``log`` may know none beyond."""
+    from gramian._data.frames import Frame
+
+    if not is_frame(X):
+        raise TypeError("the band of a formula needs the rows as one frame in memory")
+    frame, names = Frame(X), [column.name for column in schema.inputs]
+    name = names[_chosen(feature, names)]
+    x = frame.numbers(name).astype(float)
+
+    def typical(other: str) -> Any:
+        values = frame.values(other)
+        if not frame.holds_text(other):
+            return np.sort(values)[len(values) // 2]
+        levels, counts = np.unique(values, return_counts=True)
+        return levels[counts.argmax()]
+
+    def held(x: np.ndarray) -> Any:
+        import pandas
+
+        return pandas.DataFrame({other: x if other == name else typical(other) for other in names})
+
+    others = "other columns at their medians or commonest levels" * (len(names) > 1)
+    return Section(name, x, X, responses, held, others, 0.0)
+
+
+def _chosen(feature: int | str | None, names: Sequence[str]) -> int:
+    if feature is None and len(names) > 1:
+        raise ValueError(
+            f"the model has {len(names)} features: pick one, as in feature={names[0]!r}"
+        )
+    return feature_index("feature", 0 if feature is None else feature, names)
