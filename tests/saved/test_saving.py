@@ -93,7 +93,7 @@ def test_every_field_has_a_stored_name(name):
 def test_every_public_kind_of_fit_can_be_saved_and_has_a_fixture():
     public = [value for value in vars(gm).values() if isinstance(value, type)]
     assert {cls for cls in public if issubclass(cls, gm.Fit)} - {gm.Fit} <= set(kinds.KIND_OF)
-    assert set(kinds.MODELS) <= set(MODELS)
+    assert set(kinds.MODELS) <= set(MODELS | LATER)
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(again):

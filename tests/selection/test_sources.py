@@ -104,7 +104,6 @@ def test_dask_frames(options):
         ({"folds": "loo"}, "rows in memory"),
         ({"folds": np.arange(59) % 3}, "more rows than the 59"),
         ({"folds": np.arange(61) % 3}, "60 rows but folds or groups has 61"),
-        ({"batch_size": 5}, "only on rows in memory"),
     ],
 )
 def test_what_a_stream_cannot_do(options, message):
@@ -117,3 +116,10 @@ def test_a_bad_value_in_a_stream_is_named():
     bad[33, 1] = np.inf
     with pytest.raises(ValueError, match="batch 4: X has infinity at row 2, column 1"):
         gm.cross_validate(batches(bad, Y))
+
+
+def test_descent_on_the_folds_of_a_stream_is_that_of_each_fold_alone():
+    ids, options = np.arange(60) % 3, {"batch_size": 5, "epochs": 3}
+    cv = gm.cross_validate(batches(X, Y), folds=ids, learning_rates=0.01, **options)
+    run = gm.descend(batches(X[ids != 1], Y[ids != 1]), learning_rate=0.01, **options)
+    assert cv.errors[1] == pytest.approx(gm.mse(run, X[ids == 1], Y[ids == 1]), rel=0.05)

@@ -7,8 +7,8 @@ import numpy as np
 
 from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
+from gramian._api.options.family import FamilyOptions
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.options.training import open_training
 from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._api.validation_descent import (
     DescentOptions,
@@ -16,12 +16,14 @@ from gramian._api.validation_descent import (
     descent_grid,
     judge_descent,
 )
+from gramian._api.validation_glm import judge_family, open_metric, open_specs, strata_of
 from gramian._api.validation_run import Judged, judge_solvers
 from gramian._api.warn import warn
 from gramian._core.backend import (
     backend,
     xp,
 )
+from gramian._core.family import FamilyName
 from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
@@ -30,6 +32,7 @@ from gramian._data.open import shifted
 from gramian._results.selection import CrossValidation
 from gramian._selection.choice import choose, edges, pooled
 from gramian._selection.folds import counting, open_folds
+from gramian._selection.glm import Metric
 
 #: The axes whose ends are worth a warning, each with the value that nothing lies below.
 _FLOORS = {"degree": 1, "lam": 0, "learning_rate": 0}
@@ -55,6 +58,11 @@ def cross_validate(
     max_iter: Integer = MAX_ITER,
     learning_rates: Numbers | Literal["auto"] | None = None,
     bounds: Interval | None = None,
+    family: FamilyName = "gaussian",
+    offset: Data = None,
+    power: Number = 1.5,
+    theta: Number | None = None,
+    metric: Metric | None = None,
     **descent: Unpack[DescentOptions],
 ) -> CrossValidation:
     """The held-out MSE of each candidate on the same folds, and the best one refitted.
@@ -71,6 +79,10 @@ def cross_validate(
     - ``learning_rates``, or any of ``epochs``, ``batch_size``, ``schedule``, ``optimizer``,
       ``optimizer_options``, ``loss``, ``delta``, ``quantile``, ``scale``, ``shuffle`` and
       ``devices``: the candidates are then the runs of ``sweep``, unpenalised without ``lams``.
+    - ``family``, ``offset``, ``power`` and ``theta``: the candidates are fits of ``glm``, judged by
+      their mean deviance. Folds that are shuffled then share out each class evenly.
+    - ``metric``: in place of that, ``"mse"``, ``"misclassification"``, or a function of y and its
+      predicted mean, such as one of scikit-learn's, of which less is better.
     - The other options are those of ``elastic_net``. Means and scales come from the training rows.
 
     ``X`` may be batches or a Dask collection. It warns if the best is at the edge of the grid.
@@ -86,11 +98,15 @@ def cross_validate(
         y, lams, l1_ratio = shifted(X, y, lams, None)
     else:
         y, lams = shifted(X, y, lams)
-    data = open_training(X, y, weights, fit_intercept)
+    likelihood = FamilyOptions(family, power, theta)
+    data, linked = likelihood.open(X, y, weights, offset, fit_intercept, metric)
     if isinstance(data.rows, SummaryRows):
         raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
-    plan, sizes = open_folds(data, folds, groups, forward, seed), _chunks(X, weights)
+    plan = open_folds(data, folds, groups, forward, seed, strata_of(data, linked))
+    sizes = _chunks(X, weights)
     if learning_rates is not None or descent:
+        if linked:
+            raise TypeError("descent takes a family as its loss, and no offset or metric")
         rates = "auto" if learning_rates is None else learning_rates
         options = dict(
             descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol
@@ -102,9 +118,12 @@ def cross_validate(
         tol = TOL if tol is None else tol
         given = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
         candidates = open_candidates(data, lams, l1_ratio, degrees, given)
-        judged = judge_solvers(
-            data, plan, candidates, sizes, isinstance(folds, str) and groups is None
-        )
+        if linked:
+            specs = open_specs(data, linked, candidates, given)
+            judged = judge_family(data, plan, candidates, specs, open_metric(metric, linked))
+        else:
+            one_by_one = isinstance(folds, str) and groups is None
+            judged = judge_solvers(data, plan, candidates, sizes, one_by_one)
     counts = counting(data)
     ids = None if counts is None else np.where(counts, plan.ids - plan.forward, -1)
     return _conclude(data, judged, ids)

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from gramian._api.entry import entry_point
-from gramian._api.options.family import MAX_STEPS, FamilyOptions, glm_spec, open_glm
+from gramian._api.options.family import FamilyOptions, glm_spec, open_glm
 from gramian._api.options.penalty import FitOptions
 from gramian._api.types import Data, Integer, Interval, Labelled, Number
 from gramian._api.warn import warn
@@ -36,7 +36,7 @@ def glm(
     power: Number = 1.5,
     theta: Number | None = None,
     tol: Number | None = None,
-    max_iter: Integer = MAX_STEPS,
+    max_iter: Integer = 100,
 ) -> GLMFit:
     """The minimiser of the mean deviance plus the penalty of ``elastic_net``, by Newton's method.
 
@@ -62,9 +62,9 @@ def glm(
     chosen = FamilyOptions(family, power, 1.0 if estimated else theta).family()
     data = open_glm(X, y, weights, offset, chosen, fit_intercept)
     tol = (1e-12 if backend.dtype == np.float64 else 1e-6) if tol is None else tol
-    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, bounds=bounds)
+    options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     lams = numbers("lam", lam, at_least=0)[None]
-    spec, interior = glm_spec(data, chosen, lams, l1_ratio, options, max_iter), True
+    spec, interior = glm_spec(data, chosen, lams, l1_ratio, options), True
     with narrow_blas(data.rows, data.rows.n_features * spec.width):
         if estimated:
             spec, found, interior = fit_theta(data.rows, spec)

@@ -3,7 +3,7 @@
 import numpy as np
 from jax import Array
 
-from gramian._api.options.family import MAX_STEPS, FamilyOptions, glm_spec
+from gramian._api.options.family import FamilyOptions, glm_spec
 from gramian._api.options.penalty import FitOptions
 from gramian._api.types import Number
 from gramian._api.warn import warn
@@ -60,7 +60,7 @@ def glm_posterior(
     if family.joint:
         prior = _for_classes(prior)
     options = FitOptions(fit_intercept, False, None, xp.finfo(backend.dtype).eps ** 0.8)
-    spec = glm_spec(data, family, np.ones(1, backend.dtype), 0, options, MAX_STEPS)
+    spec = glm_spec(data, family, np.ones(1, backend.dtype), 0, options)
     with narrow_blas(data.rows, data.rows.n_features * spec.width):
         fields, edge = data.run(laplace_posterior, spec, prior, level, learn=learn)
     offset = not family.joint and data.rows.n_responses > 1

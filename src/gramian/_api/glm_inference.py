@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._api.options.family import MAX_STEPS, glm_spec, open_glm
+from gramian._api.options.family import glm_spec, open_glm
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.options.penalty import FitOptions
 from gramian._api.types import Data
@@ -44,7 +44,7 @@ def infer_glm(
         null = None
         if fit._offset:
             options = FitOptions(True, False, None, xp.finfo(backend.dtype).eps ** 0.75)
-            null = glm_spec(data, own._family, np.zeros(1, backend.dtype), 0, options, MAX_STEPS)
+            null = glm_spec(data, own._family, np.zeros(1, backend.dtype), 0, options)
         fields = data.run(likelihoods, found, null, learnt_theta=fit._learnt_theta)
     dof = xp.where(found.dof > 0, found.dof, xp.nan) if fit._family.dispersed else np.inf
     if backend.host and shape is not None and found.dof > 0 and not found.perfect:

@@ -6,10 +6,12 @@ import numpy as np
 
 from gramian._api.entry import entry_point
 from gramian._api.options.candidates import open_candidates
+from gramian._api.options.family import FamilyOptions
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.options.training import open_training
 from gramian._api.types import Data, Integer, Interval, Labelled, Number
+from gramian._api.validation_glm import open_metric, open_specs, strata_of
 from gramian._core.backend import xp
+from gramian._core.family import FamilyName
 from gramian._core.limits import MAX_FOLDS
 from gramian._data import checks
 from gramian._data.checks import numbers
@@ -17,8 +19,10 @@ from gramian._data.open import shifted
 from gramian._data.threads import narrow_blas
 from gramian._results.selection import LearningCurve
 from gramian._selection.choice import pooled
-from gramian._selection.curves import fewest_trained, learning_points
+from gramian._selection.curves import Learner, fewest_trained, learning_points
 from gramian._selection.folds import check_refits, counting, open_folds
+from gramian._selection.glm import Metric, learn_glm
+from gramian._selection.validate import learn
 from gramian._solvers.ols.routes import features
 
 
@@ -42,12 +46,17 @@ def learning_curve(
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
     bounds: Interval | None = None,
+    family: FamilyName = "gaussian",
+    offset: Data = None,
+    power: Number = 1.5,
+    theta: Number | None = None,
+    metric: Metric | None = None,
 ) -> LearningCurve:
     """The MSE of one model on its training rows and on held-out ones, as the former grow.
 
     The model is least squares; ridge with ``lam``; the elastic net with ``l1_ratio`` too; and
-    polynomial with ``degree``. The folds and the other options are those of ``cross_validate``.
-    The rows must be in memory.
+    polynomial with ``degree``. The folds, ``family``, ``metric`` and the other options are those
+    of ``cross_validate``. The rows must be in memory.
 
     ``sizes`` (S,) are rising numbers of rows; by default ten, up to all that every fold leaves.
     Each training set holds the smaller ones. They are drawn by ``seed``, or with ``forward`` are
@@ -60,12 +69,13 @@ def learning_curve(
     True
     """
     y, sizes = shifted(X, y, sizes)
-    data = open_training(X, y, weights, fit_intercept)
+    likelihood = FamilyOptions(family, power, theta)
+    data, linked = likelihood.open(X, y, weights, offset, fit_intercept, metric)
     if (counts := counting(data)) is None:
         raise TypeError("learning_curve needs the rows in memory: pass a sample of them")
     lam, l1_ratio = numbers("lam", lam, at_least=0), numbers("l1_ratio", l1_ratio)
     degree = None if degree is None else checks.integer("degree", degree, 1)
-    plan = open_folds(data, folds, groups, forward, seed)
+    plan = open_folds(data, folds, groups, forward, seed, strata_of(data, linked))
     check_refits(plan)
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     candidates = open_candidates(data, lam, l1_ratio, degree, options)
@@ -75,7 +85,12 @@ def learning_curve(
     rows = features(data.rows, candidates.basis)
     sizes = _sizes(sizes, fewest_trained(plan, order), rows.n_features)
     with narrow_blas(rows, rows.n_features):
-        points = learning_points(data.rows, candidates, plan, order, sizes)
+        if linked:
+            (spec,) = open_specs(data, linked, candidates, options)
+            learner = Learner(learn_glm, spec, {"metric": open_metric(metric, linked)}, True)
+        else:
+            learner = Learner(learn, candidates.specs[0], {}, False)
+        points = learning_points(data.rows, candidates, learner, plan, order, sizes)
     mean, stderr = pooled(points.test, points.weight[:, 0])
     train, train_stderr = pooled(points.train, points.weight[:, 0])
     curve = LearningCurve(

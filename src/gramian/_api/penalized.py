@@ -5,12 +5,15 @@ from typing import Any, Literal
 import jax
 
 from gramian._api.entry import entry_point
+from gramian._api.glm import path_of
 from gramian._api.ols import bounded_doubt
+from gramian._api.options.family import FamilyOptions, glm_spec
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.options.training import open_training
 from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._api.warn import warn
 from gramian._core.backend import backend
+from gramian._core.family import FamilyName
 from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._core.summary import intercept_of
@@ -130,12 +133,17 @@ def path(
     tol: Number = TOL,
     max_iter: Integer = MAX_ITER,
     bounds: Interval | None = None,
+    family: FamilyName = "gaussian",
+    offset: Data = None,
+    power: Number = 1.5,
+    theta: Number | None = None,
 ) -> Path:
     """``elastic_net`` at each of ``lams`` (L,), in the order given. Check ``status`` for each.
 
     Without ``lams`` it takes 100, falling from the smallest that keeps every penalised feature at
     zero to 1e-3 of that, or 1e-2 where there are no more rows than features. With ``l1_ratio=0``
-    one factorisation serves all, and they run from almost no fit to almost no penalty.
+    one factorisation serves all, and they run from almost no fit to almost no penalty. With a
+    ``family`` or an ``offset`` the fits are those of ``glm``.
 
     >>> path = gm.path([0, 1, 2, 3], [1, 3, 2, 6])
     >>> print(path.lams[0], path.coef[0], path.coef[-1])
@@ -144,11 +152,13 @@ def path(
     if y is not None and lams is not None and shifted(X, y, None)[0] is None:
         y, lams, l1_ratio = shifted(X, y, lams, None)  # path(m, lams, l1_ratio)
     y, lams = shifted(X, y, lams)
-    data = open_training(X, y, weights, fit_intercept)
+    data, linked = FamilyOptions(family, power, theta).open(X, y, weights, offset, fit_intercept)
     lams = None if lams is None else numbers("lams", lams, ndim=1, at_least=0)
     if lams is not None and len(lams) == 0:
         raise ValueError("lams is empty: give at least one penalty")
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
+    if linked:
+        return path_of(data, glm_spec(data, linked, lams, l1_ratio, options))
     spec = options.spec(data, lams, l1_ratio)
     with narrow_blas(data.rows, data.rows.n_features):
         return data.deliver(Path(**data.run(_fields, spec), l1_ratio=spec.penalty.l1_ratio))

@@ -1,18 +1,29 @@
 """Learning curves: each fold's training rows are cut into bands between the sizes."""
 
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
 import numpy as np
 from jax import Array
 
 from gramian._core.backend import NUMPY, backend, run
-from gramian._core.rows import Rows
+from gramian._core.rows import Rows, T
 from gramian._selection.degrees import Candidates
 from gramian._selection.folds import Folds
 from gramian._selection.host_splits import HostSplits
 from gramian._selection.splits import Split
 from gramian._selection.traced_splits import TracedSplits
-from gramian._selection.validate import CurvePoint, learn
+from gramian._selection.validate import CurvePoint
 from gramian._solvers.ols.routes import features
-from gramian._solvers.path import PathSpec
+
+
+class Learner(NamedTuple):
+    """``learn(splits, spec, **static)``, which if it is ``gathered`` reads the rows themselves."""
+
+    learn: Callable[..., CurvePoint]
+    spec: object
+    static: dict[str, Hashable]
+    gathered: bool
 
 
 def fewest_trained(folds: Folds, order: np.ndarray) -> int:
@@ -22,10 +33,16 @@ def fewest_trained(folds: Folds, order: np.ndarray) -> int:
 
 
 def learning_points(
-    rows: Rows, candidates: Candidates, folds: Folds, order: np.ndarray, sizes: np.ndarray
+    rows: Rows,
+    candidates: Candidates,
+    learner: Learner,
+    folds: Folds,
+    order: np.ndarray,
+    sizes: np.ndarray,
 ) -> CurvePoint:
     """(folds, sizes), for one candidate. Rows join a training set in this ``order``."""
-    parts, last, (spec,) = folds.ids[order], np.full(len(sizes), len(sizes)), candidates.specs
+    parts, last = folds.ids[order], np.full(len(sizes), len(sizes))
+    learn, spec, static, gathered = learner
     splits = Split(last, np.arange(len(sizes)) + 1, last + 1)
 
     def bands(fold: Split) -> np.ndarray:
@@ -38,16 +55,29 @@ def learning_points(
 
     def on_host(fold: Split) -> CurvePoint:
         banded = Folds(len(sizes) + 1, given=bands(fold))
-        return learn(HostSplits(rows, banded, splits, candidates.basis, candidates.stable), spec)
+        return learn(
+            HostSplits(rows, banded, splits, candidates.basis, candidates.stable, gathered),
+            spec,
+            **static,
+        )
 
     if backend.host:
         return backend.map(on_host, folds.splits)
     return run(
-        _traced, features(rows, candidates.basis), NUMPY.map(bands, folds.splits), splits, spec
+        _traced,
+        features(rows, candidates.basis),
+        NUMPY.map(bands, folds.splits),
+        splits,
+        spec,
+        learn=learn,
+        **static,
     )
 
 
-def _traced(rows: Rows, ids: Array, splits: Split, spec: PathSpec) -> CurvePoint:
-    return backend.map(
-        lambda own: learn(TracedSplits(rows=rows, ids=own, splits=splits), spec), ids
-    )
+def _traced(
+    rows: Rows, ids: Array, splits: Split, spec: object, learn: Callable[..., T], **static: Hashable
+) -> T:
+    def of_fold(own: Array) -> T:
+        return learn(TracedSplits(rows=rows, ids=own, splits=splits), spec, **static)
+
+    return backend.map(of_fold, ids)

@@ -25,11 +25,7 @@ class Tally(NamedTuple):
 
     def complete(self, folds: Folds) -> list[Any]:
         """The summaries in order, once a stream has shown what it holds."""
-        if folds.given is not None and len(folds.given) != self.rows:
-            raise ValueError(
-                f"X has {self.rows:,} rows but folds or groups has {len(folds.given):,}"
-            )
-        folds.check_rows(self.counted)
+        folds.check_stream(self.rows, self.counted)
         if sum(float(summary.weight) > 0 for summary in self.summaries.values()) < folds.parts:
             raise ValueError(
                 "one of the folds has no rows of positive weight: merge it with another"

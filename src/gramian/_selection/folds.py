@@ -57,6 +57,12 @@ class Folds:
         ids[counts] = keys.argsort(1).ravel()[skip : skip + n]
         return ids
 
+    def check_stream(self, rows: int, counted: int) -> None:
+        """Once a pass has shown how many rows there are, and how many have a weight."""
+        if self.given is not None and len(self.given) != rows:
+            raise ValueError(f"X has {rows:,} rows but folds or groups has {len(self.given):,}")
+        self.check_rows(counted)
+
     def check_rows(self, count: int) -> None:
         if count < self.parts:
             first = ", and one to train the first on," * self.forward
@@ -66,8 +72,15 @@ class Folds:
             )
 
 
-def open_folds(data: Dataset, folds: Any, groups: Any, forward: Any, seed: Any) -> Folds:
-    """With ``given`` set, if the rows are in memory."""
+def open_folds(
+    data: Dataset,
+    folds: Any,
+    groups: Any,
+    forward: Any,
+    seed: Any,
+    strata: np.ndarray | None = None,
+) -> Folds:
+    """With ``given`` set, if the rows are in memory. A shuffle shares out each stratum."""
     forward, seed, counts = bool(forward), checks.integer("seed", seed), counting(data)
     if isinstance(folds, str):
         checks.choice("folds, as text,", folds, ["loo"])
@@ -95,6 +108,11 @@ def open_folds(data: Dataset, folds: Any, groups: Any, forward: Any, seed: Any) 
     total = int(data.rows.count() if counts is None else counts.sum())
     plan.check_rows(total)
     plan = dataclasses.replace(plan, total=total)
+    if counts is not None and strata is not None and not forward:
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
+        ids = np.zeros(len(counts), int)
+        ids[order[np.argsort(strata[order], kind="stable")]] = np.arange(total) % plan.parts
+        return dataclasses.replace(plan, given=ids)
     return plan if counts is None else dataclasses.replace(plan, given=plan.deal(counts))
 
 

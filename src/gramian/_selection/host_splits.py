@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from gramian._core.block import Block
 from gramian._core.limits import MAX_SUMMARY_VALUES
 from gramian._core.moments import check_width
 from gramian._core.rows import Rows, T
-from gramian._data.host import ArrayRows
+from gramian._data.host import ArrayRows, HostRows
 from gramian._data.threads import read_ahead
 from gramian._selection.fold_summaries import by_part, tally
 from gramian._selection.folds import Folds
@@ -23,6 +23,21 @@ from gramian._selection.splits import Split, Splits, TrainTest
 from gramian._selection.traced_splits import TracedSplits
 from gramian._solvers.ols.polynomial import fit_basis
 from gramian._solvers.ols.routes import features
+
+
+class FoldRows(HostRows):
+    """Rows that are not in memory, of which only those in some parts keep their weight."""
+
+    def __init__(self, rows: HostRows, folds: Folds, keeps: Callable[[np.ndarray], Any]) -> None:
+        self.rows, self.folds, self.keeps = rows, folds, keeps
+        self.n_features, self.n_responses = rows.n_features, rows.n_responses
+
+    def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
+        row = rank = 0
+        for piece in self.rows.pieces(size, check):
+            yield piece._replace(w=piece.w * self.keeps(self.folds.deal(piece.w > 0, row, rank)))
+            row, rank = row + len(piece.w), rank + int(np.count_nonzero(piece.w))
+        self.folds.check_stream(row, rank)
 
 
 @dataclasses.dataclass
@@ -46,7 +61,7 @@ class HostSplits:
         self.in_memory = self.raw.n_rows is not None
         values = self.folds.parts * (self.rows.n_features + self.rows.n_responses) ** 2
         merged = not (self.gathered or self.rows.wide or values > MAX_SUMMARY_VALUES)
-        if not (merged or self.in_memory):
+        if not (merged or self.in_memory or (self.gathered and self.raw.rereadable)):
             raise ValueError(self._refusal(values))
         summarise = functools.partial(_summarise, self.raw, self.folds, self.basis, self.sizes)
         self.parts = Parts(self.rows, summarise) if merged else None
@@ -105,6 +120,9 @@ class HostSplits:
         return TrainTest(train, test, rebased)
 
     def _on_rows(self, split: Split, basis: Basis | None) -> TrainTest:
+        if not self.in_memory:
+            held = FoldRows(self.raw, self.folds, lambda ids: ids == split.held)
+            return TrainTest(FoldRows(self.raw, self.folds, split.trains), held)
         trains, raw = split.trains(self.folds.ids), self.raw
         # Zero weights keep one shape for every split and size.
         weights = trains * (1.0 if raw.weights is None else raw.weights)
@@ -130,8 +148,8 @@ class HostSplits:
     def _refusal(self, values: int) -> str:
         if self.gathered:
             return (
-                "descent with a batch_size or another loss is cross-validated only on rows in "
-                "memory: for batches, pass held-out rows as the validation of gm.sweep"
+                "this reads the rows again for each fold, and X is an iterator: pass a list of "
+                "batches, or a function that returns a new iterator on each call"
             )
         check_width(self.rows.n_features)
         return (

@@ -265,3 +265,13 @@ def test_wide_fits_form_no_square_matrix():
         program = str(jax.make_jaxpr(slope)(X))
         assert "[401,60]" in program
         assert "401,401]" not in program
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_more_features_may_try_to_enter_than_there_are_rows(seed):
+    rng = np.random.default_rng(seed)
+    X, y, w = rng.normal(size=(8, 20)), rng.normal(size=8), rng.uniform(0.2, 4, 8)
+    for lam in np.geomspace(1, 1e-3, 10):
+        fit = gm.lasso(X, y, lam, weights=w, penalty_factor=np.arange(20) > 0)
+        assert fit.status == gm.Status.OK
+        assert fit.iterations < 50

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian._api.options.models import schema_of, width_of
-from gramian._api.options.penalty import FitOptions
-from gramian._api.types import Data, Integer, Number, Numbers
+from gramian._api.options.penalty import MAX_ITER, FitOptions
+from gramian._api.options.training import open_training
+from gramian._api.types import Data, Number, Numbers
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.family import FAMILIES, Family
@@ -25,8 +26,6 @@ from gramian._data.open import open_data, open_features
 from gramian._results.glm import Linked
 from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.routes import GLMSpec
-
-MAX_STEPS = 100
 
 
 class FamilyOptions(NamedTuple):
@@ -49,6 +48,21 @@ class FamilyOptions(NamedTuple):
                 "theta is missing: pass that of gm.glm, which estimates it on NumPy input"
             )
         return kind(theta=checks.numbers("theta", self.theta, above=0))
+
+    def open(
+        self,
+        X: Data,
+        y: Data,
+        weights: Data,
+        offset: Data,
+        fit_intercept: bool,
+        metric: object = None,
+    ) -> tuple[Dataset, Family | None]:
+        """The training rows, and the family unless plain least squares will do."""
+        family = self.family()
+        if family.quadratic and offset is None and metric is None:
+            return open_training(X, y, weights, fit_intercept), None
+        return open_glm(X, y, weights, offset, family, fit_intercept), family
 
 
 def open_glm(
@@ -130,14 +144,14 @@ def with_offset(rows: Rows, X: Data, offset: Any) -> Rows:
 
 
 def glm_spec(
-    data: Dataset, family: Family, lams: Any, l1_ratio: Numbers, options: FitOptions, steps: Integer
+    data: Dataset, family: Family, lams: Any, l1_ratio: Numbers, options: FitOptions
 ) -> GLMSpec:
-    """For ``lams`` that have been checked. ``options.max_iter`` bounds each step's own rounds."""
+    """For ``lams`` that have been checked. ``max_iter`` counts Newton steps."""
     path = options.spec(data, lams, l1_ratio)
     return GLMSpec(
         family=family,
-        path=path,
-        max_iter=np.int32(min(checks.integer("max_iter", steps, 1), 2**31 - 1)),
+        path=path._replace(max_iter=np.int32(MAX_ITER)),
+        max_iter=path.max_iter,
         width=predictors(data, family),
         penalised=not (lams is not None and checks.is_zero(lams) and path.penalty.bounds is None),
     )

@@ -15,7 +15,7 @@ from gramian._core.backend import backend, xp
 from gramian._core.model import Params
 from gramian._core.status import Status, verdict
 from gramian._solvers.glm.objective import Objective
-from gramian._solvers.glm.passes import Sums
+from gramian._solvers.glm.passes import Hessian, Sums
 from gramian._solvers.glm.step import Step, newton_step
 
 #: Within this change of a linear predictor, a row's curvature changes by about a tenth.
@@ -43,13 +43,18 @@ class NewtonState(NamedTuple):
         return xp.maximum(own, self.step.status)
 
 
-def begin(objective: Objective, model: Params) -> NewtonState:
+def begin(objective: Objective, model: Params, hessian: Hessian | None = None) -> NewtonState:
+    """A ``hessian`` of a sample, for a unit of weight, serves for the first step."""
     still, no, zero = jax.tree.map(xp.zeros_like, model), xp.asarray(False), xp.int32(0)
     step, drift = (
         Step(still, xp.full_like(objective.weight, xp.inf), zero, zero),
         0 * objective.weight,
     )
-    return NewtonState(model, objective.sums(model, still), drift, step, zero, no, no, no)
+    sums = objective.sums(model, still, curved=hessian is None)
+    if hessian is not None:
+        sums = sums._replace(hessian=Hessian(*(block * objective.weight for block in hessian)))
+        drift = drift + xp.inf
+    return NewtonState(model, sums, drift, step, zero, no, no, no)
 
 
 def newton(objective: Objective, start: NewtonState, lam: Array, max_iter: Array) -> NewtonState:
@@ -64,16 +69,27 @@ def newton(objective: Objective, start: NewtonState, lam: Array, max_iter: Array
     def iterate(now: NewtonState) -> NewtonState:
         step = newton_step(objective, now.model, now.sums, lam)
         before, drift = objective.value(now.model, now.sums, lam), now.drift
+        small, faster = step.decrement <= objective.spec.tol * before, now.step.decrement / 50
+        proven = (now.iterations > 0) & (now.sums.reach < short) & (step.decrement <= faster)
+        if backend.host and small and proven and now.sums.hessian is not None:
+            model, sums = (
+                _moved(now.model, step.change, 1 + 0 * before),
+                now.sums.after(step.change),
+            )
+            count = now.iterations + 1
+            return now._replace(
+                model=model, sums=sums, step=step, iterations=count, converged=small
+            )
         curved = True
         if reuse and now.sums.hessian is not None:
             curvature = xp.trace(now.sums.hessian.intercept) / (2 * objective.weight)
             drift = drift + xp.sqrt(step.decrement / curvature)
-            curved = bool(drift > _SHORT or step.decrement > 0.02 * now.step.decrement)
+            curved = bool(drift > _SHORT or step.decrement > faster)
         length, sums = _search(objective, now.model, step.change, lam, before, curved, short)
         sums = sums if curved else sums._replace(hessian=now.sums.hessian)
         model = _moved(now.model, step.change, length)
 
-        reach, small = sums.reach / length, step.decrement <= objective.spec.tol * before
+        reach = sums.reach / length
         converged = (small & (reach < short)) | (reach <= 1e3 * eps * _size(objective, model))
         # The predictions have settled, though the coefficients have not.
         settled = (step.decrement <= eps**0.5 * xp.maximum(before, first)) & (reach >= short)

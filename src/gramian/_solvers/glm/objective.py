@@ -14,7 +14,7 @@ from gramian._core.penalty import Penalty
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.spread import block_spread
-from gramian._data.host import HostRows, without_features
+from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._solvers.glm.passes import Design, Sums, block_sums, response
 from gramian._solvers.path import PathSpec
 
@@ -56,15 +56,13 @@ class Objective(Record):
 
 
 def survey(
-    rows: Rows, family: Family, spec: PathSpec, width: int, penalised: bool
+    rows: Rows, sample: Rows | None, family: Family, spec: PathSpec, width: int, penalised: bool
 ) -> tuple[Objective, Params]:
     """The objective, and a model without slopes to start from."""
     if family.joint or not rows.wide:
         check_width(rows.n_features * width)
     # A centre and a size for each column need only be about right, unless the penalty uses them.
-    exact = not backend.host or spec.penalty.standardize
-    spread = (None if exact else sample_of(rows)) or rows
-    columns = spread.summarise(block_spread)
+    columns = (sample if sample and not spec.penalty.standardize else rows).summarise(block_spread)
     variance = columns.xx / columns.weight
     centre = backend.stop_gradient(columns.x_mean * spec.fit_intercept)
     far = xp.any(centre**2 > 1e4 * variance)
@@ -100,5 +98,5 @@ def sample_of(rows: Rows) -> Rows | None:
         return None
     if rows.n_rows < limits.SAMPLED_ROWS * max(rows.n_features, 20):
         return None
-    sample = rows.subset(np.arange(0, rows.n_rows, 17))  # a prime seldom keeps time with a cycle
-    return sample if without_features(sample).count() > 20 * rows.n_features else None
+    sample = rows.subset(np.arange(0, rows.n_rows, 17)).whole()  # a prime seldom follows a cycle
+    return ArrayRows(*sample) if np.count_nonzero(sample.w) > 20 * rows.n_features else None

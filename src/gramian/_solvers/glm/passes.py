@@ -62,6 +62,16 @@ class Sums(Record):
             against=xp.maximum(self.against, other.against),
         )
 
+    def after(self, step: Params) -> Self:
+        """To second order, for a step so short that no pass is needed."""
+        assert self.hessian is not None
+        (gram, cross, own), (slope, level), flat = self.hessian, self.gradient, step.coef.ravel()
+        bend = (gram @ flat + step.intercept @ cross).reshape(slope.shape)
+        rise = cross @ flat + own @ step.intercept
+        fall = ((slope + bend / 2) * step.coef).sum() + (level + rise / 2) @ step.intercept
+        deviance = xp.maximum(self.deviance + fall, 0)
+        return self._replace(deviance=deviance, gradient=Params(slope + bend, level + rise))
+
 
 def response(block: Block, family: Family, width: int) -> tuple[Array, Array]:
     """y (b, K) and the offset (b, 1), which is a second column of the block's y if it has one.
@@ -82,9 +92,13 @@ def predictor(X: Array, shift: Array, model: Params) -> Array:
 def block_sums(block: Block, design: Design, model: Params, step: Params, curved: bool) -> Sums:
     """At ``model``, which ``step`` has just reached. Only if ``curved`` is there a Hessian."""
     (X, shift), family, w = design.centred(block.X), design.family, block.w[:, None]
-    y, offset = response(block, family, K := len(model.intercept))
-    both = predictor(X, shift, jax.tree.map(lambda *pair: xp.concatenate(pair, -1), model, step))
-    eta, moved = xp.where(w > 0, both[:, :K] + offset, 0), both[:, K:] * (w > 0)
+    y, offset = response(block, family, len(model.intercept))
+    eta = xp.where(w > 0, predictor(X, shift, model) + offset, 0)
+    moved = backend.cond(
+        step.coef.any() | step.intercept.any(),
+        lambda: predictor(X, shift, step) * (w > 0),
+        lambda: xp.zeros_like(eta),
+    )
     slope = w * family.gradient(eta, y)
     total = slope.sum(0)
     if family.joint:  # only differences between the classes count

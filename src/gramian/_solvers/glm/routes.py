@@ -3,18 +3,20 @@
 from typing import NamedTuple
 
 import jax
+import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.family import Family
 from gramian._core.model import Params
+from gramian._core.penalty import PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.status import Status, all_finite, verdict
 from gramian._solvers.glm.implicit import minimiser
 from gramian._solvers.glm.newton import NewtonState, begin, newton
 from gramian._solvers.glm.objective import Objective, sample_of, survey
-from gramian._solvers.glm.passes import response
+from gramian._solvers.glm.passes import Hessian, response
 from gramian._solvers.glm.step import default_lams
 from gramian._solvers.path import PathSpec
 
@@ -47,15 +49,17 @@ class GLMSolution(NamedTuple):
 
 def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSolution:
     """From the largest penalty down, each from the one before; the first from ``start``."""
-    objective, model = survey(rows, spec.family, spec.path, spec.width, spec.penalised)
+    sample = sample_of(rows)
+    objective, model = survey(rows, sample, spec.family, spec.path, spec.width, spec.penalised)
     fixed, lams = backend.stop_gradient((objective, spec.path.lams))
     centre = fixed.design.centre
-    if start is None and lams is not None and len(lams) == 1:
-        start = _on_sample(rows, spec)
     if start is not None:
         level = start.intercept + centre @ start.coef
-        model = Params(start.coef, level - level[0] * spec.family.joint)
-    state = begin(fixed, model)
+        state = begin(fixed, Params(start.coef, level - level[0] * spec.family.joint))
+    elif sample and lams is not None:
+        state = begin(fixed, *_on_sample(fixed, sample, model, lams.max(), spec.max_iter))
+    else:
+        state = begin(fixed, model)
     if lams is None:
         lams = default_lams(fixed, state.model, state.sums)
         if spec.path.solver == "lasso":  # the intercept and the free features must settle first
@@ -81,20 +85,30 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
     if not backend.host:
         models, deviance = _differentiable(objective, given, models, deviance)
         status = xp.maximum(status, verdict(nonfinite_input=~_valid(fixed, lams, deviance)))
-    intercept = models.intercept - centre @ models.coef
-    if spec.family.joint and spec.penalised:  # no class is the reference
-        intercept = intercept - intercept.mean(-1, keepdims=True)
-    params = Params(models.coef, intercept)
+    params = Params(models.coef, models.intercept - centre @ models.coef)
+    if spec.family.joint and spec.penalised:
+        params = _without_reference(params, spec.path.penalty)
     return GLMSolution(given, params, deviance, gap, iterations, status, escape)
 
 
-def _on_sample(rows: Rows, spec: GLMSpec) -> Params | None:
-    """Most of the steps can be taken on a sample of many rows."""
-    if (sample := sample_of(rows)) is None:
-        return None
-    rough = spec._replace(path=spec.path._replace(tol=xp.maximum(spec.path.tol, 1e-5)))
-    found = fit_glm(sample, rough)
-    return jax.tree.map(lambda a: a[0], found.params) if found.status[0] == Status.OK else None
+def _without_reference(params: Params, penalty: PenaltyOptions) -> Params:
+    """What no penalty or bound pins down sums to zero over the classes."""
+    coef, intercept = params
+    if penalty.factor is not None and penalty.bounds is None:
+        coef = coef - (penalty.factor == 0).reshape(-1, 1) * coef.mean(-1, keepdims=True)
+    return Params(coef, intercept - intercept.mean(-1, keepdims=True))
+
+
+def _on_sample(
+    objective: Objective, sample: Rows, model: Params, lam: Array, max_iter: Array
+) -> tuple[Params, Hessian | None]:
+    """Most of the steps can be taken on a sample of many rows, unless it has no clear minimum."""
+    weight, rough = sample.whole().w.sum(), objective.spec._replace(tol=np.float64(1e-3))
+    own = objective._replace(rows=sample, weight=weight, spec=rough)
+    end = newton(own, begin(own, model), lam, max_iter)
+    if end.status != Status.OK or end.sums.hessian is None:
+        return model, None
+    return end.model, Hessian(*(block / weight for block in end.sums.hessian))
 
 
 def _differentiable(

@@ -65,9 +65,7 @@ def newton(
             )
             new = assess(one, lam, coef)
             # Dependent columns make the Hessian singular: damp it more until the step is sound.
-            sound = no_worse(one, new, old)[0]
-            if problem.penalty.bounds is not None:
-                sound = sound & (~stepping | (coef != old.coef).any())
+            sound = no_worse(one, new, old)[0] & (~stepping | (coef != old.coef).any())
             damping = xp.where(sound | ~stepping, state.damping / 2, 30 * state.damping)
             iterate = jax.tree.map(lambda a, b: xp.where(sound, a, b), new, old)
             return _Round(iterate, xp.maximum(damping, least), state.rounds + 1)

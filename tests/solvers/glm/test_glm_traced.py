@@ -1,0 +1,62 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import problem
+
+import gramian as gm
+
+X, _y = problem(noise=8)
+CODES = _y.argsort().argsort() // 20
+
+
+def test_vmap_gives_each_problem_its_own_status_in_float32():
+    ys = jnp.array([CODES > 0, X[:, 0] > 0, CODES], float)
+    fits = jax.jit(jax.vmap(lambda y: gm.glm(jnp.asarray(X), y)))(ys)
+    assert fits.status.tolist() == [gm.Status.OK, gm.Status.DIVERGED, gm.Status.NONFINITE_INPUT]
+    assert fits.coef.dtype == jnp.float32
+    assert_allclose(fits.coef[0], gm.glm(X, CODES > 0).coef, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X, t: gm.glm(
+            X,
+            CODES,
+            "poisson",
+            lam=t,
+            l1_ratio=0.5,
+            standardize=True,
+            bounds=(-t, t),
+            offset=t * _y,
+        ),
+        pytest.param(lambda X, t: gm.glm(X, CODES, "multinomial"), marks=pytest.mark.slow),
+        pytest.param(
+            lambda X, t: gm.glm(X[:3], CODES[:3] + t, "gamma", lam=t), marks=pytest.mark.slow
+        ),
+    ],
+    ids=["bounded", "multinomial", "wide"],
+)
+def test_derivatives_are_those_of_the_minimiser(fit):
+    def total(X, t):
+        found = fit(X, t)
+        return (found.coef**2).sum() + found.intercept.sum() + found.mean_deviance
+
+    along = np.cos(np.arange(X.size)).reshape(X.shape)
+    ends = [total(X + h * along, 0.05 + h) for h in (1e-6, -1e-6)]
+    with jax.enable_x64(True):
+        by_rows, by_t = jax.grad(total, (0, 1))(X, 0.05)
+        assert_allclose((by_rows * along).sum() + by_t, (ends[0] - ends[1]) / 2e-6, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_paths_and_folds_equal_those_of_the_host():
+    ids, options = np.arange(60) % 3, {"lams": [0.3, 0.01, 1e-4], "family": "poisson", "tol": 1e-12}
+    with jax.enable_x64(True):
+        cv = jax.jit(lambda X: gm.cross_validate(X, CODES, folds=ids, **options))(X)
+        curve = gm.learning_curve(jnp.asarray(X), CODES, [20, 40], folds=ids, family="poisson")
+    host = gm.learning_curve(X, CODES, [20, 40], folds=ids, family="poisson")
+    assert_allclose(curve.errors, host.errors, rtol=1e-5)
+    assert_allclose(cv.fit.coef, gm.path(X, CODES, **options).coef[cv.best], rtol=1e-7)
