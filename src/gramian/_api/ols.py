@@ -15,6 +15,7 @@ from gramian._core.backend import backend
 from gramian._core.basis import Basis
 from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
+from gramian._core.summary import intercept_of
 from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
@@ -22,7 +23,17 @@ from gramian._results.least_squares import LeastSquaresFit
 from gramian._solvers.bounded import bounded_least_squares
 from gramian._solvers.ols.routes import Answer, Method, least_squares
 from gramian._solvers.ols.spectrum import Spectrum
-from gramian._solvers.path import PathSpec
+from gramian._solvers.path import PathSpec, factorable, pose_sparse, stays_sparse
+from gramian._solvers.penalized.conjugate import conjugate_solve
+
+_ITERATED = {
+    Status.RANK_DEFICIENT: (
+        "X has constant or linearly dependent columns, or columns too nearly so for iteration to "
+        "tell: many coefficients fit equally well and these are the shortest"
+    ),
+    Status.ILL_CONDITIONED: "X is so ill-conditioned that under half of the digits can be trusted",
+    Status.NOT_CONVERGED: "X is so ill-conditioned that the steps ran out short of the minimum",
+}
 
 
 @entry_point
@@ -57,6 +68,9 @@ def ols(
     data = open_training(X, y, weights, fit_intercept)
     if (spec := bounded_spec(data, bounds, fit_intercept)) is not None:
         return bounded_fit(data, spec, method)
+    iterates = method == "auto" and stays_sparse(data.rows, "ols")
+    if iterates and (found := _iterated(data, bool(fit_intercept))):
+        return found
     with narrow_blas(data.rows, data.rows.n_features):
         answer = data.run(least_squares, None, method=method, fit_intercept=bool(fit_intercept))
     fit = data.deliver(fit_of(answer, bool(fit_intercept)))
@@ -64,6 +78,32 @@ def ols(
         warn_of_leak(data, answer.solution)
     warn_of(data, answer, method)
     return fit
+
+
+def _iterated(data: Dataset, fit_intercept: bool) -> LeastSquaresFit | None:
+    """On sparse columns. None where a doubt is left that a factorisation can settle."""
+    spec, direct = (
+        FitOptions(fit_intercept, False, None).spec(data, np.zeros(1), 0),
+        factorable(data.rows),
+    )
+    problem, centre = pose_sparse(data.rows, spec)
+    found = conjugate_solve(problem, np.float64(0), None, spec.max_iter, direct)
+    if direct and not found.sure:
+        return None
+    if found.status == Status.NONFINITE_INPUT:
+        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
+    if found.status != Status.OK:
+        warn(f"{_ITERATED[found.status]}. Drop columns, add rows or use gm.ridge.")
+    coef = found.coef / problem.scale
+    fit = LeastSquaresFit(
+        coef=coef,
+        intercept=intercept_of(centre, coef, fit_intercept),
+        status=np.int32(found.status),
+        rank=np.int32(found.rank),
+        condition=np.float64(found.condition),
+        _fit_intercept=fit_intercept,
+    )
+    return data.deliver(fit)
 
 
 def bounded_spec(data: Dataset, bounds: Interval | None, fit_intercept: bool) -> PathSpec | None:

@@ -86,6 +86,10 @@ SHARED_TERMS = 400
 SPARSE_FEATURES = 64
 #: In a product of columns, one with more than this share of its cells stored is quicker dense.
 SPARSE_SHARE = 0.1
+#: The sparse lasso's first working set, and the largest that Newton steps finish.
+FIRST_SET, SQUARED_SET = 2048, 4096
+#: Past this many rows and features, or this many wide cells, sparse ridge is solved iteratively.
+DIRECT_SIDE, DIRECT_CELLS = 2048, 2**25
 #: Sparse pieces whose summaries have more values than this are not worked on side by side.
 SHARED_OUTPUT = 2**22
 

@@ -81,7 +81,7 @@ class Rows:
         raise NotImplementedError
 
     def whole_sparse(self) -> Block:
-        """The same for rows that are ``stored``: unpadded, and with X a ``SparseMatrix``."""
+        """The same for rows that are ``stored``: unpadded, with X a ``SparseMatrix`` by column."""
         raise NotImplementedError
 
     def transformed(self, transform: Transform, argument: Any, n_features: int) -> "Rows":

@@ -53,8 +53,8 @@ class SparseInput:
         if rows.shape[0] * rows.shape[1] > MAX_DENSE_CELLS:
             raise ValueError(
                 f"X is sparse, and this route needs {rows.shape[0]:,} x {rows.shape[1]:,} cells "
-                f"of it dense at once; the limit is {MAX_DENSE_CELLS:,}. Pass gm.moments(X, y) "
-                "if there are more rows than features, or use a solver made for sparse data."
+                f"of it dense at once; the limit is {MAX_DENSE_CELLS:,}. ols, ridge, lasso, "
+                "elastic_net, path, glm and K-fold cross_validate keep it sparse."
             )
         return rows.toarray("C")
 

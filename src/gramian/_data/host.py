@@ -123,7 +123,8 @@ class HostRows(Rows):
 
     def whole_sparse(self) -> Block:
         assert self.n_rows is not None
-        return next(self.sparse_pieces(self.n_rows))
+        block = next(self.sparse_pieces(self.n_rows))
+        return block._replace(X=block.X.by_column())
 
     def transformed(self, transform: Transform, argument: Any, n_features: int) -> "HostRows":
         return TransformedRows(self, transform, argument, n_features)
@@ -223,6 +224,10 @@ class ArrayRows(HostRows):
                 self._whole_sparse, self._clean = block, self._clean or check
             yield block
         self._clean |= check
+
+    def whole_sparse(self) -> Block:
+        self._whole_sparse = super().whole_sparse()
+        return self._whole_sparse
 
     def _dense(self, index: slice | np.ndarray) -> np.ndarray:
         return np.asarray(_gather(self.X, index), np.float64)

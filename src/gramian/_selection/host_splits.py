@@ -60,7 +60,8 @@ class HostSplits:
         self.rows = features(self.raw, self.basis)
         self.in_memory = self.raw.n_rows is not None
         values = self.folds.parts * (self.rows.n_features + self.rows.n_responses) ** 2
-        merged = not (self.gathered or self.rows.wide or values > MAX_SUMMARY_VALUES)
+        small = self.rows.wide or self.rows.compact
+        merged = not (self.gathered or small or values > MAX_SUMMARY_VALUES)
         if not (merged or self.in_memory or (self.gathered and self.raw.rereadable)):
             raise ValueError(self._refusal(values))
         summarise = functools.partial(_summarise, self.raw, self.folds, self.basis, self.sizes)
@@ -75,7 +76,7 @@ class HostSplits:
 
     def each(self, judge: Callable[[TrainTest], T]) -> T:
         p, n = self.rows.n_features, self.rows.n_rows or 0
-        held = p * p if self.parts else n * p
+        held = p * p if self.parts else n * ((self.rows.compact and self.rows.stored) or p)
         # Small fits are bound by the interpreter, and large ones use every core as it is.
         shared = p >= 64 and held <= 2**24 and not self.gathered
         pairs = (self._split(Split(*split)) for split in zip(*self.splits, strict=True))

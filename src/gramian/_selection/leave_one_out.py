@@ -26,6 +26,7 @@ from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.status import verdict
 from gramian._core.summary import Summary, centred
+from gramian._selection.dual import dual_leave_one_out
 from gramian._selection.nested import restricted, without_stand_ins
 from gramian._selection.splits import Splits
 from gramian._selection.validate import Trial, trial_of
@@ -59,6 +60,9 @@ def leave_one_out(
 
     Wide rows must be on the host, and not standardised. ``dual`` allows the form that suits them.
     """
+    plain = backend.host and dual and active is None and splits.rows.wide
+    if plain and (trial := dual_leave_one_out(splits.rows, spec)):
+        return trial
     (whole, spec), intercept = restricted(splits.whole, spec, active), spec.fit_intercept
     problem, centre = pose(whole, spec)
     lams = penalties(problem, centre, spec)

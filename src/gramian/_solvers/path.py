@@ -14,8 +14,10 @@ from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
 from gramian._core.summary import Summary
 from gramian._data.block_rows import BlockRows
+from gramian._data.threads import one_blas_thread
 from gramian._solvers.ols import routes as ols
 from gramian._solvers.penalized import eigenbasis
+from gramian._solvers.penalized.conjugate import ridge_step, sparse_ridge
 from gramian._solvers.penalized.eigenbasis import Eigenbasis
 from gramian._solvers.penalized.forms import Root
 from gramian._solvers.penalized.grid import N_LAMS, default_lams, sufficient_lam
@@ -34,6 +36,7 @@ from gramian._solvers.penalized.ridge import (
     wide_sound,
     with_derivatives,
 )
+from gramian._solvers.penalized.sparse import is_sparse, sparse_lasso, sparse_problem
 from gramian._solvers.penalized.uniqueness import determinacy
 from gramian._solvers.penalized.wide import wide_lasso
 
@@ -52,6 +55,8 @@ class PathSpec(Record):
     max_iter: Array
     solver: Literal["ols", "normal", "ridge", "lasso", "bounded"] = static()
     fit_intercept: bool = static()
+    #: For a Newton step, which the next one mends: sparse solvers need only gain some digits.
+    inexact: bool = static(default=False)
 
     @property
     def iterative(self) -> bool:
@@ -69,6 +74,8 @@ class PathFit(NamedTuple):
 
 def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
     """An iterative solver starts from ``start`` (L, p, k), or else from zero."""
+    if stays_sparse(rows, spec.solver) and (fit := _on_sparse(rows, spec, start)):
+        return fit
     if spec.solver == "ols":
         fit = ols.solve(rows, None, "auto", spec.fit_intercept, True, last_digits=False)
         status = ols.status_of(fit)[None]
@@ -86,6 +93,39 @@ def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
         if spec.solver == "normal" and rows.n_features and not rows.wide:
             return PathFit(lams, normal_equation(problem, lams), centre)
         return PathFit(lams, ridges(rows, spec, problem, centre, [lams])[0][0], centre)
+
+
+def stays_sparse(rows: Rows, solver: str) -> bool:
+    """Whether the solver works on sparse columns, rather than on moments or on dense rows."""
+    if not rows.compact or solver not in ("lasso", "ridge", "ols"):
+        return False
+    n, p = rows.n_rows or 0, rows.n_features
+    dear = min(n, p) > limits.DIRECT_SIDE or (rows.wide and n * p > limits.DIRECT_CELLS)
+    return solver == "lasso" or dear
+
+
+def factorable(rows: Rows) -> bool:
+    """Whether sparse rows are within the limits of the direct routes."""
+    if rows.wide:
+        return (rows.n_rows or 0) * rows.n_features <= limits.MAX_DENSE_CELLS
+    return rows.n_features <= limits.MAX_FEATURES
+
+
+def pose_sparse(rows: Rows, spec: PathSpec) -> tuple[Problem, Summary]:
+    return sparse_problem(rows.whole_sparse(), spec.penalty, spec.fit_intercept)
+
+
+def _on_sparse(rows: Rows, spec: PathSpec, start: Array | None) -> PathFit | None:
+    """None where iteration leaves a doubt that a factorisation can settle."""
+    with compiling(False), one_blas_thread():
+        problem, centre = pose_sparse(rows, spec)
+        lams = penalties(problem, centre, spec)
+        if spec.iterative:
+            return PathFit(lams, _lasso(problem, lams, spec, start), centre)
+        found = ridge_step(problem, lams, spec.max_iter, start) if spec.inexact else None
+        # A fit that is given a start is a fold or a Newton step, and nobody reads its df.
+        found = found or sparse_ridge(problem, lams, spec.max_iter, factorable(rows), start is None)
+        return found and PathFit(lams, found, centre)
 
 
 def pose(rows: Rows, spec: PathSpec) -> tuple[Problem, Summary]:
@@ -127,7 +167,9 @@ def _mean_alone(lams: Array, centre: Summary) -> PathSolution:
 
 def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -> PathSolution:
     tol = xp.asarray(xp.finfo(lams.dtype).eps ** 1.5) if spec.solver == "bounded" else spec.tol
-    if isinstance(problem.form, Root):
+    if is_sparse(problem):
+        found = sparse_lasso(problem, lams, tol, spec.max_iter, start, spec.inexact)
+    elif isinstance(problem.form, Root):
         found = wide_lasso(problem, lams, tol, spec.max_iter)
     else:
         found = tall_lasso(problem, lams, tol, spec.max_iter, start)

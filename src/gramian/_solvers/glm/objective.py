@@ -42,8 +42,7 @@ class Objective(Record):
         return sums.deviance / self.weight + self.penalty(lam).value(model.coef.reshape(-1, 1))
 
     def sums(self, model: Params, step: Params, curved: bool = True) -> Sums:
-        """Wide rows give no Hessian, which would be larger than they are."""
-        curved = curved and (self.design.family.joint or not self.rows.wide)
+        curved = curved and has_hessian(self.rows, self.design.family, self.penalised)
         return self.rows.summarise(block_sums, self.design, model, step, curved)
 
     def free_coefficients(self) -> np.ndarray:
@@ -55,11 +54,17 @@ class Objective(Record):
         return slice(int(self.width > 1), self.width if self.spec.fit_intercept else 0)
 
 
+def has_hessian(rows: Rows, family: Family, penalised: bool) -> bool:
+    """Wide and compact rows give none, since it would be larger than they are."""
+    iterates = rows.compact and (penalised or rows.n_features > limits.DIRECT_SIDE)
+    return family.joint or not (rows.wide or iterates)
+
+
 def survey(
     rows: Rows, sample: Rows | None, family: Family, spec: PathSpec, width: int, penalised: bool
 ) -> tuple[Objective, Params]:
     """The objective, and a model without slopes to start from."""
-    if family.joint or not rows.wide:
+    if has_hessian(rows, family, penalised):
         check_width(rows.n_features * width)
     # A centre and a size for each column need only be about right, unless the penalty uses them.
     columns = (sample if sample and not spec.penalty.standardize else rows).summarise(block_spread)

@@ -14,10 +14,11 @@ from gramian._core.rows import Rows, SummaryRows
 from gramian._core.status import verdict
 from gramian._core.summary import intercept_of
 from gramian._data.block_rows import BlockRows
+from gramian._data.host import ArrayRows
 from gramian._solvers.glm.objective import Objective
 from gramian._solvers.glm.passes import Sums, predictor, response
 from gramian._solvers.ols.direct import from_moments
-from gramian._solvers.path import PathSpec, fit_path, penalties, pose
+from gramian._solvers.path import PathSpec, fit_path, penalties, pose, pose_sparse, stays_sparse
 
 #: Past this relative error in the Hessian's inverse, the steps no longer mend one another.
 _UNRELIABLE = 1e-4
@@ -71,7 +72,8 @@ def default_lams(objective: Objective, model: Params, sums: Sums) -> Array:
         rows, spec, scale = _wide(objective, model)[0]
     else:
         rows, spec, scale = _tall(objective, model, sums, *_reduced(objective, sums)[:2])
-    problem, centre = pose(rows, spec := spec._replace(lams=None))
+    spec = spec._replace(lams=None)
+    problem, centre = (pose_sparse if stays_sparse(rows, spec.solver) else pose)(rows, spec)
     return penalties(problem, centre._replace(count=objective.count), spec) / scale
 
 
@@ -123,22 +125,24 @@ def _solved(working: Working, lam: Array, start: Array) -> tuple[Array, Array, A
 
 def _wide(objective: Objective, model: Params) -> tuple[Working, Block]:
     """On the rows themselves, with the working response and weights."""
-    block, family = objective.rows.whole(), objective.design.family
+    rows, family = objective.rows, objective.design.family
+    block = rows.whole_sparse() if rows.compact else rows.whole()
     X, (y, offset) = block.X - objective.design.centre, response(block, family, 1)
     fitted = predictor(X, 0 * objective.design.centre, model)
     slope = family.gradient(fitted + offset, y)
     # A row that is far off has little curvature, and would have a huge working response.
-    floor = 1e-3 * xp.abs(slope) + xp.finfo(X.dtype).eps ** 2
+    floor = 1e-3 * xp.abs(slope) + xp.finfo(y.dtype).eps ** 2
     curvature = xp.maximum(family.curvature(fitted + offset, y), floor)
     block = Block(X, fitted - slope / curvature, block.w * curvature[:, 0])
     scale = 2 * objective.weight / block.w.sum()
-    return Working(BlockRows(block=block), objective.spec, scale), block
+    working = ArrayRows(*block) if rows.compact else BlockRows(block=block)
+    return Working(working, objective.spec._replace(inexact=True), scale), block
 
 
 def _wide_step(objective: Objective, model: Params, lam: Array) -> Step:
     (rows, spec, scale), block = _wide(objective, model)
     chosen: Array | slice = slice(None)
-    if backend.host and spec.solver == "lasso" and spec.penalty.bounds is None:
+    if backend.host and spec.solver == "lasso" and spec.penalty.bounds is None and not rows.stored:
         # The active set and the features nearest to joining it, from where the last step ended.
         residual = block.y - block.X @ model.coef - model.intercept
         force = (block.w * residual[:, 0]) @ block.X / (2 * objective.weight)

@@ -56,7 +56,7 @@ def by_penalty(columns: Array, lams: Array) -> Array:
 
 def moments_problem(m: Moments, options: PenaltyOptions, fit_intercept: bool) -> Problem:
     gram, cross, null = quadratic(m, fit_intercept)
-    scale, penalty = _scale(xp.diag(gram)), options.on(xp.diag(m.xx) / m.weight)
+    scale, penalty = column_scale(xp.diag(gram)), options.on(xp.diag(m.xx) / m.weight)
     return Problem(
         Gram(gram / scale / scale.T, cross / scale, null), penalty.rescaled(scale), scale
     )
@@ -66,7 +66,7 @@ def factor_problem(factor: Factor, options: PenaltyOptions, fit_intercept: bool)
     # Transposed first and for all, wide data need one buffer of their size and not four.
     columns = backend.barrier(factor.rx.T)
     variance = xp.einsum("ij,ij->i", columns, columns) / factor.weight
-    scale = _scale(variance if fit_intercept else variance + factor.x_mean**2)
+    scale = column_scale(variance if fit_intercept else variance + factor.x_mean**2)
     A, b = pseudo_rows(factor._replace(rx=columns.T), fit_intercept)
     return Problem(Root(A.T / scale, b), options.on(variance).rescaled(scale), scale)
 
@@ -80,6 +80,6 @@ def block_problem(
     return factor_problem(root, options, fit_intercept), root._centre
 
 
-def _scale(mean_squares: Array) -> Array:
+def column_scale(mean_squares: Array) -> Array:
     # No answer depends on the scale, so it needs no derivative. It carries NaN for ``invalid``.
     return backend.stop_gradient(unit_scale(mean_squares) + 0 * mean_squares)[:, None]
