@@ -86,6 +86,8 @@ SHARED_TERMS = 400
 SPARSE_FEATURES = 64
 #: In a product of columns, one with more than this share of its cells stored is quicker dense.
 SPARSE_SHARE = 0.1
+#: Rows that each store up to this many values are cross-tabulated pair by pair.
+CODED_VALUES = 32
 #: The sparse lasso's first working set, and the largest that Newton steps finish.
 FIRST_SET, SQUARED_SET = 2048, 4096
 #: Past this many rows and features, or this many wide cells, sparse ridge is solved iteratively.

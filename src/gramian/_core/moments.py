@@ -60,11 +60,13 @@ def _in_one_product(block: Block) -> Moments:
     """One copy of the rows, about a rough mean, serves as both operands and gives the true mean."""
     fields, root = origin_of(block), xp.sqrt(block.w)
     x_origin, y_origin, weight = fields["_x_origin"], fields["_y_origin"], nonzero(fields["weight"])
-    # A few rows say nothing of the mean of a column that is seldom stored.
-    stride = 1 if isinstance(block.X, SparseMatrix) else max(len(root) // 64, 1)
+    stride = max(len(root) // 64, 1)
     # With the origin's weight counted in, the rough mean cannot be an outlier of little weight.
     share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
-    x_rough = x_origin + share @ (block.X[::stride] - x_origin)
+    if isinstance(block.X, SparseMatrix):
+        x_rough = block.X.rough_mean(x_origin, share, stride)
+    else:
+        x_rough = x_origin + share @ (block.X[::stride] - x_origin)
     y_rough = y_origin + share @ (block.y[::stride] - y_origin)
 
     others = xp.vstack([root, (block.y - y_rough).T * root])

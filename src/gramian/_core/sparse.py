@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar, cast
 
@@ -118,35 +119,42 @@ class SparseMatrix:
             return self._with_dense(2 * np.diff(self.stored.indptr) > len(w))
         return self._with_dense(2 * (_like(self.stored, np.ones(self.stored.nnz)).T @ w) > w.sum())
 
+    def rough_mean(self, origin: Any, share: Any, stride: int) -> Any:
+        """Near the dense columns' means, from some rows. The stored ones are not moved at all."""
+        mean, own = -self.shift, origin[self.places]
+        mean[self.places] = own + share @ (self.dense[::stride] - own)
+        return mean
+
     def squares(self, w: np.ndarray) -> np.ndarray:
         """Each column's weighted sum of squares."""
-        sums, squares = self.stored.T @ w, _like(self.stored, self.stored.data**2).T @ w
-        squares += self.shift * (w.sum() * self.shift - 2 * sums)
-        squares[self.places] = w @ self.dense**2
+        # Weighted first, since the square of a dropped row's value might overflow.
+        terms = _like(self.stored, _weighted(self.stored, w).data * self.stored.data)
+        squares = terms.T @ np.ones(len(w))
+        squares += self.shift * (w.sum() * self.shift - 2 * (self.stored.T @ w))
+        squares[self.places] = (w[:, None] * self.dense * self.dense).sum(0)
         return squares
 
     def gram(self, centre: Any, root: Any, others: Any) -> tuple[Any, Any]:
-        """As ``Backend.gram``. For indicators the sparse product is their cross-tabulation."""
-        X = self.by_column()
-        X = X._with_dense(np.diff(X.stored.indptr) > limits.SPARSE_SHARE * len(X))
+        """As ``Backend.gram``."""
+        X = self
+        if not (coded := _is_coded(self.stored)):
+            X = self.by_column()
+            X = X._with_dense(np.diff(X.stored.indptr) > limits.SPARSE_SHARE * len(X))
         shift, m = X.shift + centre, 1 + len(others)
         shift[X.places] = 0
-        beside = np.empty((len(X), m + len(X.places)))
-        beside[:, 0], beside[:, 1:m] = root, others.T
-        dense = np.subtract(X.dense, centre[X.places], out=beside[:, m:])
-        left = X.stored
-        right = self.stored if X.stored.nnz == self.stored.nnz else left
-        right = right.tocsr()
+        beside = np.empty((m + len(X.places), len(X)))
+        beside[0], beside[1:m] = root, others
+        dense, stored = np.subtract(X.dense.T, centre[X.places, None], out=beside[m:]), X.stored
         if (root != 1).any():
-            dense *= root[:, None]
-            left = _like(left, left.data * root[left.indices])
-            right = _like(right, right.data * np.repeat(root, np.diff(right.indptr)))
+            dense *= root
+            stored = _weighted(stored, root)
 
-        cross, inner = (right.T @ beside).T, beside.T @ beside
-        pair = np.stack([cross[0] - inner[0, 0] / 2 * shift, shift])
-        square = (left.T @ right).toarray()
-        square -= pair.T @ pair[::-1]
-        cross -= inner[0, :, None] * shift
+        square = _cross_table(stored) if coded else (stored.T @ stored.tocsr()).toarray()
+        cross, inner = (stored.T @ beside.T).T, beside @ beside.T
+        if shift.any():
+            pair = np.stack([cross[0] - inner[0, 0] / 2 * shift, shift])
+            square -= pair.T @ pair[::-1]
+            cross -= inner[0, :, None] * shift
         cross[:, X.places] = inner[:, m:]
         square[X.places], square[:, X.places] = cross[m:], cross[m:].T
         return square, cross[1:m]
@@ -174,13 +182,15 @@ class SparseMatrix:
         return type(self)(self.stored[:, chosen], dense, places, self.shift[chosen])
 
     def _with_dense(self, mask: np.ndarray) -> Self:
+        mask[self.places] = False
         if not mask.any():
             return self
         new, stored = np.flatnonzero(mask), self.stored.copy()
         dense = np.hstack([self.dense, stored[:, new].toarray() - self.shift[new]])
         by_row = stored.format == "csr"
         stored.data[mask[stored.indices] if by_row else np.repeat(mask, np.diff(stored.indptr))] = 0
-        stored.eliminate_zeros()
+        if not _is_coded(stored):
+            stored.eliminate_zeros()
         return type(self)(stored, dense, np.append(self.places, new), np.where(mask, 0, self.shift))
 
     def _unsplit(self) -> Any:
@@ -189,6 +199,33 @@ class SparseMatrix:
         part = sparse.coo_array(self.dense)
         spread = sparse.csr_array((part.data, (part.row, self.places[part.col])), self.shape)
         return self.stored + spread
+
+
+def _is_coded(stored: Any) -> bool:
+    """Whether every row stores as many values, and few, as one of categories does."""
+    if stored.format != "csr" or not 0 < stored.nnz <= limits.CODED_VALUES * stored.shape[0]:
+        return False
+    return bool((np.diff(stored.indptr) == stored.indptr[1]).all())
+
+
+def _cross_table(stored: Any) -> np.ndarray:
+    """``stored.T @ stored`` for coded rows, in a third of the time that SciPy takes."""
+    n, p = stored.shape
+    columns, values = stored.indices.reshape(n, -1).T, stored.data.reshape(n, -1).T
+    columns, half = columns.astype(np.intp, order="C"), np.zeros((p, p))
+    for a, b in itertools.combinations(range(len(columns)), 2):
+        np.add.at(half.ravel(), columns[a] * p + columns[b], values[a] * values[b])
+    table = half + half.T
+    table.flat[:: p + 1] += np.bincount(stored.indices, stored.data**2, p)
+    return table
+
+
+def _weighted(stored: Any, w: np.ndarray) -> Any:
+    """Each row times its weight."""
+    if (w == w[:1]).all():
+        return _like(stored, stored.data * w[:1])
+    each = np.repeat(w, np.diff(stored.indptr)) if stored.format == "csr" else w[stored.indices]
+    return _like(stored, stored.data * each)
 
 
 def _like(stored: Any, values: np.ndarray) -> Any:

@@ -110,15 +110,16 @@ class Coded:
 
         values, count = self.values[index], len(self._coded)
         n, p = len(values), self.shape[1]
-        columns, ones = np.empty((n, count), np.int32), np.empty((n, count))
+        columns, ones = np.empty((n, count), np.int32), np.ones((n, count))
         for i, j in enumerate(self._coded):
             places = values[:, j].astype(np.int32) - self.schema.columns[j].reference
-            columns[:, i], ones[:, i] = np.maximum(places, 0) + int(self._starts[j]), places >= 0
+            columns[:, i] = np.maximum(places, 0) + int(self._starts[j])
+            ones[places < 0, i] = 0
         ends = np.arange(0, n * count + 1, count, dtype=np.int32)
         stored = sparse.csr_array((ones.ravel(), columns.ravel(), ends), (n, p))
-        return SparseMatrix(
-            stored, values[:, self._numeric], self._starts[self._numeric], np.zeros(p)
-        )
+        numeric, leading = self._numeric, self._numeric == list(range(len(self._numeric)))
+        dense = np.asarray(values[:, : len(numeric)] if leading else values[:, numeric], np.float64)
+        return SparseMatrix(stored, dense, self._starts[numeric], np.zeros(p))
 
 
 def find_level(label: str, levels: Sequence[str], *forms: Callable[[str], str]) -> int | None:

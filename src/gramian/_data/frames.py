@@ -128,17 +128,13 @@ class Frame:
 
     def codes(self, column: Column) -> np.ndarray:
         """Each row's position among the column's levels."""
-        series = self._complete(column.name)
-        values = series.unique(maintain_order=True).to_list()
-        if not values:
-            return np.empty(0, np.int32)
+        values, places = _factorised(self._complete(column.name))
         # A model fitted on a file spells a boolean as the file did.
         forms = [str.capitalize] * BOOLEAN.seen.issuperset(map(label, values))
         levels = column.levels or ()
         exact = {level: place for place, level in enumerate(levels)}
         labels = map(label, values)
         found = [exact[t] if t in exact else find_level(t, levels, *forms) for t in labels]
-        places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32).to_numpy()
         if None in found:
             unseen = found.index(None)
             raise UnseenLevel(column, label(values[unseen]), int((places == unseen).argmax()))
@@ -235,6 +231,18 @@ def open_frame(
 
 def response_names(y: Any) -> list[str] | None:
     return Frame(y).columns if is_frame(y) else column_names(y)
+
+
+def _factorised(series: Any) -> tuple[list[Any], np.ndarray]:
+    """The different values in the order in which they appear, and each row's place among them."""
+    if series.implementation.is_pandas():
+        places, distinct = series.to_native().factorize()
+        return distinct.tolist(), places
+    if not (values := series.unique(maintain_order=True).to_list()):
+        return values, np.empty(0, np.int32)
+    return values, series.replace_strict(
+        values, range(len(values)), return_dtype=nw.Int32
+    ).to_numpy()
 
 
 def _arrow(series: Any) -> Any:
