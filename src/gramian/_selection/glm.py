@@ -12,6 +12,7 @@ from gramian._core.family import Family
 from gramian._core.magnitude import nonzero
 from gramian._core.model import Params, predict
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._selection.splits import Splits, TrainTest
 from gramian._selection.validate import CurvePoint
 from gramian._solvers.glm.passes import response
@@ -67,11 +68,13 @@ def score_glm(rows: Rows, family: Family, models: Params, metric: Metric) -> tup
         y, offset = response(block, family, width)
         return y, predict(models, block.X) + offset
 
+    @takes_sparse
     def total(block: Block) -> tuple[Array, Array]:
         y, eta = fitted(block)
         eta = xp.where(block.w[:, None] > 0, eta, 0)
         return _losses(family, eta, y, metric).sum(-1) @ block.w, block.w.sum()
 
+    @takes_sparse
     def per_row(block: Block) -> tuple[Array, ...]:
         y = block.y if family.joint else block.y[:, :1]
         return y, family.mean(fitted(block)[1]).swapaxes(0, 1), block.w

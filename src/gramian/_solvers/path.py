@@ -74,8 +74,8 @@ class PathFit(NamedTuple):
 
 def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
     """An iterative solver starts from ``start`` (L, p, k), or else from zero."""
-    if stays_sparse(rows, spec.solver) and (fit := _on_sparse(rows, spec, start)):
-        return fit
+    if stays_sparse(rows, spec.solver) and (on_columns := _on_sparse(rows, spec, start)):
+        return on_columns
     if spec.solver == "ols":
         fit = ols.solve(rows, None, "auto", spec.fit_intercept, True, last_digits=False)
         status = ols.status_of(fit)[None]

@@ -148,6 +148,18 @@ def test_logistic_regression(shape, l1_ratio, too_large):
     assert_allclose(gm.predict(ours, X)[w > 0], gm.predict(dense, A)[w > 0], 0, 1e-6)
 
 
+def test_the_logistic_path_and_its_folds():
+    X, A, y, _ = text(TALL)
+    options = {"family": "binomial", "tol": 1e-3}
+    lams = gm.path(X, y > 0, **options).lams
+    assert_allclose(lams, gm.path(A, y > 0, **options).lams, 1e-6)
+    ours, dense = (
+        gm.cross_validate(B, y > 0, lams[:50:16], folds=2, family="binomial") for B in (X, A)
+    )
+    assert_array_equal(ours.status, dense.status)
+    assert_allclose(ours.train, dense.train, 1e-4)
+
+
 def test_a_matrix_that_could_not_be_dense():
     rng = np.random.default_rng(0)
     X = sparse.random_array((20_000, 50_000), density=2e-4, rng=rng, format="csr")
