@@ -16,6 +16,7 @@ from gramian._api.priors import log_posterior, map_estimate
 from gramian._api.saving import load, save
 from gramian._api.summaries import merge, moments, qr_factor
 from gramian._api.textbook import mse, mse_grad, predict, step
+from gramian._api.train import train
 from gramian._api.warn import FitWarning
 from gramian._core.factor import Factor
 from gramian._core.model import Params
@@ -31,6 +32,7 @@ from gramian._results.penalized import Path, PenalizedFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
+from gramian._results.seeds import SeedSummary
 from gramian._results.selection import BiasVariance, CrossValidation, LearningCurve
 
 __all__ = [
@@ -54,6 +56,7 @@ __all__ = [
     "PolynomialFit",
     "Posterior",
     "Predictive",
+    "SeedSummary",
     "Status",
     "Sweep",
     "bayes",
@@ -87,5 +90,6 @@ __all__ = [
     "save",
     "step",
     "sweep",
+    "train",
     "update",
 ]

@@ -1,78 +1,72 @@
 """What ``descend`` and ``sweep`` share: from their arguments to a grid of finished runs."""
 
-import math
 from dataclasses import replace
 
-import jax
 import numpy as np
-from jax import Array
 
+from gramian._api.descent_groups import Task, check_size, run_groups, saved_runs
 from gramian._api.options import descent as options
-from gramian._api.options.descent import SweepArguments
-from gramian._api.options.grid import Grid, open_grid, open_optimizer
+from gramian._api.options.arguments import SweepArguments
+from gramian._api.options.budget import open_budget, open_metrics
+from gramian._api.options.grid import open_grid
 from gramian._api.options.penalty import open_penalty
 from gramian._api.options.training import open_training
-from gramian._core.backend import backend, compiling, xp
+from gramian._core.backend import backend, compiling
 from gramian._core.model import Params
 from gramian._core.rows import Rows
-from gramian._data.checks import in_dtype, integer
-from gramian._results.descent import Descent, Sweep
-from gramian._solvers.descent.auto_rate import auto_rate
-from gramian._solvers.descent.driver import descend_all
+from gramian._data.blocks import on_cpu
+from gramian._data.checks import in_dtype
+from gramian._results.descent import Sweep
+from gramian._solvers.descent.driver import Budget
 from gramian._solvers.descent.models import OwnModel, PyTree
-from gramian._solvers.descent.outcome import Saved
-from gramian._solvers.descent.problem import DescentProblem
-from gramian._solvers.descent.schedules import named_schedules
+from gramian._solvers.descent.problem import Config, Stopping
 from gramian._solvers.descent.survey import not_a_mean, survey
 
 
 def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
-    optimizer, numeric = open_optimizer(given.optimizer, given.optimizer_options)
+    grid, loss = open_grid(given, sweeping), options.open_loss(given)
     data = open_training(given.X, given.y, given.weights, given.fit_intercept, given.init)
-    held_out = options.open_held_out(data, given.validation)
-    grid, loss = open_grid(given, numeric, sweeping), options.open_loss(given)
-    config = options.open_config(given, data.rows, loss, optimizer)
-    spec = options.open_spec(given, data, config.batch_size is None)
-    config = replace(config, optimizer=replace(optimizer, vector=spec.linear and data.vector))
-    stopping = options.open_stopping(given, loss, config)
+    rows, held_out = data.rows, options.open_held_out(data, given.validation)
+    sizes = np.unique(grid.settings["batch_size"])
+    batched = (sizes > 0) & (sizes < (rows.n_rows or np.inf))
+    options.check_passes(rows, loss, bool(batched.any()))
+    spec = options.open_spec(given, data, not batched.all())
     penalty = open_penalty(data, 0, given.standardize, given.penalty_factor, given.bounds)
-    epochs = _default_epochs(config.batch_size, data.rows.n_rows)
-    epochs = epochs if given.epochs is None else integer("epochs", given.epochs)
-    params = options.open_start(data, given.init, spec)
-    size = sum(leaf.size for leaf in jax.tree.leaves(params))
-    grid.check_size(epochs, 1 + (held_out is not None) + size * config.record_path, size)
-    seeds = len(grid.seeds)
+    params, metrics = options.open_start(data, given.init, spec), open_metrics(given.metrics)
+    watched = options.open_watched(rows if held_out is None else held_out) if metrics else None
+    buffer = options.optional_integer("shuffle_buffer", given.shuffle_buffer)
 
-    def by_seed(leaf: Array, had: int = 0) -> Array:
-        own = np.shape(leaf)[had:]
-        flat = math.prod(grid.shape) // seeds, seeds, *own
-        return xp.broadcast_to(leaf, (*grid.shape, *own)).reshape(flat).swapaxes(0, 1)
+    def plan(config: Config) -> tuple[Config, Stopping, Budget]:
+        size = config.batch_size if (config.batch_size or 0) < (rows.n_rows or np.inf) else None
+        optimizer = replace(config.optimizer, vector=spec.linear and data.vector)
+        fusible = loss is not None and optimizer.entrywise and size == rows.n_responses == 1
+        fused = fusible and backend.host and config.mesh is None and on_cpu()
+        return (
+            replace(
+                config, optimizer=optimizer, batch_size=size, fused=fused, shuffle_buffer=buffer
+            ),
+            options.open_stopping(given, options.default_tol(loss, size is not None)),
+            open_budget(given, size, _default_epochs(size, rows.n_rows)),
+        )
 
-    saved = jax.tree.map(lambda a: by_seed(a, np.ndim(given.init.status)), _saved(given.init, grid))
+    # What can be refused without reading the rows is refused now.
+    options.open_stopping(given, 1.0)
+    check_size(
+        given, grid, params, 0 if given.record_every else open_budget(given, 1, 0).epochs or 0
+    )
+    saved = in_dtype(saved_runs(given.init, grid))
     with compiling(False):
         model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=spec)
-        model = _checked(model, data.rows, params) if isinstance(model, OwnModel) else model
-        hyper, decay = grid.hyperparameters(unit), None
-        if isinstance(given.learning_rates, str):
-            rate, decay = data.run(auto_rate, model, hyper, config=config)
-            hyper, decay = hyper._replace(rate=rate), decay if given.schedule is None else None
-        problem = DescentProblem(model, hyper, stopping, decay)
-        starts = jax.tree.map(by_seed, params), saved, grid.seeds
-        done = descend_all(problem, objectives, data.rows, starts, grid.schedules, config, epochs)
-    done = jax.tree.map(lambda a: a.swapaxes(0, 1).reshape((*grid.shape, *a.shape[2:])), done)
+        if isinstance(given.init, str):
+            params = Params(params.coef, model.at_mean())
+        model = _checked(model, rows, params) if isinstance(model, OwnModel) else model
+        model, objectives = model._replace(metrics=metrics), objectives._replace(watched=watched)
+        task = Task(model, objectives, rows, unit, lambda _: params, saved, plan)
+        result = run_groups(given, grid, task)
     if penalty.bounds is not None:
-        snap, path = penalty.bounds.as_columns().snap, done["_linear_path"]
-        done["coef"] = snap(done["coef"])
-        done["_linear_path"] = path and Params(snap(path.coef), path.intercept)
-
-    named = named_schedules(given.schedule) or {}
-    result = Sweep(
-        **done,
-        stability_limit=model.stability_limit,
-        _axis_names=tuple(grid.axes),
-        _axis_values=tuple(grid.axes.values()),
-        _schedule_names=tuple(name for name in named if isinstance(name, str)) or None,
-    )
+        snap, path = penalty.bounds.as_columns().snap, result._linear_path
+        path = path and Params(snap(path.coef), path.intercept)
+        result = result._replace(coef=snap(result.coef), _linear_path=path)
     return data.deliver(result)
 
 
@@ -82,7 +76,8 @@ def _checked(model: OwnModel, rows: Rows, params: PyTree) -> OwnModel:
     if backend.host and not is_mean:
         raise ValueError(
             "loss must be a mean over rows, because weights, batches and streams take it a row "
-            "at a time, but its value on many rows differs from their mean"
+            "at a time, but its value on many rows differs from their mean; "
+            "gm.train takes a loss of a whole batch"
         )
     return model._replace(in_range=is_mean)
 
@@ -91,14 +86,3 @@ def _default_epochs(batch_size: int | None, n_rows: int | None) -> int:
     if batch_size is None:
         return 10_000
     return 100 if n_rows is None else min(max(100, 2_000_000 // n_rows), 10_000)
-
-
-def _saved(init: object, grid: Grid) -> Saved | None:
-    if not isinstance(init, Descent):
-        return None
-    if (had := np.shape(init.status)) not in ((), grid.shape):
-        raise ValueError(
-            f"init is a sweep of shape {had}, and this grid's shape is {grid.shape}: "
-            "repeat its grid, or continue one run with init=result[index]"
-        )
-    return in_dtype(Saved(init._checkpoint, init.history[..., -1]))

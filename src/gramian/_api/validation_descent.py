@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from gramian._api.descent import sweep
+from gramian._api.options.arguments import Average
 from gramian._api.types import Integer, Number
 from gramian._api.validation_run import Judged
 from gramian._core.backend import backend, run, xp
@@ -41,6 +42,9 @@ class DescentOptions(TypedDict, total=False):
     scale: bool
     shuffle: bool
     devices: Devices
+    warmup: float
+    updates: Integer | None
+    average: Average
 
 
 def check_options(options: DescentOptions, function: Callable[..., object]) -> None:
@@ -102,6 +106,10 @@ def descent_grid(
         raise TypeError("degrees cannot be combined with descent: pass gm.polynomial_features as X")
     if callable(descent.get("loss")):
         raise TypeError("your own loss has no held-out MSE: use the validation of gm.sweep")
+    if np.ndim(descent.get("batch_size")) or isinstance(descent.get("optimizer"), Mapping | list):  # type: ignore[arg-type]
+        raise TypeError(
+            "cross_validate takes one optimizer and one batch_size: compare by gm.sweep"
+        )
     if lams is None and l1_ratio is not None:
         raise TypeError("descent has no automatic grid of penalties: give lams with l1_ratio")
     ratio = float(lams is not None) if l1_ratio is None else l1_ratio

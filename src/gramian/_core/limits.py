@@ -27,6 +27,10 @@ MAX_SAMPLE = 250_000_000
 MAX_HISTORY = 100_000_000
 #: The multipliers of schedules that are evaluated at once for JAX input.
 MAX_MULTIPLIERS = 200_000_000
+#: A sweep's seeds, and its pairs of an optimiser and a batch size, each of which is compiled.
+MAX_SEEDS, MAX_KERNELS = 1_000_000, 256
+#: The rows of the batches between two entries of a history, whose order is held at once.
+MAX_PERIOD_ROWS = 2**24
 #: The rows in memory that an epoch permutes, with 32-bit integers.
 MAX_SHUFFLED = 2**30 - 1
 #: ``gramian study`` holds rows out, and sweeps on the moments.
@@ -113,6 +117,10 @@ MAX_EXCESS = 5e-3
 NEWTON_BOUND, PENALIZED_BOUND = 4096, 1024
 #: The parameters up to which the Hessian of a user's loss is formed.
 OWN_LOSS_BOUND = 1024
+#: The rows of all batches in one call of the kernel, unless one period has more.
+CHUNK_ROWS = 2**18
+#: The rows on which ``train`` measures a loss at a time.
+EVALUATED_ROWS = 8192
 #: Fewer runs than this do not fill a core's vectors.
 RUNS_PER_THREAD = 8
 #: A GLM starts on a sample of the rows where there are this many for each feature.

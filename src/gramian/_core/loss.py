@@ -37,6 +37,10 @@ class Loss(Record):
         """What reweighted least squares takes for the curvature. It is positive."""
         return self.curvature(eta, y)
 
+    def link(self, mean: Array) -> Array:
+        """The η that predicts this mean of y."""
+        return mean
+
     def smoothed(self, eta: Array, y: Array, width: Array) -> tuple[Array, Array]:
         """The gradient and a positive curvature, with any corner rounded over about ``width``."""
         return self.gradient(eta, y), self.curvature(eta, y)

@@ -1,17 +1,21 @@
 """The results of ``descend`` and ``sweep``."""
 
-import dataclasses
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gramian._core.model import Params
 from gramian._core.record import Values, brief, per_response, static
 from gramian._core.status import Status
+from gramian._data.checks import choice
 from gramian._results.fit import Fit
-from gramian._results.tidy import coef_columns, grid_columns
+from gramian._results.indexing import at, axes_after, grid_index, is_single, taken
+from gramian._results.ranking import best_place, space, top_places
+from gramian._results.seeds import SeedSummary, mean_and_stderr
+from gramian._results.tidy import coef_columns, frame_of, grid_columns
+from gramian._solvers.descent.examples import with_fixed
+from gramian._solvers.descent.optimizer import Frozen
 from gramian._solvers.descent.outcome import Checkpoint
 
 
@@ -29,6 +33,10 @@ class Descent(Fit):
       plain full-batch descent on squared loss diverges, in the coordinates that ``scale`` sets.
     - ``validation_loss`` and ``validation_history``: held-out loss, without the penalty.
       ``stopped_early``: whether ``patience`` ran out.
+    - ``updates``: the count of updates at each entry of ``history``, from the first part of a
+      continued run on. With ``record_every``, an entry stands for that many, not for an epoch.
+    - ``metrics`` and ``metric_history``: dicts by name, like ``loss`` and ``history``.
+    - ``opt_state``: the optimiser's arrays, by their place in its state, as in ``"0.mu.coef"``.
     - ``path``: with ``record_path``, the parameters along a leading axis of epochs + 1.
     - ``params``: ``Params``, or your own pytree; ``coef`` and ``intercept`` are then None.
     """
@@ -43,18 +51,70 @@ class Descent(Fit):
     validation_loss: Values | None
     validation_history: Values | None
     stopped_early: Values | None
+    metrics: dict[str, Values] | None = None
+    metric_history: dict[str, Values] | None = None
     _linear_path: Params | None = per_response()
     _own_params: Any
     _own_path: Any
     _checkpoint: Checkpoint
+    #: Updates: before the "first" entry, in a "period" between two and in an "epoch"; and "rows".
+    _pace: dict[str, Values] | None = None
+    #: The measure that runs are judged by, and whether more is better.
+    _goal: tuple[str, bool] | None = static(default=None)
+    #: The leaves of a user's parameters that are not trained.
+    _fixed: Frozen | None = static(default=None)
 
     @property
     def params(self) -> Any:
-        return self._own_params if self.coef is None else super().params
+        return with_fixed(self._own_params, self._fixed) if self.coef is None else super().params
 
     @property
     def path(self) -> Any:
         return self._own_path if self.coef is None else self._linear_path
+
+    @property
+    def opt_state(self) -> dict[str, Values]:
+        leaves = self._checkpoint.opt_state
+        return dict(
+            zip(self._checkpoint.opt_names or map(str, range(len(leaves))), leaves, strict=True)
+        )
+
+    @property
+    def updates(self) -> Values:
+        xp, pace, entries = space(self.history), self._paces, np.arange(self.history.shape[-1])
+        reached = pace["first"][..., None] + pace["period"][..., None] * entries
+        return xp.minimum(reached, self._checkpoint.updates[..., None])
+
+    def steps_to(self, target: float, measure: str | None = None) -> Values:
+        """The updates at the first entry of the history that is as good as ``target``.
+
+        They are infinite for a run that never got there, or diverged. ``measure`` is ``"loss"``,
+        ``"validation_loss"`` or a metric's name; by default the one that ``best`` goes by.
+        """
+        (_, _, history, maximize), xp = self._measure(measure), space(self.history)
+        reached = history >= target if maximize else history <= target
+        steps = xp.where(reached, self.updates, np.inf).min(-1)
+        return xp.where(self.status < Status.DIVERGED, steps, np.inf)[()]
+
+    def _measure(self, name: str | None = None) -> tuple[str, Any, Any, bool]:
+        """Its name, its last values, their history, and whether more is better."""
+        known = {"loss": (self.loss, self.history)}
+        if self.validation_loss is not None and self.validation_history is not None:
+            known["validation_loss"] = self.validation_loss, self.validation_history
+        goal, maximize = self._goal or (list(known)[-1], False)
+        for metric, last in (self.metrics or {}).items():
+            known.setdefault(metric, (last, (self.metric_history or {})[metric]))
+        name = choice("measure", goal if name is None else name, list(known))
+        return name, *known[name], maximize and name == goal
+
+    @property
+    def _paces(self) -> dict[str, Any]:
+        """The first release recorded each epoch, and took no part of one."""
+        if self._pace is not None:
+            return self._pace
+        end = self._checkpoint
+        steps = np.maximum(end.updates // np.maximum(end.epoch, 1), 1)
+        return {"first": end.updates - steps * self.epochs_run, "period": steps, "epoch": steps}
 
     @property
     def _n_inputs(self) -> int:
@@ -65,68 +125,121 @@ class Descent(Fit):
         return super()._n_inputs
 
     def _columns(self) -> dict[str, Any]:
-        if self.coef is not None:
-            return super()._columns()
-        losses = {"loss": self.history, "validation_loss": self.validation_history}
-        return grid_columns({"epoch": np.arange(len(self.history))}, **losses)
+        return super()._columns() if self.coef is not None else grid_columns({}, **self._curves())
 
-    def _run(self, index: Any) -> "Descent":
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Descent)}
-        shared = {name: fields.pop(name) for name in ("stability_limit", "_schema")}
-        if np.ndim(self.status):
-            fields = jax.tree.map(lambda leaf: leaf[index], fields)
-        if isinstance(fields["status"], np.integer):
-            fields["status"] = Status(int(fields["status"]))
-        return Descent(**fields, **shared)
+    def _curves(self) -> dict[str, Any]:
+        """Each entry of the history."""
+        updates = np.asarray(self.updates)
+        curves = {
+            "epoch": updates / np.asarray(self._paces["epoch"])[..., None],
+            "updates": updates,
+        }
+        curves |= {"loss": self.history, "validation_loss": self.validation_history}
+        curves |= {k: v for k, v in (self.metric_history or {}).items() if k not in curves}
+        return {name: curve for name, curve in curves.items() if curve is not None}
 
 
 class Sweep(Descent):
     """A grid of runs. Each field of ``Descent`` but ``stability_limit`` gains the grid's axes.
 
-    - ``axes``: each axis's name and values, in order.
-    - ``best``: the index of the run of least ``validation_loss``, or else least ``loss``, among
-      those that did not fail. It is a tuple for several axes. If all failed it is None, or −1 for
-      JAX input.
-    - ``result[index]``: one run as a ``Descent``. ``to_frame()``: a row for each run.
+    - ``axes``: each axis's name and values, in order, and ``shape``: their lengths. Where the
+      optimisers have their own rates, those have a row for each.
+    - ``settings``: for the rate and all else that differs among the runs, each run's value.
+    - ``best``: the index of the best run that did not fail, by the metric ``best_by``, or else by
+      ``validation_loss``, or else by ``loss``. It is a tuple for several axes. If all failed it is
+      None, or −1 for JAX input. With several seeds it is the luckiest: see ``over_seeds``.
+    - ``result[index]``: as for an array, a smaller ``Sweep``, or one run as a ``Descent``.
+    - ``to_frame()``: a row for each run. ``history_frame()``: a row for each entry of its history.
     """
 
     _axis_names: tuple[str, ...] = static()
     _axis_values: tuple[Values, ...]
     _schedule_names: tuple[str, ...] | None = static()
+    _optimizer_names: tuple[str, ...] | None = static(default=None)
+    #: As a ``Grid`` has them, for each run.
+    _settings: dict[str, Values] | None = None
 
     @property
     def axes(self) -> dict[str, Any]:
         axes = dict(zip(self._axis_names, self._axis_values, strict=True))
-        return axes | ({"schedule": self._schedule_names} if self._schedule_names else {})
+        for name, labels in self._labels.items():
+            if name in axes:
+                traced = isinstance(axes[name], jax.core.Tracer) or np.ndim(axes[name]) > 1
+                axes[name] = labels if traced else tuple(labels[i] for i in np.asarray(axes[name]))  # type: ignore[assignment]
+        return axes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.shape[-1] for axis in self._axis_values)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        varied: dict[str, Any] = {**self._varied, "learning_rate": self.learning_rate}
+        if "batch_size" in varied:
+            varied["batch_size"] = (
+                varied["batch_size"] + (varied["batch_size"] == 0) * self._paces["rows"]
+            )
+        for name in self._labels.keys() & varied:
+            varied[name] = np.asarray(self._labels[name])[np.asarray(varied[name])]
+        return {name: varied[name] for name in (*self._axis_names, *varied) if name in varied}
 
     @property
     def best(self) -> Any:
-        host = not isinstance(self.loss, jax.Array)
-        xp = np if host else jnp
-        score = self.loss if self.validation_loss is None else self.validation_loss
-        usable = (self.status < Status.DIVERGED) & xp.isfinite(score)
-        grid = [len(axis.T) for axis in self._axis_values]
-        flat = (*usable.shape[: usable.ndim - len(grid)], -1)  # a caller's vmap adds axes in front
-        score, found = xp.where(usable, score, xp.inf).reshape(flat), usable.reshape(flat).any(-1)
-        if host and not found:
-            return None
-        index = xp.unravel_index(score.argmin(-1), grid) if grid else ()
-        best = tuple(int(i) if host else jnp.where(found, i, -1) for i in index)
-        return best[0] if len(best) == 1 else best
+        return best_place(self._cost, self.shape)
 
-    def __getitem__(self, index: Any) -> Descent:
-        if index is None:
-            raise IndexError("every run failed, so there is no best one")
-        index = index if isinstance(index, tuple) else (index,)
-        if len(index) != len(self._axis_names) or any(np.ndim(i) or i is None for i in index):
-            raise IndexError(f"a run takes one integer for each of the axes {self._axis_names}")
-        if any(isinstance(i, slice) for i in index):
-            raise IndexError("a run takes integers, not slices: slice a field, such as .history")
-        # JAX would clamp such an index, and a loop over the runs would then never end.
-        for i, size in zip(index, np.shape(self.status), strict=False):
-            if not isinstance(i, jax.core.Tracer) and not -size <= i < size:
-                raise IndexError(f"run {i} is out of range for an axis of {size}")
-        return self._run(index)
+    def top(self, count: int) -> tuple[Any, ...]:
+        """An index of the best ``count`` runs that did not fail, best first."""
+        return top_places(self._cost, count)
+
+    def over_seeds(self, measure: str | None = None) -> SeedSummary:
+        """Means and standard errors over the seeds, of a ``measure`` as for ``steps_to``."""
+        (name, last, history, maximize), xp = self._measure(measure), space(self.loss)
+        failed, runs, axis = self.status >= Status.DIVERGED, self, np.ndim(self.status)
+        if "seed" in self._axis_names:
+            axis = self._axis_names.index("seed")
+            runs = self._part(
+                grid_index(
+                    (slice(None),) * axis + (0,), self._axis_names, np.shape(self.status), "run"
+                )
+            )
+        elif "seed" in self._varied and np.ptp(np.asarray(self._varied["seed"])):
+            raise ValueError("these runs were picked from several seeds: keep the seed axis whole")
+        else:
+            last, history, failed = (xp.expand_dims(a, axis) for a in (last, history, failed))
+        (mean, stderr), curves = mean_and_stderr(last, axis), mean_and_stderr(history, axis)
+        return SeedSummary(
+            measure=name,
+            seeds=last.shape[axis],
+            mean=xp.where(failed.any(axis), -np.inf if maximize else np.inf, mean)[()],
+            stderr=xp.where(failed.any(axis), np.nan, stderr)[()],
+            history=curves[0],
+            history_stderr=curves[1],
+            diverged=failed.sum(axis),
+            _runs=runs,
+            _maximize=maximize,
+        )
+
+    def history_frame(self, backend: str = "pandas") -> Any:
+        """A long table of settings, ``epoch``, ``updates`` and measures, to each run's end."""
+        curves = self._curves()
+        real = np.diff(curves["updates"], prepend=-1) > 0
+        runs = np.flatnonzero(real) // real.shape[-1]
+        columns = {name: np.asarray(c)[runs] for name, c in self._setting_columns().items()}
+        columns |= {name: np.asarray(curve)[real] for name, curve in curves.items()}
+        return frame_of(grid_columns({}, **columns), backend)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = grid_index(index, self._axis_names, np.shape(self.status), "run", arrays=True)
+        if not is_single(index):
+            return self._part(index)
+        run, optimizer = (
+            taken(self, index, Descent, ["stability_limit"]),
+            at(self._varied.get("optimizer"), index),
+        )
+        if self._optimizer_names is None or isinstance(optimizer, jax.core.Tracer):
+            return run
+        own = run._checkpoint.of_optimizer(self._optimizer_names[int(optimizer)])
+        return run._replace(_checkpoint=own)
 
     def __repr__(self) -> str:
         best = brief(self.best) if np.ndim(self.status) < 2 else self.best
@@ -134,7 +247,42 @@ class Sweep(Descent):
             super().__repr__().replace("(\n", f"(\n  axes={brief(self.axes)},\n  best={best},\n", 1)
         )
 
+    def _part(self, index: tuple[Any, ...]) -> "Sweep":
+        axes = axes_after(dict(zip(self._axis_names, self._axis_values, strict=True)), index, "run")
+        labels = {"_axis_names": tuple(axes), "_axis_values": tuple(axes.values())}
+        return taken(
+            self, index, Sweep, ["stability_limit"], _settings=at(self._varied, index), **labels
+        )
+
+    @property
+    def _cost(self) -> Any:
+        (_, last, _, maximize), xp = self._measure(), space(self.loss)
+        usable = (self.status < Status.DIVERGED) & xp.isfinite(last)
+        return xp.where(usable, -last if maximize else last, np.inf)
+
+    @property
+    def _labels(self) -> dict[str, tuple[str, ...]]:
+        labels = {"optimizer": self._optimizer_names, "schedule": self._schedule_names}
+        return {name: names for name, names in labels.items() if names}
+
+    @property
+    def _varied(self) -> dict[str, Any]:
+        """The first release kept only the axes."""
+        if self._settings is not None:
+            return self._settings
+        grids = np.meshgrid(*self._axis_values, indexing="ij")
+        return {
+            "learning_rate": self.learning_rate,
+            **dict(zip(self._axis_names, grids, strict=True)),
+        }
+
+    def _setting_columns(self) -> dict[str, Any]:
+        places = dict(zip(self._axis_names, np.indices(self.shape), strict=True))
+        return grid_columns({}, **places | self.settings)
+
     def _columns(self) -> dict[str, Any]:
-        measures = "learning_rate", "status", "loss", "validation_loss", "optimality", "epochs_run"
-        columns = grid_columns(self.axes, **{name: getattr(self, name) for name in measures})
+        names = "status", "loss", "validation_loss", "optimality", "epochs_run"
+        measures = {name: getattr(self, name) for name in names}
+        measures |= {name: last for name, last in (self.metrics or {}).items() if name not in names}
+        columns = self._setting_columns() | grid_columns({}, **measures)
         return columns if self.coef is None else columns | coef_columns(self)

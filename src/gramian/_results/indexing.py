@@ -13,34 +13,40 @@ from gramian._core.status import Status
 
 R = TypeVar("R", bound=Record)
 
-#: For each axis an integer, which may be traced, or a slice.
+#: For each axis an integer, which may be traced, a slice, or where allowed an array of integers.
 GridIndex = tuple[Any, ...]
 
 
-def grid_index(index: Any, names: Sequence[str], shape: Sequence[int], noun: str) -> GridIndex:
-    """The index, checked. Axes that it leaves out, or skips by ``...``, are kept whole."""
+def grid_index(
+    index: Any, names: Sequence[str], shape: Sequence[int], noun: str, arrays: bool = False
+) -> GridIndex:
+    """The index, checked. Axes that it leaves out, or skips by ``...``, are kept whole.
+
+    With ``arrays`` it may also hold lists and arrays of integers, and masks.
+    """
     if index is None:
         raise IndexError(f"every {noun} failed, so there is no best one")
     if len(shape) != len(names):
         raise IndexError("this is a stack of results: index each one inside jax.vmap")
     given = list(index) if isinstance(index, tuple) else [index]
+    given = [part for i in given for part in _as_arrays(i)] if arrays else given
     gap = next((at for at, i in enumerate(given) if i is ...), len(given))
     before, after = given[:gap], given[gap + 1 :]
     given = [*before, *[slice(None)] * (len(names) - len(before) - len(after)), *after]
-    if len(given) != len(names) or not all(map(_is_index, given)):
+    if len(given) != len(names) or not all(_is_index(i, arrays) for i in given):
         raise IndexError(f"a {noun} takes one integer, or a slice, for each of {tuple(names)}")
     for i, name, size in zip(given, names, shape, strict=True):
         if isinstance(i, slice):
             if not range(size)[i]:
                 raise IndexError(f"this slice of {name} holds no {noun}")
         # JAX would clamp such an index, and a loop over the grid would then never end.
-        elif not isinstance(i, jax.core.Tracer) and not -size <= i < size:
+        elif not isinstance(i, jax.core.Tracer) and np.any((i < -size) | (i >= size)):
             raise IndexError(f"{noun} {i} is out of range for an axis of {size}")
     return tuple(given)
 
 
 def is_single(index: GridIndex) -> bool:
-    return not any(isinstance(i, slice) for i in index)
+    return not any(isinstance(i, slice) or np.ndim(i) for i in index)
 
 
 def taken(
@@ -61,6 +67,44 @@ def at(tree: Any, index: GridIndex) -> Any:
     return jax.tree.map(operator.itemgetter(index), tree) if index else tree
 
 
-def _is_index(i: Any) -> bool:
+def axes_after(axes: dict[str, Any], index: GridIndex, noun: str) -> dict[str, Any]:
+    """The axes that NumPy's rules leave. Arrays that index several at once make one, ``noun``.
+
+    An axis of two dimensions has a row for each place along the first axis.
+    """
+    chosen = {
+        name: i if isinstance(i, slice) or not np.ndim(i) else i.ravel()
+        for name, i in zip(axes, index, strict=True)
+    }
+
+    def values(name: str) -> Any:
+        own = axes[name][next(iter(chosen.values()))] if axes[name].ndim > 1 else axes[name]
+        return own[..., chosen[name]]
+
+    kept = [(name, values(name)) for name, i in chosen.items() if isinstance(i, slice)]
+    arrays = {name: i for name, i in zip(axes, index, strict=True) if np.ndim(i)}
+    shape = np.broadcast_shapes(*map(np.shape, arrays.values()))
+    made: list[tuple[str, Any]] = []
+    for axis, length in enumerate(shape, -len(shape)):
+        along = [n for n, a in arrays.items() if a.ndim >= -axis and a.shape[axis] == length]
+        along = [n for n in along if length > 1 or arrays[n].size == 1]
+        alone = len(along) == 1 and arrays[along[0]].size == length
+        name = along[0] if alone else noun
+        while name in dict(kept + made):
+            name += "'"
+        made.append((name, values(along[0]) if alone else np.arange(length)))
+    places = [at for at, i in enumerate(index) if not isinstance(i, slice)]
+    first = places[0] if places and places[-1] - places[0] < len(places) else 0
+    return dict(kept[:first] + made + kept[first:])
+
+
+def _as_arrays(i: Any) -> Sequence[Any]:
+    if i is ... or isinstance(i, slice | jax.core.Tracer) or not np.ndim(i):
+        return [i]
+    array = np.asarray(i)
+    return array.nonzero() if array.dtype == bool else [array]
+
+
+def _is_index(i: Any, arrays: bool) -> bool:
     kind = getattr(getattr(i, "dtype", None), "kind", "")
-    return type(i) in (int, slice) or (kind in ("i", "u") and np.ndim(i) == 0)
+    return type(i) in (int, slice) or (kind in ("i", "u") and (arrays or np.ndim(i) == 0))

@@ -18,9 +18,7 @@ class Tabular:
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A tidy table, as a ``"pandas"``, ``"polars"`` or ``"pyarrow"`` frame."""
-        import narwhals
-
-        return narwhals.from_dict(self._columns(), backend=backend).to_native()  # type: ignore[arg-type]
+        return frame_of(self._columns(), backend)
 
     def _columns(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -73,7 +71,13 @@ def _as_lists(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return {name: v.tolist() if v.dtype.kind in "UO" else v for name, v in columns.items()}
 
 
-def grid_columns(axes: Mapping[str, Any], **measures: Any) -> dict[str, Any]:
+def frame_of(columns: dict[str, Any], backend: str) -> Any:
+    import narwhals
+
+    return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
+
+
+def grid_columns(axes: Mapping[str, Any], /, **measures: Any) -> dict[str, Any]:
     """A column for each axis, then one for each measure. Measures have the grid's shape."""
     grids = np.meshgrid(*map(np.asarray, axes.values()), indexing="ij")
     columns = dict(zip(axes, grids, strict=True)) | measures

@@ -1,31 +1,108 @@
-"""Public functions whose arguments are declared once, as the fields of a frozen dataclass."""
+"""The arguments of ``descend``, ``sweep`` and ``train``. Keywords follow the bases, last first."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
-P = ParamSpec("P")
-A = TypeVar("A")
-R = TypeVar("R")
+import optax
+from jax import Array
+
+from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
+from gramian._data.sharding import Devices
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.optimizer import Factory
+
+Schedule: TypeAlias = str | Callable[[Array], Number] | Numbers | None
+Average: TypeAlias = (
+    Literal["polyak", "tail", "exponential"] | tuple[Literal["tail", "exponential"], float] | None
+)
 
 
-def takes(arguments: Callable[P, A]) -> Callable[[Callable[[A], R]], Callable[P, R]]:
-    """Give a function of one such object the signature of the object's class."""
+@dataclass(frozen=True, kw_only=True)
+class StepKeywords:
+    batch_size: Integer | Sequence[Integer | None] | None = None
+    schedule: Schedule | Sequence[Schedule] | Mapping[str, Schedule] = None
+    optimizer: Factory | Sequence[Factory] | Mapping[str, Factory] = optax.sgd
+    optimizer_options: Mapping[str, object] | None = None
 
-    def decorate(function: Callable[[A], R]) -> Callable[P, R]:
-        returns = function.__annotations__["return"]
-        signature = inspect.signature(arguments).replace(return_annotation=returns)
 
-        @functools.wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            try:
-                signature.bind(*args, **kwargs)
-            except TypeError as error:
-                raise TypeError(f"{function.__name__}() {error}") from None
-            return function(arguments(*args, **kwargs))
+@dataclass(frozen=True, kw_only=True)
+class ModelKeywords(StepKeywords):
+    lam: Numbers = 0.0
+    l1_ratio: Numbers = 0.0
+    standardize: bool = False
+    penalty_factor: Labelled | None = None
+    loss: str | Callable[..., Array] = "squared"
+    delta: Number = 1.0
+    quantile: Number = 0.5
+    weights: Data = None
+    fit_intercept: bool = True
+    scale: bool = True
+    init: PyTree = None
+    shuffle: bool = True
+    shuffle_buffer: Integer | None = None
 
-        vars(call)["__signature__"] = signature
-        return call
 
-    return decorate
+@dataclass(frozen=True, kw_only=True)
+class RunKeywords:
+    seed: Numbers = 0
+    tol: Number | None = None
+    validation: Data = None
+    patience: Integer | None = None
+    record_path: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceKeywords:
+    devices: Devices = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyKeywords:
+    warmup: float = 0.0
+    updates: Integer | None = None
+    record_every: Integer | None = None
+    average: Average = None
+    metrics: Mapping[str, Callable[..., Number]] | None = None
+    progress: bool | Callable[[float], object] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridKeywords(StudyKeywords, DeviceKeywords, RunKeywords):
+    paired: bool = False
+    best_by: str | None = None
+    maximize: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundsKeywords:
+    bounds: Interval | None = None
+
+
+@dataclass(frozen=True)
+class DescendArguments(BoundsKeywords, StudyKeywords, RunKeywords, ModelKeywords):
+    X: Data
+    y: Data = None
+    learning_rate: Number | Literal["auto"] = "auto"
+    epochs: Integer | None = None
+
+
+@dataclass(frozen=True)
+class SweepArguments(BoundsKeywords, GridKeywords, ModelKeywords):
+    X: Data
+    y: Data = None
+    learning_rates: Numbers | Mapping[str, Numbers] | Literal["auto"] | None = None
+    epochs: Integer | None = None
+
+
+@dataclass(frozen=True)
+class TrainArguments(GridKeywords, StepKeywords):
+    loss: Callable[..., object]
+    init: PyTree
+    data: PyTree
+    learning_rates: Numbers | Mapping[str, Numbers] | None = None
+    epochs: Integer | None = None
+    shuffle: bool = field(default=True, kw_only=True)
+
+
+RunArguments: TypeAlias = SweepArguments | TrainArguments

@@ -1,81 +1,31 @@
-"""The arguments of ``descend`` and ``sweep``, and the checks of those that all runs share."""
+"""The checks of the options of ``descend`` and ``sweep`` that concern the model and its rows."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
+from gramian._api.options.arguments import RunArguments, SweepArguments
 from gramian._api.options.labels import by_feature, by_response
 from gramian._api.options.models import open_model
-from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
+from gramian._api.types import Integer
 from gramian._core.backend import backend
 from gramian._core.loss import Loss, loss_named
 from gramian._core.model import Params
 from gramian._core.rows import Rows, SummaryRows
 from gramian._core.summary import Summary
-from gramian._data.blocks import on_cpu
-from gramian._data.checks import in_dtype, integer, is_zero, numbers
+from gramian._data.checks import choice, in_dtype, integer, is_zero, numbers
 from gramian._data.dataset import Dataset
+from gramian._data.host import HostRows
 from gramian._data.kinds import is_frame, is_series, is_stream
 from gramian._data.open import check_columns, open_data
-from gramian._data.sharding import Devices, mesh_of
 from gramian._results.descent import Descent
 from gramian._results.fit import Fit
 from gramian._solvers.descent.models import PyTree
-from gramian._solvers.descent.optimizer import Factory, Optimizer
-from gramian._solvers.descent.problem import Config, Stopping
+from gramian._solvers.descent.problem import Stopping
 from gramian._solvers.descent.survey import ModelSpec
-
-Schedule: TypeAlias = Callable[[Array], Number] | Numbers | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class DescentKeywords:
-    batch_size: Integer | None = None
-    schedule: Schedule | Sequence[Schedule] | Mapping[str, Schedule] = None
-    optimizer: Factory = optax.sgd
-    optimizer_options: Mapping[str, object] | None = None
-    lam: Numbers = 0.0
-    l1_ratio: Numbers = 0.0
-    standardize: bool = False
-    penalty_factor: Labelled | None = None
-    loss: str | Callable[..., Array] = "squared"
-    delta: Number = 1.0
-    quantile: Number = 0.5
-    weights: Data = None
-    fit_intercept: bool = True
-    scale: bool = True
-    init: PyTree = None
-    shuffle: bool = True
-    shuffle_buffer: Integer | None = None
-    seed: Numbers = 0
-    tol: Number | None = None
-    validation: Data = None
-    patience: Integer | None = None
-    record_path: bool = False
-    bounds: Interval | None = None
-
-
-@dataclass(frozen=True)
-class DescendArguments(DescentKeywords):
-    X: Data
-    y: Data = None
-    learning_rate: Number | Literal["auto"] = "auto"
-    epochs: Integer | None = None
-
-
-@dataclass(frozen=True)
-class SweepArguments(DescentKeywords):
-    X: Data
-    y: Data = None
-    learning_rates: Numbers | Literal["auto"] | None = None
-    epochs: Integer | None = None
-    devices: Devices = field(default=None, kw_only=True)
 
 
 def open_loss(given: SweepArguments) -> Loss | None:
@@ -89,13 +39,9 @@ def open_loss(given: SweepArguments) -> Loss | None:
     return None
 
 
-def open_config(
-    given: SweepArguments, rows: Rows, loss: Loss | None, optimizer: Optimizer
-) -> Config:
-    size = optional_integer("batch_size", given.batch_size)
-    size = None if size and rows.n_rows is not None and size >= rows.n_rows else size
+def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:
     quadratic = loss is not None and loss.quadratic
-    if not rows.rereadable and (size or not quadratic):
+    if not rows.rereadable and (batched or not quadratic):
         what = "a batch_size" if quadratic else "this loss"
         if isinstance(rows, SummaryRows):
             raise TypeError(f"{what} needs the rows themselves: pass X and y, not their summary")
@@ -103,22 +49,26 @@ def open_config(
             f"{what} reads the rows in every epoch, and an iterator is spent after one pass: "
             "pass a list of batches, or a function that returns a new iterator on each call"
         )
-    fusible = loss is not None and optimizer.entrywise and size == rows.n_responses == 1
-    return Config(
-        optimizer=optimizer,
-        batch_size=size,
-        shuffle=bool(given.shuffle),
-        shuffle_buffer=optional_integer("shuffle_buffer", given.shuffle_buffer),
-        record_path=bool(given.record_path),
-        traced=not backend.host,
-        mesh=mesh_of(given.devices),
-        fused=fusible and backend.host and given.devices is None and on_cpu(),
-    )
+
+
+def open_watched(rows: Rows) -> tuple[Array, Array]:
+    """The X and y that metrics take."""
+    if rows.n_rows is None:
+        raise TypeError(
+            "metrics take their rows whole: give validation=(X, y) as arrays or a frame"
+        )
+    return (next(rows.pieces(rows.n_rows)) if isinstance(rows, HostRows) else rows.whole())[:2]
 
 
 def open_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSpec:
     init, own_loss = given.init, given.loss if callable(given.loss) else None
-    linear = init is None or (isinstance(init, Params | Fit) and init.coef is not None)
+    if isinstance(init, str):
+        choice("init", init, ["mean"])
+        if not given.fit_intercept:
+            raise ValueError('init="mean" sets the intercept, but fit_intercept is False')
+    linear = isinstance(init, str | None) or (
+        isinstance(init, Params | Fit) and init.coef is not None
+    )
     linear |= own_loss is None and _is_coef(init)
     if not linear and own_loss is None:
         raise TypeError(
@@ -133,11 +83,14 @@ def open_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSp
     return ModelSpec(own_loss, linear, data.vector, *switches, full_batch)
 
 
-def open_stopping(given: SweepArguments, loss: Loss | None, config: Config) -> Stopping:
+def default_tol(loss: Loss | None, batched: bool) -> float:
+    double, single = (1e-8, 1e-5) if loss is None or loss.smooth else (1e-6, 1e-4)
+    return 1e-3 if batched else double if backend.dtype == np.float64 else single
+
+
+def open_stopping(given: RunArguments, default: float) -> Stopping:
     if given.patience is not None and given.validation is None:
         raise ValueError("patience stops on held-out loss, so it needs validation=(X, y)")
-    double, single = (1e-8, 1e-5) if loss is None or loss.smooth else (1e-6, 1e-4)
-    default = 1e-3 if config.batch_size else double if backend.dtype == np.float64 else single
     tol = numbers("tol", default if given.tol is None else given.tol, at_least=0)
     used = tol + (tol == 0) * np.asarray(default, backend.dtype)
     return Stopping(used, tol > 0, optional_integer("patience", given.patience))
@@ -147,10 +100,10 @@ def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
     """The first parameters. For a sweep that is continued, those of its first run."""
     p, k = data.rows.n_features, data.rows.n_responses
     if isinstance(init, Descent):
-        init = init._run((0,) * np.ndim(init.status)).params
+        init = jax.tree.map(lambda leaf: leaf[(0,) * np.ndim(init.status)], init.params)
     if not spec.linear:
         return jax.tree.map(lambda leaf: numbers("init", leaf, ndim=None), init)
-    if init is None:
+    if isinstance(init, str | None):
         return in_dtype(Params(np.zeros((p, k)), np.zeros(k)))
     init = Params(init, 0.0) if _is_coef(init) else init
     coef = by_feature("init.coef", init.coef, data)

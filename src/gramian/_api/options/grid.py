@@ -1,143 +1,219 @@
 """The settings of a run or a sweep, checked and laid out as a grid of runs."""
 
-import functools
-import inspect
 import math
-from collections.abc import Mapping
-from numbers import Real
+import operator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
-from gramian._api.options.descent import SweepArguments
-from gramian._core.backend import xp
-from gramian._core.limits import MAX_HISTORY
-from gramian._core.penalty import Penalty
-from gramian._data.checks import has_tracer, is_zero, numbers
-from gramian._solvers.descent.optimizer import Factory, Hyperparameters, Optimizer, frozen
+from gramian._api.options.arguments import RunArguments, SweepArguments
+from gramian._api.options.optimizers import open_optimizers
+from gramian._core import limits
+from gramian._data.checks import has_tracer, integer, numbers
+from gramian._results.descent import Sweep
+from gramian._solvers.descent.optimizer import Optimizer
 from gramian._solvers.descent.schedules import Schedules, named_schedules
 
 
 class Grid(NamedTuple):
-    """``values`` has every setting; those that are vectors are ``axes``, with the seed last."""
+    """Each of ``settings`` is one value, or broadcasts against the grid's shape.
 
-    values: dict[str, Any]
+    Optimisers and schedules are there as their places, and the full batch as the size 0. There is
+    no rate where it is automatic.
+    """
+
     axes: dict[str, Any]
+    settings: dict[str, Any]
+    #: Each with the names of its numeric options.
+    optimizers: list[tuple[Optimizer, tuple[str, ...]]]
     schedules: Schedules
-    seeds: Any
+    optimizer_names: tuple[str, ...] | None
+    schedule_names: tuple[str, ...] | None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(len(axis) for axis in self.axes.values())
+        return tuple(axis.shape[-1] for axis in self.axes.values())
 
-    def check_size(self, epochs: int, per_epoch: int, per_run: int) -> None:
-        runs = math.prod(self.shape)
-        if (total := runs * ((epochs + 1) * per_epoch + per_run)) > MAX_HISTORY:
+    @property
+    def seeds(self) -> int:
+        """The replicates of each run, along a last axis."""
+        return self.shape[-1] if list(self.axes)[-1:] == ["seed"] else 1
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The fields of a result that describe its grid."""
+        names, values = tuple(self.axes), tuple(self.axes.values())
+        return {
+            "_axis_names": names,
+            "_axis_values": values,
+            "_schedule_names": self.schedule_names,
+        }
+
+    def spread(self, name: str) -> Any:
+        value = self.settings[name]
+        return (jnp if isinstance(value, jax.Array) else np).broadcast_to(value, self.shape)
+
+    def flat(self, name: str) -> Any:
+        """(runs, seeds)."""
+        return self.spread(name).reshape(-1, self.seeds)
+
+    def groups(self) -> Iterator[tuple[np.ndarray, int, int]]:
+        """The runs that share a kernel and their orders of rows; their optimiser and batch size."""
+        apart = ["optimizer", "batch_size"]
+        apart += ["seed"] if self.seeds == 1 and np.ndim(self.settings["seed"]) else []
+        keys = np.stack([np.asarray(self.flat(name))[:, 0] for name in apart], 1)
+        distinct, which = np.unique(keys, axis=0, return_inverse=True)
+        if len(np.unique(distinct[:, :2], axis=0)) > limits.MAX_KERNELS:
             raise ValueError(
-                f"the history of {runs:,} runs over {epochs:,} epochs would hold {total:,} "
-                f"numbers, and the limit is {MAX_HISTORY:,}: use a smaller grid, no record_path, "
-                "or fewer epochs, and continue the run with init=result"
+                f"each pair of an optimizer and a batch size is compiled, and the limit is "
+                f"{limits.MAX_KERNELS} pairs: use fewer"
+            )
+        for i, (optimizer, size, *_) in enumerate(distinct):
+            yield np.flatnonzero(which == i), int(optimizer), int(size)
+
+    def check_size(self, entries: int, per_entry: int, per_run: int) -> None:
+        runs = math.prod(self.shape)
+        if (total := runs * ((entries + 1) * per_entry + per_run)) > limits.MAX_HISTORY:
+            raise ValueError(
+                f"the parameters and history of {runs:,} runs would hold {total:,} numbers, and "
+                f"the limit is {limits.MAX_HISTORY:,}: use a smaller grid, no record_path, or "
+                "fewer epochs, and continue the run with init=result"
             )
 
-    def hyperparameters(self, unit: Penalty) -> Hyperparameters:
-        """One run for each combination of the axes other than the seed."""
-        names = [name for name in self.axes if name != "seed"]
-        shape = [len(self.axes[name]) for name in names]
 
-        def spread(name: str) -> Any:
-            along = [-1 if other == name else 1 for other in names]
-            return xp.broadcast_to(xp.reshape(self.values[name], along), shape).ravel()
+def open_grid(given: RunArguments, sweeping: bool) -> Grid:
+    """With no rates, the runs are those of the sweep that is continued."""
+    ndim, resuming = (0, 1) if sweeping else 0, given.learning_rates is None
+    if resuming and not isinstance(given.init, Sweep):
+        raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
+    optimizers, optimizer = open_optimizers(given.optimizer, given.optimizer_options)
+    schedules, schedule_names, schedule = _schedules(given.schedule)
+    values: dict[str, Any] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
+    for name, value in (*values.items(), ("schedule", schedule)):
+        if value.ndim and not sweeping:
+            raise ValueError(f"descend takes one {name}: use gm.sweep to compare several")
 
-        rate, schedule, lam, l1_ratio, *rest = map(spread, self.values)
-        options = dict(zip([*self.values][4:], rest, strict=True))
-        if is_zero(self.values["lam"]) and unit.bounds is None:
-            return Hyperparameters(rate, schedule, None, options)
-        lam = xp.where((lam >= 0) & (l1_ratio >= 0) & (l1_ratio <= 1), lam, xp.nan)
-        lam, ratio = lam[:, None, None], l1_ratio[:, None, None]
-        penalty = unit._replace(l1=ratio * unit.l1, l2=(1 - ratio) * unit.l2).times(lam)
-        bounds = jax.tree.map(lambda side: xp.broadcast_to(side, penalty.l1.shape), unit.bounds)
-        return Hyperparameters(rate, schedule, penalty._replace(bounds=bounds), options)
+    own: set[str] = set()  # the settings that have a row for each optimiser
+
+    def add(name: str, label: str, each: list[object], **bounds: Any) -> None:
+        rows = [np.nan if v is None else numbers(label, v, ndim=ndim, **bounds) for v in each]
+        if len({np.shape(row) for row in rows} - {()}) > 1:
+            raise ValueError(f"{label} must have as many values for one optimizer as for another")
+        space = jnp if has_tracer(rows) else np
+        alike = all(value is each[0] for value in each)
+        values[name] = rows[0] if alike else space.stack(space.broadcast_arrays(*rows))
+        own.update(() if alike else [name])
+
+    label = "learning_rates" if sweeping else "learning_rate"
+    if rates := _rates(given.learning_rates, label, list(optimizers)):
+        add("learning_rate", label, rates, at_least=0)
+    values["schedule"] = schedule
+    if isinstance(given, SweepArguments):
+        add("lam", "lam", [given.lam], at_least=0)
+        add("l1_ratio", "l1_ratio", [given.l1_ratio], at_least=0, at_most=1)
+    for name in dict.fromkeys(name for _, numeric in optimizers.values() for name in numeric):
+        add(name, f"optimizer_options[{name!r}]", [v.get(name) for _, v in optimizers.values()])
+    values["seed"] = _seeds(given.seed, sweeping)
+
+    axes, settings = ({}, values) if resuming else _laid_out(values, own, bool(given.paired))
+    grid = Grid(
+        axes=axes,
+        settings=settings,
+        optimizers=[(one, tuple(numeric)) for one, numeric in optimizers.values()],
+        schedules=Schedules(schedules, float(numbers("warmup", given.warmup, at_least=0))),
+        optimizer_names=tuple(optimizers) if optimizer.ndim else None,
+        schedule_names=schedule_names,
+    )
+    return _continued(grid, given.init) if resuming else grid
 
 
-def open_grid(given: SweepArguments, numeric_options: Mapping[str, object], sweeping: bool) -> Grid:
-    ndim = (0, 1) if sweeping else 0
-    named = named_schedules(given.schedule)
-    if named is not None and not sweeping:
-        raise ValueError("descend takes one schedule: use gm.sweep to compare several")
-    rate, rate_name = given.learning_rates, "learning_rates" if sweeping else "learning_rate"
-    if isinstance(rate, str) and rate != "auto":
-        raise ValueError(f'{rate_name} must be "auto" or numbers, not {rate!r}')
-    if callable(rate):
-        raise TypeError(f"{rate_name} is a function: pass it as schedule=, with a rate of 1.0")
-    rate = 1 if isinstance(rate, str) else rate
-    values = {
-        "learning_rate": numbers(rate_name, rate, ndim=ndim, at_least=0),
-        "schedule": np.int32(0) if named is None else np.arange(len(named), dtype=np.int32),
-        "lam": numbers("lam", given.lam, ndim=ndim, at_least=0),
-        "l1_ratio": numbers("l1_ratio", given.l1_ratio, ndim=ndim, at_least=0, at_most=1),
-    }
-    for name, value in numeric_options.items():
-        values[name] = numbers(f"optimizer_options[{name!r}]", value, ndim=ndim)
-    seeds = _seeds(given.seed, sweeping)
-    axes = {name: value for name, value in {**values, "seed": seeds}.items() if value.ndim}
-    for name, axis in axes.items():
-        if len(axis) == 0:
+def _laid_out(
+    values: dict[str, Any], own: set[str], paired: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The axes, and the settings along them."""
+    lists = [name for name, value in values.items() if value.ndim > (name in own)]
+    axis_of = {name: "run" if paired and name != "seed" else name for name in lists}
+    axes: dict[str, Any] = {}
+    for name, axis in axis_of.items():
+        if (length := values[name].shape[-1]) == 0:
             raise ValueError(f"the grid is empty: {name} has no values")
-    schedules = Schedules([given.schedule] if named is None else [*named.values()])
-    if schedules.constant:
-        values["schedule"] = values["schedule"] * 0
-    return Grid(values, axes, schedules, seeds.reshape(-1))
+        if len(axes.setdefault(axis, np.arange(length))) != length:
+            raise ValueError(
+                f"paired settings need one value for each run, but {lists[0]} has "
+                f"{len(axes[axis])} and {name} has {length}"
+            )
+    places = dict(zip(axes, np.ix_(*axes.values()), strict=True))
+    settings: dict[str, Any] = {}
+    for name, value in values.items():
+        index = [settings["optimizer"]] if name in own else []
+        index += [places[axis_of[name]]] if name in axis_of else []
+        settings[name] = value[tuple(index)] if index else value
+    return {axis: values.get(axis, at) for axis, at in axes.items()}, settings
 
 
-def open_optimizer(
-    optimizer: object, options: Mapping[str, object] | None
-) -> tuple[Optimizer, dict[str, object]]:
-    """The optimiser, and its options that are real numbers.
+def _continued(grid: Grid, earlier: Sweep) -> Grid:
+    """The axes of ``earlier``, and the settings that differed among its runs."""
+    varied = earlier._varied
+    names = {"optimizer": earlier._optimizer_names, "schedule": earlier._schedule_names}
+    now = {"optimizer": grid.optimizer_names, "schedule": grid.schedule_names}
+    for name in {*varied, *grid.settings} - {"learning_rate"}:
+        if name not in varied and np.ndim(grid.settings[name]):
+            raise ValueError(f"a continued sweep cannot gain an axis, and {name} is a list")
+        listed = name not in names or name not in varied or np.ndim(grid.settings[name])
+        if name not in grid.settings or not listed or names.get(name) != now.get(name):
+            raise ValueError(f"the runs of init differ in {name}: repeat that option as it was")
+    axes = dict(zip(earlier._axis_names, earlier._axis_values, strict=True))
+    kept = {name: v if has_tracer(v) else np.asarray(v) for name, v in varied.items()}
+    return grid._replace(axes=axes, settings=grid.settings | kept)
 
-    Looking inside a ``partial`` makes equal ones share their compiled code.
-    """
-    if isinstance(optimizer, optax.GradientTransformation) or not callable(optimizer):
-        raise TypeError(
-            "optimizer must be a factory that takes the rate, such as optax.adam rather than "
-            "optax.adam(0.1); give its other arguments as optimizer_options"
+
+def _rates(given: object, label: str, optimizers: list[str]) -> list[object]:
+    """For all optimisers or for each; none where they are automatic or come from ``init``."""
+    if isinstance(given, str) and given != "auto":
+        raise ValueError(f'{label} must be "auto" or numbers, not {given!r}')
+    if callable(given):
+        raise TypeError(f"{label} is a function: pass it as schedule=, with a rate of 1.0")
+    if not isinstance(given, Mapping):
+        return [] if isinstance(given, str | None) else [given]
+    if set(given) != set(optimizers):
+        raise ValueError(
+            f"{label} is a dict, so its keys must be the names in a dict of optimizers"
         )
-    bound: dict[str, Any] = {}
-    if isinstance(optimizer, functools.partial) and not optimizer.args:
-        bound, optimizer = optimizer.keywords, optimizer.func
-    numeric: dict[str, object] = {}
-    flags = {}
-    for name, value in {**bound, **(options or {})}.items():
-        if name == "learning_rate":
-            raise TypeError("the optimizer is given its rate: pass learning_rate as an argument")
-        if _is_numeric(optimizer, name, value):
-            numeric[name] = value
-        else:
-            flags[name] = frozen(value)
-    return Optimizer(optimizer, tuple(sorted(flags.items()))), numeric
+    return [given[name] for name in optimizers]
 
 
-def _is_numeric(factory: Factory, name: str, value: object) -> bool:
-    """Whether an option is a real number or an axis of them, rather than one fixed value."""
-    if "mask" in name or name in ("key", "seed"):
-        return False
-    if not isinstance(value, list | tuple):
-        return isinstance(value, float | np.ndarray | np.floating | jax.Array)
-    if type(value) in (list, tuple) and bool in map(type, value):
-        raise TypeError(
-            f"optimizer_options[{name!r}] is a list of switches, and only numbers can be an "
-            "axis: run one sweep for each"
-        )
-    parameter = inspect.signature(factory).parameters.get(name)
-    takes_tuple = parameter is not None and isinstance(parameter.default, tuple)
-    return not takes_tuple and all(isinstance(v, Real | np.ndarray | jax.Array) for v in value)
+def _schedules(given: object) -> tuple[list[object], tuple[str, ...] | None, np.ndarray]:
+    """The schedules, their names if they have any, and the place of each that was listed."""
+    named = named_schedules(given)
+    if named is None:
+        return [given], None, np.zeros((), np.int32)
+    listed = list(named.values())
+    if isinstance(given, Mapping):
+        return listed, tuple(named), np.arange(len(named), dtype=np.int32)
+    if not any(isinstance(s, str) for s in listed) or not all(
+        isinstance(s, str | None) for s in listed
+    ):
+        return listed, None, np.arange(len(named), dtype=np.int32)
+    listed = [schedule or "constant" for schedule in listed]
+    names = tuple(dict.fromkeys(listed))
+    return list(names), names, np.array([names.index(name) for name in listed], np.int32)
+
+
+def _batch_sizes(given: Any) -> np.ndarray:
+    def checked(size: object) -> int:
+        return 0 if size is None else min(integer("batch_size", size, 1), 2**31 - 1)
+
+    return np.array(list(map(checked, given)) if np.ndim(given) else checked(given), np.int32)
 
 
 def _seeds(seed: Any, sweeping: bool) -> Any:
     if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
         seed = jax.random.bits(seed, dtype=jnp.uint32)
+    if (count := operator.length_hint(seed)) > limits.MAX_SEEDS:
+        raise ValueError(f"seed has {count:,} values, and the limit is {limits.MAX_SEEDS:,}")
     seeds = jnp.asarray(seed) if has_tracer(seed) else np.asarray(seed)
     if (seeds.size and seeds.dtype.kind not in "iu") or seeds.ndim > sweeping:
         raise TypeError(

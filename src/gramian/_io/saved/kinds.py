@@ -54,12 +54,15 @@ _LEAST_SQUARES = _kind(LeastSquaresFit, "rank condition", _FIT, fit_intercept="_
 _DESCENT = _kind(
     Descent,
     "loss optimality excess epochs_run learning_rate stability_limit history validation_loss "
-    "validation_history stopped_early",
+    "validation_history stopped_early metrics metric_history",
     _FIT,
     path="_linear_path",
     own_params="_own_params",
     own_path="_own_path",
     checkpoint="_checkpoint",
+    pace="_pace",
+    goal="_goal",
+    fixed="_fixed",
 )
 
 _LINKED = _kind(
@@ -135,6 +138,8 @@ MODELS = {
         axis_names="_axis_names",
         axis_values="_axis_values",
         schedule_names="_schedule_names",
+        optimizer_names="_optimizer_names",
+        settings="_settings",
     ),
 }
 
@@ -162,14 +167,26 @@ KINDS = MODELS | {
     "prior": _kind(Prior, "mean cov noise_std penalty_factor standardize"),
     "observed": _kind(Observed, "moments factor squared"),
     "checkpoint": _kind(
-        Checkpoint, "theta best opt_state stale epoch updates reference centre scale"
+        Checkpoint,
+        "theta best opt_state stale epoch updates reference centre scale "
+        "offset average mass opt_names",
     ),
 }
 
 #: Fields that came after the first release. One that holds its default is not written.
 LATER = {
-    "descent": ("excess",),
-    "sweep": ("excess",),
+    "descent": ("excess", "metrics", "metric_history", "pace", "goal", "fixed"),
+    "sweep": (
+        "excess",
+        "metrics",
+        "metric_history",
+        "pace",
+        "goal",
+        "fixed",
+        "optimizer_names",
+        "settings",
+    ),
+    "checkpoint": ("offset", "average", "mass", "opt_names"),
     "schema": ("responses", "positional", "formula"),
     "column": ("reference", "term", "fill"),
     "least_squares": ("on_bound",),

@@ -107,7 +107,8 @@ def _by_decrement(
     """For a user's loss: the minimum of its parabola at the end of the run, if it has one."""
     end, penalty = run
     unknown = Certificate(end.objective - xp.inf, end.objective - xp.inf, xp.asarray(True))
-    if sum(leaf.size for leaf in jax.tree.leaves(end.theta)) > limits.OWN_LOSS_BOUND:
+    size = sum(leaf.size for leaf in jax.tree.leaves(end.theta))
+    if size > limits.OWN_LOSS_BOUND or not model.with_gradient:
         return unknown
 
     def flat(tree: PyTree) -> Array:

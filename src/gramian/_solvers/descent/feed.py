@@ -1,6 +1,7 @@
-"""An epoch of batches over host rows, with the runs shared out among the cores."""
+"""Batches of host rows, epoch after epoch, with the runs shared out among the cores."""
 
 import collections
+import itertools
 import operator
 import os
 import threading
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from gramian._core import limits
+from gramian._core.backend import xp
 from gramian._core.block import Block
 from gramian._core.rows import T
 from gramian._data.blocks import padded
@@ -19,13 +21,12 @@ from gramian._data.host import HostRows, fold
 from gramian._data.threads import read_ahead
 from gramian._solvers.descent.optimizer import TrainState
 from gramian._solvers.descent.order import permutation, shuffled_stream
-from gramian._solvers.descent.problem import Config, DescentProblem
+from gramian._solvers.descent.problem import Config, DescentProblem, Period, Span
 from gramian._solvers.descent.schedules import Schedules
 from gramian._solvers.descent.state import RunState
 from gramian._solvers.descent.steps import batch_steps
 
-#: Rows, the schedules' multipliers for their batches, and the number of the first update.
-_Part = tuple[Block, Array, Any]
+_Part = tuple[Block, Period]
 
 
 class Feed:
@@ -34,9 +35,9 @@ class Feed:
     ) -> None:
         self.schedules, self.config, self.size = schedules, config, config.batch_size or 1
         most = min(limits.FEED_ROWS, limits.FEED_CELLS // rows.n_features)
-        self.steps = max(1, most // self.size)
-        self.rows = rows
-        if rows.n_rows not in (None, problem.model.n_rows):
+        self.steps = min(max(1, most // self.size), config.period or most)
+        self.rows, self.count = rows, int(problem.model.n_rows)
+        if rows.n_rows not in (None, self.count):
             weights = np.concatenate([piece.w for piece in rows.pieces(rows.block_size)])
             self.rows = rows.subset(np.flatnonzero(weights))
         # XLA spreads a large product over the cores, but runs a loop of tiny steps on one.
@@ -47,8 +48,13 @@ class Feed:
             jax.device_put(problem._replace(hyper=h)) for h in self._split(problem.hyper)
         ]
 
-    def epoch(self, states: RunState, seed: Array) -> TrainState:
-        parts = self._parts(seed, int(states.epoch.max()), int(states.updates.max()))
+    def seek(self, span: Span, seed: Array) -> None:
+        self.pieces = self._endless(seed, int(span.epoch))
+        self.rest: Block | None = None
+        collections.deque(self._take(span.offset), 0)
+
+    def advance(self, states: RunState, period: Period) -> TrainState:
+        parts = self._parts(period.first, period.length)
         if len(self.groups) == 1:
             return fold(lambda train, part: self._steps(0, train, part), states.train, parts)
 
@@ -60,33 +66,51 @@ class Feed:
                     turn.acquire()  # held until the group is through this part
                     yield group, part
 
-        def advance(job: tuple[int, _Part]) -> None:
+        def work(job: tuple[int, _Part]) -> None:
             group, part = job
             try:
                 trains[group] = jax.block_until_ready(self._steps(group, trains[group], part))
             finally:
                 turns[group].release()
 
-        with read_ahead(advance, jobs()) as done:
+        with read_ahead(work, jobs()) as done:
             collections.deque(done, 0)
         return jax.tree.map(lambda *groups: np.concatenate(groups)[: self.runs], *trains)
 
     def _steps(self, group: int, train: TrainState, part: _Part) -> TrainState:
         return batch_steps(train, *part, self.problems[group], self.config)
 
-    def _parts(self, seed: Array, epoch: int, first: int) -> Iterator[_Part]:
+    def _endless(self, seed: Array, first: int) -> Iterator[Block]:
+        for epoch in itertools.count(first):
+            count = 0
+            for piece in self._epoch(seed, epoch):
+                count += len(piece.w)
+                yield piece
+            if count != self.count:
+                raise ValueError(f"the batches held {self.count:,} rows, and now hold {count:,}")
+
+    def _epoch(self, seed: Array, epoch: int) -> Iterator[Block]:
         rows, size = self.rows, self.steps * self.size
-        if rows.n_rows is not None and self.config.shuffle:
+        if rows.n_rows is None:
+            return shuffled_stream(rows, size, seed, epoch, self.config)
+        if self.config.shuffle:
             rows = rows.subset(permutation(rows.n_rows, seed, epoch))
-        stream = rows.n_rows is None
-        pieces = (
-            shuffled_stream(rows, size, seed, epoch, self.config) if stream else rows.pieces(size)
-        )
-        for piece in pieces:
+        return rows.pieces(size)
+
+    def _take(self, count: Any) -> Iterator[Block]:
+        """The next ``count`` batches. Only the last batch of a piece may be short."""
+        while count > 0:
+            piece, end = self.rest or next(self.pieces), count * self.size
+            self.rest = Block(*(a[end:] for a in piece)) if end < len(piece.w) else None
+            yield Block(*(a[:end] for a in piece))
+            count = count + len(piece.w) // -self.size
+
+    def _parts(self, first: Array, count: Array) -> Iterator[_Part]:
+        for piece in self._take(count):
             used = -(-len(piece.w) // self.size)
             table = self.schedules.table(first, self.steps, used)
-            yield padded(piece, size), table, np.int64(first)
-            first += used
+            yield padded(piece, self.steps * self.size), Period(first, xp.asarray(used), table)
+            first = first + used
 
     def _split(self, tree: T) -> list[T]:
         return [jax.tree.map(operator.itemgetter(i), tree) for i in self.groups]

@@ -28,6 +28,13 @@ class Evaluation(NamedTuple):
     gradient: PyTree
     #: The weight of the rows within tolerance of the loss's kink, whose gradient has either sign.
     at_kink: Array | None = None
+    metrics: dict[str, Array] | None = None
+
+
+def one_number(value: ArrayLike) -> Array:
+    if (shape := jnp.shape(value)) != (1,) * len(shape):
+        raise ValueError(f"a loss or a metric must return one number, but its shape is {shape}")
+    return jnp.reshape(value, ())
 
 
 class Model(Record):
@@ -42,25 +49,44 @@ class Model(Record):
     stability_limit: Array | None = None
     in_range: ArrayLike = True
     quadratic: bool = static(default=False)
+    #: Whether evaluations take the gradient, without which no run can converge.
+    with_gradient: bool = static(default=True)
     fit_intercept: bool = static()
     #: Whether the user's y has no response axis.
     vector: bool = static()
+    #: The user's metrics, as (name, function) pairs.
+    metrics: tuple[tuple[str, Callable[..., Array]], ...] = static(default=())
+    y_mean: Array
 
     def to_user(self, theta: PyTree) -> PyTree:
         return theta if self.coordinates is None else self.coordinates.to_user(theta)
+
+    def at_mean(self) -> Array:
+        """The intercept that predicts the mean of y."""
+        return self.y_mean
+
+    def call(self, function: Callable[..., Array], theta: PyTree, X: Array, y: Array) -> Array:
+        """A user's ``function(params, X, y)``, in their own units and shapes."""
+        params = self.to_user(theta)
+        if self.vector and self.coordinates is not None:
+            params = Params(params.coef[:, 0], params.intercept[0])
+        return one_number(function(params, X, y[:, 0] if self.vector else y)).astype(X.dtype)
+
+    def metric_names(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.metrics)
 
     def prepared(self, block: Block) -> Block:
         """The block as ``total`` reads it."""
         return block
 
-    def total(self, theta: PyTree, block: Block) -> Array:
+    def total(self, theta: PyTree, block: Any) -> Array:
         """The weighted sum of the rows' losses."""
         raise NotImplementedError
 
-    def gradient(self, theta: PyTree, block: Block) -> PyTree:
+    def gradient(self, theta: PyTree, block: Any) -> PyTree:
         return self.free_part(jax.grad(self.total)(theta, block))
 
-    def evaluate(self, theta: PyTree, block: Block, tol: Array) -> Evaluation:
+    def evaluate(self, theta: PyTree, block: Any, tol: Array) -> Evaluation:
         return Evaluation(self.total(theta, block), self.gradient(theta, block))
 
     def free_part(self, gradient: PyTree) -> PyTree:
@@ -71,6 +97,8 @@ class Model(Record):
     def optimality(self, theta: PyTree, mean: Evaluation, penalty: Penalty | None) -> Array:
         """The largest entry of the gradient mapping, for standardised columns if there are any."""
         gradient = mean.gradient
+        if gradient is None:
+            return jnp.full_like(mean.loss, jnp.inf)
         if self.coordinates is not None:
             gradient = self.coordinates.gradient_mapping(theta, gradient, penalty)
         entries = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(gradient)]
@@ -87,16 +115,9 @@ class OwnModel(Model):
 
     def of_rows(self, theta: PyTree, block: Block) -> Array:
         """One row at a time, so that weights and padding need nothing of the user's function."""
-        return jax.vmap(lambda x, y: self.of_batch(theta, x[None], y[None]))(block.X, block.y)
-
-    def of_batch(self, theta: PyTree, X: Array, y: Array) -> Array:
-        params = self.to_user(theta)
-        if self.vector and self.coordinates is not None:
-            params = Params(params.coef[:, 0], params.intercept[0])
-        value = self.function(params, X, y[:, 0] if self.vector else y)
-        if (shape := jnp.shape(value)) != (1,) * len(shape):
-            raise ValueError(f"loss must return one number, but its shape is {shape}")
-        return jnp.asarray(value, X.dtype).reshape(())
+        return jax.vmap(lambda x, y: self.call(self.function, theta, x[None], y[None]))(
+            block.X, block.y
+        )
 
 
 class LinearModel(Model):
@@ -107,13 +128,15 @@ class LinearModel(Model):
     min_curvature: Array
     #: The curvature that a safe step allows for, over the MSE's.
     relative_curvature: Array
-    #: The deviation of each response, and its mean.
+    #: The deviation of each response.
     y_spread: Array
-    y_mean: Array
     #: The deviation again; for a loss with a kink, one that outliers in y do not inflate.
     y_bulk: Array
 
     y_level = property(lambda self: xp.abs(self.y_mean).max())
+
+    def at_mean(self) -> Array:
+        return self.loss.link(self.y_mean)
 
     def prepared(self, block: Block) -> Block:
         return self.coordinates.rows(block)

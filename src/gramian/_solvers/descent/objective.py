@@ -12,6 +12,7 @@ from gramian._core.moments import Moments, quadratic, unit_scale
 from gramian._core.rows import Rows
 from gramian._core.summary import Summary, centred
 from gramian._solvers.descent.coordinates import Coordinates
+from gramian._solvers.descent.examples import BatchModel
 from gramian._solvers.descent.models import Evaluation, Model, PyTree
 from gramian._solvers.descent.problem import Config, DescentProblem
 
@@ -43,6 +44,8 @@ Objective: TypeAlias = QuadraticLoss | Rows
 class Objectives(NamedTuple):
     train: Objective
     held_out: Objective | None
+    #: The X and y that a linear model's metrics take, whole.
+    watched: tuple[Array, Array] | None = None
 
 
 def evaluate(
@@ -51,7 +54,7 @@ def evaluate(
     if isinstance(objective, QuadraticLoss):
         return _of_moments(objective, thetas, problem.model, config)
     totals, weight = objective.total(_of_block, thetas, problem.model, problem.stopping.tol, config)
-    return jax.tree.map(lambda total: total / weight, totals)
+    return jax.tree.map(lambda total: (total / weight).astype(total.dtype), totals)
 
 
 @compiled("config")
@@ -65,8 +68,20 @@ def _of_block(
     block: Block, thetas: PyTree, model: Model, tol: Array, config: Config
 ) -> tuple[Evaluation, Array]:
     shared = model, model.prepared(block), tol
-    totals = config.each_run(lambda theta, m, *rest: m.evaluate(theta, *rest), thetas, *shared)
+    # A network's activations on many rows are too large to hold for all runs at once.
+    totals = config.each_run(_of_run, thetas, *shared, in_turn=isinstance(model, BatchModel))
     return totals, block.w.sum()
+
+
+def _of_run(theta: PyTree, model: Model, block: Block, tol: Array) -> Evaluation:
+    return model.evaluate(theta, block, tol)
+
+
+@compiled()
+def measured(thetas: PyTree, model: Model, X: Array, y: Array) -> dict[str, Array]:
+    return backend.map(
+        lambda t: {name: model.call(f, t, X, y) for name, f in model.metrics}, thetas
+    )
 
 
 def quadratic_loss(rows: Rows, m: Moments, coordinates: Coordinates) -> QuadraticLoss:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from gramian._core.backend import compiled
 from gramian._core.magnitude import nonzero
@@ -33,6 +34,8 @@ class Hyperparameters(NamedTuple):
 class TrainState(NamedTuple):
     theta: PyTree
     opt_state: PyTree
+    #: The average of the iterates, and the weight behind it.
+    average: tuple[PyTree, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -156,8 +159,16 @@ def _parts(opt_state: PyTree, kind: type) -> list[PyTree]:
     return [node for node in nodes if isinstance(node, kind)]
 
 
+def is_scored_elsewhere(train: TrainState) -> bool:
+    return train.average is not None or bool(
+        _parts(train.opt_state, optax.contrib.ScheduleFreeState)
+    )
+
+
 def scored(train: TrainState) -> PyTree:
     """The θ that each run stands for. A schedule-free optimiser takes its gradients elsewhere."""
+    if train.average is not None:
+        return train.average[0]
     for part in _parts(train.opt_state, optax.contrib.ScheduleFreeState):
 
         def mean(y: Array, z: Array, b1: Array = part.b1) -> Array:
@@ -201,10 +212,20 @@ def update(
         t = jnp.minimum(hyper.rate * multiplier, 2 / model.max_curvature)
         mapping, settled = hyper.penalty.gradient_mapping(state.theta.coef, gradient.coef, t)
         gradient = Params(mapping, gradient.intercept)
-    theta, opt_state = optimizer.step(state, gradient, loss, multiplier, hyper)
+    theta, opt_state, _ = optimizer.step(state, gradient, loss, multiplier, hyper)
     if hyper.penalty is not None:
         theta = Params(settled(theta.coef), theta.intercept)
-    return TrainState(model.free_part(theta), opt_state)
+    return state._replace(theta=model.free_part(theta), opt_state=opt_state)
+
+
+def averaged(state: TrainState, keep: ArrayLike) -> TrainState:
+    """With its iterate added to the average, of whose weight a share is kept."""
+    assert state.average is not None
+    mean, mass = state.average[0], keep * state.average[1] + 1
+    mean = jax.tree.map(
+        lambda old, new: (old + (new - old) / mass).astype(old.dtype), mean, state.theta
+    )
+    return state._replace(average=(mean, mass))
 
 
 def bounded(state: TrainState) -> TrainState:

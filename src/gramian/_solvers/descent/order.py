@@ -1,6 +1,6 @@
 """A seeded order of the rows for each epoch, from a keyed bijection that needs no sort."""
 
-import math
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,37 +45,46 @@ def _mix(x: Array) -> Array:
     return x ^ (x >> 16)
 
 
-def _cells(n: int) -> Array:
-    return xp.arange(n + 2 * math.isqrt(n) + 2, dtype=np.uint32)
+def _shuffled(places: Array, n: Array, seed: Array, epochs: Array) -> Array:
+    """The row that each epoch takes at a place. A cell that is no row is scrambled until it is."""
+    n, epochs = xp.asarray(n, np.uint32), epochs.astype(np.uint32)
+    index = _scrambled(places.astype(np.uint32), n, xp.reshape(seed, 1), epochs)
+    if not backend.host:
+        again = functools.partial(_scrambled, n=n, seed=seed, epoch=epochs)
+        return backend.while_loop(
+            lambda i: i.max() >= n, lambda i: xp.where(i >= n, again(i), i), index
+        )
+    index, epochs = index.copy(), xp.broadcast_to(epochs, index.shape)
+    with compiling(False):
+        while (beyond := index >= n).any():
+            moved = _scrambled(index[beyond], n, xp.reshape(seed, 1), epochs[beyond])
+            index = backend.put(index, beyond, moved, reuse=True)
+    return index
 
 
-def orders(n: Array, seed: Array, epochs: Array, size: int, shuffle: bool) -> Array:
-    """(..., size) for ``epochs`` (...): the rows below n in each one's order, then padding."""
-    n = xp.maximum(n, 1).astype(np.uint32)
-    places = xp.minimum(xp.arange(size, dtype=np.int32), n.astype(np.int32) - 1)
-    if not shuffle:
-        return xp.broadcast_to(places, (*epochs.shape, size))
-    cells = _cells(int(n) if backend.host else size)
-    table = _scrambled(cells, n, seed, epochs.astype(np.uint32)[..., None]).astype(np.int32)
+def batch_order(epoch: Array, slots: Array, n: Array, seed: Array, config: Config) -> Array:
+    """The rows (..., batch size) of the batches at ``slots``, which count on from ``epoch``.
 
-    def again(index: Array) -> Array:  # a cell that is no row is scrambled until it is one
-        return xp.where(index >= n, xp.take_along_axis(table, index, -1), index)
-
-    return backend.while_loop(lambda index: (index >= n).any(), again, table[..., places])
+    An epoch's last batch is filled up with −1.
+    """
+    size = config.batch_size or 1
+    epochs, batch = xp.divmod(slots[..., None], xp.maximum(config.steps_per_epoch(n), 1))
+    places = index = batch * size + xp.arange(size)
+    if config.shuffle:
+        index = _shuffled(xp.where(places < n, places, 0), xp.maximum(n, 1), seed, epoch + epochs)
+    return xp.where(places < n, index.astype(np.int32), -1)
 
 
 def permutation(n: int, seed: Array, epoch: int) -> np.ndarray:
-    """One order, of many rows on the host."""
+    """One epoch's order, of many rows on the host."""
     if n > limits.MAX_SHUFFLED:
         raise ValueError(f"{n:,} rows are too many to shuffle in memory: pass them as batches")
-    cells, key = _cells(n), (xp.uint32(n), xp.reshape(seed, 1), xp.uint32(epoch))
+    windows = xp.arange(n + -n % _WINDOW if n > _WINDOW else n, dtype=np.uint32)
+    windows = xp.where(windows < n, windows, windows - n)
     with compiling(n > _WINDOW):
-        windows = (cells[:_WINDOW] + first for first in cells[::_WINDOW])
-        table = np.concatenate([_scrambled(window, *key) for window in windows]).view(np.int32)
-    index = table[:n]
-    while len(beyond := np.flatnonzero(index >= n)):
-        index[beyond] = table[index[beyond]]
-    return index
+        key = xp.asarray(n), seed, xp.asarray(epoch)
+        parts = [_shuffled(windows[i : i + _WINDOW], *key) for i in range(0, n or 1, _WINDOW)]
+    return np.concatenate(parts)[:n].astype(np.int32)
 
 
 def shuffled_stream(

@@ -8,10 +8,11 @@ from jax import Array
 
 from gramian._core.backend import xp
 from gramian._core.model import Params
-from gramian._core.record import Record, Values
+from gramian._core.record import Record, Values, static
+from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.models import Model, PyTree
-from gramian._solvers.descent.optimizer import TrainState, plain
-from gramian._solvers.descent.problem import Certificate, DescentProblem
+from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states, plain
+from gramian._solvers.descent.problem import Certificate, Config, DescentProblem
 from gramian._solvers.descent.state import RunState, Snapshot, out_of_patience, status_of
 
 
@@ -28,6 +29,19 @@ class Checkpoint(Record):
     #: The coordinates that ``theta`` and ``best`` are in.
     centre: Values
     scale: Values
+    #: The batches of the epoch that have been taken.
+    offset: Values | None = None
+    average: tuple[Values, ...] | None = None
+    mass: Values | None = None
+    #: The place of each leaf of ``opt_state``, after its optimiser's name and a slash if several.
+    opt_names: tuple[str, ...] | None = static(default=None)
+
+    def of_optimizer(self, name: str) -> "Checkpoint":
+        named = dict(zip(self.opt_names or (), self.opt_state, strict=True))
+        own = {
+            key[len(name) + 1 :]: v for key, v in named.items() if key.rpartition("/")[0] == name
+        }
+        return self._replace(opt_state=tuple(own.values()), opt_names=tuple(own))
 
 
 class Saved(NamedTuple):
@@ -37,13 +51,30 @@ class Saved(NamedTuple):
     objective: Array
 
 
-def first_thetas(params: PyTree, saved: Saved | None, model: Model, best: bool = False) -> PyTree:
-    """``params``, or a checkpoint's last or best θ, in the coordinates of this run's data."""
-    now = model.coordinates
-    if saved is None:
-        return params if now is None else now.from_user(params)
-    then = saved.checkpoint
-    theta = jax.tree.unflatten(jax.tree.structure(params), then.best if best else then.theta)
+def first_train(
+    params: PyTree, saved: Saved | None, problem: DescentProblem, config: Config, best: bool = False
+) -> TrainState:
+    """The state at ``params``, or that of a checkpoint, or a new one at its ``best`` θ."""
+    z, then = problem.model.coordinates, saved and saved.checkpoint
+    if then is None:
+        theta = params if z is None else z.from_user(params)
+    else:
+        theta = _restored(then.best if best else then.theta, params, then, z)
+    train = first_states(theta, problem.hyper, config.optimizer)
+    if problem.averaging is not None:
+        train = train._replace(average=(train.theta, xp.zeros_like(problem.hyper.rate)))
+    if then is None or best:
+        return train
+    if train.average is not None and then.average is not None and then.mass is not None:
+        train = train._replace(average=(_restored(then.average, params, then, z), then.mass))
+    return _with_saved(train, then)
+
+
+def _restored(
+    leaves: tuple[Values, ...], like: PyTree, then: Checkpoint, now: Coordinates | None
+) -> PyTree:
+    """A checkpoint's θ in the coordinates of this run's data."""
+    theta = jax.tree.unflatten(jax.tree.structure(like), leaves)
     if now is None:
         return theta
     # Written so that θ keeps every bit where the coordinates are the same.
@@ -52,7 +83,7 @@ def first_thetas(params: PyTree, saved: Saved | None, model: Model, best: bool =
     return Params(theta.coef * ratio[..., None], theta.intercept + moved)
 
 
-def with_saved(train: TrainState, then: Checkpoint) -> TrainState:
+def _with_saved(train: TrainState, then: Checkpoint) -> TrainState:
     leaves, structure = jax.tree.flatten(train.opt_state)
     if [plain(leaf).size for leaf in leaves] != [leaf.size for leaf in then.opt_state]:
         raise ValueError(
@@ -71,6 +102,7 @@ def resumed(fresh: RunState, saved: Saved) -> RunState:
     return fresh._replace(
         stale=then.stale,
         epoch=then.epoch,
+        offset=fresh.offset if then.offset is None else xp.asarray(then.offset, fresh.offset.dtype),
         updates=xp.asarray(then.updates, fresh.updates.dtype),
         reference=xp.maximum(then.reference, xp.where(jumped, fresh.reference, 0)),
     )
@@ -82,12 +114,20 @@ def _like(leaf: Array, kept: Array) -> Array:
     return kept.astype(leaf.dtype).reshape(leaf.shape)
 
 
-def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
+def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkpoint:
+    named = jax.tree.leaves_with_path(state.train.opt_state)
+    names = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in named)
+    average, mass = state.train.average or (None, None)
+    squeeze = optimizer.vector and optimizer.entrywise  # others have seen no response axis
     each, z = xp.ones_like(state.reference)[..., None], model.coordinates
     return Checkpoint(
         theta=tuple(jax.tree.leaves(state.train.theta)),
         best=tuple(jax.tree.leaves((state.best or state.last).theta)),
-        opt_state=tuple(map(plain, jax.tree.leaves(state.train.opt_state))),
+        opt_state=tuple(a[..., 0] if squeeze and a.ndim > 1 else plain(a) for _, a in named),
+        opt_names=tuple(name.replace("/", ".") for name in names),
+        average=None if mass is None else tuple(jax.tree.leaves(average)),
+        mass=mass,
+        offset=state.offset,
         stale=state.stale,
         epoch=state.epoch,
         updates=state.updates,
@@ -98,12 +138,20 @@ def checkpoint_of(state: RunState, model: Model) -> Checkpoint:
 
 
 def fields_of(
-    before: Array, state: RunState, history: Snapshot, proof: Certificate, problem: DescentProblem
+    first: RunState,
+    state: RunState,
+    history: Snapshot,
+    proof: Certificate,
+    problem: DescentProblem,
+    config: Config,
 ) -> dict[str, PyTree]:
-    """Those of a result that each run has. ``before`` is the epoch at which it began."""
+    """Those of a result that each run has."""
     model, end, stopping = problem.model, state.best or state.last, problem.stopping
     params, linear = model.to_user(end.theta), model.coordinates is not None
     small = state.last.optimality <= stopping.tol
+    steps = config.steps_per_epoch(model.n_rows)
+    pace = {"first": first.updates, "period": config.period or steps, "epoch": steps}
+    pace["rows"] = model.n_rows
     path = None if history.theta is None else model.to_user(history.theta)
     return {
         "coef": params.coef if linear else None,
@@ -112,7 +160,7 @@ def fields_of(
         "loss": end.objective,
         "optimality": end.optimality,
         "excess": xp.where(small, xp.maximum(end.objective - proof.least, 0), xp.inf),
-        "epochs_run": state.epoch - before,
+        "epochs_run": state.epoch - first.epoch,
         "learning_rate": problem.hyper.rate,
         "history": history.objective,
         "validation_loss": end.held_out,
@@ -121,5 +169,8 @@ def fields_of(
         "_linear_path": path if linear else None,
         "_own_params": None if linear else params,
         "_own_path": None if linear else path,
-        "_checkpoint": checkpoint_of(state, model),
+        "_checkpoint": checkpoint_of(state, model, config.optimizer),
+        "metrics": end.metrics,
+        "metric_history": history.metrics,
+        "_pace": jax.tree.map(lambda count: count + 0 * first.updates, pace),
     }

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 from jax import Array
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
+from gramian._core.backend import backend
 from gramian._core.rows import T
 from gramian._data.sharding import over_runs
 from gramian._solvers.descent.models import Model
@@ -23,17 +23,24 @@ class Config:
     optimizer: Optimizer
     batch_size: int | None
     shuffle: bool
-    shuffle_buffer: int | None
     record_path: bool
     #: Whether reverse mode may see the steps, whose count must then be fixed.
     traced: bool
     mesh: Mesh | None
     #: Whether the steps suit ``as_one_kernel``: one row, one response and an entrywise optimiser.
-    fused: bool
+    fused: bool = False
+    shuffle_buffer: int | None = None
+    #: The updates between evaluations; None for an epoch.
+    period: int | None = None
 
-    def each_run(self, function: Callable[..., T], runs: Any, *shared: Any) -> T:
+    def each_run(
+        self, function: Callable[..., T], runs: Any, *shared: Any, in_turn: bool = False
+    ) -> T:
         """``function(run, *shared)`` along the leading axis of ``runs``."""
-        mapped = jax.vmap(function, (0, *[None] * len(shared)))
+
+        def mapped(runs: Any, *shared: Any) -> T:
+            return backend.map(lambda run: function(run, *shared), runs, at_once=not in_turn)
+
         return over_runs(mapped, self.mesh, runs, *shared)
 
     def steps_per_epoch(self, n_rows: Any) -> Any:
@@ -65,9 +72,38 @@ class Decay(NamedTuple):
     halving: Array | float
 
 
+class Averaging(NamedTuple):
+    """The average of the iterates from update ``start`` on, each worth ``decay`` times the next."""
+
+    start: ArrayLike
+    decay: ArrayLike
+
+
+class Span(NamedTuple):
+    """Where the runs begin, and the updates that they take in all and between evaluations."""
+
+    epoch: Any
+    #: The batches of that epoch that have been taken.
+    offset: Any
+    first: Any
+    total: Any
+    period: Any
+
+
+class Period(NamedTuple):
+    """The ``length`` updates from ``first`` on that lie between two evaluations."""
+
+    first: Array
+    length: Array
+    #: (schedules, steps), and the rows of each batch (steps, batch size), where −1 is padding.
+    multipliers: Array
+    order: Array | None = None
+
+
 class DescentProblem(NamedTuple):
     model: Model
     #: Each leaf has the runs on its first axis.
     hyper: Hyperparameters
     stopping: Stopping
     decay: Decay | None
+    averaging: Averaging | None

@@ -1,6 +1,7 @@
 """Schedules, evaluated to tables of multipliers. A table is data, so a new one does not compile."""
 
 import contextlib
+import copy
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from jax.extend.core import ClosedJaxpr, Literal
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
-from gramian._data.checks import check_range, numbers
+from gramian._data.checks import check_range, choice, numbers
 
 #: What optax's schedules are made of. JAX would compile each of these operations on its own.
 _IN_NUMPY: dict[str, Callable[..., Any]] = {
@@ -26,12 +27,24 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
 }
 
 
+#: Each takes the share of the updates after the warm-up that are done.
+SCHEDULES: dict[str, Callable[[Array], Array]] = {
+    "constant": lambda u: 1 + 0 * u,
+    "cosine": lambda u: (1 + xp.cos(np.pi * u)) / 2,
+    "linear": lambda u: 1 - u,
+    "exponential": lambda u: 0.01**u,
+    "inverse-time": lambda u: 1 / (1 + 99 * u),
+    "warmup-stable-decay": lambda u: xp.minimum(1, 5 * (1 - u)),
+}
+
+
 def named_schedules(given: Any) -> dict[Any, Any] | None:
     """The schedules of a grid by name or position, or None where ``given`` is a single one."""
     if isinstance(given, Mapping):
         return {str(name): schedule for name, schedule in given.items()}
     if isinstance(given, Sequence) and not isinstance(given, str):
-        several = not given or any(s is None or callable(s) or np.ndim(s) for s in given)
+        whole = (s is None or callable(s) or isinstance(s, str) or np.ndim(s) for s in given)
+        several = not given or any(whole)
     else:
         several = np.ndim(given) == 2
     return dict(enumerate(given)) if several else None
@@ -44,29 +57,38 @@ def probe(given: object) -> list[object]:
 
 
 class Schedules:
-    """Each is None, a function of the update count, or an array whose last value then holds."""
+    """Each is None, a name, a function of the update count, or an array whose last value holds.
 
-    def __init__(self, schedules: Sequence[Any]) -> None:
-        self.schedules = [_checked(schedule) for schedule in schedules]
-        self.constant = all(schedule is None for schedule in schedules)
+    ``warmup`` is a number of updates, or below 1 a share of ``total``, to which names stretch.
+    """
+
+    def __init__(self, schedules: Sequence[Any], warmup: float = 0) -> None:
+        self.schedules, self.warmup = [_checked(schedule) for schedule in schedules], warmup
+        self.constant = not warmup and all(schedule is None for schedule in schedules)
+        self.total: Any = None
         self._jaxprs = [_traced(s) if callable(s) else None for s in schedules]
 
-    def whole(self, first: Array | int, steps: int, epochs: int) -> Array:
-        """For JAX input: all multipliers from update ``first``, or of any epoch if constant."""
-        length = steps if self.constant else epochs * steps
+    def stretched(self, total: Any) -> "Schedules":
+        other = copy.copy(self)
+        other.total = total
+        return other
+
+    def whole(self, first: Array | int, steps: int, periods: int) -> Array:
+        """For JAX input: all multipliers from update ``first``, or of any period if constant."""
+        length = steps if self.constant else max(periods, 1) * steps
         if length * len(self.schedules) > limits.MAX_MULTIPLIERS:
             raise ValueError(
                 f"with JAX input, schedules are evaluated for all {length:,} updates at once, "
                 f"and the limit is {limits.MAX_MULTIPLIERS:,} values: pass NumPy data, or continue "
                 "a shorter run"
             )
-        return self.table(0, length, 0) if self.constant else self._at(first + xp.arange(length))
+        return self.table(0, length, 0) if self.constant else self.at(first + xp.arange(length))
 
     def table(self, first: Any, length: int, used: int) -> Any:
         """(S, length) multipliers from update ``first``, of which the run takes ``used``."""
         if self.constant:
             return np.ones((1, length), backend.dtype)
-        table = np.asarray(self._at(first + np.arange(used)))
+        table = np.asarray(self.at(first + np.arange(used)))
         good = (np.isfinite(table) & (table >= 0)).all(0)
         if not good.all():
             at = int(np.argmin(good))
@@ -74,8 +96,15 @@ class Schedules:
             raise ValueError(f"the schedule at update {first + at} is infinite")
         return np.pad(table, [(0, 0), (0, length - used)])
 
-    def _at(self, counts: Any) -> Array:
+    def at(self, counts: Any) -> Array:
+        ramp = (
+            self.warmup if self.warmup >= 1 else self.warmup and xp.round(self.warmup * self.total)
+        )
+
         def row(schedule: Any, jaxpr: ClosedJaxpr | None) -> Any:
+            if isinstance(schedule, str):
+                done = (counts - ramp) / xp.maximum(self.total - ramp, 1)
+                return SCHEDULES[schedule](xp.clip(done, 0, 1))
             if jaxpr is None:
                 return xp.asarray(schedule)[xp.minimum(counts, len(schedule) - 1)]
             if not backend.host:
@@ -85,17 +114,16 @@ class Schedules:
             few_shapes = np.resize(counts, 1 << len(counts).bit_length())
             return np.asarray(jax.vmap(schedule)(jax.device_put(few_shapes)))[: len(counts)]
 
-        return xp.stack(list(map(row, self.schedules, self._jaxprs))).astype(backend.dtype)
+        table = xp.stack(list(map(row, self.schedules, self._jaxprs))).astype(backend.dtype)
+        rise = xp.where(counts < ramp, counts / xp.maximum(ramp, 1), 1) if self.warmup else 1
+        return (rise * table).astype(backend.dtype)
 
 
 def _checked(schedule: Any) -> Any:
     if callable(schedule):
         return schedule
     if isinstance(schedule, str):
-        raise TypeError(
-            f"schedule must be a function or an array of multipliers, not {schedule!r}: "
-            "for example optax.cosine_decay_schedule(1.0, updates)"
-        )
+        return choice("schedule", schedule, list(SCHEDULES))
     values = numbers("schedule", [1] if schedule is None else schedule, ndim=1, at_least=0)
     if len(values) == 0:
         raise ValueError("schedule is an empty array")

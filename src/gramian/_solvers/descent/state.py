@@ -10,9 +10,15 @@ from gramian._core.backend import backend, compiled, xp
 from gramian._core.rows import T
 from gramian._core.status import verdict
 from gramian._solvers.descent.models import Evaluation, PyTree
-from gramian._solvers.descent.objective import Objectives, evaluate
-from gramian._solvers.descent.optimizer import Hyperparameters, TrainState, scored, within_bounds
-from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Stopping
+from gramian._solvers.descent.objective import Objectives, evaluate, measured
+from gramian._solvers.descent.optimizer import (
+    Hyperparameters,
+    TrainState,
+    is_scored_elsewhere,
+    scored,
+    within_bounds,
+)
+from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Stopping
 
 #: A run freezes once its objective is this many times the reference. Momentum can overshoot
 #: far and return, so the verdict at the end, ``_WORSE``, is the stricter one.
@@ -28,6 +34,7 @@ class Snapshot(NamedTuple):
     held_out: Array | None
     #: Where θ is not the optimiser's own iterate, the gradient at that one, for a full-batch step.
     onward: PyTree = None
+    metrics: dict[str, Array] | None = None
 
     def recorded(self, config: Config) -> "Snapshot":
         """What the history keeps."""
@@ -40,11 +47,12 @@ class RunState(NamedTuple):
 
     train: TrainState
     last: Snapshot
-    #: With early stopping, the iterate of least held-out loss, and the epochs since it.
+    #: With early stopping, the iterate of least held-out loss, and the evaluations since it.
     best: Snapshot | None
     stale: Array
     #: These count from the first part of a continued run.
     epoch: Array
+    offset: Array
     updates: Array
     #: The larger of the objective at the start and that of predicting the mean.
     reference: Array
@@ -62,24 +70,27 @@ def snapshots_at(
     train: TrainState, data: Objectives, problem: DescentProblem, config: Config
 ) -> Snapshot:
     """It only calls kernels, so the host can run it as Python where it must read the rows."""
-    thetas = scored(train)
-    thetas = thetas if thetas is train.theta else within_bounds(thetas, problem.hyper)
-    held_out = (
-        None if data.held_out is None else evaluate(data.held_out, thetas, problem, config).loss
+    apart = is_scored_elsewhere(train)
+    thetas = within_bounds(scored(train), problem.hyper) if apart else train.theta
+    judged = mean = evaluate(data.train, thetas, problem, config)
+    snapshot = _snapshots(thetas, mean, problem)
+    if data.held_out is not None:
+        judged = evaluate(data.held_out, thetas, problem, config)
+        snapshot = snapshot._replace(held_out=judged.loss)
+    metrics = (
+        judged.metrics if data.watched is None else measured(thetas, problem.model, *data.watched)
     )
-    snapshot = _snapshots(thetas, evaluate(data.train, thetas, problem, config), held_out, problem)
-    if thetas is train.theta or config.batch_size:
+    snapshot = snapshot._replace(metrics=metrics)
+    if not apart or config.batch_size:
         return snapshot
     return snapshot._replace(onward=evaluate(data.train, train.theta, problem, config).gradient)
 
 
 @compiled()
-def _snapshots(
-    thetas: PyTree, train: Evaluation, held_out: Array | None, problem: DescentProblem
-) -> Snapshot:
+def _snapshots(thetas: PyTree, train: Evaluation, problem: DescentProblem) -> Snapshot:
     model, seen = jax.lax.stop_gradient((problem.model, (thetas, train, problem.hyper.penalty)))
     objective = objective_at(thetas, train.loss, problem.hyper)
-    return Snapshot(thetas, train.gradient, objective, jax.vmap(model.optimality)(*seen), held_out)
+    return Snapshot(thetas, train.gradient, objective, jax.vmap(model.optimality)(*seen), None)
 
 
 def begin(train: TrainState, first: Snapshot, problem: DescentProblem) -> RunState:
@@ -94,6 +105,7 @@ def begin(train: TrainState, first: Snapshot, problem: DescentProblem) -> RunSta
         best=None if problem.stopping.patience is None else first,
         stale=xp.zeros(count, xp.int32),
         epoch=xp.zeros(count, xp.int32),
+        offset=xp.zeros(count, int),
         updates=xp.zeros(count, int),
         reference=backend.stop_gradient(xp.maximum(xp.abs(first.objective), model.null_loss)),
         lost=xp.zeros(count, bool),
@@ -107,22 +119,29 @@ def settle(
     state: RunState,
     train: TrainState,
     reached: Snapshot,
-    multipliers: Array,
+    period: Period,
     problem: DescentProblem,
     config: Config,
 ) -> RunState:
-    """The runs after an epoch that began with these multipliers. A stopped run stays put."""
+    """The runs at the end of a period. A stopped run stays put."""
     model, hyper = problem.model, problem.hyper
     live, finite = is_live(state, problem.stopping), jnp.isfinite(reached.objective)
     train, last = choose(live & finite, (train, reached), (state.train, state.last))
+    taken, steps = live * period.length, config.steps_per_epoch(model.n_rows)
+    epochs, offset = (
+        (live, state.offset)
+        if config.batch_size is None
+        else jnp.divmod(state.offset + taken, steps)
+    )
     state = state._replace(
-        epoch=state.epoch + live,
-        updates=state.updates + live * config.steps_per_epoch(model.n_rows),
+        epoch=state.epoch + epochs.astype(state.epoch.dtype),
+        offset=offset,
+        updates=state.updates + taken,
         lost=state.lost | (live & ~(finite & (reached.objective <= _LOST * state.reference))),
     )
     if config.optimizer.is_plain(hyper) and config.batch_size is None and model.quadratic:
         climbed = reached.objective > state.last.objective + 1e-6 * state.reference
-        above = hyper.rate * multipliers[hyper.schedule, 0] > 2 / model.max_curvature
+        above = hyper.rate * period.multipliers[hyper.schedule, 0] > 2 / model.max_curvature
         state = state._replace(unstable=jnp.where(live, climbed & above, state.unstable))
     if state.best is not None:
         better = live & jnp.less(reached.held_out, state.best.held_out)  # type: ignore[arg-type]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,19 +11,47 @@ from jax import Array, lax
 from gramian._core.backend import backend, compiled
 from gramian._core.block import Block
 from gramian._core.rows import T
-from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.examples import ExampleBatches
+from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.objective import Objective, evaluate
-from gramian._solvers.descent.optimizer import Hyperparameters, TrainState, bounded, update
-from gramian._solvers.descent.problem import Config, Decay, DescentProblem
+from gramian._solvers.descent.optimizer import (
+    Hyperparameters,
+    TrainState,
+    averaged,
+    bounded,
+    update,
+)
+from gramian._solvers.descent.problem import Config, DescentProblem, Period
 from gramian._solvers.descent.state import RunState, choose, objective_at
+
+
+class RowBatches(NamedTuple):
+    """Each leaf is (steps, batch size, ...), and the weights are each row's share of its step."""
+
+    rows: Block
+
+    def apply(self, i: Array, model: Model, function: Callable[[Any], T]) -> T:
+        return function(model.prepared(Block(*(_entry(part, i) for part in self.rows))))
+
+
+def row_batches(block: Block, model: Model, size: int | None) -> RowBatches:
+    X, y, w = (part.reshape(-1, size, *part.shape[1:]) for part in block)
+    # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
+    # the gradient, and do nothing at all in a batch of one.
+    counts = jnp.maximum((w > 0).sum(1, dtype=w.dtype, keepdims=True), 1)
+    return RowBatches(Block(X, y, w / (model.mean_weight * counts)))
 
 
 @compiled("config")
 def full_step(
-    states: RunState, table: Array, data: Objective | None, problem: DescentProblem, config: Config
+    states: RunState,
+    period: Period,
+    data: Objective | None,
+    problem: DescentProblem,
+    config: Config,
 ) -> TrainState:
     """A step on the gradient that closed the last epoch. A line search needs ``data``."""
-    multipliers = _decayed(table, states.updates.max(), problem.decay)[:, 0]
+    multipliers, keeps = _per_update(period, problem)
 
     def of_run(state: RunState, hyper: Hyperparameters) -> TrainState:
         def objective(data: Objective, theta: PyTree) -> Array:
@@ -32,9 +60,10 @@ def full_step(
             return objective_at(theta, loss, hyper)
 
         loss = None if data is None or config.mesh else functools.partial(objective, data)
-        rest = multipliers[hyper.schedule], hyper, problem.model, config.optimizer
+        rest = multipliers[hyper.schedule, 0], hyper, problem.model, config.optimizer
         gradient = state.last.gradient if state.last.onward is None else state.last.onward
-        return bounded(update(state.train, gradient, loss, *rest))
+        moved = bounded(update(state.train, gradient, loss, *rest))
+        return moved if keeps is None else averaged(moved, keeps[0])
 
     return jax.vmap(of_run)(states, problem.hyper)
 
@@ -42,39 +71,36 @@ def full_step(
 @compiled("config")
 def batch_steps(
     trains: TrainState,
-    block: Block,
-    multipliers: Array,
-    first: Array,
+    source: Block | ExampleBatches,
+    period: Period,
     problem: DescentProblem,
     config: Config,
 ) -> TrainState:
-    """One step for each batch of ``block``, whose padding comes last, from update ``first``."""
-    X, y, w = (part.reshape(-1, config.batch_size, *part.shape[1:]) for part in block)
-    # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
-    # the gradient, and do nothing at all in a batch of one.
-    counts = (w > 0).sum(1)
-    w = w / (problem.model.mean_weight * jnp.maximum(counts, 1).astype(w.dtype))[:, None]
+    """One step for each batch of the period. A block has its rows in order, and then padding."""
 
     def of_run(own: tuple[TrainState, Hyperparameters], shared: tuple[Any, ...]) -> TrainState:
-        (train, hyper), (batches, multipliers, count, model) = own, shared
+        (train, hyper), (batches, multipliers, keeps, count, model) = own, shared
 
         def step(i: Array, train: TrainState) -> TrainState:
-            batch = model.prepared(Block(*(_entry(part, i) for part in batches)))
+            def loss(theta: PyTree) -> Array:
+                return batches.apply(i, model, functools.partial(model.total, theta))
+
+            gradient = batches.apply(i, model, functools.partial(model.gradient, train.theta))
             multiplier = _entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
-            gradient = model.gradient(train.theta, batch)
-            rest = multiplier, hyper, model, config.optimizer
-            moved = update(train, gradient, lambda theta: model.total(theta, batch), *rest)
-            return moved if config.fused else bounded(moved)
+            moved = update(train, gradient, loss, multiplier, hyper, model, config.optimizer)
+            moved = bounded(moved) if isinstance(source, Block) and not config.fused else moved
+            return moved if keeps is None else averaged(moved, _entry(keeps, i))
 
         def unless_padding(train: TrainState, i: Array) -> tuple[TrainState, None]:
             return choose(i < count, step(i, train), train), None
 
         if config.traced:
-            return backend.scan(unless_padding, train, jnp.arange(len(X)))[0]
+            return backend.scan(unless_padding, train, jnp.arange(multipliers.shape[1]))[0]
         return lax.fori_loop(0, count, step, train)
 
-    own, multipliers = (trains, problem.hyper), _decayed(multipliers, first, problem.decay)
-    shared = Block(X, y, w), multipliers, (counts > 0).sum(), problem.model
+    own, model = (trains, problem.hyper), problem.model
+    batches = row_batches(source, model, config.batch_size) if isinstance(source, Block) else source
+    shared = batches, *_per_update(period, problem), period.length, model
     if not config.fused:
         return config.each_run(of_run, own, shared)
     # An entrywise optimiser lets the runs stand where the responses would, on the last axis. A
@@ -87,12 +113,14 @@ def batch_steps(
     return bounded(trains._replace(theta=theta))
 
 
-def _decayed(multipliers: Array, first: Array, decay: Decay | None) -> Array:
-    """Schedules' multipliers (S, steps) from update ``first``, times the automatic decay."""
-    if decay is None:
-        return multipliers
-    t = (first + jnp.arange(multipliers.shape[1])).astype(multipliers.dtype)
-    return multipliers * jnp.exp2(-decay.halving * t) / (1 + decay.harmonic * t)
+def _per_update(period: Period, problem: DescentProblem) -> tuple[Array, Array | None]:
+    """The schedules' multipliers times the automatic decay, and what is kept of the average."""
+    multipliers, decay, averaging = period.multipliers, problem.decay, problem.averaging
+    counts = period.first + jnp.arange(multipliers.shape[1])
+    if decay is not None:
+        t = counts.astype(multipliers.dtype)
+        multipliers = multipliers * jnp.exp2(-decay.halving * t) / (1 + decay.harmonic * t)
+    return multipliers, averaging and jnp.where(counts > averaging.start, averaging.decay, 0)
 
 
 def _entry(array: Array, i: Array, axis: int = 0) -> Array:

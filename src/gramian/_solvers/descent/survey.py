@@ -45,6 +45,7 @@ def survey(
         "coordinates": z if spec.linear else None,
         "fit_intercept": spec.fit_intercept,
         "vector": spec.vector,
+        "y_mean": summary.y_mean,
     }
     if loss is None:
         return OwnModel(**common, function=spec.own_loss), Objectives(rows, held_out), penalty
@@ -65,7 +66,6 @@ def survey(
         quadratic=loss.quadratic,
         null_loss=(spread**loss.degree).sum(),
         y_spread=spread,
-        y_mean=summary.y_mean,
         y_bulk=spread,
     )
     model = model if loss.smooth else model._replace(y_bulk=bulk_spread(rows, model))
@@ -89,7 +89,8 @@ def not_a_mean(block: Block, theta: PyTree, model: OwnModel) -> Array:
         each = model.of_rows(at, block)
         # It may compute in float32.
         return (
-            xp.abs(model.of_batch(at, block.X, block.y) - each.mean()) > 1e-4 * xp.abs(each).mean()
+            xp.abs(model.call(model.function, at, block.X, block.y) - each.mean())
+            > 1e-4 * xp.abs(each).mean()
         )
 
     return backend.map(differs, xp.array([0, 0.3], block.w.dtype)).sum()

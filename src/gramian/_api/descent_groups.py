@@ -1,0 +1,207 @@
+"""From a grid of settings to a ``Sweep``, by one call of the driver for each group of runs."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._api.options.arguments import RunArguments
+from gramian._api.options.budget import open_goal, showing
+from gramian._api.options.grid import Grid
+from gramian._core.backend import backend, run, xp
+from gramian._core.penalty import Penalty
+from gramian._core.rows import Rows
+from gramian._data.checks import is_zero
+from gramian._data.sharding import mesh_of
+from gramian._results.descent import Descent, Sweep
+from gramian._solvers.descent.auto_rate import auto_rate
+from gramian._solvers.descent.driver import Budget, descend_all
+from gramian._solvers.descent.models import Model, PyTree
+from gramian._solvers.descent.objective import Objectives
+from gramian._solvers.descent.optimizer import Hyperparameters
+from gramian._solvers.descent.outcome import Saved
+from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
+
+
+class Task(NamedTuple):
+    """What all runs share, once the data have been seen."""
+
+    model: Model
+    data: Objectives
+    rows: Rows
+    #: The penalty on θ at lam 1: the lasso's ``l1``, and ridge's ``l2``.
+    penalty: Penalty | None
+    #: The first parameters for a seed, and the state of the runs that are continued.
+    start: Callable[[Array], PyTree]
+    saved: Saved | None
+    #: The rest of the configuration for an optimiser and a batch size, and when such runs end.
+    plan: Callable[[Config], tuple[Config, Stopping, Budget]]
+
+
+def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
+    goal, groups = open_goal(given, task.model.metric_names()), list(grid.groups())
+    switches = bool(given.shuffle), bool(given.record_path), not backend.host
+    base = Config(grid.optimizers[0][0], None, *switches, mesh_of(given.devices))
+    plans = [
+        task.plan(
+            dataclasses.replace(base, optimizer=grid.optimizers[i][0], batch_size=size or None)
+        )
+        for _, i, size in groups
+    ]
+    n: Any = task.rows.n_rows if not backend.host else int(task.model.n_rows)
+    entries = max(
+        b.entries(c.steps_per_epoch(n)) if c.batch_size else b.total(1) for c, _, b in plans
+    )
+    check_size(given, grid, task.start(grid.flat("seed")[0, 0]), entries, task.model.metric_names())
+
+    parts = []
+    with showing(given.progress, len(groups) * grid.seeds) as report:
+        for (runs, i, _), (config, stopping, budget) in zip(groups, plans, strict=True):
+            hyper, decay = _hyperparameters(grid, runs, grid.optimizers[i][1], task.penalty), None
+            if "learning_rate" not in grid.settings:
+                rate, decay = run(auto_rate, task.rows, task.model, hyper, config=config)
+                hyper, decay = hyper._replace(rate=rate), decay if given.schedule is None else None
+            problem = DescentProblem(task.model, hyper, stopping, decay, None)
+            starts = _starts(task, grid, runs, given.init, i)
+            given_too = grid.schedules, config, budget, report
+            parts.append(descend_all(problem, task.data, task.rows, starts, *given_too))
+
+    order = np.argsort(np.concatenate([runs for runs, _, _ in groups]))
+    owners = tuple(grid.optimizer_names[i] for _, i, _ in groups) if grid.optimizer_names else None
+    labels, axes = grid.labels, dict(grid.axes)
+    if "batch_size" in axes:
+        axes["batch_size"] = xp.where(axes["batch_size"] == 0, n, axes["batch_size"])
+    varied = [
+        name for name, value in grid.settings.items() if np.ndim(value) or name == "learning_rate"
+    ]
+    return Sweep(
+        **run(_joined, parts, order, shape=grid.shape, owners=owners),
+        **labels | {"_axis_values": tuple(axes.values())},
+        stability_limit=task.model.stability_limit,
+        _goal=goal,
+        _settings={name: grid.spread(name) for name in varied},
+        _optimizer_names=grid.optimizer_names,
+    )
+
+
+def check_size(
+    given: RunArguments, grid: Grid, params: PyTree, entries: int = 0, metrics: tuple[str, ...] = ()
+) -> None:
+    size = sum(leaf.size for leaf in jax.tree.leaves(params))
+    each = 1 + (given.validation is not None) + len(metrics) + size * bool(given.record_path)
+    grid.check_size(entries, each, size)
+
+
+def saved_runs(init: object, grid: Grid) -> Saved | None:
+    if not isinstance(init, Descent):
+        return None
+    if (had := np.shape(init.status)) not in ((), grid.shape):
+        raise ValueError(
+            f"init is a sweep of shape {had}, and this grid's shape is {grid.shape}: repeat its "
+            "grid, or leave out learning_rates to continue its runs at their own settings"
+        )
+    return Saved(init._checkpoint, init.history[..., -1])
+
+
+def _starts(task: Task, grid: Grid, runs: np.ndarray, init: object, optimizer: int) -> Any:
+    """The parameters and the saved state of each of (seeds, runs), and the seeds."""
+    seeds, saved = grid.flat("seed")[runs[0]], task.saved
+    if saved is not None and isinstance(init, Sweep) and init._optimizer_names:
+        if init._optimizer_names != grid.optimizer_names:
+            raise ValueError("the runs of init differ in optimizer: repeat that option as it was")
+        saved = saved._replace(
+            checkpoint=saved.checkpoint.of_optimizer(init._optimizer_names[optimizer])
+        )
+    firsts = [task.start(seeds[i]) for i in range(len(seeds))]
+    return *run(_spread, firsts, saved, runs, shape=grid.shape), seeds
+
+
+def _spread(
+    firsts: list[PyTree], saved: Saved | None, runs: Array, shape: tuple[int, ...]
+) -> tuple[PyTree, Saved | None]:
+    def first(*by_seed: Array) -> Array:
+        return xp.broadcast_to(
+            xp.stack(by_seed)[:, None], (len(firsts), len(runs), *by_seed[0].shape)
+        )
+
+    def continued(leaf: Array) -> Array:
+        own = leaf.shape[saved.objective.ndim if saved else 0 :]
+        flat = math.prod(shape) // len(firsts), len(firsts), *own
+        return xp.broadcast_to(leaf, (*shape, *own)).reshape(flat)[runs].swapaxes(0, 1)
+
+    return jax.tree.map(first, *firsts), jax.tree.map(continued, saved)
+
+
+def _hyperparameters(
+    grid: Grid, runs: np.ndarray, options: tuple[str, ...], unit: Penalty | None
+) -> Hyperparameters:
+    def setting(name: str) -> Any:
+        return grid.flat(name)[runs, 0].astype(backend.dtype)
+
+    rate: Any = (
+        setting("learning_rate")
+        if "learning_rate" in grid.settings
+        else np.ones(len(runs), backend.dtype)
+    )
+    schedule = grid.flat("schedule")[runs, 0] * (not grid.schedules.constant)
+    hyper = Hyperparameters(rate, schedule, None, {name: setting(name) for name in options})
+    if unit is None or (is_zero(grid.settings["lam"]) and unit.bounds is None):
+        return hyper
+    return hyper._replace(penalty=run(_penalties, unit, setting("lam"), setting("l1_ratio")))
+
+
+def _penalties(unit: Penalty, lam: Array, ratio: Array) -> Penalty:
+    lam = xp.where((lam >= 0) & (ratio >= 0) & (ratio <= 1), lam, xp.nan)
+    lam, ratio = lam[:, None, None], ratio[:, None, None]
+    penalty = unit._replace(l1=ratio * unit.l1, l2=(1 - ratio) * unit.l2).times(lam)
+    bounds = jax.tree.map(lambda side: xp.broadcast_to(side, penalty.l1.shape), unit.bounds)
+    return penalty._replace(bounds=bounds)
+
+
+def _joined(
+    parts: list[dict[str, Any]],
+    order: Array,
+    shape: tuple[int, ...],
+    owners: tuple[str, ...] | None,
+) -> dict[str, Any]:
+    """The groups' fields on the grid's axes. ``owners`` names their optimisers, if several."""
+    if owners is not None:
+        parts = _with_all_states(parts, owners)
+
+    def joined(*leaves: Array) -> Array:
+        # Only histories differ in length, along the axis that follows the seeds and the runs.
+        most = max(leaf.shape[2:] for leaf in leaves)
+        even = [
+            leaf if leaf.shape[2:] == most else leaf.take(xp.arange(most[0]), 2, mode="clip")
+            for leaf in leaves
+        ]
+        whole = even[0] if len(even) == 1 else xp.concatenate(even, 1)[:, order]
+        return whole.swapaxes(0, 1).reshape((*shape, *most))
+
+    return jax.tree.map(joined, *parts)
+
+
+def _with_all_states(parts: list[dict[str, Any]], owners: tuple[str, ...]) -> list[dict[str, Any]]:
+    """Each group with the state of every optimiser, which for the others' is zeros."""
+    ends = [part["_checkpoint"] for part in parts]
+    states = [
+        {f"{owner}/{name}": leaf for name, leaf in zip(end.opt_names, end.opt_state, strict=True)}
+        for owner, end in zip(owners, ends, strict=True)
+    ]
+    every = {name: leaf for state in states for name, leaf in state.items()}
+
+    def filled(end: Any, state: dict[str, Array]) -> Any:
+        leaves = (
+            state[name] if name in state else xp.zeros(end.epoch.shape + a.shape[2:], a.dtype)
+            for name, a in every.items()
+        )
+        return end._replace(opt_state=tuple(leaves), opt_names=tuple(every))
+
+    return [
+        part | {"_checkpoint": end}
+        for part, end in zip(parts, map(filled, ends, states), strict=True)
+    ]

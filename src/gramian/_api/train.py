@@ -1,0 +1,114 @@
+"""Sweeps of any model, on any data."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._api.descent import warn_if_all_failed
+from gramian._api.descent_groups import Task, check_size, run_groups, saved_runs
+from gramian._api.entry import backend_for
+from gramian._api.options.arguments import TrainArguments
+from gramian._api.options.budget import open_budget, open_metrics
+from gramian._api.options.descent import open_stopping
+from gramian._api.options.grid import open_grid
+from gramian._api.options.pytrees import open_examples, open_init
+from gramian._api.options.signature import takes
+from gramian._core.backend import backend, xp
+from gramian._data.checks import is_zero
+from gramian._data.dataset import export
+from gramian._results.descent import Sweep
+from gramian._solvers.descent.driver import Budget
+from gramian._solvers.descent.examples import Batch, BatchModel, Examples
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.objective import Objectives
+from gramian._solvers.descent.optimizer import Frozen
+from gramian._solvers.descent.problem import Config, Stopping
+from gramian._solvers.descent.schedules import probe
+
+
+@takes(TrainArguments)
+def train(given: TrainArguments) -> Sweep:
+    """``sweep`` for any model: minimise ``loss(params, batch, key)`` over a grid of settings.
+
+    - ``loss``: a pure function of a whole batch, which returns a number or ``(number, aux)``. The
+      numbers in ``aux`` join the ``metrics``. ``key`` is new for each update, and None when the
+      loss is only measured.
+    - ``init``: any pytree, whose floats are trained; a function of a key that returns one, so that
+      seeds start apart; or an earlier result to continue. The runs compute in its precision.
+    - ``data`` and ``validation``: any pytree of arrays with their rows first.
+    - ``metrics``: functions ``metric(params, batch)``, by name.
+    - ``epochs`` or ``updates``: the budget. Without ``tol`` or ``patience`` a run uses all of it,
+      and its status is ``NOT_CONVERGED`` unless it diverged.
+
+    The other options are those of ``sweep``. The result's ``params`` gain the grid's axes.
+
+    >>> def loss(params, batch, key):
+    ...     return ((params["slope"] * batch["x"] - batch["y"]) ** 2).mean()
+    >>> data = {"x": [1.0, 2, 3], "y": [2.0, 4, 6]}
+    >>> result = gm.train(loss, {"slope": 0.0}, data, [0.001, 0.1], 20)
+    >>> print(result.best, result[result.best].params["slope"].round(3))
+    1 2.0
+    """
+    if isinstance(given.learning_rates, str):
+        raise ValueError("the curvature of your own loss is unknown: give learning_rates")
+    rows = open_examples("data", given.data)
+    start = open_init(given.init, _is_wide(rows))
+    theta, fixed = start(xp.zeros((), np.uint32))
+    model, closed_over = _model(given, rows, theta, fixed)
+    x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
+
+    def first(seed: Array) -> PyTree:
+        theta, others = start(seed)
+        if others != fixed:
+            raise ValueError(
+                "only the floats of init may depend on its key: its other leaves differ"
+            )
+        return theta
+
+    def plan(config: Config) -> tuple[Config, Stopping, Budget]:
+        # The full batch is one like any other, so that its steps get a key.
+        size = min(config.batch_size or rows.n_rows, rows.n_rows)
+        config = replace(config, batch_size=size, shuffle=config.shuffle and size < rows.n_rows)
+        stopping = open_stopping(given if model.with_gradient else replace(given, tol=0), 1.0)
+        return config, stopping, open_budget(given, size, None)
+
+    held_out = None if given.validation is None else open_examples("validation", given.validation)
+    with backend_for(rows, (vars(given), probe(given.schedule), closed_over)):
+        grid = open_grid(given, sweeping=True)
+        check_size(given, grid, theta)
+        task = Task(
+            model, Objectives(rows, held_out), rows, None, first, saved_runs(given.init, grid), plan
+        )
+        # The host's float64 would change the caller's own defaults, and their random draws.
+        with jax.enable_x64(x64 or (backend.host and _is_wide(theta))):
+            result = export(run_groups(given, grid, task)._replace(_fixed=fixed))
+        warn_if_all_failed(result)
+        return result
+
+
+def _model(
+    given: TrainArguments, rows: Examples, theta: PyTree, fixed: Frozen | None
+) -> tuple[BatchModel, list[Array]]:
+    """With the arrays that its functions close over, among which may be a caller's tracers."""
+    model = BatchModel(
+        function=given.loss,
+        fixed=fixed,
+        metrics=open_metrics(given.metrics),
+        precision=jax.config.jax_default_matmul_precision,  # type: ignore[attr-defined]
+        n_rows=np.asarray(rows.n_rows),
+        mean_weight=1.0,
+        y_mean=None,
+        coordinates=None,
+        fit_intercept=True,
+        vector=False,
+        with_gradient=given.tol is not None and not is_zero(given.tol),
+    )
+    trace = jax.make_jaxpr(model.outputs, return_shape=True)
+    jaxpr, (_, named) = trace(theta, Batch(rows.data, None, 1.0))
+    return model._replace(names=tuple(named)), jaxpr.consts
+
+
+def _is_wide(tree: PyTree) -> bool:
+    return any(leaf.dtype == np.float64 for leaf in jax.tree.leaves(tree))

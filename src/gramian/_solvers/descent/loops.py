@@ -1,0 +1,269 @@
+"""Runs from their start to their end: traced whole, in compiled chunks, or block by block."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._core import limits
+from gramian._core.backend import backend, xp
+from gramian._core.rows import Rows
+from gramian._data.host import HostRows
+from gramian._solvers.descent.certificate import certify, is_global
+from gramian._solvers.descent.examples import Examples
+from gramian._solvers.descent.feed import Feed
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.objective import Objectives
+from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere
+from gramian._solvers.descent.order import batch_order, counted_first
+from gramian._solvers.descent.outcome import Saved, fields_of, first_train, resumed
+from gramian._solvers.descent.periods import Source, one_period, run_periods
+from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Span
+from gramian._solvers.descent.schedules import Schedules
+from gramian._solvers.descent.state import (
+    RunState,
+    Snapshot,
+    begin,
+    is_live,
+    needs_bound,
+    settle,
+    snapshots_at,
+)
+from gramian._solvers.descent.steps import full_step
+
+#: The runs' parameters, their saved state, and their seed.
+Start: TypeAlias = tuple[PyTree, Saved | None, Array]
+
+
+@dataclasses.dataclass
+class Loop:
+    problem: DescentProblem
+    data: Objectives
+    rows: Rows
+    span: Span
+    config: Config
+    #: How many periods there are, and which of their ends the history keeps.
+    periods: int
+    kept: np.ndarray
+
+    proof: Certificate | None = dataclasses.field(default=None, init=False)
+
+    def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
+        return snapshots_at(train, self.data, self.problem, self.config)
+
+    def advance(self, states: RunState, seed: Array) -> tuple[RunState, list[Snapshot]]:
+        """The last states, and the history of each stretch of periods that was needed."""
+        raise NotImplementedError
+
+    def run(self, start: Start) -> dict[str, PyTree]:
+        (params, saved, seed), problem, config = start, self.problem, self.config
+        train = first_train(params, saved, problem, config)
+        first = begin(train, self.evaluated(train, seed), problem)
+        if backend.host and not first.valid.all():
+            raise ValueError(
+                "the loss is not finite at the starting point: check init and the loss"
+            )
+        first = first if saved is None else resumed(first, saved)
+        if saved is not None and first.best is not None:
+            best = first_train(params, saved, problem, config, best=True)
+            first = first._replace(best=self.evaluated(best, seed))
+        states, parts = self.advance(first, seed)
+
+        def joined(start: Array, *stretches: Array) -> Array:
+            whole = xp.concatenate([start[None], *stretches])
+            return whole[np.minimum(self.kept, len(whole) - 1)].swapaxes(0, 1)
+
+        history = jax.tree.map(joined, first.last.recorded(config), *parts)
+        return fields_of(first, states, history, self.verdict(states), problem, config)
+
+    def source(self, rows: Rows) -> tuple[Source, int]:
+        """What batches are taken from, and the most updates that a period can have."""
+        if self.config.batch_size is None:
+            return None, 1
+        source = rows if isinstance(rows, Examples) else counted_first(rows.whole())
+        return source, self.config.period or self.config.steps_per_epoch(rows.n_rows)
+
+    def period(self, number: Any, steps: int, seed: Array, multipliers: Array) -> Period:
+        """For one ``number``, or a vector of them."""
+        span, n = self.span, self.problem.model.n_rows
+        done, order = xp.asarray(number * span.period), None
+        if self.config.batch_size:
+            slots = span.offset + done[..., None] + xp.arange(steps)
+            order = batch_order(span.epoch, slots, n, seed, self.config)
+        return Period(
+            span.first + done, xp.clip(span.total - done, 0, span.period), multipliers, order
+        )
+
+    def certify(self) -> Certificate:
+        """Find the bound that serves all seeds, and from now on stop only within it."""
+        self.proof = certify(self.data.train, self.rows, self.problem, None)
+        self.stop_within(self.proof.enough)
+        return self.proof
+
+    def stop_within(self, enough: Array) -> None:
+        self.problem = self.problem._replace(stopping=self.problem.stopping._replace(enough=enough))
+
+    def verdict(self, states: RunState) -> Certificate:
+        near = states.last.optimality <= self.problem.stopping.tol
+        if backend.host and not near.any():
+            return Certificate(states.reference, states.reference, near)
+        if not is_global(self.problem):
+            return certify(self.data.train, self.rows, self.problem, states.last)
+        return self.proof or self.certify()
+
+
+@dataclasses.dataclass
+class TracedLoop(Loop):
+    """``table`` has the multipliers of all updates, or of one period if they are constant."""
+
+    table: Array
+
+    def __post_init__(self) -> None:
+        if is_global(self.problem):
+            self.certify()
+
+    def advance(self, states: RunState, seed: Array) -> tuple[RunState, list[Snapshot]]:
+        source, steps = self.source(self.rows)
+
+        def step(states: RunState, number: Array) -> tuple[RunState, Snapshot]:
+            def plan() -> Period:
+                multipliers = backend.window(self.table, number * self.span.period, steps)
+                return self.period(number, steps, seed, multipliers)
+
+            going = is_live(states, self.problem.stopping).any()
+            given = self.data, source, seed, self.problem, self.config
+            after = one_period(going, states, plan, *given)
+            return after, after.last.recorded(self.config)
+
+        states, history = backend.scan(step, states, xp.arange(self.periods))
+        return states, [history]
+
+
+@dataclasses.dataclass
+class HostLoop(Loop):
+    schedules: Schedules
+    #: It is told each further share of one seed's periods that is done.
+    report: Callable[[float], None]
+
+    def __post_init__(self) -> None:
+        # A bound costs passes over the rows, so it waits until a run comes near the minimum.
+        unknown = np.nan if is_global(self.problem) else np.inf
+        self.stop_within(xp.full_like(self.problem.hyper.rate, unknown))
+
+    def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
+        """The states after one or more periods from number ``done`` on, and their history."""
+        raise NotImplementedError
+
+    def advance(self, states: RunState, seed: Array) -> tuple[RunState, list[Snapshot]]:
+        parts, done = [], 0
+        while done < self.periods:
+            if needs_bound(states, self.problem.stopping):
+                self.certify()
+            if not is_live(states, self.problem.stopping).any():
+                break
+            states, part = self.stretch(states, seed, done)
+            parts.append(part)
+            done += len(part.objective)
+            self.report(len(part.objective) / self.periods)
+        self.report(1 - done / self.periods if self.periods else 1)
+        return states, parts
+
+
+@dataclasses.dataclass
+class ChunkLoop(HostLoop):
+    """With all its data on the device. ``batched`` is ``rows`` as they are held there."""
+
+    batched: Rows
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        source, self.steps = self.source(self.batched)
+        rows = self.steps * (self.config.batch_size or 1)
+        self.chunk = 256 if source is None else min(max(limits.CHUNK_ROWS // rows, 1), 32)
+        self.on_device, self.source_on_device = jax.device_put((self.data, source))
+
+    def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
+        model, far = self.problem.model, xp.full_like(self.problem.hyper.rate, np.inf)
+        apart = not self.config.batch_size and is_scored_elsewhere(train)
+        blank = Snapshot(
+            theta=train.theta,
+            gradient=train.theta if model.with_gradient else None,
+            objective=far,
+            optimality=far,
+            held_out=None if self.data.held_out is None else far,
+            onward=train.theta if apart else None,
+            metrics=dict.fromkeys(model.metric_names(), far) or None,
+        )
+        states = begin(train, blank, self.problem)._replace(valid=far > 0)
+        return self._run(states, seed, self._periods(seed, 0, 1)._replace(length=xp.zeros(1, int)))[
+            0
+        ].last
+
+    def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
+        return self._run(
+            states, seed, self._periods(seed, done, min(self.chunk, self.periods - done))
+        )
+
+    def _periods(self, seed: Array, done: int, count: int) -> Period:
+        span = self.span
+        before, length = done * span.period, count * span.period
+        table = self.schedules.table(span.first + before, length, min(length, span.total - before))
+        multipliers = table.reshape(-1, count, span.period).swapaxes(0, 1)
+        return self.period(done + xp.arange(count), span.period, seed, multipliers)
+
+    def _run(self, states: RunState, seed: Array, periods: Period) -> tuple[RunState, Snapshot]:
+        def padded(part: Any, steps_axis: int | None = None) -> Any:
+            shape = [self.steps if i == steps_axis else n for i, n in enumerate(part.shape)]
+            whole = np.full((self.chunk, *shape[1:]), -1, part.dtype)
+            whole[tuple(map(slice, part.shape))] = part
+            return whole
+
+        first, length, multipliers, order = periods
+        order = None if order is None else padded(order, 1)
+        periods = Period(padded(first), padded(length), padded(multipliers, 2), order)
+        given = self.on_device, self.source_on_device, seed, self.problem, self.config
+        found = run_periods(jax.tree.map(_canonical, states), periods, *given)
+        states, (history, ran) = jax.device_get(found)
+        return states, jax.tree.map(lambda leaf: leaf[ran], history)
+
+
+def _canonical(leaf: Any) -> Any:
+    """In the dtype that a kernel would give back, so that its second call does not compile."""
+    return (
+        leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
+        if isinstance(leaf, np.ndarray)
+        else leaf
+    )
+
+
+class BlockLoop(HostLoop):
+    """The host reads the rows for each evaluation, or for each period's batches."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rows: Any = self.rows
+        given = self.problem, self.schedules, self.config
+        self.feed = Feed(rows, *given) if self.config.batch_size else None
+
+    def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
+        return jax.device_get(super().evaluated(train, seed))
+
+    def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
+        span, given = self.span, (self.problem, self.config)
+        first, left = span.first + done * span.period, span.total - done * span.period
+        table = self.schedules.table(first, 1, 1)
+        period = Period(xp.asarray(first), xp.minimum(left, span.period), table)
+        if self.feed is None:
+            data = None if isinstance(self.data.train, HostRows) else self.data.train
+            train = full_step(states, period, data, *given)
+        else:
+            if done == 0:
+                self.feed.seek(span, seed)
+            train = self.feed.advance(states, period)
+        states = jax.device_get(
+            settle(states, train, super().evaluated(train, seed), period, *given)
+        )
+        return states, jax.tree.map(lambda leaf: leaf[None], states.last.recorded(self.config))
