@@ -1,10 +1,13 @@
 """Time and peak memory at 1 and 10 million rows: the command line on files, and streams.
 
-Each figure is one cold process, from its start to its end, with no compilation cache. Usage:
-``scale.py [WORD ...]`` runs the cases whose names hold one of the words, or all. Needs POSIX.
+Each figure is one cold process, from its start to its end, with no compilation cache. The command
+stands beside Polars with scikit-learn, written in two ways. Usage: ``scale.py [WORD ...]`` runs the
+cases whose names hold one of the words, or all. The tables are kept in the folder that
+``SCALE_TABLES`` names, if it is set. Needs POSIX.
 """
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -57,14 +60,40 @@ def reference(rows):
 
 def write_table(rows, path):
     """Numbers and a text column, whose cells have two lines where the file's name says so."""
-    import duckdb
+    import polars as pl
 
-    features = ", ".join(f"round(random(), 6) AS x{j}" for j in range(FEATURES))
-    gap = "\n" if "lines" in path else " "
-    duckdb.sql(
-        f"COPY (SELECT *, round(x0 + 2 * x1 + random(), 6) AS y FROM (SELECT {features},"
-        f" 'town{gap}' || chr((97 + i % 3)::INT) AS town FROM range({rows}) t(i))) TO '{path}'"
-    )
+    rng, gap = np.random.default_rng(0), "\n" if "lines" in path else " "
+    table = pl.DataFrame({f"x{j}": rng.random(rows).round(6) for j in range(FEATURES)})
+    towns = pl.Series([f"town{gap}{letter}" for letter in "abc"]).gather(np.arange(rows) % 3)
+    y = (table["x0"] + 2 * table["x1"] + rng.random(rows)).round(6)
+    table = table.with_columns(town=towns, y=y)
+    table.write_csv(path) if path.endswith(".csv") else table.write_parquet(path)
+
+
+def peer(verb, path, pipeline):
+    """With ``pipeline`` scikit-learn encodes the text, and its model remembers the levels.
+
+    Without, Polars does, which is faster, but holds only while every file has the same levels.
+    """
+    import polars as pl
+    from sklearn.linear_model import LinearRegression
+
+    table = pl.read_csv(path) if path.endswith(".csv") else pl.read_parquet(path)
+    X, model, saved = table.drop("y"), LinearRegression(), Path(f"peer-{pipeline}")
+    if pipeline:
+        from sklearn.compose import make_column_transformer
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import OneHotEncoder
+
+        towns = OneHotEncoder(drop="first"), ["town"]
+        model = make_pipeline(make_column_transformer(towns, remainder="passthrough"), model)
+    else:
+        X = X.to_dummies("town", drop_first=True)
+    if verb == "fit":
+        saved.write_bytes(pickle.dumps(model.fit(X, table["y"])))
+    else:
+        predicted = pickle.loads(saved.read_bytes()).predict(X)
+        pl.DataFrame({"prediction": predicted}).write_csv("predictions.csv")
 
 
 def call(function, *arguments):
@@ -93,21 +122,48 @@ def measure(command, folder):
 
 
 FIT = "fit", "--target", "y", "--json"
-PREDICT = "predict", "--out", "predictions.csv", "model"
+PREDICT = "predict", "--out", "predictions.csv"
 COMMANDS = {
     "fit CSV": (FIT, "table.csv"),
-    "fit CSV, two-line cells": (FIT, "lines.csv"),
     "fit Parquet": (FIT, "table.parquet"),
-    "fit lasso by 10 folds, Parquet": ((*FIT, "--model", "lasso"), "table.parquet"),
-    "fit sgd, Parquet": ((*FIT, "--model", "sgd"), "table.parquet"),
-    "predict CSV": (PREDICT, "table.csv"),
-    "predict Parquet": (PREDICT, "table.parquet"),
+    "predict CSV": ((*PREDICT, "plain"), "table.csv"),
+    "predict Parquet": ((*PREDICT, "plain"), "table.parquet"),
+    "intervals, CSV": ((*PREDICT, "intervals"), "table.csv"),
+    "two-line cells, CSV": (FIT, "lines.csv"),
+    "lasso by 10 folds, Parquet": ((*FIT, "--model", "lasso"), "table.parquet"),
+    "sgd, Parquet": ((*FIT, "--model", "sgd"), "table.parquet"),
 }
+#: The peers have no intervals, so the model that predicts beside them has none either.
+COMPARED = "fit CSV", "fit Parquet", "predict CSV", "predict Parquet"
 STREAMS = {
     "stream ols": exact,
     "stream descend, one epoch": descent,
     "stream SGDRegressor.partial_fit": partial_fit,
 }
+
+
+def table_file(rows, file, folder):
+    path = Path(os.environ.get("SCALE_TABLES", folder)).resolve() / f"{rows}-{file}"
+    if not path.exists():
+        measure(call(write_table, rows, str(path)), folder)
+    return str(path)
+
+
+def save_models(folder):
+    small = table_file(1000, "table.csv", folder)
+    measure(gramian(*FIT, "--save", "intervals", small), folder)
+    measure(gramian(*FIT, "--model", "ridge", "--lam", "0", "--save", "plain", small), folder)
+    for pipeline in (True, False):
+        measure(call(peer, "fit", small, pipeline), folder)
+
+
+def compare(name, seconds, folder):
+    (verb, *_), file = COMMANDS[name]
+    for pipeline, way in ((True, "OneHotEncoder"), (False, "to_dummies")):
+        path = table_file(ROWS[-1], file, folder)
+        theirs, peak, _ = measure(call(peer, verb, path, pipeline), folder)
+        figures = f"{theirs:14.1f}{peak:22.0f}{'':10}gramian is {theirs / seconds:.2f}x as fast"
+        print(f"{'  Polars, sklearn, ' + way:34}{figures}", flush=True)
 
 
 def run(name, rows, folder):
@@ -116,12 +172,9 @@ def run(name, rows, folder):
         seconds, peak, output = measure(call(STREAMS[name], rows), folder)
         return seconds, peak, np.abs(np.array(output.split(), float) - reference(rows)).max()
     arguments, file = COMMANDS[name]
-    if not (folder / f"{rows}-{file}").exists():
-        measure(call(write_table, rows, f"{rows}-{file}"), folder)
-    if arguments == PREDICT and not (folder / "model").exists():
-        measure(call(write_table, 1000, "small.csv"), folder)
-        measure(gramian(*FIT, "--save", "model", "small.csv"), folder)
-    return *measure(gramian(*arguments, f"{rows}-{file}"), folder)[:2], None
+    if arguments[0] == "predict" and not (folder / "plain").exists():
+        save_models(folder)
+    return *measure(gramian(*arguments, table_file(rows, file, folder)), folder)[:2], None
 
 
 def main(words):
@@ -136,6 +189,8 @@ def main(words):
             distances = "".join(f"  {error:.1e}" for error in errors if error is not None)
             figures = f"{t:7.1f}{T:7.1f}{T / t:7.1f}x{m:7.0f}{M:7.0f}{M / m:7.2f}x"
             print(f"{name:34}{figures}{distances}", flush=True)
+            if name in COMPARED:
+                compare(name, T, Path(folder))
 
 
 if __name__ == "__main__":

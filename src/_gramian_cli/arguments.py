@@ -29,9 +29,18 @@ def _check_level(level: float | None) -> float | None:
     return level
 
 
-_column, _reading, _model, _penalty, _descent, _output, _study = (
+_column, _reading, _model, _penalty, _descent, _scores, _output, _study = (
     functools.partial(_option, panel)
-    for panel in ("Columns", "Reading", "Model", "Penalty", "Descent", "Output", "Study")
+    for panel in (
+        "Columns",
+        "Reading",
+        "Model",
+        "Penalty",
+        "Descent",
+        "Held-out error",
+        "Output",
+        "Study",
+    )
 )
 _TARGET = _column("--target", "COLUMN", "The column to predict.")
 
@@ -113,8 +122,10 @@ class FitArguments(TableArguments):
         bool, _penalty("--standardize", None, "Penalise columns as if each had unit variance.")
     ] = False
     folds: Annotated[
-        int | None, _penalty("--folds", "N", "For choosing --lam. The default is 10.", min=2)
+        int | None,
+        _scores("--folds", "N", "Score on N folds. Also for choosing --lam, by 10.", min=2),
     ] = None
+    test: Annotated[str | None, _scores("--test", "FILE", "Score on this table's rows.")] = None
     learning_rate: Annotated[
         float | None, _descent("--learning-rate", "X", "By default from the data's curvature.")
     ] = None

@@ -1,6 +1,7 @@
 """A table's moments, taken while it is first read and its levels are still turning up."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import gramian as gm
 from gramian._api.entry import backend_for
@@ -28,8 +29,13 @@ def early_moments(batches: Iterator[tuple[Batch, Schema]]) -> gm.Moments | None:
 def settled(moments: gm.Moments, table: Table) -> gm.Moments:
     """In the table's own features, with a response axis."""
     assert moments._schema is not None
+    columns = list(moments._schema.columns)
+    for j, final in enumerate(table.schema.columns):
+        if final.levels:  # each label is spelt as the level that it became
+            places = table.lookups[j][: len(columns[j].features)]
+            columns[j] = replace(columns[j], levels=tuple(final.levels[int(i)] for i in places))
     with backend_for(moments):
-        moments = add_response_axis(moments)._replace(_schema=table.settled(moments._schema))
+        moments = add_response_axis(moments)._replace(_schema=Schema(tuple(columns)))
         return aligned(moments, table.schema)
 
 

@@ -1,20 +1,23 @@
 """``gramian fit``: from a table to a model."""
 
+import functools
 from typing import Any
 
 import gramian as gm
 from _gramian_cli.arguments import DESCENTS, PENALISED, FitArguments
-from _gramian_cli.fit_report import describe, print_json, print_text
+from _gramian_cli.fit_report import describe, finite, print_json, print_scores, print_text
+from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
 from _gramian_cli.reading import check_output, opened, read_table
 from _gramian_cli.terminal import notice, progress
+from gramian._data.dataset import Dataset
+from gramian._selection.folds import Folds
 
 #: The options that only some models take.
 _TAKEN_BY = {
     "lam": (*PENALISED, *DESCENTS),
     "l1_ratio": ("elastic-net", *DESCENTS),
     "standardize": (*PENALISED, "bayes", *DESCENTS),
-    "folds": PENALISED,
     "learning_rate": DESCENTS,
     "epochs": DESCENTS,
     "batch_size": ("minibatch",),
@@ -25,15 +28,15 @@ _TAKEN_BY = {
 def run(given: FitArguments) -> None:
     model, folds, settings = given.model, given.folds, _settings(given)
     if given.save is not None:
-        check_output(given.save, "--save", given.files)
+        check_output(given.save, "--save", [*given.files, *filter(None, [given.test])])
     table = read_table(given.files, given.target, given, given.fit_intercept, _one_pass(given))
+    test = None if given.test is None else open_test(given, table)
+    if folds and table.rows_used < folds:
+        raise ValueError(f"The table has {table.rows_used} usable rows, so pass fewer --folds.")
     if model in PENALISED and given.lam is None:
-        if table.rows_used < (folds or 2):
-            raise ValueError(
-                f"Choosing --lam by {folds or 2} folds needs as many rows, and the table has "
-                f"{table.rows_used}. Pass --lam{' or fewer --folds' * bool(folds)}."
-            )
-        settings.setdefault("folds", min(10, table.rows_used))
+        if table.rows_used < 2:
+            raise ValueError("Choosing --lam needs two rows, and the table has one. Pass --lam.")
+        settings["folds"] = folds or min(10, table.rows_used)
     doing = f"Fitting {model} to {table.rows_used:,} rows"
     with progress(doing) as update:
         data = opened(table, lambda at: update(f"{doing}: {at}"))
@@ -45,6 +48,14 @@ def run(given: FitArguments) -> None:
         raise ValueError(f"The fit is {report['status']}, so there is no model.{_remedy(report)}")
     if _remedy(report):
         notice(f"The fit is {report['status']}.{_remedy(report)}")
+    with progress("Scoring on held-out rows"):
+        if folds:
+            refit = functools.partial(_refit, given, settings, report)
+            report["cross_validation"] = finite(
+                on_folds(table, Folds(folds, seed=given.seed), refit)
+            )
+        if test is not None:
+            report["test"] = finite(scores([(fitted, test)], f"{given.test}"))
     if given.save is not None:
         gm.save(fitted, given.save)
         notice(f"Saved the model as {given.save}.")
@@ -52,6 +63,17 @@ def run(given: FitArguments) -> None:
         print_json(report)
     else:
         print_text(report, fitted)
+        print_scores(report)
+
+
+def _refit(
+    given: FitArguments, settings: dict[str, Any], report: dict[str, Any], data: Dataset
+) -> gm.Fit | None:
+    """The same model on other rows. A penalty that was chosen stays as it is."""
+    if "folds" in settings:
+        settings = {k: v for k, v in settings.items() if k != "folds"} | {"lam": report["lam"]}
+    fitted, facts = fit_model(given, data, **settings)
+    return None if facts["mse"] is None else fitted
 
 
 def _one_pass(given: FitArguments) -> bool:
@@ -85,8 +107,6 @@ def _settings(arguments: FitArguments) -> dict[str, Any]:
             )
     if not 0 <= arguments.seed < 2**32:
         raise ValueError(f"--seed must be from 0 to {2**32 - 1:,}, not {arguments.seed}.")
-    if "folds" in given and "lam" in given:
-        raise ValueError("--folds is for choosing --lam: give one or the other.")
     for name, valid, words in (
         ("lam", lambda x: 0 <= x < float("inf"), "0 or more"),
         ("l1_ratio", lambda x: 0 <= x <= 1, "from 0 to 1"),

@@ -68,7 +68,32 @@ def print_text(report: dict[str, Any], fit: Any) -> None:
     show_table(header, ([name, *(f"{v:.6g}" for v in values)] for name, *values in rows))
     say()
     shown = (name for name in _MEASURES if report.get(name) is not None)
-    say(", ".join(f"{_MEASURES[name]} {report[name]:.6g}" for name in shown))
+    say(", ".join(f"{_MEASURES[name]} {_readable(report[name], 6)}" for name in shown))
+
+
+def print_scores(report: dict[str, Any]) -> None:
+    """The errors on held-out rows, if any were asked for."""
+    rows = [
+        [
+            f"{found['folds']:,} folds" if "folds" in found else "test",
+            f"{found['rows']:,}",
+            *(_readable(found[name], 4) for name in ("rmse", "mae", "r2")),
+        ]
+        for found in filter(None, map(report.get, ("cross_validation", "test")))
+    ]
+    if rows:
+        say()
+        show_table(["held out", "rows", "RMSE", "MAE", "R2"], rows)
+
+
+def finite(numbers: dict[str, float]) -> dict[str, float | None]:
+    return {name: _number(value) for name, value in numbers.items()}
+
+
+def _readable(value: float | None, digits: int) -> str:
+    if value is None:
+        return "none"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def _by_name(fit: Any, values: Any) -> dict[str, float | None]:

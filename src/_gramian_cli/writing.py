@@ -60,7 +60,12 @@ def write_parquet(file: IO[bytes], work: Work[T], batches: Iterator[T]) -> None:
 
     tables = in_threads(gathered, batches, limits.FILE_THREADS)
     schema = next(tables).schema  # of no rows
-    with pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
+    # Predictions neither repeat nor compress.
+    texts = [field.name for field in schema if field.type == pa.string()]
+    packing = {name: "snappy" if name in texts else "none" for name in schema.names}
+    with pyarrow.parquet.ParquetWriter(
+        file, schema, compression=packing, use_dictionary=texts
+    ) as writer:
         for table in filter(len, tables):
             writer.write_table(table.rename_columns(schema.names))
 

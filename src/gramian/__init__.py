@@ -5,6 +5,7 @@ from gramian._api.bias_variance import bias_variance
 from gramian._api.cross_validate import cross_validate
 from gramian._api.descent import descend, sweep
 from gramian._api.glm import glm
+from gramian._api.impute import impute
 from gramian._api.inference import infer, influence
 from gramian._api.learning_curve import learning_curve
 from gramian._api.likelihood import gaussian_nll
@@ -66,6 +67,7 @@ __all__ = [
     "elastic_net",
     "gaussian_nll",
     "glm",
+    "impute",
     "infer",
     "influence",
     "lasso",

@@ -148,7 +148,7 @@ def test_a_failed_fit_keeps_the_earlier_model(gramian, table):
         ("--lam 1", "--lam does not apply to --model ols"),
         ("--model ridge --lam -1", "--lam must be 0 or more"),
         ("--model ridge --lam nan", "--lam must be 0 or more"),
-        ("--model lasso --lam 1 --folds 3", "one or the other"),
+        ("--test absent.csv", "There is no file absent.csv"),
         ("--model lasso --folds 61", "fewer --folds"),
         ("--model elastic-net --l1-ratio 2", "from 0 to 1"),
         ("--model gd --epochs 9999999999", "the limit is"),

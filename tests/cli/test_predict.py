@@ -1,5 +1,6 @@
 """``gramian predict`` writes a row for each row, whole or not at all."""
 
+import errno
 import io
 import os
 from pathlib import Path
@@ -46,6 +47,39 @@ def test_a_row_with_a_missing_cell_keeps_its_place(gramian, table, model):
     assert "3 of 60 rows have a missing cell" in result.stderr
 
 
+def test_kept_ids_are_text_that_no_spreadsheet_runs(gramian, table, model):
+    ids = ["007", "=1+1", "-5", "@SUM(A1)", 'a,"b"', "+cmd", " =x", "NA"]
+    table[:8].assign(**{"=id": ids}).to_csv("new.csv", index=False)
+    printed = gramian("predict", "model", "new.csv", "--keep", "=id,town").stdout
+    found = pd.read_csv(io.StringIO(printed), dtype={"'=id": str}, keep_default_na=False)
+    assert list(found) == ["'=id", "town", "prediction"]
+    assert found["'=id"].tolist() == [
+        "007",
+        "'=1+1",
+        "-5",
+        "'@SUM(A1)",
+        ids[4],
+        "'+cmd",
+        "' =x",
+        "NA",
+    ]
+    gramian("predict", "model", "new.csv", "--keep", "=id", "--out", "out.parquet")
+    stored = pd.read_parquet("out.parquet")
+    assert stored["=id"].tolist() == ids
+    assert_allclose(stored.prediction, gm.predict(model, table[:8]))
+    assert_allclose(found.prediction, stored.prediction)
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_a_failed_write_names_its_file(gramian, model, monkeypatch, out):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    told = gramian("predict", "model", "table.csv", "--out", out, status=1).stderr
+    assert told == f"error: {out}: No space left on device.\n"
+
+
 def test_no_rows_give_a_header(gramian, model):
     Path("new.csv").write_text("a,b,town\n")
     assert gramian("predict", "model", "new.csv", "--out", "-").stdout == "prediction\n"
@@ -68,6 +102,7 @@ def test_a_bad_cell_deep_in_the_file_leaves_no_output(gramian, model, out):
         ("table.csv model", "cannot load 'table.csv'"),
         ("moments table.csv", "holds a Moments, not one model"),
         ("unnamed table.csv", "fitted on arrays"),
+        ("model table.csv --keep id", "table.csv has no column 'id'"),
         ("model short.csv", "short.csv has no column 'b'"),
         ("model table.csv --level 0.9", "has no intervals"),
         ("model table.csv --out model", "would overwrite an input"),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -43,6 +44,7 @@ def read_for_prediction(path, schema):
         ("housing.csv", "median_house_value", (20433, 12), {"total_bedrooms": 207}, -122.23),
         ("Auto.csv", "mpg", (392, 7), {"horsepower": 5}, 8),
         ("winequality-red.csv", "quality", (1599, 11), {}, 7.4),
+        ("auto-mpg.data", "mpg", (392, 7), {"horsepower": 6}, 8),
         ("prostate.data", "lpsa", (97, 9), {}, -0.579818495),
         ("gasoline.csv", "octane", (60, 401), {}, -0.050193),
     ],
@@ -96,6 +98,9 @@ def test_near_duplicate_levels_are_merged_unless_forced(write):
     [
         ("10 9 9.0 2", ("g",), ("2", "9", "10")),
         ("1st 2nd 2nd Crew", (), ("1st", "2nd", "Crew")),
+        ("1Story 2Story SLvl 1Story", (), ("1Story", "2Story", "SLvl")),
+        ("1.5Fin 2.5Unf 1.5Fin", (), ("1.5Fin", "2.5Unf")),
+        ("2WD 4WD 4WD", (), ("2WD", "4WD")),
         ("<1H <1H <1H INLAND", (), ("<1H", "INLAND")),
     ],
 )
@@ -194,6 +199,58 @@ def test_parquet(tmp_path):
     assert table.schema.features == ("x", "even[true]", "text")
     assert whole(table) == [[[0, 1, 0], [0.25, 0, 1], [0.75, 0, 3]], [0, 1, 3]]
     assert len(table.notices) == 3
+
+
+def test_parquet_codes_durations_and_periods(tmp_path):
+    frame = pd.DataFrame({"x": np.float32([1, -999.9, 2]), "y": [1, 2, 3]})
+    frame["wait"] = pd.to_timedelta([1, 2, 4], unit="h")
+    frame["month"] = pd.period_range("2024-01", periods=3, freq="M")
+    frame.to_parquet(path := tmp_path / "table.parquet")
+    table = open_table(path, "y", options=ReadOptions(missing=("-999.9",)))
+    assert whole(table) == [[[1], [2]], [1, 3]]
+    assert "'wait', with durations" in table.notices[0]
+    assert "'month', with dates" in table.notices[1]
+
+
+def test_hive_partitions_are_columns(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "y": [5, 6, 7, 8], "g": ["a b", "a b", "c", "c"]})
+    frame.assign(year=2024).to_parquet(tmp_path, partition_cols=["year", "g"])
+    table = open_table(tmp_path / "**" / "*.parquet", "y")
+    assert table.schema.columns == (Column("x"), Column("g", ("a b", "c")))
+    assert whole(table) == [[[1, 0], [2, 0], [3, 1], [4, 1]], [5, 6, 7, 8]]
+    assert "the same partition, year=2024" in table.notices[0]
+
+
+def test_workbook(tmp_path):
+    frame = pd.DataFrame({"x": [0.1, None, 1e-20, 4], 2024: [1, 2, 3, 5], "g": [*"abab"], "y": 7})
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        frame[:1].to_excel(book, sheet_name="First", index=False)
+        frame["day"] = pd.date_range("2024-01-01", periods=4)
+        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["A1"] = "Report"
+    assert "--sheet" in " ".join(open_table(path, "y").notices)
+    table = open_table(path, "y", options=ReadOptions(sheet="data"))
+    assert table.schema.features == ("x", "2024", "g[b]")
+    assert whole(table)[0] == [[0.1, 1, 0], [1e-20, 3, 0], [4, 5, 1]]
+    with pytest.raises(ValueError, match=r"no sheet 'Other'. It has 'First', 'Data'"):
+        open_table(path, "y", options=ReadOptions(sheet="Other"))
+
+
+@pytest.mark.parametrize(
+    ("code", "scale", "told"),
+    [(-999, 1, True), (-200, 300, True), (9999, 1, True), (0, 1000, False), (-1, 1, False)],
+)
+def test_a_code_for_missing_gets_a_notice_and_no_guess(write, code, scale, told):
+    rows = (f"{scale * (1 + i % 5) if i % 3 else code},{i}\n" for i in range(30))
+    table = open_table(write("x,y\n" + "".join(rows)), "y")
+    assert table.rows_used == 30
+    assert [f"--missing={code}." in notice for notice in table.notices] == [True] * told
+
+
+def test_a_notice_counts_the_columns_that_it_does_not_name(write):
+    names = ",".join(f"e{j}" for j in range(40))
+    [notice] = open_table(write(f"x,y,{names}\n1,2{',' * 40}\n"), "y").notices
+    assert "'e4' and 35 more" in notice
 
 
 def test_prediction_keeps_every_row(write):

@@ -101,7 +101,7 @@ REFUSED = [
     ("x,y\n1 kg,1\n1 kg,2\n2 kg,3\n", {}, "'1 kg' is not a number"),
     (CLEAN + CLEAN, {}, "data row 4, column 'x': 'x' repeats the header"),
     (CLEAN + "1241.75,Total,8.5\n", {}, "data row 4: the row marked 'Total' is the sum"),
-    ("Report,,\n,,\n" + CLEAN, {"skip": 0}, "`--skip 2 --header`"),
+    ("Report,,\n,,\n" + CLEAN, {"skip": 0}, "no column 'y'"),
     (CLEAN.replace("b,", ""), {}, "data row 2: '0.25,4' has only 2 of the 3 fields"),
     (CLEAN.replace("0.25", "0,25"), {}, "data row 2: '0,25,b,4' has 4 fields"),
     (LONG + "1,2,3,4,5\n", {}, "data row 3,001: '1,2,3,4,5' has 5 fields"),

@@ -20,6 +20,7 @@ from gramian._results.penalized import PenalizedFit
 from gramian._selection.degrees import Candidates, DegreeGroup
 from gramian._selection.folds import Folds, check_refits
 from gramian._selection.host_splits import open_splits
+from gramian._selection.imputed import imputes
 from gramian._selection.row_by_row import by_row
 from gramian._selection.validate import Trial, validate
 from gramian._solvers.ols.routes import features
@@ -50,7 +51,8 @@ def judge_solvers(
 
     def of_group(group: DegreeGroup) -> list[list[Trial]]:
         wide = features(data.rows, group.basis).wide
-        if one_by_one and closed and not (wide and (standardize or not backend.host)):
+        refits = imputes(data.rows) or (wide and (standardize or not backend.host))
+        if one_by_one and closed and not refits:
             return by_row(data, group, standardize, candidates.stable)
         check_refits(folds)
         splits = open_splits(data.rows, folds, group.basis, stable=candidates.stable, sizes=sizes)

@@ -45,6 +45,8 @@ def common_schema(schemas: Sequence[Schema]) -> Schema:
             raise ValueError(
                 f"cannot merge rows whose responses are {common.target!r} and {schema.target!r}"
             )
+        if (common.imputes or schema.imputes) and set(common.columns) != set(schema.columns):
+            raise ValueError("cannot merge parts that were imputed apart: impute the whole frame")
         common = with_levels(common, schema)
     for schema in schemas:
         responses = match_responses(schema.responses, responses, strict=True)

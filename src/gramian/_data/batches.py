@@ -11,7 +11,7 @@ from gramian._data.arrays import open_memory
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import Survey, UnseenLevel, settle, with_levels
 from gramian._data.host import ArrayRows
-from gramian._data.kinds import column_names, is_frame
+from gramian._data.kinds import ImputedFrame, column_names, is_frame
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +45,8 @@ class BatchReader:
         """What a batch that is a frame with rows has that is not yet settled."""
         with self.naming(number):
             X, y, weights = self._parts(batch)
+            if isinstance(X, ImputedFrame) and not self.schema:
+                raise TypeError("gm.impute takes all the rows as one frame, not each batch")
             if not is_frame(X) or (self.schema and not self.new_levels):
                 return {}
             from gramian._data.frames import Frame

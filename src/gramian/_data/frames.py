@@ -10,10 +10,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from gramian._core import limits
+from gramian._core.backend import backend
 from gramian._core.schema import Column, Schema
 from gramian._data.checks import as_numeric
 from gramian._data.encoding import (
     BOOLEAN,
+    MISSING_LEVEL,
     STORED_INDEX,
     Coded,
     Levels,
@@ -21,10 +23,13 @@ from gramian._data.encoding import (
     UnseenLevel,
     find_column,
     find_level,
+    listing,
     settle,
     with_levels,
 )
-from gramian._data.kinds import column_names, is_frame, is_series
+from gramian._data.imputation import in_pieces, with_fills
+from gramian._data.kinds import ImputedFrame, column_names, is_frame, is_series
+from gramian._data.warn import warn
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 
@@ -33,6 +38,8 @@ class Frame:
     """A table whose columns go by their names as text."""
 
     def __init__(self, native: Any) -> None:
+        self.imputed = isinstance(native, ImputedFrame)
+        native = native.frame if self.imputed else native
         if type(native).__name__ == "LazyFrame":
             raise TypeError("a LazyFrame is not rows: pass X.collect(), or X.collect_batches")
         if type(native).__name__ == "RecordBatch":
@@ -60,7 +67,8 @@ class Frame:
             ]
             find = self.as_category if known.formula else self._levels
             return {name: found for name in names if (found := find(name)) != BOOLEAN}
-        return {name: self._levels(name) for name in self.columns if name not in taken}
+        find = self._levels_with_gaps if self.imputed else self._levels
+        return {name: find(name) for name in self.columns if name not in taken}
 
     @property
     def columns(self) -> list[str]:
@@ -140,12 +148,49 @@ class Frame:
             raise UnseenLevel(column, label(values[unseen]), int((places == unseen).argmax()))
         return np.array(found, np.int32)[places]
 
+    def with_gaps(self, column: Column) -> np.ndarray:
+        """The numbers or codes of a column that is imputed, with NaN where the model has none."""
+        series, levels = _plain(self[column.name]), column.levels
+        there = ~series.is_null().to_numpy().astype(bool)
+        known = _alone(series.drop_nulls(), column.name)
+        values = np.full(len(there), np.nan)
+        if levels is None:
+            values[there] = known.numbers(column.name) if there.any() else 0
+            return values
+        labels = set(map(label, known[column.name].unique().to_list()))
+        forms = [str.capitalize] * BOOLEAN.seen.issuperset(labels)
+        new = sorted(t for t in labels.difference(levels) if find_level(t, levels, *forms) is None)
+        values[there] = known.codes(Column(column.name, (*levels, *new)))
+        values[values >= len(levels)] = np.nan
+        if MISSING_LEVEL in levels:
+            values[~there] = levels.index(MISSING_LEVEL)
+        if new:
+            warn(
+                f"column {column.name!r} has levels that the model has not seen, which get the "
+                f"column's average effect: {listing(new, 5)}"
+            )
+        return values
+
+    def _levels_with_gaps(self, name: str) -> Levels | None:
+        if not (self.holds_text(name) or self.dtypes[name] == nw.Boolean):
+            return None
+        gaps = _plain(self[name]).is_null()
+        series = _plain(self[name]) if self.dtypes[name] == nw.String else self[name]
+        found = _alone(series.filter(~gaps), name)._levels(name)
+        if found is None or not gaps.any():
+            return found
+        levels = (
+            *(level for level in found.ordered(False) if level != MISSING_LEVEL),
+            MISSING_LEVEL,
+        )
+        return Levels(levels, frozenset(levels))
+
     def _complete(self, name: str) -> Any:
         series = _plain(self[name])
         if series.null_count():
             raise ValueError(
                 f"column {name!r} has a missing value at row {series.is_null().arg_true()[0]}: "
-                "drop the row or fill the value"
+                "drop the row or fill the value, as gm.impute(X) does for features"
             )
         return series
 
@@ -183,10 +228,12 @@ class FrameValues:
         self._plain: dict[Any, int] = {}
         for j, column in enumerate(schema.columns):
             dtype = frame.dtypes.get(column.name, nw.Unknown())
-            if column.levels is not None:
-                self._converted[j] = frame.codes(column)
-            elif dtype.is_float() or dtype.is_integer():
+            if column.levels is None and (dtype.is_float() or dtype.is_integer()):
                 self._plain[frame.keys[column.name]] = j
+            elif column.fill is not None:
+                self._converted[j] = frame.with_gaps(column)
+            elif column.levels is not None:
+                self._converted[j] = frame.codes(column)
             else:
                 self._converted[j] = frame.numbers(column.name)
         self._table = frame.table
@@ -214,9 +261,12 @@ def open_frame(
     X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool
 ) -> tuple[Any, Any, Any, Schema]:
     """X, y and weights as arrays, and the schema: the one given, or else the frame's own."""
-    frame = Frame(X)
+    frame, fresh = Frame(X), not schema
     if not schema:
         schema = settle(frame.survey(y, weights))
+        schema = with_fills(schema, ()) if frame.imputed else schema  # until the rows are read
+    elif frame.imputed and not schema.imputes:
+        raise ValueError("the model was fitted without gm.impute, so it has no values for gaps")
     elif is_series(X) and len(schema.inputs) == 1:
         frame = Frame(frame.table.rename({frame.table.columns[0]: schema.inputs[0].name}))
     frame = frame.under(schema, y)
@@ -225,8 +275,21 @@ def open_frame(
     names = response_names(y) or [getattr(y, "name", "")]
     if len(names) == 1 and names[0]:
         schema = dataclasses.replace(schema, target=str(names[0]))
-    X = Coded(FrameValues(frame, schema), schema)
-    return X, frame.beside("y", y), frame.beside("weights", weights), schema
+    values, y, weights = (
+        FrameValues(frame, schema),
+        frame.beside("y", y),
+        frame.beside("weights", weights),
+    )
+    if fresh and frame.imputed:
+        if not backend.host:
+            raise TypeError("gm.impute reads the rows on the host, so its fit cannot be traced")
+        schema = with_fills(schema, in_pieces(values, _counting(weights, len(values))))
+    return Coded(values, schema), y, weights, schema
+
+
+def _counting(weights: Any, rows: int) -> np.ndarray | None:
+    """The weights for the means. Faulty ones are refused later, with the other arrays."""
+    return as_numeric("weights", weights) if np.shape(weights) == (rows,) else None
 
 
 def response_names(y: Any) -> list[str] | None:
@@ -243,6 +306,10 @@ def _factorised(series: Any) -> tuple[list[Any], np.ndarray]:
     return values, series.replace_strict(
         values, range(len(values)), return_dtype=nw.Int32
     ).to_numpy()
+
+
+def _alone(series: Any, name: str) -> Frame:
+    return Frame(series.alias(name).to_frame().to_native())
 
 
 def _arrow(series: Any) -> Any:

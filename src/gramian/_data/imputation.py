@@ -25,7 +25,7 @@ def with_fills(schema: Schema, batches: Iterable[tuple[np.ndarray, np.ndarray | 
     totals = np.zeros(len(sums))
     for values, weights in batches:
         for j, column in enumerate(schema.columns):
-            known = ~np.isnan(values[:, j])
+            known = np.isfinite(values[:, j])
             x = values[known, j]
             w = np.ones(len(x)) if weights is None else weights[known]
             sums[j] += np.bincount(x.astype(int), w, len(sums[j])) if column.levels else w @ x

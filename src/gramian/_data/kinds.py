@@ -1,13 +1,26 @@
 """What kind of data an argument is, told without importing the libraries that it may come from."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Any
 
 _FRAMES = {"pandas", "polars", "pyarrow", "narwhals"}
 
 
+@dataclass(frozen=True, eq=False)
+class ImputedFrame:
+    """A frame whose missing cells a fit is to fill."""
+
+    frame: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.frame.shape)
+
+
 def is_frame(value: Any) -> bool:
-    return _comes_from(value, _FRAMES, {"DataFrame", "LazyFrame", "Table", "RecordBatch"})
+    kinds = {"DataFrame", "LazyFrame", "Table", "RecordBatch"}
+    return isinstance(value, ImputedFrame) or _comes_from(value, _FRAMES, kinds)
 
 
 def is_series(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Training and test sets of host rows: as merged summaries, or as the rows themselves."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from gramian._data.host import ArrayRows, HostRows
 from gramian._data.threads import read_ahead
 from gramian._selection.fold_summaries import by_part, tally
 from gramian._selection.folds import Folds
+from gramian._selection.imputed import imputes, refilled, split_batches
 from gramian._selection.parts import Parts, Union
 from gramian._selection.splits import Split, Splits, TrainTest
 from gramian._selection.traced_splits import TracedSplits
@@ -160,12 +162,30 @@ class HostSplits:
         )
 
 
+class ImputedSplits(HostSplits):
+    """Each split fills the gaps from its own training rows, so splits can share no summaries."""
+
+    def __post_init__(self) -> None:
+        self.rows, self.parts = features(self.raw, self.basis), None
+        self.in_memory = self.raw.n_rows is not None
+
+    def _on_rows(self, split: Split, basis: Basis | None) -> TrainTest:
+        if not self.in_memory:
+            train, test = split_batches(self.raw.source, self.folds, split)
+            return TrainTest(
+                features(train.opened().rows, basis), features(test.opened().rows, basis)
+            )
+        own = copy.copy(self)
+        own.raw = refilled(self.raw, split.trains(self.folds.ids))
+        return HostSplits._on_rows(own, split, basis)
+
+
 def open_splits(
     rows: Rows, folds: Folds, basis: Basis | None = None, splits: Split | None = None, **host: Any
 ) -> Splits:
     splits = folds.splits if splits is None else splits
     if backend.host:
-        return HostSplits(rows, folds, splits, basis, **host)
+        return (ImputedSplits if imputes(rows) else HostSplits)(rows, folds, splits, basis, **host)
     rows = features(rows, basis)
     members = None if rows.wide or host.get("gathered") else _members(folds)
     return TracedSplits(rows=rows, ids=folds.ids, splits=splits, members=members)

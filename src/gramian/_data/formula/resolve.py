@@ -36,6 +36,8 @@ def resolve(
         taken = {*(column_names(offset) or ()), *(column_names(weights) or ())}
         available = [column.name for column in known.inputs] if known else frames.first.columns
         parsed = parse(y, [name for name in available if name not in taken])
+        if frames.first.imputed:
+            raise TypeError("gm.impute does not go with a formula: add the terms as columns")
         if not schema:
             schema = learn(parsed, frames, parsed.intercept and fit_intercept)
         elif not known or _terms(known) != (parsed.responses, set(map(frozenset, parsed.terms))):

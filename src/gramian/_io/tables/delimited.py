@@ -4,6 +4,7 @@ Arrow reads regular rows. At the first that it cannot, Python's reader takes ove
 makes sense of the row or says what is wrong with it.
 """
 
+import _csv
 import codecs
 import collections
 import contextlib
@@ -15,7 +16,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.csv
@@ -26,9 +26,6 @@ from gramian._io.tables.header import TOP_ROWS, named_row, open_rows, usual_widt
 from gramian._io.tables.options import ReadOptions
 from gramian._io.tables.source import Cells, Row, Source, in_batches, tidy, where
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
 _ALIGNED = "  "  # any run of spaces and tabs
 
 
@@ -36,16 +33,17 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
     csv.field_size_limit(limits.MAX_ROW_BYTES)
     with _lines(path, options) as lines:
         head = list(itertools.islice(lines, TOP_ROWS))
-    if "\0" in "".join(head[:2]):
-        raise ValueError(_undecodable(path, options))
-    separator, top, ends = _split(path, head, options)
+        if "\0" in "".join(head[:2]):  # as in UTF-16
+            raise UnicodeError
+    head = head[: max(20, 2**20 // (1 + max(map(len, head), default=0)))]  # fewer if they are long
+    separator, top, ends = _split(head, options)
     mark = re.escape(separator)
     padded = separator != " " and bool(re.search(f'{mark} +"|" +{mark}', "".join(head)))
     text = _Text(path, options, separator, padded, usual_width(top)[1], ends)
     return open_rows(path, top, separator[0], options, text.batches, [])
 
 
-def _split(path: Path, head: list[str], options: ReadOptions) -> tuple[str, list[Row], list[int]]:
+def _split(head: list[str], options: ReadOptions) -> tuple[str, list[Row], list[int]]:
     """The separator that splits most rows alike, the rows, and the lines above each."""
     given, found = options.separator, list[tuple[tuple[float, ...], str, list[Row], list[int]]]()
     for separator in [given, *[_ALIGNED] * (given == " ")] if given else [*",;\t|", _ALIGNED]:
@@ -61,14 +59,13 @@ def _split(path: Path, head: list[str], options: ReadOptions) -> tuple[str, list
             lead = 0.5 if lined_up and max(found[i][0][1] for i in (0, 1, 3)) < alike else -0.5
         names = 0 if named is None else min(2, len(top[named]))
         # Commas may be decimal marks, so they give way on a tie.
-        found.append(
-            ((names, alike + lead, width > 1 and separator in ";\t"), separator, top, ends)
-        )
+        merit = names, alike + lead, width > 1 and separator in ";\t"
+        found.append((merit, separator, top, ends))
     best = max(found, key=lambda candidate: candidate[0])
     return (found[0] if best[0][0] == 1 and not best[0][1] else best)[1:]
 
 
-def _reader(lines: Iterable[str], separator: str, padded: bool, strict: bool) -> "Reader":
+def _reader(lines: Iterable[str], separator: str, padded: bool, strict: bool) -> "_csv.Reader":
     if separator == _ALIGNED:
         lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
     elif padded := padded and separator != " ":
@@ -118,7 +115,8 @@ class _Text:
             delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=fields > 1
         )
         types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        with pa.input_stream(self.path.absolute(), "gzip" if _gzipped(self.path) else None) as file:
+        packing = {".gz": "gzip"}.get(self.path.suffix.lower())
+        with pa.input_stream(self.path.absolute(), packing) as file:
             yield from filter(len, pyarrow.csv.open_csv(file, reading, parsing, types))
 
     def _rows(self, above: int, width: int) -> Iterator[Row]:
@@ -127,16 +125,12 @@ class _Text:
             done = 0
             try:
                 for row in filter(None, rows) if width > 1 else rows:
-                    if len(row) != width:
-                        row = self._evened(row, width, done)
+                    yield row if len(row) == width else self._evened(row, width, done)
                     done += 1
-                    yield row
             except csv.Error as error:
                 long = "a cell of over 2 MB, or " * ("limit" in str(error))
-                raise ValueError(
-                    f"{where(self.path, done)} has {long}a quote that never closes, or text "
-                    "after a closing quote."
-                ) from None
+                faults = f"{long}a quote that never closes, or text after a closing quote"
+                raise ValueError(f"{where(self.path, done)} has {faults}.") from None
 
     def _evened(self, row: Row, width: int, number: int) -> Row:
         if not "".join(row[width:] if len(row) > width else row).strip():
@@ -151,25 +145,18 @@ class _Text:
         )
 
 
-def _gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
 @contextlib.contextmanager
 def _lines(path: Path, options: ReadOptions) -> Iterator[Iterator[str]]:
     """Those below ``--skip``."""
     encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with (gzip.open if _gzipped(path) else open)(path, "rt", encoding=encoding) as text:
+        with opener(path, "rt", encoding=encoding) as text:
             yield itertools.islice(text, options.skip or 0, None)
     except UnicodeError as error:
-        raise ValueError(_undecodable(path, options)) from error
+        raise ValueError(
+            f"{path} is not {options.encoding} text. Name the file's encoding with --encoding, "
+            "such as `--encoding cp1252` or `--encoding utf-16`."
+        ) from error
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{path} cannot be read: {error}.") from error
-
-
-def _undecodable(path: Path, options: ReadOptions) -> str:
-    return (
-        f"{path} is not {options.encoding} text. Name the file's encoding with --encoding, "
-        "such as `--encoding cp1252` or `--encoding utf-16`."
-    )

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
+from gramian._core import limits
 from gramian._data.encoding import STORED_INDEX, find_level, listing, show
 from gramian._io.tables.delimited import open_delimited
 from gramian._io.tables.header import TOP_ROWS, open_rows
 from gramian._io.tables.options import Patterns, ReadOptions, listed
-from gramian._io.tables.source import Cells, Source, Storage, check_width, in_batches, tidy
+from gramian._io.tables.source import Cells, Source, Storage, in_batches, tidy
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _OTHERS = re.compile(r"\.(zip|bz2|xz|zst|jsonl?|np[yz]|feather|arrow|numbers)")
@@ -66,10 +67,14 @@ def open_source(path: Path, options: ReadOptions) -> Source:
         source = _open_parquet(path)
     else:
         source = open_delimited(path, options)
+    if (width := len(source.names)) > limits.MAX_FEATURES:
+        limit = f"the limit is {limits.MAX_FEATURES:,}. Load it as an array and call the library."
+        raise ValueError(f"{path} has {width:,} columns, and {limit}")
     if twice := [name for name, count in Counter(source.names).items() if count > 1]:
         raise ValueError(
             f"{path} has more than one column named {listing(twice)}. Give each its own name."
-            + " If that row is not the header, pass --skip or --no-header." * bool(source.top)
+            + " If that row is not the header, pass --skip or --no-header."
+            * (source.separator is not None)
         )
     return source
 
@@ -93,24 +98,20 @@ def _open_sheet(path: Path, options: ReadOptions) -> Source:
         cells = book.get_sheet_by_index(at).to_python(skip_empty_area=False)[options.skip :]
     # A workbook stores the name 2024 and the code 7 as floats.
     rows = [[str(v).removesuffix(".0" * isinstance(v, float)) for v in row] for row in cells]
-
-    def read(start: int, width: int) -> Iterator[Cells]:
-        return in_batches((row[:width] for row in rows[start:]), width)
-
-    others = options.sheet is None and len(sheets) > 1
     notice = f"{path}: read the first sheet of {listing(sheets, 5)}; --sheet changes that."
+    notices = [notice] if options.sheet is None and len(sheets) > 1 else []
     top = [list(map(tidy, row)) for row in rows[:TOP_ROWS]]
-    return open_rows(path, top, "", options, read, [notice] * others)
+    return open_rows(path, top, "", options, lambda start, n: in_batches(rows[start:], n), notices)
 
 
 def _open_parquet(path: Path) -> Source:
     with _reading(path):
         schema = pq.read_schema(path.absolute())
-    check_width(path, len(schema))
     names = list(map(tidy, schema.names))
     folders = {unquote(p.split("=")[0]): p for p in path.parts[:-1] if re.match(r"[^=]+=", p)}
     keys = {key: folder for key, folder in folders.items() if key not in names}
-    values = [unquote(re.sub(r"^.+?=|__HIVE_DEFAULT_PARTITION__", "", p)) for p in keys.values()]
+    values = (unquote(re.sub(r"^.+?=|__HIVE_DEFAULT_PARTITION__", "", p)) for p in keys.values())
+    partitions = dict(enumerate(values, len(names)))
     texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
 
     def batches(wanted: Sequence[int]) -> Iterator[Cells]:
@@ -121,18 +122,15 @@ def _open_parquet(path: Path) -> Source:
             columns, size = [schema.names[i] for i in stored], max(64, 2**19 // (1 + len(wanted)))
             for batch in file.iter_batches(size, columns=columns, use_threads=False):
                 cells = {i: batch.column(schema.names[i]) for i in stored}
-                yield cells | {
-                    i: pa.repeat(v, len(batch)) for i, v in enumerate(values, len(names))
-                }
+                yield cells | {i: pa.repeat(text, len(batch)) for i, text in partitions.items()}
 
     index = (schema.pandas_metadata or {}).get("index_columns", ())
     reserved = {name: "the index of a pandas frame" for name in names if name in index}
     unnamed = rf"|Unnamed: \d+|{STORED_INDEX.pattern}"
-    storage: list[Storage] = ["text"] * len(keys)
     return Source(
         path=path,
         names=(*(name or f"column{i + 1}" for i, name in enumerate(names)), *keys),
-        storage=(*map(_storage, schema), *storage),
+        storage=tuple(map(_storage, [*schema, *(pa.field(key, pa.string()) for key in keys)])),
         batches=batches,
         unnamed=frozenset(i for i, name in enumerate(names) if re.fullmatch(unnamed, name)),
         reserved=reserved | keys,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gramian._data.encoding import listing
 from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Cells, Row, Source, check_width
+from gramian._io.tables.source import Cells, Row, Source
 from gramian._io.tables.spelling import PLAIN, missing_spellings
 
 TOP_ROWS = 200
@@ -43,20 +43,16 @@ def open_rows(
         raise ValueError(f"{path} is empty{f' below line {options.skip}' * bool(options.skip)}.")
     first, named = _first_row(top, options)
     names, data = list(top[first]), [row for row in top[first + 1 :] if any(row)]
-    check_width(path, len(names))
     if any(map(any, top[:first])):
         notices.append(f"{path}: the table starts on line {first + 1}; --skip changes that.")
-    missing = missing_spellings(options)
-    header = options.header
+    missing, header = missing_spellings(options), options.header
     if header is None and not (header := named or _words_over(names, data, missing) != 0):
-        notices.append(
-            f"{path} seems to have no header, so its columns are column1, column2 and so on. "
-            "If the first row holds names, pass --header."
-        )
+        advice = "If the first row holds names, pass --header."
+        notices.append(f"{path} seems to have no header: its columns are column1, ... {advice}")
     start = first + bool(header)
     if not header:
         names = [""] * len(names)
-    elif data and _is_units(data[0], data[1:], missing):
+    elif data[1:] and _is_units(data[0], data[1:], missing):
         start = top.index(data[0], start) + 1
         second = listing([cell for cell in data.pop(0) if cell], 3)
         notices.append(f"{path}: left out the row under the header ({second}), as a second header.")
@@ -75,7 +71,6 @@ def open_rows(
         unnamed=frozenset(unnamed if header else ()),
         separator=separator,
         notices=tuple(notices),
-        top=[[]] * (options.skip or 0) + list(top),
     )
 
 
@@ -107,10 +102,8 @@ def _words_over(row: Row, below: Sequence[Row], missing: frozenset[str]) -> int 
 
 
 def _is_units(row: Row, below: Sequence[Row], missing: frozenset[str]) -> bool:
-    return not any(map(PLAIN.fullmatch, row)) and (
-        bool(_words_over(row, below, missing))
-        and sum(map(bool, map(PLAIN.fullmatch, below[0]))) > 1
-    )
+    here, next_row = (sum(map(bool, map(PLAIN.fullmatch, cells))) for cells in (row, below[0]))
+    return not here and next_row > 1 and bool(_words_over(row, below, missing))
 
 
 def _has_row_names(names: Row, data: Sequence[Row]) -> bool:

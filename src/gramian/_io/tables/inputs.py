@@ -35,7 +35,8 @@ def read_inputs(
     """Each file starts with a batch of no rows, which has the names of the ``kept`` columns."""
     fields = [Field(c.name, c.levels is not None, role="input") for c in schema.columns]
     options = replace(options, wanted=tuple(field.name for field in fields))
-    codes = {c.name: KnownCodes(c, missing_spellings(options)) for c in schema.columns if c.levels}
+    missing = missing_spellings(options)
+    codes = {j: KnownCodes(c, missing) for j, c in enumerate(schema.columns) if c.levels}
     imputed = {j: column for j, column in enumerate(schema.columns) if column.fill is not None}
     gaps, unseen = Counter[str](), Counter[str]()
     for path in find_files(patterns):

@@ -105,11 +105,3 @@ class KnownCodes(Codes):
     def code(self, text: str) -> float:
         found = find_level(text, self.levels, label, lambda level: label(level).casefold())
         return self.unseen if found is None else found
-
-
-def check_features(count: int) -> None:
-    if count > limits.MAX_FEATURES:
-        raise ValueError(
-            f"The columns and their levels make more than {limits.MAX_FEATURES:,} features, which "
-            "is the limit. Choose fewer with --columns or --exclude."
-        )

@@ -32,32 +32,24 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     sheet: str | None = None
-    #: Columns that the table must have, which show where its header is.
-    wanted: tuple[str, ...] = ()
+    wanted: tuple[str, ...] = ()  # columns that the table must have, which show its header
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(
-                "--separator takes `tab` or one character other than a quote or a line end, "
-                f"not {self.separator!r}."
-            )
-        if self.skip is not None and self.skip < 0:
-            raise ValueError(f"--skip takes a number of lines from 0 up, not {self.skip}.")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal takes a point or a comma, not {self.decimal!r}.")
-        if self.thousands not in (None, ",", ".", " ", "'"):
-            raise ValueError(
-                "--thousands takes a comma, a point, a space or an apostrophe, "
-                f"not {self.thousands!r}."
-            )
+        one = len(self.separator or "") == 1 and self.separator not in ('"', "\r", "\n")
+        for name, valid, takes in (
+            ("separator", one, "`tab` or one character other than a quote or a line end"),
+            ("skip", (self.skip or 0) >= 0, "a number of lines from 0 up"),
+            ("decimal", self.decimal in [*".,"], "a point or a comma"),
+            ("thousands", self.thousands in [*",. '"], "a comma, point, space or apostrophe"),
+        ):
+            if (value := getattr(self, name)) is not None and not valid:
+                raise ValueError(f"--{name} takes {takes}, not {value!r}.")
         if self.decimal is not None and self.decimal == self.thousands:
             raise ValueError(f"--decimal and --thousands cannot both be {self.decimal!r}.")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
         except LookupError:
-            raise ValueError(
-                f"--encoding {self.encoding!r} is not a known text encoding. "
-                "Common ones are utf-8, cp1252 and utf-16."
-            ) from None
+            unknown = f"--encoding {self.encoding!r} is not a known text encoding."
+            raise ValueError(f"{unknown} Common ones are utf-8, cp1252 and utf-16.") from None

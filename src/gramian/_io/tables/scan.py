@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ def scan(
     source: Source,
     fields: Sequence[Field],
     spelling: Spelling,
-    codes: Mapping[str, Codes],
+    codes: Mapping[int, Codes],
     also: Sequence[int] = (),
 ) -> Iterator[Chunk]:
     """``also`` are further columns to have among the ``cells``."""
@@ -50,7 +50,7 @@ def scan(
     start, batches = 0, source.batches(sorted({*positions, *also}))
     for cells, values, coded in in_threads(convert, batches, limits.FILE_THREADS):
         for j, labels in coded.items():
-            values[:, j] = codes[fields[j].name].of(labels)
+            values[:, j] = codes[j].of(labels)
         blank, negative = None, (values[:, weights] < 0).any()
         if negative or not np.isfinite(values).all():
             bad = np.isinf(values)
@@ -59,7 +59,8 @@ def scan(
                 row, j = map(int, np.argwhere(bad)[0])
                 cell = tidy(as_text(cells[positions[j]])[row].as_py())
                 place = f"{where(source.path, start + row)}, column {fields[j].name!r}"
-                _refuse(place, cell, values[row, j], fields[j], spelling, codes.get(fields[j].name))
+                why = _fault(cell, values[row, j], fields[j], spelling, codes.get(j))
+                raise ValueError(f"{place}: {show(cell)} {why}")
             blank = np.asarray(np.isnan(values).all(axis=1) & (source.separator is not None))
             for column in cells.values() if blank.any() else ():
                 blank &= as_numpy(pc.utf8_length(pc.utf8_trim_whitespace(column))) == 0
@@ -67,23 +68,13 @@ def scan(
         start += len(values)
 
 
-def _refuse(
-    place: str, cell: str, value: float, field: Field, spelling: Spelling, codes: Codes | None
-) -> NoReturn:
+def _fault(cell: str, value: float, field: Field, spelling: Spelling, codes: Codes | None) -> str:
     if isinstance(codes, KnownCodes):
         close = difflib.get_close_matches(cell, codes.levels, n=1)
         hint = f"Did you mean {show(close[0])}?" if close else f"It knows {listing(codes.levels)}."
-        problem = (
-            f"is a level that the model has not seen. {hint} One fitted with --impute would do."
-        )
-    elif np.isfinite(value):
-        problem = "is negative, and a weight must be zero or more."
-    else:
-        problem = _not_a_number(cell, field, spelling)
-    raise ValueError(f"{place}: {show(cell)} {problem}")
-
-
-def _not_a_number(cell: str, field: Field, spelling: Spelling) -> str:
+        return f"is a level that the model has not seen. {hint} A fit with --impute allows that."
+    if np.isfinite(value):
+        return "is negative, and a weight must be zero or more."
     advice = f"Correct it, or pass --missing={show(cell)} to treat it as missing."
     if re.fullmatch(r"[-+]?(inf|infinity|[0-9.]+e\+?[0-9]{3,})", cell, re.IGNORECASE):
         return f"is infinite. {advice}"

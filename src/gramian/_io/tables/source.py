@@ -11,7 +11,6 @@ from typing import Literal
 
 import pyarrow as pa
 
-from gramian._core import limits
 from gramian._data.encoding import find_level, listing
 
 Storage = Literal["text", "number", "dates", "durations", "nested or binary values"]
@@ -32,7 +31,6 @@ class Source:
     reserved: dict[str, str] = field(default_factory=dict)
     separator: str | None = None  # None for Parquet
     notices: tuple[str, ...] = ()
-    top: Sequence[Row] = ()  # the first rows, from above the header too
 
     @functools.cached_property
     def sample(self) -> list[pa.Array]:
@@ -60,12 +58,6 @@ class Source:
 
     def _advice(self, name: str) -> str:
         folded = [known.casefold() for known in self.names]
-        for above, row in enumerate(self.top):
-            if name in row:
-                return (
-                    f"That name is on line {above + 1}: if the header is there, "
-                    f"pass `--skip {above} --header`."
-                )
         if close := difflib.get_close_matches(name.casefold(), folded, n=1):
             nearest = self.names[folded.index(close[0])]
             if len(self.names) > 1 or name not in nearest:
@@ -95,12 +87,4 @@ def as_text(cells: pa.Array) -> pa.Array:
 def in_batches(rows: Iterable[Row], width: int) -> Iterator[Cells]:
     rows, size = iter(rows), max(16, 2**17 // width)
     while some := list(itertools.islice(rows, size)):
-        yield {i: pa.array(column, "str") for i, column in enumerate(zip(*some, strict=True))}
-
-
-def check_width(path: Path, width: int) -> None:
-    if width > limits.MAX_FEATURES:
-        raise ValueError(
-            f"{path} has {width:,} columns, and the limit is {limits.MAX_FEATURES:,}. "
-            "Load it as an array and call the library."
-        )
+        yield {i: pa.array([row[i] for row in some], "str") for i in range(width)}

@@ -26,7 +26,7 @@ class Totals:
         with np.errstate(over="ignore", invalid="ignore"):
             self._sum = self._sum + (np.sum if blank is None else np.nansum)(values, axis=0)
         for row in [len(values) - 1] if blank is None else np.flatnonzero(~blank)[-1:]:
-            self._last, self._row = values[row], chunk.start + int(row)
+            self._last, self._row, self._chunk = values[row], chunk.start + int(row), chunk
 
     def check(self, source: Source, impute: bool) -> list[str]:
         """Refuse a totals row that says it is one. One that only adds up may be chance."""
@@ -35,22 +35,14 @@ class Totals:
         sums, place = sums[self._numeric], where(source.path, self._row)
         if (np.isnan(self._last).any() and not impute) or self._row < 2 or not sums.any():
             return []
-        row = self._row
-        for cells in source.batches(range(len(source.names))):
-            if 0 <= row < len(cells[0]):
-                texts = (tidy(as_text(column)[row].as_py() or "") for column in cells.values())
-                if mark := next(filter(_LABEL.fullmatch, texts), None):
-                    raise ValueError(
-                        f"{place}: the row marked {show(mark)} is the sum of the rows above it, "
-                        "not data. Delete it."
-                    )
-            row -= len(cells[0])
+        row = self._row - self._chunk.start
+        texts = (tidy(as_text(column)[row].as_py() or "") for column in self._chunk.cells.values())
+        if mark := next(filter(_LABEL.fullmatch, texts), None):
+            fault = f"the row marked {show(mark)} is the sum of the rows above it, not data"
+            raise ValueError(f"{place}: {fault}. Delete it.")
         if source.separator is None or self._row < 5 or 2 * sums.sum() <= len(sums):
             return []
-        return [
-            f"{place} is the sum of the rows above it, and was used. "
-            "Delete it if it is a totals row."
-        ]
+        return [f"{place} is the sum of the rows above it, and was used. Is it a totals row?"]
 
 
 def missing_codes(sample: np.ndarray, fields: Sequence[Field]) -> list[str]:

@@ -1,9 +1,9 @@
 """Tables for the command line: files as batches of encoded rows."""
 
-import collections
 import tempfile
+import threading
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from gramian._core.schema import Column, Schema
 from gramian._data.coded import Batch, CodedBatches
 from gramian._data.encoding import MISSING_LEVEL, encode, listing, tally
 from gramian._io.tables.formats import find_files, open_source
-from gramian._io.tables.levels import Codes, Floats, check_features
+from gramian._io.tables.levels import Codes, Floats
 from gramian._io.tables.meaning import Field, choose_fields, count_cells
 from gramian._io.tables.options import Patterns, ReadOptions, title
 from gramian._io.tables.scan import Chunk, scan
@@ -24,6 +24,7 @@ from gramian._io.tables.source import Source
 from gramian._io.tables.spelling import find_spelling, missing_spellings
 from gramian._io.tables.suspects import Totals, missing_codes
 
+_SEEKING = threading.Lock()
 #: Follows the first pass: its batches have codes, for the levels that the schema has so far.
 Watch = Callable[[Iterator[tuple[Batch, Schema]]], object]
 
@@ -39,16 +40,16 @@ class Table:
     def __init__(
         self, files: list[Path], fields: list[Field], options: ReadOptions, impute: bool, copy: bool
     ) -> None:
-        self.schema, self.classes, self.impute = Schema(()), tuple[str, ...]() or None, impute
+        self.schema, self.impute = Schema(()), impute
+        self.classes: tuple[str, ...] | None = None
         self.rows_read = self.rows_used = 0
         self.missing, self.notices = Counter[str](), list[str]()
         self._files, self._fields, self._options, self._copy = files, fields, options, copy
         self._inputs = sum(field.role == "feature" for field in fields)
         missing = missing_spellings(options)
-        self._codes = {f.name: Codes(f.name, missing) for f in fields if f.categorical}
-        self._coded = {j: self._codes[f.name] for j, f in enumerate(fields) if f.categorical}
+        self._coded = {j: Codes(f.name, missing) for j, f in enumerate(fields) if f.categorical}
         self.moments: Moments | None = None  # for whoever watched the first pass to set
-        self._lookups: dict[int, Floats] = {}
+        self.lookups: dict[int, Floats] = {}  # from a column's codes to its levels' positions
         self._rows = tempfile.SpooledTemporaryFile(8 * limits.HELD_VALUES + 1)  # noqa: SIM115
         weakref.finalize(self, self._rows.close)
 
@@ -61,18 +62,9 @@ class Table:
     def coded(self) -> Iterator[Batch]:
         """The batches, with the columns of X as ``encode`` takes them."""
         for values in self._parsed() if self._rows.closed else self._held():
-            for j, lookup in self._lookups.items():
+            for j, lookup in self.lookups.items():
                 values[:, j] = lookup[values[:, j].astype(np.intp)]
             yield self._batch(values)
-
-    def settled(self, early: Schema) -> Schema:
-        """A schema from the first pass, with each label spelt as the level that it became."""
-        columns = list(early.columns)
-        for j, final in enumerate(self.schema.columns):
-            if final.levels:
-                places = self._lookups[j][: len(columns[j].features)]
-                columns[j] = replace(columns[j], levels=tuple(final.levels[int(i)] for i in places))
-        return Schema(tuple(columns))
 
     def _batch(self, values: Floats) -> Batch:
         return values[:, : self._inputs], *values[:, self._inputs :].T.copy()
@@ -82,14 +74,15 @@ class Table:
         size = max(1, limits.BATCH_VALUES // width)
         for start in range(0, self.rows_used, size):
             values = np.empty((min(size, self.rows_used - start), width))
-            self._rows.seek(start * width * 8)  # each time, so that two iterators can interleave
-            self._rows.readinto(values.data)
+            with _SEEKING:  # folds read side by side
+                self._rows.seek(start * width * 8)
+                self._rows.readinto(values.data)
             yield values
 
     def _parsed(self) -> Iterator[Floats]:
         for path in self._files:
             for chunk in self._scan(open_source(path, self._options), []):
-                if any(len(self._coded[j].labels) > len(to) for j, to in self._lookups.items()):
+                if any(len(self._coded[j].labels) > len(to) for j, to in self.lookups.items()):
                     raise ValueError(f"{path} changed while it was being read.")
                 yield self._usable(chunk)
 
@@ -99,7 +92,7 @@ class Table:
         notices += source.notices
         if spelling.decimal == "," and not (self._options.decimal or self._options.thousands):
             notices.append(f"{source.path}: read commas in numbers as decimal marks.")
-        return scan(source, self._fields, spelling, self._codes)
+        return scan(source, self._fields, spelling, self._coded)
 
     def _usable(self, chunk: Chunk) -> Floats:
         if chunk.blank is None:
@@ -144,29 +137,28 @@ class Table:
             codes.counts += np.bincount(values[:, j].astype(np.intp), minlength=len(codes.counts))
             columns[j] = Column(codes.name, tuple(codes.labels), reference=False)
         levels = sum(int(np.count_nonzero(codes.counts)) - 2 for codes in self._coded.values())
-        check_features(self._inputs + levels)
+        if self._inputs + levels > limits.MAX_FEATURES:
+            raise ValueError(
+                f"The columns and their levels make more than {limits.MAX_FEATURES:,} features, "
+                "which is the limit. Choose fewer with --columns or --exclude."
+            )
         if not self._copy and self.rows_used * len(self._fields) > limits.HELD_VALUES:
             self._rows.close()
         try:
             self._rows.closed or self._rows.write(values.tobytes())
         except OSError as error:
-            raise ValueError(
-                f"The parsed rows cannot be kept in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room."
-            ) from error
+            error.filename = f"The copy of the rows in TMPDIR, {tempfile.gettempdir()}"
+            raise
         return Schema(tuple(columns[: self._inputs]))
 
     def _finish(self, name: str, forced: set[str], fit_intercept: bool) -> None:
         if not self.rows_used:
-            raise ValueError(
-                f"{name} has no usable rows: each of its {self.rows_read:,} rows has a missing "
-                f"cell, in {tally(self.missing)}. "
-                + "Pass --impute, or leave columns out with --exclude."
-                * (not self.impute)
-            )
+            why = f"each of its {self.rows_read:,} has a missing cell, in {tally(self.missing)}."
+            advice = " Pass --impute, or leave columns out with --exclude." * (not self.impute)
+            raise ValueError(f"{name} has no usable rows: {why}{advice}")
         columns = [Column(field.name) for field in self._fields]
         for j, codes in self._coded.items():
-            columns[j], self._lookups[j] = codes.settle(codes.name in forced, self.notices)
+            columns[j], self.lookups[j] = codes.settle(codes.name in forced, self.notices)
         target = columns[self._inputs]
         schema, self.classes = Schema(tuple(columns[: self._inputs]), target.name), target.levels
         self.schema = schema = schema if fit_intercept else schema.without_intercept()
@@ -199,13 +191,12 @@ def open_table(
     first, cells = _survey(files, options)
     if not any(cells):
         raise ValueError(f"{title(patterns)} has no data rows.")
-    fields, notices = choose_fields(
-        first, cells, target, weights, columns, exclude, options, labels
-    )
+    chosen = target, weights, columns, exclude
+    fields, notices = choose_fields(first, cells, *chosen, options, labels)
     table = Table(files, fields, options, impute, copy)
     table.notices += notices
     watch(batches := table._first_pass(first, columns is None))
-    collections.deque(batches, 0)
+    deque(batches, 0)
     forced = {first.names[i] for i in first.find_all(options.categorical)}
     table._finish(title(patterns), forced, fit_intercept)
     return table
