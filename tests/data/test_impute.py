@@ -73,6 +73,16 @@ def test_folds_impute_from_their_training_rows(folds):
         assert error == pytest.approx(gm.mse(fit, by_hand(test, train), test.y))
 
 
+def test_a_learning_curve_imputes_from_the_rows_so_far():
+    # With x a constant wherever it is known, filling a gap from elsewhere would give it a slope.
+    frame = FRAME[["x", "y"]].assign(x=np.where(_i < 28, np.where(_i % 2, 1, np.nan), 9))
+    curves = [
+        gm.learning_curve(X, "y", sizes=[10], lam=0.1, l1_ratio=0, folds=_i // 14, forward=True)
+        for X in (gm.impute(frame), frame.fillna(1))
+    ]
+    assert_allclose(curves[0].train, curves[1].train)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -10,7 +10,7 @@ from gramian._core.backend import NUMPY, backend, run
 from gramian._core.rows import Rows, T
 from gramian._selection.degrees import Candidates
 from gramian._selection.folds import Folds
-from gramian._selection.host_splits import HostSplits
+from gramian._selection.host_splits import splits_kind
 from gramian._selection.splits import Split
 from gramian._selection.traced_splits import TracedSplits
 from gramian._selection.validate import CurvePoint
@@ -56,7 +56,7 @@ def learning_points(
     def on_host(fold: Split) -> CurvePoint:
         banded = Folds(len(sizes) + 1, given=bands(fold))
         return learn(
-            HostSplits(rows, banded, splits, candidates.basis, candidates.stable, gathered),
+            splits_kind(rows)(rows, banded, splits, candidates.basis, candidates.stable, gathered),
             spec,
             **static,
         )

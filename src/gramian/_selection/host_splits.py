@@ -180,12 +180,16 @@ class ImputedSplits(HostSplits):
         return HostSplits._on_rows(own, split, basis)
 
 
+def splits_kind(rows: Rows) -> type[HostSplits]:
+    return ImputedSplits if imputes(rows) else HostSplits
+
+
 def open_splits(
     rows: Rows, folds: Folds, basis: Basis | None = None, splits: Split | None = None, **host: Any
 ) -> Splits:
     splits = folds.splits if splits is None else splits
     if backend.host:
-        return (ImputedSplits if imputes(rows) else HostSplits)(rows, folds, splits, basis, **host)
+        return splits_kind(rows)(rows, folds, splits, basis, **host)
     rows = features(rows, basis)
     members = None if rows.wide or host.get("gathered") else _members(folds)
     return TracedSplits(rows=rows, ids=folds.ids, splits=splits, members=members)
