@@ -46,6 +46,8 @@ BATCH_VALUES = 2**19
 FILE_THREADS = 4
 #: A fit that leaves out more than this share of a file's rows suggests imputing.
 MANY_DROPPED = 0.05
+#: Sparse rows in memory with up to this many values keep their pieces between passes.
+KEPT_VALUES = 2**23
 #: A study's sample has about this many values, within these bounds on its rows.
 SAMPLE_VALUES, SAMPLE_ROWS = 2**19, (2_000, 25_000)
 #: The polynomials that a study tries.
@@ -84,6 +86,8 @@ MENDED_FEATURES = 1024
 NARROW = 256
 #: From this many features BLAS's own threads do as well as ours, and hold one product at a time.
 BROAD = 1024
+#: Up to this many features, a factor takes less time than the threads of a product go on spinning.
+BRIEF_FACTOR = 2048
 #: Up to this many terms, a lower degree is solved in the summaries of a higher one.
 SHARED_TERMS = 400
 #: From this many sparse columns or indicators, the passes that can do so leave out the zeros.

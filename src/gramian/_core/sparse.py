@@ -58,7 +58,7 @@ class SparseMatrix:
         from scipy import sparse
 
         if any(not np.array_equal(part.places, parts[0].places) for part in parts):
-            parts = [cls.of(part._unsplit()) for part in parts]
+            parts = [cls.of(part.unsplit()) for part in parts]
         stored = sparse.vstack([part.stored for part in parts], "csr")
         return cls(
             stored, np.vstack([part.dense for part in parts]), parts[0].places, parts[0].shift
@@ -85,6 +85,10 @@ class SparseMatrix:
         shift = self.shift + row
         shift[self.places] = 0
         return dataclasses.replace(self, dense=self.dense - row[self.places], shift=shift)
+
+    def __mul__(self, row: np.ndarray) -> Self:
+        stored, dense = _weighted(self.stored.T, row).T, self.dense * row[self.places]
+        return type(self)(stored, dense, self.places, self.shift * row)
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
         """For ``coef`` (p,) or (..., p, k)."""
@@ -134,23 +138,30 @@ class SparseMatrix:
         squares[self.places] = (w[:, None] * self.dense * self.dense).sum(0)
         return squares
 
-    def gram(self, centre: Any, root: Any, others: Any) -> tuple[Any, Any]:
-        """As ``Backend.gram``."""
-        X = self
-        if not (coded := _is_coded(self.stored)):
-            X = self.by_column()
-            X = X._with_dense(np.diff(X.stored.indptr) > limits.SPARSE_SHARE * len(X))
-        shift, m = X.shift + centre, 1 + len(others)
-        shift[X.places] = 0
-        beside = np.empty((m + len(X.places), len(X)))
-        beside[0], beside[1:m] = root, others
-        dense, stored = np.subtract(X.dense.T, centre[X.places, None], out=beside[m:]), X.stored
-        if (root != 1).any():
-            dense *= root
-            stored = _weighted(stored, root)
+    def row_squares(self) -> np.ndarray:
+        own = _like(self.stored, self.stored.data**2).sum(1) + (self.dense**2).sum(1)
+        return own - 2 * (self.stored @ self.shift) + self.shift @ self.shift
 
-        square = _cross_table(stored) if coded else (stored.T @ stored.tocsr()).toarray()
-        cross, inner = (stored.T @ beside.T).T, beside @ beside.T
+    def gram(self, centre: Any, root: Any, others: Any) -> tuple[Any, Any]:
+        """As ``Backend.gram``. Coded rows are taken a cache's worth at a time."""
+        X, step, p = self, 2**13, self.shape[1]
+        if not (coded := _is_coded(self.stored)):
+            X, step = self.by_column(), len(self)
+            X = X._with_dense(np.diff(X.stored.indptr) > limits.SPARSE_SHARE * len(X))
+        shift, m, weighted = X.shift + centre, 1 + len(others), (root != 1).any()
+        shift[X.places], width = 0, m + len(X.places)
+        half, cross, inner = np.zeros((p, p)), np.zeros((width, p)), np.zeros((width, width))
+        for start in range(0, len(X), step):
+            part, own = X[span := slice(start, start + step)], root[span]
+            dense, stored = part.dense.T - centre[X.places, None], part.stored
+            if weighted:
+                dense, stored = dense * own, _weighted(stored, own)
+            beside = np.vstack([own, others[:, span], dense])
+            cross += (stored.T @ beside.T).T
+            inner += beside @ beside.T
+            if coded:
+                _tabulate(stored, half)
+        square = half + half.T if coded else (stored.T @ stored.tocsr()).toarray()
         if shift.any():
             pair = np.stack([cross[0] - inner[0, 0] / 2 * shift, shift])
             square -= pair.T @ pair[::-1]
@@ -193,12 +204,13 @@ class SparseMatrix:
             stored.eliminate_zeros()
         return type(self)(stored, dense, np.append(self.places, new), np.where(mask, 0, self.shift))
 
-    def _unsplit(self) -> Any:
+    def unsplit(self) -> Any:
+        """The stored and the dense columns as one CSR array, without the shift."""
         from scipy import sparse
 
         part = sparse.coo_array(self.dense)
         spread = sparse.csr_array((part.data, (part.row, self.places[part.col])), self.shape)
-        return self.stored + spread
+        return spread + self.stored
 
 
 def _is_coded(stored: Any) -> bool:
@@ -208,16 +220,14 @@ def _is_coded(stored: Any) -> bool:
     return bool((np.diff(stored.indptr) == stored.indptr[1]).all())
 
 
-def _cross_table(stored: Any) -> np.ndarray:
-    """``stored.T @ stored`` for coded rows, in a third of the time that SciPy takes."""
+def _tabulate(stored: Any, half: np.ndarray) -> None:
+    """Adds half of ``stored.T @ stored`` for coded rows, at thrice the speed of SciPy's product."""
     n, p = stored.shape
     columns, values = stored.indices.reshape(n, -1).T, stored.data.reshape(n, -1).T
-    columns, half = columns.astype(np.intp, order="C"), np.zeros((p, p))
+    columns = columns.astype(np.intp, order="C")
     for a, b in itertools.combinations(range(len(columns)), 2):
         np.add.at(half.ravel(), columns[a] * p + columns[b], values[a] * values[b])
-    table = half + half.T
-    table.flat[:: p + 1] += np.bincount(stored.indices, stored.data**2, p)
-    return table
+    half.ravel()[:: p + 1] += np.bincount(stored.indices, stored.data**2, p) / 2
 
 
 def _weighted(stored: Any, w: np.ndarray) -> Any:

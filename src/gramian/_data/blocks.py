@@ -1,6 +1,7 @@
 """The few shapes in which host rows reach a kernel, so that a new row count seldom compiles."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 
 from gramian._core.block import Block
 from gramian._core.limits import ONE_BLOCK
+from gramian._core.sparse import SparseMatrix
 
 
 def on_cpu() -> bool:
@@ -67,6 +69,12 @@ def padded(block: Block, size: int) -> Block:
     X[:n], y[:n], w[:n] = block
     X[n:], y[n:], w[n:] = (X[0], y[0], 0) if n else (0, 0, 0)
     return Block(X, y, w)
+
+
+def joined(parts: Sequence[Block]) -> Block:
+    X, y, w = zip(*parts, strict=True)
+    stack: Any = SparseMatrix.stacked if isinstance(X[0], SparseMatrix) else np.concatenate
+    return Block(stack(X), np.concatenate(y), np.concatenate(w))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:

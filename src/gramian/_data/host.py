@@ -194,7 +194,7 @@ class ArrayRows(HostRows):
         self.n_features, self.n_responses = X.shape[1], y.shape[1]
         self.stored = getattr(X, "stored", None)
         self._clean = False
-        self._whole_sparse: Block | None = None
+        self._kept: list[Block] = []
 
     def subset(self, index: np.ndarray) -> "ArrayRows":
         chosen = index if self.chosen is None else self.chosen[index]
@@ -211,23 +211,24 @@ class ArrayRows(HostRows):
         self._clean |= check
 
     def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
-        if size >= self.n_rows and self._whole_sparse and self._clean:
-            yield self._whole_sparse
+        if self._clean and self._kept and len(self._kept[0].w) == min(size, self.n_rows):
+            yield from self._kept
             return
+        # Newton's method comes back for the same pieces many times.
+        keeps, kept = self.n_rows * (self.stored or self.n_features) <= limits.KEPT_VALUES, []
         for index, places, y, w in self._spans(size):
             X = self.X.sparse_rows(index) if self.stored else SparseMatrix.of(self._dense(index))
             if check and not self._clean and (bad := np.isnan(X @ np.zeros(X.shape[1]))).any():
                 row = bad.argmax()
                 check_finite("X", X[row][None], places[row:], self.names)
             block = Block(X.balanced(w), y, w)
-            if size >= self.n_rows:  # Newton's method comes back for it many times
-                self._whole_sparse, self._clean = block, self._clean or check
+            kept += [block] * keeps
             yield block
-        self._clean |= check
+        self._clean, self._kept = self._clean or check, kept
 
     def whole_sparse(self) -> Block:
-        self._whole_sparse = super().whole_sparse()
-        return self._whole_sparse
+        self._kept, self._clean = [super().whole_sparse()], True
+        return self._kept[0]
 
     def _dense(self, index: slice | np.ndarray) -> np.ndarray:
         return np.asarray(_gather(self.X, index), np.float64)

@@ -11,8 +11,8 @@ import numpy as np
 
 from gramian._core.block import Block
 from gramian._core.schema import Schema
-from gramian._core.sparse import SparseMatrix
 from gramian._data.batches import BatchReader
+from gramian._data.blocks import joined
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys
 from gramian._data.host import HostRows
@@ -132,11 +132,10 @@ def _restacked(parts: Iterator[Block], size: int) -> Iterator[Block]:
     """``_reblocked`` for sparse parts."""
     held: list[Block] = []
 
-    def joined() -> Block:
-        X, *rest = zip(*held, strict=True)
-        y, w = map(np.concatenate, rest)
+    def emptied() -> Block:
+        X, y, w = joined(held)
         held.clear()
-        return Block(SparseMatrix.stacked(X).balanced(w), y, w)
+        return Block(X.balanced(w), y, w)
 
     room = size
     for part in parts:
@@ -146,6 +145,6 @@ def _restacked(parts: Iterator[Block], size: int) -> Iterator[Block]:
             held.append(copy.deepcopy(Block(*(a[start : start + n] for a in part))))
             start, room = start + n, room - n or size
             if room == size:
-                yield joined()
+                yield emptied()
     if held:
-        yield joined()
+        yield emptied()

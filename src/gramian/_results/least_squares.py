@@ -10,7 +10,9 @@ class LeastSquaresFit(Fit):
     - ``rank``: the number of independent columns of X, not counting the intercept.
     - ``condition``: the condition number of X, or of its independent part.
 
-    Both are judged on columns of unit scale, centred if there is an intercept.
+    Both are judged on columns of unit scale, centred if there is an intercept. Past 256 features
+    ``condition`` may be low by a percent. Where iteration on a large sparse X finds dependent
+    columns, they are −1 and NaN, for unknown.
     """
 
     rank: Values

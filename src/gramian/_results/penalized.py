@@ -20,6 +20,7 @@ class PenalizedFit(Fit):
     - ``gap``: the duality gap over the null objective, the largest among the responses. The
       objective is within ``gap`` times the MSE of zero coefficients of its minimum.
     - ``df``: for ridge, the effective degrees of freedom, the intercept not counted. Else None.
+      On a large sparse X it is an estimate.
     - ``iterations``: the rounds spent, as ``max_iter`` counts them. A closed form takes 0.
     """
 

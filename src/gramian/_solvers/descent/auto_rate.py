@@ -9,6 +9,7 @@ from gramian._core.backend import backend, compiled, kernel, xp
 from gramian._core.block import Block
 from gramian._core.model import Params
 from gramian._core.rows import Rows
+from gramian._core.sparse import SparseMatrix, takes_sparse
 from gramian._solvers.descent.models import LinearModel
 from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer, TrainState
 from gramian._solvers.descent.problem import Config, Decay
@@ -65,11 +66,14 @@ def auto_rate(
     return hyper.rate, decay
 
 
+@takes_sparse
 @kernel()
 def _sharpest_row(sharpest: Array, block: Block, model: LinearModel) -> Array:
     """The largest curvature of any one row's squared error."""
     Z = model.prepared(block).X
-    squares = (block.w[:, None] * Z * Z).sum(1) + model.fit_intercept * block.w
+    sparse = isinstance(Z, SparseMatrix)
+    squares = block.w * Z.row_squares() if sparse else (block.w[:, None] * Z * Z).sum(1)
+    squares = squares + model.fit_intercept * block.w
     return xp.maximum(sharpest, 2 * squares.max() / model.mean_weight)
 
 

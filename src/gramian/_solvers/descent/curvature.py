@@ -8,6 +8,7 @@ from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._core.spread import Spread
 from gramian._solvers.descent.coordinates import Coordinates
 
@@ -49,6 +50,7 @@ def curvature(
     return nonzero(xp.linalg.eigvalsh(tridiagonal)[-1]), zero
 
 
+@takes_sparse
 @kernel()
 def _block_times(block: Block, v: Array, z: Coordinates) -> Array:
     Z = z.rows(block).X

@@ -140,7 +140,7 @@ def _position(saved: Saved | None) -> tuple[Any, Any, Any]:
 def _resident(source: Any) -> Any:
     """Few host rows as one block that a kernel can take; anything else as it is."""
     if isinstance(source, HostRows) and source.n_rows is not None:
-        few = source.n_rows <= min(limits.RESIDENT_ROWS, source.block_size)
+        few = source.n_rows <= min(limits.RESIDENT_ROWS, source.block_size) and not source.compact
         return BlockRows(block=next(source.blocks())) if few else source
     return source
 

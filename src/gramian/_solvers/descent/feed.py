@@ -1,6 +1,7 @@
 """Batches of host rows, epoch after epoch, with the runs shared out among the cores."""
 
 import collections
+import dataclasses
 import itertools
 import operator
 import os
@@ -21,24 +22,29 @@ from gramian._data.host import HostRows, fold
 from gramian._data.threads import read_ahead
 from gramian._solvers.descent.optimizer import TrainState
 from gramian._solvers.descent.order import permutation, shuffled_stream
+from gramian._solvers.descent.packed import PackedBatches, packed_batches, packs
 from gramian._solvers.descent.problem import Config, DescentProblem, Period, Span
 from gramian._solvers.descent.schedules import Schedules
 from gramian._solvers.descent.state import RunState
 from gramian._solvers.descent.steps import batch_steps
 
-_Part = tuple[Block, Period]
+_Part = tuple[Block | PackedBatches, Period]
 
 
 class Feed:
     def __init__(
         self, rows: HostRows, problem: DescentProblem, schedules: Schedules, config: Config
     ) -> None:
+        self.model, self.sparse = problem.model, packs(rows, problem.model)
+        config = dataclasses.replace(config, fused=config.fused and not self.sparse)
         self.schedules, self.config, self.size = schedules, config, config.batch_size or 1
-        most = min(limits.FEED_ROWS, limits.FEED_CELLS // rows.n_features)
+        width = int(rows.stored or 1) if self.sparse else rows.n_features
+        most = min(limits.FEED_ROWS, limits.FEED_CELLS // width)
         self.steps = min(max(1, most // self.size), config.period or most)
         self.rows, self.count = rows, int(problem.model.n_rows)
         if rows.n_rows not in (None, self.count):
-            weights = np.concatenate([piece.w for piece in rows.pieces(rows.block_size)])
+            pieces = rows.sparse_pieces if self.sparse else rows.pieces
+            weights = np.concatenate([piece.w for piece in pieces(rows.block_size)])
             self.rows = rows.subset(np.flatnonzero(weights))
         # XLA spreads a large product over the cores, but runs a loop of tiny steps on one.
         self.runs = runs = len(problem.hyper.rate)
@@ -92,10 +98,10 @@ class Feed:
     def _epoch(self, seed: Array, epoch: int) -> Iterator[Block]:
         rows, size = self.rows, self.steps * self.size
         if rows.n_rows is None:
-            return shuffled_stream(rows, size, seed, epoch, self.config)
+            return shuffled_stream(rows, size, seed, epoch, self.config, self.sparse)
         if self.config.shuffle:
             rows = rows.subset(permutation(rows.n_rows, seed, epoch))
-        return rows.pieces(size)
+        return rows.sparse_pieces(size) if self.sparse else rows.pieces(size)
 
     def _take(self, count: Any) -> Iterator[Block]:
         """The next ``count`` batches. Only the last batch of a piece may be short."""
@@ -109,7 +115,12 @@ class Feed:
         for piece in self._take(count):
             used = -(-len(piece.w) // self.size)
             table = self.schedules.table(first, self.steps, used)
-            yield padded(piece, self.steps * self.size), Period(first, xp.asarray(used), table)
+            source = (
+                packed_batches(piece, self.model, self.steps, self.size)
+                if self.sparse
+                else padded(piece, self.steps * self.size)
+            )
+            yield source, Period(first, xp.asarray(used), table)
             first = first + used
 
     def _split(self, tree: T) -> list[T]:

@@ -10,10 +10,12 @@ from gramian._core.block import Block
 from gramian._core.model import Params, squared
 from gramian._core.moments import Moments, quadratic, unit_scale
 from gramian._core.rows import Rows
+from gramian._core.sparse import takes_sparse
 from gramian._core.summary import Summary, centred
 from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.examples import BatchModel
 from gramian._solvers.descent.models import Evaluation, Model, PyTree
+from gramian._solvers.descent.packed import is_packed, packed_block, packs
 from gramian._solvers.descent.problem import Config, DescentProblem
 
 
@@ -53,7 +55,8 @@ def evaluate(
 ) -> Evaluation:
     if isinstance(objective, QuadraticLoss):
         return _of_moments(objective, thetas, problem.model, config)
-    totals, weight = objective.total(_of_block, thetas, problem.model, problem.stopping.tol, config)
+    of_block = _of_sparse if packs(objective, problem.model) else _of_block
+    totals, weight = objective.total(of_block, thetas, problem.model, problem.stopping.tol, config)
     return jax.tree.map(lambda total: (total / weight).astype(total.dtype), totals)
 
 
@@ -63,11 +66,18 @@ def _of_moments(mse: QuadraticLoss, thetas: PyTree, model: Model, config: Config
     return Evaluation(loss, model.free_part(gradient))
 
 
+@takes_sparse
+def _of_sparse(
+    block: Block, thetas: PyTree, model: Model, tol: Array, config: Config
+) -> tuple[Evaluation, Array]:
+    return jax.device_get(_of_block(packed_block(block, model), thetas, model, tol, config))
+
+
 @compiled("config")
 def _of_block(
     block: Block, thetas: PyTree, model: Model, tol: Array, config: Config
 ) -> tuple[Evaluation, Array]:
-    shared = model, model.prepared(block), tol
+    shared = model, block if is_packed(block) else model.prepared(block), tol
     # A network's activations on many rows are too large to hold for all runs at once.
     totals = config.each_run(_of_run, thetas, *shared, in_turn=isinstance(model, BatchModel))
     return totals, block.w.sum()

@@ -9,6 +9,8 @@ from jax import Array
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, kernel, xp
 from gramian._core.block import Block
+from gramian._core.sparse import SparseMatrix
+from gramian._data.blocks import joined
 from gramian._data.host import HostRows
 from gramian._solvers.descent.problem import Config
 
@@ -88,7 +90,7 @@ def permutation(n: int, seed: Array, epoch: int) -> np.ndarray:
 
 
 def shuffled_stream(
-    rows: HostRows, size: int, seed: Array, epoch: int, config: Config
+    rows: HostRows, size: int, seed: Array, epoch: int, config: Config, sparse: bool
 ) -> Iterator[Block]:
     """Pieces of ``size`` rows of positive weight: shuffle a full buffer, give out half, refill it.
 
@@ -98,7 +100,7 @@ def shuffled_stream(
     room = max(config.shuffle_buffer or buffer, size) if config.shuffle else size
     parts: list[Block] = []
     rng, held = np.random.default_rng([int(seed), epoch]), 0
-    for piece in rows.pieces(size):
+    for piece in rows.sparse_pieces(size) if sparse else rows.pieces(size):
         parts.append(piece if piece.w.all() else take(piece, np.flatnonzero(piece.w)))
         held += len(parts[-1].w)
         if held > room:
@@ -112,11 +114,13 @@ def shuffled_stream(
 
 def _dealt(parts: list[Block], order: np.ndarray, size: int) -> Iterator[Block]:
     """The parts are joined in place, so that the rows are not held twice."""
-    parts[:] = [Block._make(map(np.concatenate, zip(*parts, strict=True)))]
+    parts[:] = [joined(parts)]
     return (take(parts[0], order[i : i + size]) for i in range(0, len(order), size))
 
 
 def take(block: Block, index: Array | np.ndarray) -> Block:
+    if isinstance(block.X, SparseMatrix):
+        return Block(*(part[index] for part in block))
     return Block(*(part.take(index, 0, mode="clip") for part in block))
 
 

@@ -21,6 +21,7 @@ from gramian._solvers.descent.optimizer import (
     bounded,
     update,
 )
+from gramian._solvers.descent.packed import PackedBatches
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
 from gramian._solvers.descent.state import RunState, choose, objective_at
 
@@ -71,7 +72,7 @@ def full_step(
 @compiled("config")
 def batch_steps(
     trains: TrainState,
-    source: Block | ExampleBatches,
+    source: Block | PackedBatches | ExampleBatches,
     period: Period,
     problem: DescentProblem,
     config: Config,
@@ -88,7 +89,7 @@ def batch_steps(
             gradient = batches.apply(i, model, functools.partial(model.gradient, train.theta))
             multiplier = _entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
             moved = update(train, gradient, loss, multiplier, hyper, model, config.optimizer)
-            moved = bounded(moved) if isinstance(source, Block) and not config.fused else moved
+            moved = moved if config.fused or isinstance(source, ExampleBatches) else bounded(moved)
             return moved if keeps is None else averaged(moved, _entry(keeps, i))
 
         def unless_padding(train: TrainState, i: Array) -> tuple[TrainState, None]:

@@ -14,6 +14,7 @@ from gramian._core.moments import Moments
 from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.rows import Rows
 from gramian._core.spread import block_spread
+from gramian._data.host import without_features
 from gramian._solvers.descent.coordinates import coordinates_of, variances
 from gramian._solvers.descent.curvature import curvature
 from gramian._solvers.descent.models import LinearModel, Model, OwnModel, PyTree
@@ -105,7 +106,7 @@ def _uses_moments(rows: Rows, every_epoch: bool) -> bool:
 
 def bulk_spread(rows: Rows, model: LinearModel) -> Array:
     """The deviation of each response, or less where outliers inflate it."""
-    logs, count = rows.total(_block_bulk)
+    logs, count = (without_features(rows) if rows.compact else rows).total(_block_bulk)
     # Normal data have 1.5 median deviations in a standard one, so only heavy tails pass 4.
     bulk = xp.where(count > 0, 4 * xp.exp(logs / xp.maximum(count, 1)), xp.inf)
     return xp.minimum(model.y_spread, bulk)

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import xp
+from gramian._core import limits
+from gramian._core.backend import backend, xp
 from gramian._core.double import Double, double
 from gramian._core.factor import Factor, pseudo_rows
 from gramian._core.magnitude import nonzero, norm
 from gramian._core.moments import Moments, quadratic
 from gramian._core.status import all_finite
 from gramian._core.summary import Summary, intercept_of
+from gramian._data.threads import one_blas_thread
 from gramian._solvers.ols import spectrum as spectra
 from gramian._solvers.ols.spectrum import Spectrum
 
@@ -54,7 +56,8 @@ def from_moments(m: Moments, fit_intercept: bool) -> Solution:
     """The normal equation, XᵀX w = Xᵀy, on centred columns of unit scale."""
     gram, cross, null = quadratic(m, fit_intercept)
     info = xp.finfo(gram.dtype)
-    quick = spectra.by_cholesky(gram, fit_intercept * m.x_mean)
+    with one_blas_thread(backend.host and limits.NARROW < len(gram) <= limits.BRIEF_FACTOR):
+        quick = spectra.by_cholesky(gram, fit_intercept * m.x_mean)
     spectrum = quick or spectra.of_gram(gram, fit_intercept * m.x_mean)
     scale, coef = nonzero(spectrum.scale)[:, None], spectrum.solve(cross)
     if quick is None:

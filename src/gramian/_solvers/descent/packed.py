@@ -1,0 +1,88 @@
+"""Sparse rows inside descent's kernels: lists of entries, in a few fixed lengths."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gramian._core import limits
+from gramian._core.block import Block
+from gramian._core.record import Record, static
+from gramian._core.rows import Rows, T
+from gramian._data.blocks import whole_size
+from gramian._solvers.descent.models import LinearModel, Model
+
+
+class Packed(Record):
+    """The ``height`` rows of z: ``values`` at ``rows`` and ``columns``, less ``shift`` (p,)."""
+
+    rows: Array
+    columns: Array
+    values: Array
+    shift: Array
+    height: int = static()
+    transposed: bool = static(default=False)
+
+    T = property(lambda self: self._replace(transposed=not self.transposed))
+
+    def __matmul__(self, other: Array) -> Array:
+        if self.transposed:
+            terms = self.values[:, None] * other[self.rows]
+            return (-jnp.outer(self.shift, other.sum(0))).at[self.columns].add(terms)
+        terms = self.values[:, None] * other[self.columns]
+        return jax.ops.segment_sum(terms, self.rows, self.height) - self.shift @ other
+
+
+class PackedBatches(NamedTuple):
+    """But for the shift, each leaf has the steps on its first axis."""
+
+    rows: Block
+
+    def apply(self, i: Array | int, model: Model, function: Callable[[Any], T]) -> T:
+        X, y, w = self.rows
+        own = X._replace(rows=X.rows[i], columns=X.columns[i], values=X.values[i])
+        return function(Block(own, y[i], w[i]))
+
+
+def packs(rows: Rows, model: Model) -> bool:
+    """A user's own loss is promised an array, and few features are quicker as one."""
+    many = rows.stored is not None and rows.n_features > limits.NARROW
+    return many and isinstance(model, LinearModel)
+
+
+def is_packed(block: object) -> bool:
+    """Such a block has been prepared already."""
+    return isinstance(block, Block) and isinstance(block.X, Packed)
+
+
+def packed_batches(block: Block, model: Model, steps: int, size: int) -> PackedBatches:
+    """As ``row_batches``, from a block whose X is a ``SparseMatrix``."""
+    X, y, w = _packed(block, model, steps, size)
+    counts = np.maximum((w > 0).sum(1, keepdims=True), 1)
+    return PackedBatches(Block(X, y, w / (model.mean_weight * counts)))
+
+
+def packed_block(block: Block, model: Model) -> Block:
+    """The whole block, prepared."""
+    batches = PackedBatches(_packed(block, model, 1, whole_size(len(block.w))))
+    return batches.apply(0, model, lambda block: block)
+
+
+def _packed(block: Block, model: Model, steps: int, size: int) -> Block:
+    Z, y, w = model.prepared(block._replace(X=block.X.balanced(block.w)))
+    entries = Z.unsplit().tocoo()
+    step, row = np.divmod(entries.row, size)
+    counts = np.bincount(step, minlength=steps)
+    # Lengths are powers of two, so that few are compiled.
+    used = np.arange(1 << int(counts.max()).bit_length()) < counts[:, None]
+    fields: dict[str, np.ndarray] = {}
+    for name, part in ("rows", row), ("columns", entries.col), ("values", entries.data):
+        fields[name] = np.zeros(used.shape, float if name == "values" else np.int32)
+        fields[name][used] = part
+    extra = 0, steps * size - len(w)
+    y, w = np.pad(y, (extra, (0, 0)), "edge"), np.pad(w, extra)
+    X = Packed(**fields, shift=Z.shift, height=size)
+    return Block(X, y.reshape(steps, size, -1), w.reshape(steps, size))
