@@ -73,7 +73,7 @@ def install(session: nox.Session, source: str) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """The main benchmarks, or those named after ``--``."""
-    session.install("-e", ".[test]", "celer", "psutil")
+    session.install("-e", ".[test]", "celer", "glum", "psutil")
     env = {}
     if not session.posargs or "wide_lasso" in session.posargs:
         # adelie needs NumPy 1, which JAX does not take.
