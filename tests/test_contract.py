@@ -18,9 +18,13 @@ SOLVERS = {
     "elastic_net": (lambda X, y, **o: gm.elastic_net(X, y, 0.3, 1e-12, **o), 0.3),
     "bounded ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, bounds=(-50, 50), **o), 0.3),
     "bayes": (lambda X, y, **o: gm.bayes(X, y, prior_cov=1e14, noise_std=1.0, **o), 0),
+    "huber": (lambda X, y, **o: gm.huber(X, y, threshold=1e3, **o), 0),
     "descend": (lambda X, y, **o: gm.descend(X, y, "auto", 1000, lam=0.3, **o), 0.3),
 }
 every_solver = pytest.mark.parametrize(("solve", "lam"), SOLVERS.values(), ids=SOLVERS)
+#: A quantile is no ridge, so it has its own oracle in solvers/robust.
+FITS = {name: solve for name, (solve, _) in SOLVERS.items()} | {"quantile": gm.quantile}
+every_fit = pytest.mark.parametrize("solve", FITS.values(), ids=FITS)
 
 
 @every_solver
@@ -44,18 +48,18 @@ def test_a_large_offset_moves_only_the_intercept(solve, lam, place):
     assert_allclose(solve(place(X + 1e9), y).coef, ridge_oracle(X, y, lam)[0], atol=1e-6)
 
 
-@every_solver
+@every_fit
 @pytest.mark.parametrize("place", ["numpy", "compiled"], indirect=True)
-def test_other_rows_do_not_compile(solve, lam, place):
+def test_other_rows_do_not_compile(solve, place):
     solve(*problem())
     with compilations() as compiled:
         solve(*problem(seed=1, n=57))
     assert compiled == []
 
 
-@every_solver
+@every_fit
 @pytest.mark.parametrize("place", ["numpy", "compiled"], indirect=True)
-def test_bad_input_is_named(solve, lam, place):
+def test_bad_input_is_named(solve, place):
     X, y = problem()
     with pytest.raises(ValueError, match=r"60.*59|59.*60"):
         solve(X, y[1:])

@@ -14,6 +14,7 @@ from gramian._api.penalized import elastic_net, lasso, path, ridge
 from gramian._api.polynomial import polyfit, polynomial_features, polynomial_names
 from gramian._api.predictive import predictive
 from gramian._api.priors import log_posterior, map_estimate
+from gramian._api.robust import huber, quantile
 from gramian._api.saving import load, save
 from gramian._api.summaries import merge, moments, qr_factor
 from gramian._api.textbook import mse, mse_grad, predict, step
@@ -33,6 +34,7 @@ from gramian._results.penalized import Path, PenalizedFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
+from gramian._results.robust import RobustFit
 from gramian._results.seeds import SeedSummary
 from gramian._results.selection import BiasVariance, CrossValidation, LearningCurve
 
@@ -57,6 +59,7 @@ __all__ = [
     "PolynomialFit",
     "Posterior",
     "Predictive",
+    "RobustFit",
     "SeedSummary",
     "Status",
     "Sweep",
@@ -67,6 +70,7 @@ __all__ = [
     "elastic_net",
     "gaussian_nll",
     "glm",
+    "huber",
     "impute",
     "infer",
     "influence",
@@ -87,6 +91,7 @@ __all__ = [
     "predict",
     "predictive",
     "qr_factor",
+    "quantile",
     "ridge",
     "sample",
     "save",

@@ -31,6 +31,7 @@ CALLS = {
     "ridge": lambda X, y: gm.ridge(X, y, 0.1),
     "lasso elastic_net": lambda X, y: (gm.lasso(X, y, 0.1), gm.elastic_net(X, y, 0.1, 0.5)),
     "glm": lambda X, y: gm.glm(X, jnp.abs(y), "poisson", lam=0.1),
+    "quantile huber": lambda X, y: (gm.quantile(X, y, 0.7), gm.huber(X, y)),
     "path": lambda X, y: gm.path(X, y),
     "bayes update sample": lambda X, y: gm.sample(gm.update(gm.bayes(X, y), X, y), 2),
     "map_estimate log_posterior": lambda X, y: gm.log_posterior(

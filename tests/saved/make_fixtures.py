@@ -62,6 +62,8 @@ LATER = {
     "glm_posterior": lambda: gm.bayes(X, list("xyzxxy" * 4), family="multinomial", prior_cov=1),
     "all_levels": lambda: gm.infer(gm.polyfit(X, y, 2, fit_intercept=False), X, y),
     "imputed": lambda: gm.ols(gm.impute(X.mask(np.eye(24, 3, dtype=bool))), y),
+    "robust": lambda: gm.huber(X, y),
+    "robust_quantiles": lambda: gm.quantile(X, y, [0.3, 0.6]),
     "on_bound": lambda: gm.ols(X, y, bounds=(0, None)),
     "named_responses": lambda: gm.moments(X, pd.DataFrame(Y, columns=["u", "v"])),
     "named_responses_alone": lambda: gm.ols(np.eye(24, 4), pd.DataFrame(Y, columns=["u", "v"])),

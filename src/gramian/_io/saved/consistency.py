@@ -21,6 +21,7 @@ from gramian._results.inference import Inference, PredictionCovariance
 from gramian._results.penalized import Path
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
+from gramian._results.robust import RobustFit
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.descent.outcome import Checkpoint
 
@@ -38,6 +39,7 @@ _AXES: dict[type, dict[str, str]] = {
     | {"centre": "p", "scale": "p"},
     PolynomialFit: {"_inner.coef": "pk"},
     Inference: {"_model.coef": "pk", "stderr": "pk", "noise_std": "k", "dof": ""},
+    RobustFit: {"stderr": "pk", "loss": "k", "dof": ""},
     PredictionCovariance: {"_origin": "p", "_offset": "p", "_inverse": "pq", "_noise_std": "k"},
     LinkedCovariance: {"_centre": "p", "_root": "mdk", "cov": "ppk"},
     GLMInference: {"stderr": "pk", "dispersion": "", "dof": ""},

@@ -23,6 +23,7 @@ from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.penalized import Path, PenalizedFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
+from gramian._results.robust import RobustFit
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
 from gramian._solvers.descent.outcome import Checkpoint
@@ -101,6 +102,14 @@ MODELS = {
         _LEAST_SQUARES,
         model="_model",
         spans_constant="_spans_constant",
+    ),
+    "robust": _kind(
+        RobustFit,
+        "stderr tvalue pvalue lower upper intercept_stderr intercept_tvalue intercept_pvalue "
+        "intercept_lower intercept_upper cov level loss iterations count dof rank quantile gap "
+        "threshold scale",
+        _FIT,
+        fit_intercept="_fit_intercept",
     ),
     "posterior": _kind(
         Posterior,

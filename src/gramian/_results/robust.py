@@ -1,0 +1,79 @@
+"""The result of quantile and Huber regression."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from gramian._core.record import Values, optional, per_response
+from gramian._core.status import Status
+from gramian._results.estimates import Estimates, table
+from gramian._results.indexing import grid_index, taken
+
+
+class RobustFit(Estimates):
+    """A ``Fit`` from ``quantile`` or ``huber``, with its uncertainty. It prints as a table.
+
+    - ``stderr``, ``tvalue``, ``pvalue``, ``lower``, ``upper``, the intercept's, ``cov``, ``level``,
+      ``count``, ``dof`` and ``rank``: as in an ``Inference``. Standard errors are NaN where the
+      residuals cannot measure them.
+    - ``loss``: the mean pinball or Huber loss of each response. ``iterations``: the steps taken.
+    - ``quantile``, and ``gap``: the loss is at most 1 + ``gap`` times the least that there is.
+    - ``threshold``, and ``scale``: the median absolute residual over 0.6745.
+
+    Each fit leaves the other's two fields None. Several quantiles lie along a leading axis of
+    every field, and ``fit[i]`` is one of them. ``to_frame`` gives the table.
+    """
+
+    loss: Values = per_response()
+    iterations: Values
+    count: Values
+    dof: Values
+    rank: Values
+    quantile: Values = optional()
+    gap: Values = per_response(default=None)
+    threshold: Values = optional()
+    scale: Values = per_response(default=None)
+
+    def __getitem__(self, index: Any) -> Self:
+        if not np.ndim(self.status):
+            raise TypeError("this is a single fit: only one of several quantiles has an index")
+        index = grid_index(index, ["quantile"], np.shape(self.status), "fit")
+        return taken(self, index, type(self))
+
+    def __repr__(self) -> str:
+        if np.ndim(self.status) == 1 and not isinstance(self.stderr, jax.core.Tracer):
+            return "\n\n".join(repr(self[i]) for i in range(len(self.status)))
+        return super().__repr__()
+
+    def _table(self) -> str:
+        model = f"Quantile {self.quantile:g}" if self.scale is None else "Huber regression"
+        heading = [
+            f"{model} on {int(self.count):,} rows",
+            f"rank {self.rank}, status {Status(int(self.status)).name}",
+        ]
+        return table(self, heading, self._measures)
+
+    def _measures(self, k: int) -> list[str]:
+        def of(values: Values) -> float:
+            return float(np.ravel(values)[k])
+
+        dof = f"{int(self.dof):,} degrees of freedom"
+        if self.scale is None:
+            line = f"pinball loss {of(self.loss):.6g}, duality gap {of(self.gap):.1e}, {dof}"
+            cause = "too many residuals are tied, or too few rows lie beyond the quantile"
+        else:
+            line = f"scale {of(self.scale):.6g}, threshold {self.threshold:g}, {dof}"
+            cause = "more than half of the residuals are zero"
+        unknown = np.isnan(of(self.intercept_stderr))
+        return [line, f"no standard errors: {cause}"] if unknown else [line]
+
+    def _columns(self) -> dict[str, Any]:
+        if np.ndim(self.status):
+            parts = [self[i]._columns() for i in range(len(self.status))]
+            joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            return joined | {"term": joined["term"].tolist()}
+        columns = super()._columns()
+        if self.quantile is None:
+            return columns
+        return {"quantile": np.full(len(columns["term"]), self.quantile)} | columns
