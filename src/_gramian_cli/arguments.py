@@ -8,8 +8,11 @@ from typing import Annotated, Any, Literal, get_args
 import typer
 from typer.models import OptionInfo
 
-ModelName = Literal["ols", "ridge", "lasso", "elastic-net", "bayes", "gd", "sgd", "minibatch"]
+ModelName = Literal[
+    "ols", "ridge", "lasso", "elastic-net", "bayes", "gd", "sgd", "minibatch", "quantile", "huber"
+]
 PENALISED = ("ridge", "lasso", "elastic-net")
+ROBUST = ("quantile", "huber")
 DESCENTS = ("gd", "sgd", "minibatch")
 
 _FILE = "A CSV, TSV, Excel or Parquet file, or a pattern such as 'parts/*.csv'."
@@ -140,6 +143,9 @@ class FitArguments(TableArguments):
     ] = None
     as_json: Annotated[bool, _output("--json", None, "Print the result as JSON.")] = False
     level: Level = None
+    quantile: Annotated[
+        float | None, _model("--quantile", "Q", "For --model quantile. The default is 0.5.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

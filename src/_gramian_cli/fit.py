@@ -4,12 +4,13 @@ import functools
 from typing import Any
 
 import gramian as gm
-from _gramian_cli.arguments import DESCENTS, PENALISED, FitArguments
+from _gramian_cli.arguments import DESCENTS, PENALISED, ROBUST, FitArguments
 from _gramian_cli.fit_report import describe, finite, print_json, print_scores, print_text
 from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
 from _gramian_cli.reading import check_output, opened, read_table
 from _gramian_cli.terminal import notice, progress
+from gramian._core import limits
 from gramian._data.dataset import Dataset
 from gramian._selection.folds import Folds
 
@@ -21,7 +22,8 @@ _TAKEN_BY = {
     "learning_rate": DESCENTS,
     "epochs": DESCENTS,
     "batch_size": ("minibatch",),
-    "level": ("ols", "bayes"),
+    "quantile": ("quantile",),
+    "level": (*ROBUST, "ols", "bayes"),
 }
 
 
@@ -37,6 +39,11 @@ def run(given: FitArguments) -> None:
         if table.rows_used < 2:
             raise ValueError("Choosing --lam needs two rows, and the table has one. Pass --lam.")
         settings["folds"] = folds or min(10, table.rows_used)
+    if model in ROBUST and table.rows_used * len(table.schema.features) > limits.MAX_VALUES:
+        raise ValueError(
+            f"--model {model} holds all rows in memory, up to {limits.MAX_VALUES:,} values. Fit a "
+            "sample of the rows, or fewer --columns."
+        )
     doing = f"Fitting {model} to {table.rows_used:,} rows"
     with progress(doing) as update:
         data = opened(table, lambda at: update(f"{doing}: {at}"))
@@ -110,6 +117,7 @@ def _settings(arguments: FitArguments) -> dict[str, Any]:
     for name, valid, words in (
         ("lam", lambda x: 0 <= x < float("inf"), "0 or more"),
         ("l1_ratio", lambda x: 0 <= x <= 1, "from 0 to 1"),
+        ("quantile", lambda x: 0 < x < 1, "between 0 and 1"),
         ("learning_rate", lambda x: 0 < x < float("inf"), "above 0"),
     ):
         if name in given and not valid(given[name]):

@@ -19,6 +19,8 @@ _MEASURES = {
     "prior_scale": "prior deviation",
     "noise_std": "noise deviation",
     "log_evidence": "log evidence",
+    "quantile": "quantile",
+    "scale": "scale",
     "r2": "R2",
     "mse": "training MSE",
 }
@@ -56,7 +58,7 @@ def print_text(report: dict[str, Any], fit: Any) -> None:
         f"{report['target']}: {report['model']} on {report['rows_used']:,} rows, {report['status']}"
     )
     say()
-    if isinstance(fit, gm.Inference):
+    if isinstance(fit, gm.Inference | gm.RobustFit):
         print(str(fit).partition("\n\n")[2])
         return
     header, columns = ["", "coef"], [[fit.intercept, *fit.coef]]

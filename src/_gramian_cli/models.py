@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
-from _gramian_cli.arguments import DESCENTS, FitArguments
+from _gramian_cli.arguments import DESCENTS, ROBUST, FitArguments
 from _gramian_cli.terminal import notice
 from gramian._api.options.training import warn_of_leak
 from gramian._api.polynomial import on_monomials
 from gramian._core.rows import SummaryRows
 from gramian._data.coded import CodedRows
 from gramian._data.dataset import Dataset
+from gramian._data.host import ArrayRows
 
 _L1_RATIO = {"ridge": 0.0, "lasso": 1.0, "elastic-net": 0.5}
 _BATCH_SIZE = {"gd": None, "sgd": 1, "minibatch": 32}
@@ -25,6 +26,12 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
     facts: dict[str, Any] = {}
 
     def linear(data: Dataset) -> gm.Fit:
+        if model in ROBUST:
+            robust = (
+                gm.quantile(data, **options) if model == "quantile" else gm.huber(data, **options)
+            )
+            facts.update(quantile=robust.quantile, scale=robust.scale)
+            return robust
         if model == "bayes":
             return gm.bayes(data, **options)
         if model in DESCENTS:
@@ -38,6 +45,7 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
         facts.update(folds=options["folds"], held_out_mse=choice.mean[choice.best])
         return choice.fit
 
+    data = _held(data) if model in ROBUST else data
     warn_of_leak(data)
     fit: Any
     if model == "ols":
@@ -46,6 +54,15 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
         fit = linear(data) if degree == 1 else on_monomials(data, degree, linear)
     usable = fit.status < gm.Status.DIVERGED and np.isfinite(fit.coef).all()
     return fit, facts | {"mse": _mse(fit, data) if usable else None}
+
+
+def _held(data: Dataset) -> Dataset:
+    """The rows in memory, also where the file is large enough to be streamed."""
+    rows: Any = data.rows
+    if rows.n_rows is not None:
+        return data
+    X, y, w = map(np.concatenate, zip(*rows.pieces(rows.block_size), strict=True))
+    return data._replace(rows=ArrayRows(X, y, w))
 
 
 def _flat_model(data: Dataset) -> gm.Params:

@@ -43,6 +43,8 @@ CALLS = {
     "--model lasso --lam 0.1": lambda frame: gm.lasso(frame, "y", 0.1),
     "--model elastic-net --lam 0.1": lambda frame: gm.elastic_net(frame, "y", 0.1, 0.5),
     "--model bayes": lambda frame: gm.bayes(frame, "y"),
+    "--model quantile --quantile 0.7": lambda frame: gm.quantile(frame, "y", 0.7),
+    "--model huber": lambda frame: gm.huber(frame, "y"),
     "--model gd": descend,
     "--model sgd --epochs 2000": lambda frame: descend(frame, epochs=2000, batch_size=1),
 }
