@@ -4,6 +4,7 @@ from gramian._api.bayes import bayes, sample, update
 from gramian._api.bias_variance import bias_variance
 from gramian._api.cross_validate import cross_validate
 from gramian._api.descent import descend, sweep
+from gramian._api.forecast import design_schedule, forecast
 from gramian._api.glm import glm
 from gramian._api.impute import impute
 from gramian._api.inference import infer, influence
@@ -26,6 +27,7 @@ from gramian._core.moments import Moments
 from gramian._core.status import Status
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
+from gramian._results.forecast import Forecast, ScheduleDesign
 from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference, GLMPosterior
 from gramian._results.inference import Inference, Influence
@@ -45,6 +47,7 @@ __all__ = [
     "Factor",
     "Fit",
     "FitWarning",
+    "Forecast",
     "GLMFit",
     "GLMInference",
     "GLMPosterior",
@@ -60,6 +63,7 @@ __all__ = [
     "Posterior",
     "Predictive",
     "RobustFit",
+    "ScheduleDesign",
     "SeedSummary",
     "Status",
     "Sweep",
@@ -67,7 +71,9 @@ __all__ = [
     "bias_variance",
     "cross_validate",
     "descend",
+    "design_schedule",
     "elastic_net",
+    "forecast",
     "gaussian_nll",
     "glm",
     "huber",

@@ -31,6 +31,10 @@ MAX_MULTIPLIERS = 200_000_000
 MAX_SEEDS, MAX_KERNELS = 1_000_000, 256
 #: The rows of the batches between two entries of a history, whose order is held at once.
 MAX_PERIOD_ROWS = 2**24
+#: The matrices of a forecast, of which it holds a few at a time: 4,095 features of one response.
+MAX_FORECAST_VALUES = 2**26
+#: With batches, so many take a few minutes, and each schedule is read 40 million times.
+MAX_FORECAST_EPOCHS = 100_000
 #: The rows in memory that an epoch permutes, with 32-bit integers.
 MAX_SHUFFLED = 2**30 - 1
 #: ``gramian study`` holds rows out, and sweeps on the moments.
@@ -131,3 +135,10 @@ RUNS_PER_THREAD = 8
 SAMPLED_ROWS = 2_000
 #: From this many products in a GLM's Hessian, it serves for several Newton steps.
 DEAR_HESSIAN = 2**24
+
+# How a forecast sums the updates.
+
+#: The most groups in an epoch, and the most updates in a group at which its schedule is read.
+FORECAST_GROUPS, FORECAST_SAMPLES = 24, 16
+#: A row whose curvature is this many times the mean is extreme, and makes the data heavy-tailed.
+EXTREME_ROW = 40

@@ -23,6 +23,8 @@ class Status(enum.IntEnum):
     - ``DIVERGED``: the objective grew; the coefficients mean nothing.
     - ``NONFINITE_INPUT``: JAX input held NaN, infinity or a value that is out of range, such as
       a negative weight or penalty. NumPy input raises instead.
+    - ``UNRELIABLE``: only for a forecast with none of those faults. Extreme rows, or a rate near
+      instability, make it a rough guide.
     """
 
     OK = 0
@@ -31,6 +33,7 @@ class Status(enum.IntEnum):
     NOT_CONVERGED = 3
     DIVERGED = 4
     NONFINITE_INPUT = 5
+    UNRELIABLE = 6
 
 
 def verdict(**conditions: ArrayLike) -> Array:

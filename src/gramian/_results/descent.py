@@ -11,7 +11,7 @@ from gramian._core.status import Status
 from gramian._data.checks import choice
 from gramian._results.fit import Fit
 from gramian._results.indexing import at, axes_after, grid_index, is_single, taken
-from gramian._results.ranking import best_place, space, top_places
+from gramian._results.ranking import best_place, labelled, space, top_places
 from gramian._results.seeds import SeedSummary, mean_and_stderr
 from gramian._results.tidy import coef_columns, frame_of, grid_columns
 from gramian._solvers.descent.examples import with_fixed
@@ -162,11 +162,7 @@ class Sweep(Descent):
     @property
     def axes(self) -> dict[str, Any]:
         axes = dict(zip(self._axis_names, self._axis_values, strict=True))
-        for name, labels in self._labels.items():
-            if name in axes:
-                traced = isinstance(axes[name], jax.core.Tracer) or np.ndim(axes[name]) > 1
-                axes[name] = labels if traced else tuple(labels[i] for i in np.asarray(axes[name]))  # type: ignore[assignment]
-        return axes
+        return labelled(axes, self._labels)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -13,6 +13,16 @@ def space(values: object) -> Any:
     return jnp if isinstance(values, jax.Array) else np
 
 
+def labelled(axes: dict[str, Any], labels: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+    """The axes, with names in place of the places of optimisers and schedules."""
+    axes = dict(axes)
+    for name in labels.keys() & axes:
+        names, places = labels[name], axes[name]
+        traced = isinstance(places, jax.core.Tracer) or np.ndim(places) > 1
+        axes[name] = names if traced else tuple(names[i] for i in np.asarray(places))
+    return axes
+
+
 def best_place(cost: Any, grid: tuple[int, ...]) -> Any:
     """Where ``cost`` is least; if it is nowhere finite, None, or −1 for JAX arrays."""
     xp = space(cost)

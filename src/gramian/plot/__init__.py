@@ -11,6 +11,7 @@ except ImportError as error:
 from gramian.plot._contours import descent_paths
 from gramian.plot._diagnostics import leverage, qq, scale_location
 from gramian.plot._fits import coefficient_paths, predictive_band, residuals
+from gramian.plot._forecast import designed_schedule, forecast_curves
 from gramian.plot._losses import final_loss, loss_curves
 from gramian.plot._selection import bias_variance, learning_curve, validation_curve
 
@@ -18,7 +19,9 @@ __all__ = [
     "bias_variance",
     "coefficient_paths",
     "descent_paths",
+    "designed_schedule",
     "final_loss",
+    "forecast_curves",
     "learning_curve",
     "leverage",
     "loss_curves",

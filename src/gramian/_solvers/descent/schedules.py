@@ -88,13 +88,19 @@ class Schedules:
         """(S, length) multipliers from update ``first``, of which the run takes ``used``."""
         if self.constant:
             return np.ones((1, length), backend.dtype)
-        table = np.asarray(self.at(first + np.arange(used)))
+        return np.pad(self.checked_at(first + np.arange(used)), [(0, 0), (0, length - used)])
+
+    def checked_at(self, counts: Any) -> Any:
+        """(S, len(counts)). On the host, a negative or infinite multiplier is an error."""
+        if not backend.host:
+            return self.at(counts)
+        table = np.asarray(self.at(counts))
         good = (np.isfinite(table) & (table >= 0)).all(0)
         if not good.all():
             at = int(np.argmin(good))
-            check_range(f"the schedule at update {first + at}", table[:, at].min(), at_least=0)
-            raise ValueError(f"the schedule at update {first + at} is infinite")
-        return np.pad(table, [(0, 0), (0, length - used)])
+            check_range(f"the schedule at update {counts[at]}", table[:, at].min(), at_least=0)
+            raise ValueError(f"the schedule at update {counts[at]} is infinite")
+        return table
 
     def at(self, counts: Any) -> Array:
         ramp = (

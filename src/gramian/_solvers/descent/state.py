@@ -21,8 +21,8 @@ from gramian._solvers.descent.optimizer import (
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Stopping
 
 #: A run freezes once its objective is this many times the reference. Momentum can overshoot
-#: far and return, so the verdict at the end, ``_WORSE``, is the stricter one.
-_LOST, _WORSE = 1e10, 10
+#: far and return, so the verdict at the end, ``WORSE``, is the stricter one.
+LOST, WORSE = 1e10, 10
 
 
 class Snapshot(NamedTuple):
@@ -137,7 +137,7 @@ def settle(
         epoch=state.epoch + epochs.astype(state.epoch.dtype),
         offset=offset,
         updates=state.updates + taken,
-        lost=state.lost | (live & ~(finite & (reached.objective <= _LOST * state.reference))),
+        lost=state.lost | (live & ~(finite & (reached.objective <= LOST * state.reference))),
     )
     if config.optimizer.is_plain(hyper) and config.batch_size is None and model.quadratic:
         climbed = reached.objective > state.last.objective + 1e-6 * state.reference
@@ -168,7 +168,7 @@ def out_of_patience(state: RunState, stopping: Stopping) -> Array:
 
 
 def status_of(state: RunState, stopping: Stopping, proof: Certificate) -> Array:
-    worse = state.last.objective > _WORSE * state.reference
+    worse = state.last.objective > WORSE * state.reference
     minimal = (state.last.optimality <= stopping.tol) & (state.last.objective <= proof.enough)
     return verdict(
         rank_deficient=minimal & ~proof.unique,

@@ -1,0 +1,106 @@
+"""The expected loss of descent without running it, and the schedule that minimises it."""
+
+from dataclasses import replace
+from typing import Literal
+
+import jax
+
+from gramian._api.entry import entry_point
+from gramian._api.forecast_run import forecast_grid, survey_rows
+from gramian._api.options.arguments import SweepArguments
+from gramian._api.options.forecast import open_settings
+from gramian._api.options.signature import takes
+from gramian._api.types import Data, Integer, Labelled, Number
+from gramian._api.warn import warn
+from gramian._core.backend import NUMPY, backend, using
+from gramian._core.model import Params
+from gramian._data.checks import has_tracer
+from gramian._data.open import shifted
+from gramian._results.fit import Fit
+from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
+from gramian._solvers.forecast.design import design
+from gramian._solvers.forecast.groups import groups_of
+
+
+@entry_point
+@takes(SweepArguments)
+def forecast(given: SweepArguments) -> Forecast:
+    """The expected curves of ``sweep(..., tol=0)`` on squared loss, without running it.
+
+    It reads the rows twice, and after that its cost does not grow with them. For the full batch it
+    is exact, and also takes moments. With a ``batch_size`` it is a model of the mean over all
+    seeds, so ``seed`` adds no axis. It is differentiable in the rates and the schedules.
+
+    The arguments and axes are those of ``sweep``. It models ``optax.sgd``, with ``momentum`` and
+    ``nesterov`` for the full batch only; ridge; weights; scaling; and a start. It refuses the rest.
+
+    >>> found = gm.forecast([0, 1, 2, 3], [1, 3, 2, 6], [0.01, 0.1, 3.0], 20, batch_size=1)
+    >>> print(found.best, found.floor.round(2), gm.Status(found.status[2]).name)
+    1 1.05 DIVERGED
+    """
+    y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
+    given = replace(given, y=y, learning_rates=rates, epochs=epochs)
+    settings = open_settings(given)
+    result = forecast_grid(settings, *survey_rows(given, settings))
+    if backend.host and result.best is None:
+        warn(
+            "every setting is forecast to diverge, and descent is stable below the rate "
+            f"{result.stability_limit.min():.3g}: go lower"
+        )
+    return result
+
+
+def design_schedule(
+    X: Data,
+    y: Data = None,
+    epochs: Integer | None = None,
+    *,
+    batch_size: Integer | None = None,
+    lam: Number = 0.0,
+    standardize: bool = False,
+    penalty_factor: Labelled | None = None,
+    weights: Data = None,
+    fit_intercept: bool = True,
+    scale: bool = True,
+    init: Params | Fit | Literal["mean"] | None = None,
+) -> ScheduleDesign:
+    """The rate and the schedule of plain descent whose ``forecast`` ends lowest after ``epochs``.
+
+    The options are those of ``descend``: give it the same ones, and ``tol=0``. The rate keeps a
+    margin below the stability limit. The search runs on the host, and cannot be traced.
+
+    >>> x = np.linspace(-2, 2, 40)
+    >>> y = x + np.cos(9 * x)
+    >>> plan = gm.design_schedule(x, y, 5, batch_size=4)
+    >>> run = gm.descend(x, y, plan.learning_rate, 5, batch_size=4, schedule=plan.schedule, tol=0)
+    >>> print(run.loss < 1.01 * plan.floor)
+    True
+    """
+    y, epochs = shifted(X, y, epochs)
+    given = SweepArguments(
+        X,
+        y,
+        1.0,
+        epochs,
+        batch_size=batch_size,
+        lam=lam,
+        standardize=standardize,
+        penalty_factor=penalty_factor,
+        weights=weights,
+        fit_intercept=fit_intercept,
+        scale=scale,
+        init=init,
+    )
+    if has_tracer(list(vars(given).values())):
+        raise TypeError("design_schedule cannot be traced: call it first, or optimise gm.forecast")
+    with using(NUMPY):
+        settings = open_settings(given)
+        for name in settings.grid.axes:
+            raise ValueError(f"design_schedule takes one {name}, not a list")
+        stack, n_rows = survey_rows(given, settings, on_host=True)
+        groups = groups_of(n_rows, settings.run_sets[0].batch_size)
+        counts, rates = design(jax.tree.map(lambda a: a[0], stack), groups, settings.epochs)
+        schedule = PiecewiseLinear(counts=counts, multipliers=rates / rates.max())
+        chosen = open_settings(replace(given, learning_rates=rates.max(), schedule=schedule))
+        found = vars(forecast_grid(chosen, stack, n_rows))
+    return ScheduleDesign(**found, schedule=schedule, updates=settings.epochs * groups.steps)

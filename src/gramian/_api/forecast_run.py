@@ -1,0 +1,101 @@
+"""What ``forecast`` and ``design_schedule`` share: two passes, and then the curves of a grid."""
+
+import operator
+
+import jax
+import numpy as np
+from jax import Array
+
+from gramian._api.entry import backend_for
+from gramian._api.options import descent as options
+from gramian._api.options.arguments import SweepArguments
+from gramian._api.options.forecast import ForecastSettings
+from gramian._api.options.penalty import open_penalty
+from gramian._api.options.training import open_training
+from gramian._core import limits
+from gramian._core.backend import run, xp
+from gramian._core.rows import Rows
+from gramian._data.checks import has_tracer, in_dtype, numbers
+from gramian._data.dataset import export
+from gramian._data.threads import narrow_blas
+from gramian._results.forecast import Forecast
+from gramian._solvers.forecast.curves import Curves, curves
+from gramian._solvers.forecast.groups import Pace, groups_of
+from gramian._solvers.forecast.landscape import Landscape, landscapes
+
+
+def survey_rows(
+    given: SweepArguments, settings: ForecastSettings, on_host: bool = False
+) -> tuple[Landscape, int]:
+    """The landscape of each penalty, and the number of rows in an epoch.
+
+    A traced rate or schedule does not reach the rows, which may then still be read on the host.
+    """
+    reaching = given.y, given.weights, given.lam, given.penalty_factor, given.init
+    with backend_for(None if on_host else given.X, reaching):
+        data = open_training(given.X, given.y, given.weights, given.fit_intercept, given.init)
+        lams = numbers("lam", given.lam, ndim=(0, 1), at_least=0).reshape(-1)
+        _check_rows(data.rows, settings, len(lams))
+        spec = options.open_spec(given, data, full_batch=True)
+        start = options.open_start(data, given.init, spec)
+        start = None if isinstance(given.init, str) else start
+        penalty = open_penalty(data, 0, given.standardize, given.penalty_factor)
+        switches = {"scale": spec.scale, "fit_intercept": spec.fit_intercept}
+        with narrow_blas(data.rows, data.rows.n_features):
+            stack = data.run(landscapes, start, lams, penalty, **switches)
+        count = data.rows.n_rows if has_tracer(stack.n_rows) else stack.n_rows[0]
+        return stack, int(np.nan_to_num(count or 0)) or 1
+
+
+def forecast_grid(settings: ForecastSettings, stack: Landscape, n_rows: int) -> Forecast:
+    grid, stack, parts = settings.grid, in_dtype(stack), []
+    for own in settings.run_sets:
+        land = jax.tree.map(operator.itemgetter(own.penalty), stack)
+        groups = groups_of(n_rows, own.batch_size)
+        rate, schedule = (grid.flat(name)[own.places, 0] for name in ("learning_rate", "schedule"))
+        pace = Pace(rate, schedule, *groups.multipliers(grid.schedules, settings.epochs))
+        parts.append(run(curves, land, pace, groups, own.momentum, nesterov=own.nesterov))
+    order = np.argsort(np.concatenate([own.places for own in settings.run_sets]))
+
+    varied = {name: grid.spread(name) for name, value in grid.settings.items() if np.ndim(value)}
+    if "batch_size" in varied:
+        varied["batch_size"] = np.where(varied["batch_size"], varied["batch_size"], n_rows)
+
+    def on_grid(*leaves: Array) -> Array:
+        return xp.concatenate(leaves)[order].reshape(grid.shape + leaves[0].shape[1:])
+
+    def shared(values: Array, *changed_by: str) -> Array:
+        return values if varied.keys() & changed_by else values.ravel()[0]
+
+    found: Curves = jax.tree.map(on_grid, *parts)
+    critical = found.critical_batch_size
+    result = Forecast(
+        loss=found.history[..., -1],
+        floor=shared(found.floor, "lam"),
+        status=found.status,
+        learning_rate=grid.spread("learning_rate"),
+        stability_limit=shared(found.stability_limit, "optimizer", "batch_size", "lam", "momentum"),
+        critical_batch_size=None if critical is None else shared(critical, "lam"),
+        history=found.history,
+        noise=found.noise,
+        _optimizer_names=grid.optimizer_names,
+        _settings=varied,
+        **grid.labels,
+    )
+    return export(result)
+
+
+def _check_rows(rows: Rows, settings: ForecastSettings, penalties: int) -> None:
+    if any(own.batch_size for own in settings.run_sets) and not rows.rereadable:
+        raise TypeError(
+            "a forecast with a batch_size reads the rows twice, which a summary or an iterator "
+            "does not allow: pass X and y, a list of batches, or a function that returns them"
+        )
+    q, k, most = rows.n_features + 1, rows.n_responses, limits.MAX_FORECAST_VALUES
+    runs = max(len(own.places) for own in settings.run_sets)
+    values = max(penalties * (k + 3) * q * q, runs * q * (k + 16 * limits.FORECAST_GROUPS))
+    if values > most:
+        raise ValueError(
+            f"this forecast of {q - 1:,} features would hold {values:,} values, and the limit is "
+            f"{most:,}: use fewer features, responses, penalties or rates"
+        )
