@@ -1,5 +1,6 @@
 """Functional least squares and gradient descent on JAX."""
 
+from gramian._api.anova import anova
 from gramian._api.bayes import bayes, sample, update
 from gramian._api.bias_variance import bias_variance
 from gramian._api.cross_validate import cross_validate
@@ -20,6 +21,7 @@ from gramian._api.saving import load, save
 from gramian._api.summaries import merge, moments, qr_factor
 from gramian._api.textbook import mse, mse_grad, predict, step
 from gramian._api.train import train
+from gramian._api.wald import vif, wald
 from gramian._api.warn import FitWarning
 from gramian._core.factor import Factor
 from gramian._core.model import Params
@@ -31,6 +33,7 @@ from gramian._results.forecast import Forecast, ScheduleDesign
 from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference, GLMPosterior
 from gramian._results.inference import Inference, Influence
+from gramian._results.joint import JointTest, VarianceInflation
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.penalized import Path, PenalizedFit
 from gramian._results.polynomial import PolynomialFit
@@ -53,6 +56,7 @@ __all__ = [
     "GLMPosterior",
     "Inference",
     "Influence",
+    "JointTest",
     "LearningCurve",
     "LeastSquaresFit",
     "Moments",
@@ -67,6 +71,8 @@ __all__ = [
     "SeedSummary",
     "Status",
     "Sweep",
+    "VarianceInflation",
+    "anova",
     "bayes",
     "bias_variance",
     "cross_validate",
@@ -105,4 +111,6 @@ __all__ = [
     "sweep",
     "train",
     "update",
+    "vif",
+    "wald",
 ]

@@ -60,6 +60,11 @@ LATER = {
     "glm_classes": lambda: gm.glm(X, list("xyzxxy" * 4), "multinomial", lam=0.1),
     "glm_inference": lambda: gm.infer(gm.glm(X, y, "gamma"), X, y, cov_type="HC1"),
     "glm_posterior": lambda: gm.bayes(X, list("xyzxxy" * 4), family="multinomial", prior_cov=1),
+    "serial": lambda: gm.infer(gm.ols(X, y), X, y, cov_type="HAC"),
+    "clustered": lambda: gm.infer(
+        gm.ols(X, y), X.loc[[*_i] * 3], np.tile(y, 3), cov_type="cluster", groups=np.arange(72) // 2
+    ),
+    "student": lambda: gm.bayes(X, y, student=True),
     "all_levels": lambda: gm.infer(gm.polyfit(X, y, 2, fit_intercept=False), X, y),
     "imputed": lambda: gm.ols(gm.impute(X.mask(np.eye(24, 3, dtype=bool))), y),
     "robust": lambda: gm.huber(X, y),

@@ -46,6 +46,7 @@ class BayesOptions(TypedDict, total=False):
     level: Number
     offset: Data
     theta: Number | None
+    student: bool
 
 
 @overload
@@ -72,6 +73,7 @@ def bayes(
     family: FamilyName = "gaussian",
     offset: Data = None,
     theta: Number | None = None,
+    student: bool = False,
 ) -> Posterior | GLMPosterior:
     """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
 
@@ -85,6 +87,8 @@ def bayes(
     - ``level``: the probability that each credible interval holds.
     - ``family``, ``offset`` and ``theta``: as for ``glm``, but for the gamma and Tweedie families.
       The result is then Laplace's approximation, a ``GLMPosterior``, and weights count as given.
+    - ``student``: integrate σ out under the prior 1/σ, which gives Student's t exactly. S is then
+      in units of σ², as conjugacy needs.
 
     A prior that is a series, a frame or a dict is matched to the features by name.
 
@@ -101,6 +105,8 @@ def bayes(
         raise TypeError("offset is for a family other than the Gaussian: subtract it from y")
     if not chosen.quadratic and noise_std is not None:
         raise TypeError(f"noise_std is for the Gaussian family: the {family}'s mean sets its noise")
+    if student and (noise_std is not None or not chosen.quadratic):
+        raise TypeError("student=True integrates out a Gaussian noise: give no noise_std or family")
     if chosen.quadratic:
         data = open_training(X, y, weights, fit_intercept)
     else:
@@ -109,7 +115,7 @@ def bayes(
     prior = open_prior(data, k, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
     unknown = (noise_std is None, prior_cov is None and data.rows.n_features > 0)
     if chosen.quadratic:
-        return _fit(data, prior, None, level, unknown, bool(fit_intercept))
+        return _fit(data, prior, None, level, unknown, bool(fit_intercept), bool(student))
     return glm_posterior(data, chosen, prior, level, unknown[1], bool(fit_intercept))
 
 
@@ -148,7 +154,9 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
         )
     named = Dataset(rows=data.rows, schema=schema, vector=vector)
     unknown = (post._learnt_noise, post.prior_scale is not None)
-    return _fit(named, prior, seen, earlier.level, unknown, post._fit_intercept)
+    return _fit(
+        named, prior, seen, earlier.level, unknown, post._fit_intercept, post.dof is not None
+    )
 
 
 @entry_point
@@ -189,9 +197,10 @@ def _fit(
     level: Array,
     unknown: tuple[bool, bool],
     fit_intercept: bool,
+    student: bool,
 ) -> Posterior:
     post, collapsed = data.run(
-        _solve, prior, earlier, level, unknown=unknown, fit_intercept=fit_intercept
+        _solve, prior, earlier, level, unknown=unknown, fit_intercept=fit_intercept, student=student
     )
     post = data.deliver(post)
     if backend.host and post.status != Status.OK:
@@ -207,9 +216,10 @@ def _solve(
     *,
     unknown: tuple[bool, bool],
     fit_intercept: bool,
+    student: bool,
 ) -> tuple[Posterior, Array]:
     seen = observe(rows) if earlier is None else earlier._merge(observe(rows))
-    fields, collapsed = posterior(seen, prior, level, unknown, fit_intercept)
+    fields, collapsed = posterior(seen, prior, level, unknown, fit_intercept, student)
     if not unknown[0]:
         fields["noise_std"] = prior.noise_std  # as given, not rounded through its logarithm
     fields["prior_scale"] = fields["prior_scale"] if unknown[1] else None

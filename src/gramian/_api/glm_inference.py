@@ -1,9 +1,10 @@
-"""``infer`` for a generalised linear model."""
+"""``infer`` and ``influence`` for a generalised linear model."""
 
 import jax
 import numpy as np
 from jax import Array
 
+from gramian._api.options.covariance import CovarianceOptions
 from gramian._api.options.family import glm_spec, open_glm
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.options.penalty import FitOptions
@@ -15,10 +16,18 @@ from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.open import check_columns
 from gramian._data.threads import narrow_blas
-from gramian._results.glm import GLMFit, Linked
+from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference
-from gramian._solvers.glm.inference import Claim, GLMEstimate, glm_estimate, glm_tests, likelihoods
-from gramian._solvers.sandwich import heteroscedastic, restricted
+from gramian._results.inference import Influence
+from gramian._solvers.glm.inference import (
+    Claim,
+    GLMEstimate,
+    glm_estimate,
+    glm_influence,
+    glm_tests,
+    likelihoods,
+)
+from gramian._solvers.sandwich import restricted
 
 _REFUSED = {
     Status.NOT_CONVERGED: "did not converge, so it has no standard errors: follow gm.glm's warning",
@@ -31,8 +40,15 @@ _REFUSED = {
 
 
 def infer_glm(
-    fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data, cov_type: str, level: Array
+    fit: GLMFit,
+    X: Data,
+    y: Data,
+    weights: Data,
+    offset: Data,
+    covariance: CovarianceOptions,
+    level: Array,
 ) -> GLMInference:
+    cov_type = covariance.cov_type
     if fit._family.joint and cov_type in ("HC2", "HC3"):
         raise ValueError(f"a multinomial's rows have no one leverage for {cov_type}: use 'HC1'")
     data, robust = open_fitted(fit, X, y, weights, offset), cov_type != "classical"
@@ -40,21 +56,25 @@ def infer_glm(
     with narrow_blas(data.rows, own.coef.size):
         # The observed information keeps a sandwich right even if the model's mean is wrong.
         found = estimated(data, fit, expected=not robust)
-        shape = data.run(heteroscedastic, found, np.int32(cov_type[2])) if robust else None
+        sandwich = covariance.sandwich(data, found)
         null = None
         if fit._offset:
             options = FitOptions(True, False, None, xp.finfo(backend.dtype).eps ** 0.75)
             null = glm_spec(data, own._family, np.zeros(1, backend.dtype), 0, options)
         fields = data.run(likelihoods, found, null, learnt_theta=fit._learnt_theta)
-    dof = xp.where(found.dof > 0, found.dof, xp.nan) if fit._family.dispersed else np.inf
-    if backend.host and shape is not None and found.dof > 0 and not found.perfect:
+    if (
+        backend.host
+        and (shape := sandwich.shape) is not None
+        and found.dof > 0
+        and not found.perfect
+    ):
         used = xp.diag(xp.arange(len(shape)) < found.size)
-        if np.isnan(shape).any() or restricted(shape, used)[1].any():
-            warn(f"the {cov_type} covariance is singular or undefined: use cov_type='classical'")
+        covariance.judge(shape, restricted(shape, used)[1].any())
     result = GLMInference(
         **fields,
-        **run(glm_tests, found, own.params, shape, level, dof),
-        **{name: getattr(found, name) for name in ("deviance", "dispersion", "count", "dof")},
+        **run(glm_tests, found, own.params, sandwich, level),
+        **{name: getattr(found, name) for name in ("deviance", "dispersion", "count")},
+        dof=found.deviance_dof,
         status=found.status,
         cov_type=cov_type,
         classes=fit.classes,
@@ -63,17 +83,29 @@ def infer_glm(
         _fit_intercept=fit._fit_intercept,
         _centre=found.model.centre,
         _root=found.root,
-        _shape=shape,
+        _shape=sandwich.shape,
+        _glm=own,
+        clusters=sandwich.clusters,
+        lags=sandwich.lags,
     )
     return data.deliver(result)
 
 
-def open_fitted(fit: Linked, X: Data, y: Data, weights: Data, offset: Data) -> Dataset:
+def glm_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Influence:
+    if fit._family.joint:
+        raise TypeError("a multinomial's rows have no one leverage: fit one class against the rest")
+    data = open_fitted(fit, X, y, weights, offset)
+    with narrow_blas(data.rows, len(fit.coef)):
+        found = estimated(data, fit, expected=True)
+        return data.deliver(Influence._of(data.run(glm_influence, found), found.status))
+
+
+def open_fitted(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Dataset:
     """The rows of a fit at its greatest likelihood. Other fits are refused."""
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
     # A traced lam may yet be zero, and is judged by whether the fit is the maximum.
-    if not (getattr(fit, "_maximum", True) or checks.has_tracer(fit)):
+    if not (fit._maximum or checks.has_tracer(fit)):
         raise ValueError(
             "this fit has a penalty or bounds, under which standard errors and tests do not hold: "
             "fit without them, or use gm.bayes with its family"

@@ -2,16 +2,17 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, TypedDict, Unpack, get_args, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import jax
 import numpy as np
 
 from gramian._api.entry import entry_point
-from gramian._api.glm_inference import infer_glm
+from gramian._api.glm_inference import glm_rows, infer_glm
+from gramian._api.options.covariance import CovarianceOptions, CovType
 from gramian._api.options.models import open_scored, schema_of
 from gramian._api.options.training import leaked
-from gramian._api.types import Data, Number
+from gramian._api.types import Data, Integer, Number
 from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
 from gramian._core.basis import Basis
@@ -28,7 +29,7 @@ from gramian._results.inference import Inference, Influence, PredictionCovarianc
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._solvers.ols.estimate import Estimate, estimate, influence_of
-from gramian._solvers.ols.inference import CovType, is_singular, statistics
+from gramian._solvers.ols.inference import is_singular, statistics
 from gramian._solvers.ols.scores import ScoredEstimate, heteroscedastic_squares
 
 
@@ -37,6 +38,8 @@ class InferOptions(TypedDict, total=False):
     cov_type: CovType
     level: Number
     offset: Data
+    groups: Data
+    lags: Integer | None
 
 
 @overload
@@ -55,31 +58,37 @@ def infer(
     cov_type: CovType = "classical",
     level: Number = 0.95,
     offset: Data = None,
+    groups: Data = None,
+    lags: Integer | None = None,
 ) -> Inference | GLMInference:
     """Standard errors, tests and measures of fit for ``ols``, ``polyfit`` or ``glm``.
 
-    ``X``, ``y``, ``weights`` and ``offset`` must be the fit's. ``cov_type`` is ``"classical"``,
-    σ²(XᵀX)⁻¹, which moments can give too; or ``"HC0"`` to ``"HC3"``, which hold when the
-    noise's variance differs between rows. All use Student's t.
+    ``X``, ``y``, ``weights`` and ``offset`` must be those of the fit. ``cov_type`` is one of:
+
+    - ``"classical"``: σ²(XᵀX)⁻¹, which moments can give too, or a GLM's inverse information.
+    - ``"HC0"`` to ``"HC3"``, which hold when the noise's variance differs between rows.
+    - ``"cluster"``, when rows of the same ``groups`` depend on one another. Those are one or two
+      groupings, as labels or as names of columns.
+    - ``"HAC"``, when rows are in order of time and depend on those up to ``lags`` before. By
+      default that is ⌊4 (n / 100)^(2/9)⌋.
 
     >>> x, y = [0, 1, 2, 3], [1, 3, 2, 6]
     >>> inference = gm.infer(gm.ols(x, y), x, y)
     >>> print(inference.stderr.round(4), inference.pvalue.round(4), inference.r2.round(4))
     [0.6481] [0.1633] 0.7
     """
-    kind = get_args(CovType).index(checks.choice("cov_type", cov_type, get_args(CovType))) - 1
+    covariance = CovarianceOptions(cov_type, groups, lags, X)
+    covariance.check()
     level = numbers("level", level, above=0, below=1)
     if isinstance(fit, GLMFit):
-        return infer_glm(fit, X, y, weights, offset, cov_type, level)
-    if offset is not None:
-        raise TypeError("offset is for a fit of gm.glm")
-    with _opened(fit, X, y, weights) as data:
-        if kind >= 0:
+        return infer_glm(fit, X, y, weights, offset, covariance, level)
+    with _opened(fit, X, y, weights, offset) as data:
+        if cov_type != "classical":
             _need_rows(data, f"cov_type={cov_type!r}")
         found, basis = _estimated(data, fit)
         scored = ScoredEstimate(basis=basis, fit=found)
-        shape = data.run(heteroscedastic_squares, scored, np.int32(kind)) if kind >= 0 else None
-        fields = run(statistics, found, basis, shape, level, with_cov=not data.rows.wide)
+        sandwich = covariance.sandwich(data, scored, heteroscedastic_squares)
+        fields = run(statistics, found, basis, sandwich, level, with_cov=not data.rows.wide)
         model: Fit = PredictionCovariance(
             **found.answer.params._asdict(),
             status=found.status,
@@ -89,7 +98,7 @@ def infer(
             _constant=found.constant,
             _count=fields["count"],
             _noise_std=fields["noise_std"],
-            _shape=shape,
+            _shape=sandwich.shape,
         )
         if basis is not None:
             shared = {name: fields[name] for name in ("coef", "intercept", "status")}
@@ -98,19 +107,23 @@ def infer(
             Inference(
                 **fields,
                 cov_type=cov_type,
+                clusters=sandwich.clusters,
+                lags=sandwich.lags,
                 _fit_intercept=_linear(fit)._fit_intercept,
                 _model=model,
                 _spans_constant=None if _linear(fit)._fit_intercept else found.spans_constant,
             )
         )
-        if backend.host and shape is not None and result.dof > 0:
-            _judge_sandwich(found, shape, cov_type)
+        if backend.host and (shape := sandwich.shape) is not None and result.dof > 0:
+            covariance.judge(shape, (is_singular(found, shape) & ~_is_perfect(found)).any())
         return result
 
 
 @entry_point
-def influence(fit: Fit, X: Data, y: Data = None, *, weights: Data = None) -> Influence:
-    """Leverage, residuals and Cook's distance for each row of an ``ols`` or ``polyfit`` fit.
+def influence(
+    fit: Fit, X: Data, y: Data = None, *, weights: Data = None, offset: Data = None
+) -> Influence:
+    """Leverage, residuals and Cook's distance for each row of a fit that ``infer`` takes.
 
     ``fit`` may also be its ``infer``, whatever the ``cov_type``.
 
@@ -118,20 +131,13 @@ def influence(fit: Fit, X: Data, y: Data = None, *, weights: Data = None) -> Inf
     >>> gm.influence(gm.ols(x, y), x, y).leverage
     array([0.7, 0.3, 0.3, 0.7])
     """
-    fit = fit._fit if isinstance(fit, Inference) else fit
-    with _opened(fit, X, y, weights) as data:
+    fit = fit._fit if isinstance(fit, Inference | GLMInference) else fit
+    if isinstance(fit, GLMFit):
+        return glm_rows(fit, X, y, weights, offset)
+    with _opened(fit, X, y, weights, offset) as data:
         _need_rows(data, "influence")
         found, basis = _estimated(data, fit)
-        leverage, residual, standardized, distance = data.run(influence_of, basis, found)
-        return data.deliver(
-            Influence(
-                leverage=leverage,
-                residual=residual,
-                standardized_residual=standardized,
-                cooks_distance=distance,
-                status=found.status,
-            )
-        )
+        return data.deliver(Influence._of(data.run(influence_of, basis, found), found.status))
 
 
 def _linear(fit: Any) -> Any:
@@ -140,12 +146,15 @@ def _linear(fit: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _opened(fit: Fit, X: Any, y: Any, weights: Any) -> Iterator[Dataset]:
+def _opened(fit: Fit, X: Any, y: Any, weights: Any, offset: Any) -> Iterator[Dataset]:
     if type(_linear(fit)) is not LeastSquaresFit:
         raise TypeError(
             f"fit must come from gm.ols or gm.polyfit, but it is a {type(_linear(fit)).__name__}: "
-            "these statistics hold only for least squares. For a penalised fit see gm.bayes"
+            "these statistics hold only for least squares and gm.glm. For a penalised fit see "
+            "gm.bayes"
         )
+    if offset is not None:
+        raise TypeError("offset is for a fit of gm.glm")
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
     if not checks.has_tracer(held := _linear(fit)._on_bound) and held:
@@ -216,15 +225,3 @@ def _is_perfect(found: Estimate) -> np.ndarray:
     solution, centre = found.answer.solution, found.centre
     terms = (solution.spectrum.scale + abs(centre.x_mean)) @ abs(solution.coef.hi)
     return np.asarray(found.misfit <= 2 * np.finfo(float).eps * (abs(centre.y_mean) + terms))
-
-
-def _judge_sandwich(found: Estimate, shape: jax.Array, cov_type: str) -> None:
-    if np.isnan(shape).any():
-        warn(f"a row has leverage 1, where {cov_type} is undefined: use cov_type='HC1'")
-    elif (is_singular(found, shape) & ~_is_perfect(found)).any():
-        warn(
-            f"the {cov_type} covariance is singular, since it sees no noise in rows that are "
-            "fitted exactly, such as a level's only row. Tests that cannot be made are NaN, and "
-            "the standard errors that rest on those rows are too small: group rare levels, or use "
-            "cov_type='classical'"
-        )

@@ -1,5 +1,7 @@
 """Predictions with intervals, from least-squares inference or from a posterior."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax import Array
@@ -15,7 +17,9 @@ from gramian._data.dataset import export
 from gramian._data.open import check_columns
 from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import LinkedCovariance
+from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
+from gramian._solvers.bayes.student import widening
 from gramian._solvers.evaluate import intervals
 
 
@@ -44,7 +48,9 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
     level = numbers("level", level, above=0, below=1)
     fit, vector = open_model(model)
     check_columns(data, fit._n_inputs)
-    fields = data.run(_linked_intervals if linked else intervals, fit, level)
+    fields: Any = data.run(_linked_intervals if linked else intervals, fit, level)
+    if isinstance(fit, Posterior) and fit.dof is not None:  # so far these are Student's scales
+        fields |= {name: fields[name] * widening(fit.dof) ** 0.5 for name in ("std", "mean_std")}
     fields = jax.tree.map(lambda values: values[:, 0] if vector else values, fields)
     return export(Predictive(**fields, level=level))
 

@@ -39,6 +39,8 @@ MAX_FORECAST_EPOCHS = 100_000
 MAX_SHUFFLED = 2**30 - 1
 #: ``gramian study`` holds rows out, and sweeps on the moments.
 MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
+#: With fewer clusters than this, their standard errors get a warning.
+FEW_CLUSTERS = 30
 
 # What is held.
 

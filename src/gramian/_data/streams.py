@@ -45,7 +45,7 @@ class StreamRows(HostRows):
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         parts = self._parts(lambda rows: rows.pieces(size, check))
-        return self._counting(_reblocked(parts, size))
+        return self._counting(reblocked(parts, size))
 
     def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         parts = self._parts(lambda rows: rows.sparse_pieces(size, check))
@@ -110,7 +110,7 @@ def start_batches(source: Any) -> Numbered:
     return enumerate(batches)
 
 
-def _reblocked(parts: Iterator[Block], size: int) -> Iterator[Block]:
+def reblocked(parts: Iterator[Block], size: int) -> Iterator[Block]:
     """Each block is a fresh copy: a kernel may still be reading it when the source moves on."""
     block, filled = None, 0
     for part in parts:
@@ -129,7 +129,7 @@ def _reblocked(parts: Iterator[Block], size: int) -> Iterator[Block]:
 
 
 def _restacked(parts: Iterator[Block], size: int) -> Iterator[Block]:
-    """``_reblocked`` for sparse parts."""
+    """``reblocked`` for sparse parts."""
     held: list[Block] = []
 
     def emptied() -> Block:

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from gramian._core.record import Values, per_response, static
+from gramian._core.record import Values, optional, per_response, static
 from gramian._data.alignment import responses_of
 from gramian._results.fit import Fit
+from gramian._solvers.joint import Sampling
 
 #: The columns of the table after ``coef``; the intercept's are the fields ``intercept_<name>``.
 COLUMNS = ("stderr", "tvalue", "pvalue", "lower", "upper")
@@ -53,6 +54,42 @@ class Estimates(Fit):
             labels["response_name"] = [names[k] for k in places for _ in terms]
         values = {name: v.T[places].ravel() for name, v in columns.items()}
         return labels | {"term": terms * len(places)} | values
+
+
+class Inferred(Estimates):
+    """What ``infer`` gives for any model."""
+
+    count: Values
+    dof: Values
+    cov_type: str = static()
+    clusters: Values = optional()
+    lags: int | None = static(default=None)
+
+    @property
+    def _dispersed(self) -> bool:
+        """Whether the scale of the noise is estimated."""
+        return True
+
+    @property
+    def _student(self) -> bool:
+        return self._dispersed or self.clusters is not None
+
+    @property
+    def _degrees_of_freedom(self) -> Values | float:
+        """Those of its tests."""
+        if self.clusters is not None:
+            return self.clusters - 1
+        return self.dof if self._dispersed else np.inf
+
+    @property
+    def _errors(self) -> str:
+        clusters = "" if self.clusters is None else f" ({int(self.clusters):,} clusters)"
+        lags = "" if self.lags is None else f" ({self.lags:,} lag{'s' * (self.lags != 1)})"
+        return f"{int(self.count):,} rows, {self.cov_type} standard errors{clusters}{lags}"
+
+    def _sampling(self) -> Sampling:
+        """On a result that has its response axis."""
+        raise NotImplementedError
 
 
 def table(

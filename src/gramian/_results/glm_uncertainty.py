@@ -4,12 +4,13 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.model import Params, predict
-from gramian._core.record import Values, per_response, static
+from gramian._core.record import Values, per_response
 from gramian._core.status import Status
-from gramian._results.estimates import Estimates, table
-from gramian._results.glm import Linked
+from gramian._results.estimates import Inferred, table
+from gramian._results.glm import GLMFit, Linked
 from gramian._results.posterior import Credible
 from gramian._solvers.glm.information import levers, uncentred
+from gramian._solvers.joint import Sampling
 from gramian._solvers.sandwich import relative_std
 
 
@@ -53,12 +54,12 @@ class LinkedCovariance(Linked):
         }
 
 
-class GLMInference(Estimates, LinkedCovariance):
+class GLMInference(Inferred, LinkedCovariance):
     """A fit of ``glm`` with its uncertainty, from ``infer``. It prints as a table.
 
-    - ``stderr``, ``tvalue``, ``pvalue``, ``lower``, ``upper``, ``cov`` and ``level``: as in an
-      ``Inference``. The tests are normal unless the dispersion is estimated. A multinomial's first
-      class is the reference: its standard errors are zero and its tests NaN.
+    - ``stderr``, ``tvalue``, ``pvalue``, ``lower``, ``upper``, ``cov``, ``level``, ``clusters`` and
+      ``lags``: as in an ``Inference``. The tests are normal, unless the dispersion is estimated or
+      the errors are clustered. A multinomial's first class is the reference, with no tests.
     - ``deviance``, and ``null_deviance`` for an intercept with the offset.
     - ``dispersion``: Pearson's estimate for the Gaussian, gamma and Tweedie families, and else 1.
     - ``log_likelihood``; ``aic`` and ``bic``, which count an estimated dispersion or ``theta``.
@@ -73,13 +74,21 @@ class GLMInference(Estimates, LinkedCovariance):
     log_likelihood: Values
     aic: Values
     bic: Values
-    count: Values
-    dof: Values
-    cov_type: str = static()
+    _glm: GLMFit
 
     @property
-    def _degrees_of_freedom(self) -> Values | float:
-        return self.dof if self._family.dispersed else float("inf")
+    def _fit(self) -> GLMFit:
+        """The fit that this was inferred from."""
+        return self._glm._replace(_schema=self._schema)
+
+    @property
+    def _dispersed(self) -> bool:
+        return self._family.dispersed
+
+    def _sampling(self) -> Sampling:
+        loadings = uncentred(self._root, self._centre).reshape(len(self._root), -1).T
+        value = xp.vstack(self.params[::-1]).reshape(-1, 1)
+        return Sampling(value, loadings, xp.ones(1, value.dtype), self._shape)
 
     @property
     def _responses(self) -> dict[int, object]:
@@ -93,7 +102,7 @@ class GLMInference(Estimates, LinkedCovariance):
             labels = self.classes or (0,)
             about += f", {f'{labels[1]!r} ' if self._vector else ''}against {labels[0]!r}"
         heading = [
-            f"Maximum likelihood on {int(self.count):,} rows, {self.cov_type} standard errors",
+            f"Maximum likelihood on {self._errors}",
             f"family {self.family}{about}, status {Status(int(self.status)).name}",
         ]
         measures = [
@@ -102,7 +111,7 @@ class GLMInference(Estimates, LinkedCovariance):
             *[f"dispersion {self.dispersion:.6g}"] * self._family.dispersed,
             f"log-likelihood {self.log_likelihood:.8g}, AIC {self.aic:.8g}, BIC {self.bic:.8g}",
         ]
-        last, statistic = max(self._responses), "z" if self._degrees_of_freedom == xp.inf else "t"
+        last, statistic = max(self._responses), "t" if self._student else "z"
         return table(self, heading, lambda k: measures * (k == last), statistic)
 
 

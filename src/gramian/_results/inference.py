@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from gramian._core.record import Statuses, Values, per_response, static
-from gramian._results.estimates import Estimates
+from gramian._core.backend import xp
+from gramian._core.record import Statuses, Values, per_response
+from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit, Result
 from gramian._results.indexing import taken
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.summary_table import summary_table
 from gramian._results.tidy import row_columns
+from gramian._solvers.joint import Sampling
 from gramian._solvers.ols.estimate import whiten
+from gramian._solvers.ols.inference import loadings_of
 from gramian._solvers.sandwich import relative_std
 
 
@@ -33,7 +36,7 @@ class PredictionCovariance(Fit):
         return self._predict(X), self._noise_std / self._count**0.5 * relative_std(Z, self._shape)
 
 
-class Inference(Estimates, LeastSquaresFit):
+class Inference(Inferred, LeastSquaresFit):
     """A least-squares fit with its uncertainty, from ``infer``. It prints as a table.
 
     - ``stderr``, ``tvalue``, ``pvalue`` (two-sided), and ``lower`` and ``upper`` at the confidence
@@ -45,6 +48,7 @@ class Inference(Estimates, LeastSquaresFit):
     - ``rss``; ``noise_std``, √(rss / dof); ``noise_std_mle``, √(rss / count).
     - ``log_likelihood`` at its maximum; ``aic`` and ``bic``, which count σ as a parameter.
     - ``count``: the rows of positive weight. ``dof``: that less the rank and the intercept.
+    - ``clusters``, the fewer of two groupings', and ``lags``: None unless ``cov_type`` has them.
 
     It holds no rows, and ``predict`` and ``predictive`` take it. ``to_frame`` gives the table.
     """
@@ -59,9 +63,6 @@ class Inference(Estimates, LeastSquaresFit):
     log_likelihood: Values = per_response()
     aic: Values = per_response()
     bic: Values = per_response()
-    count: Values
-    dof: Values
-    cov_type: str = static()
     _model: Any  # a PredictionCovariance, or a PolynomialFit of one
     _spans_constant: Values | None = None  # None with an intercept
 
@@ -73,9 +74,13 @@ class Inference(Estimates, LeastSquaresFit):
     def _n_inputs(self) -> int:
         return self._model._n_inputs
 
-    @property
-    def _degrees_of_freedom(self) -> Values:
-        return self.dof
+    def _sampling(self) -> Sampling:
+        band = getattr(self._model, "_inner", self._model)
+        loadings = loadings_of(band._origin + band._offset, band._inverse, band._constant)
+        if isinstance(self._model, PolynomialFit):
+            loadings = self._model._basis.monomials(loadings)
+        unit = self.noise_std / xp.sqrt(self.count)
+        return Sampling(xp.vstack(self.params[::-1]), loadings, unit, band._shape)
 
     def _predict(self, X: Array) -> Array:
         return self._model._predict(X)
@@ -97,14 +102,15 @@ class Inference(Estimates, LeastSquaresFit):
 
 
 class Influence(Result):
-    """How each row bears on a least-squares fit, from ``influence``.
+    """How each row bears on a fit, from ``influence``.
 
     - ``leverage`` (n,): hᵢ, the diagonal of the hat matrix.
     - ``residual``, (n,) or (n, k): y less the prediction.
     - ``standardized_residual``: √weightᵢ · residualᵢ / (σ √(1 − hᵢ)).
     - ``cooks_distance``: its square times hᵢ / (1 − hᵢ), over the number of parameters.
 
-    The last two are NaN for a row of leverage 1. ``status`` is as for ``infer``.
+    For a GLM, σ² is the dispersion times the family's variance, and the hat matrix is of the
+    working weights. The last two are NaN for a row of leverage 1. ``status`` is as for ``infer``.
     ``to_frame()`` has a row for each row.
     """
 
@@ -113,6 +119,11 @@ class Influence(Result):
     standardized_residual: Values = per_response()
     cooks_distance: Values = per_response()
     status: Statuses
+
+    @classmethod
+    def _of(cls, columns: tuple[Array, ...], status: Array) -> "Influence":
+        names = "leverage", "residual", "standardized_residual", "cooks_distance"
+        return cls(**dict(zip(names, columns, strict=True)), status=status)
 
     def _columns(self) -> dict[str, Any]:
         names = "residual", "standardized_residual", "cooks_distance"

@@ -7,10 +7,11 @@ from gramian._core.backend import (
     xp,
 )
 from gramian._core.model import Params
-from gramian._core.record import Values, per_response, static
+from gramian._core.record import Values, optional, per_response, static
 from gramian._results.fit import Fit
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
+from gramian._solvers.bayes.student import noise_draws
 
 
 class Credible(Fit):
@@ -40,6 +41,8 @@ class Posterior(Credible):
     - ``noise_std``: σ, as given or learnt.
     - ``prior_scale``: the learnt τ of the prior N(μ, τ²I), or None where ``prior_cov`` was given.
     - ``log_evidence``: log p(y | X, σ, prior). A flat prior counts as a density of 1.
+    - ``dof``: Student's degrees of freedom, or None for a normal posterior. With them σ is
+      integrated out, of the evidence too, and ``noise_std`` is the scale of its posterior.
     """
 
     noise_std: Values = per_response()
@@ -50,6 +53,11 @@ class Posterior(Credible):
     _prior: Prior
     _learnt_noise: bool = static()
     _fit_intercept: bool = static()
+    dof: Values = optional()
+
+    @property
+    def _degrees_of_freedom(self) -> Values | None:
+        return self.dof
 
     def _centred(self, X: Array) -> Array:
         """X less the point at which the prediction does not depend on the coefficients."""
@@ -75,6 +83,8 @@ class Posterior(Credible):
     def _draws(self, key: Array, count: int) -> Params:
         p, k = self.coef.shape
         z = backend.normal(key, (count, p + 1, k), self.coef.dtype)
+        if self.dof is not None:
+            z = z * noise_draws(backend.split(key, 2)[1], (count, 1, k), xp.asarray(self.dof))
         shift = (self._root.T.mT @ z[:, :p].T).T
         lever = self._centred(xp.zeros(p, z.dtype)).reshape(p)
         intercept = self.intercept + lever @ shift + self._centre_std() * z[:, p]

@@ -10,7 +10,7 @@ from gramian._results.estimates import table
 
 def summary_table(inference: Any) -> str:
     heading = [
-        f"Least squares on {int(inference.count):,} rows, {inference.cov_type} standard errors",
+        f"Least squares on {inference._errors}",
         f"rank {inference.rank}, condition {inference.condition:.3g}, "
         f"status {Status(int(inference.status)).name}",
     ]
@@ -22,11 +22,12 @@ def _measures(inference: Any, k: int) -> list[str]:
         return f"{np.ravel(getattr(inference, name))[k]:.{digits}g}"
 
     dof = f"{int(inference.dof):,}"
+    tests = f"{int(inference._degrees_of_freedom):,}"
     spans = bool(inference._spans_constant)
     about = "" if spans or inference._fit_intercept else " (uncentred: there is no constant)"
     return [
         f"noise deviation {show('noise_std')} on {dof} degrees of freedom",
         f"R2 {show('r2')}, adjusted {show('adjusted_r2')}{about}",
-        f"F({inference.rank - spans}, {dof}) {show('fvalue')}, p {show('f_pvalue', 3)}{about}",
+        f"F({inference.rank - spans}, {tests}) {show('fvalue')}, p {show('f_pvalue', 3)}{about}",
         f"log-likelihood {show('log_likelihood', 8)}, AIC {show('aic', 8)}, BIC {show('bic', 8)}",
     ]

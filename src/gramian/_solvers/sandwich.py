@@ -4,7 +4,7 @@ They are of whitened parameters, whose classical covariance is the identity. A `
 covariance, (m, m, k) for k responses.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from jax import Array
 
@@ -23,8 +23,25 @@ class Scored(Protocol):
     @property
     def dof(self) -> Array: ...
 
+    @property
+    def dimensions(self) -> tuple[int, int]:
+        """k and m."""
+
     def scores(self, block: Block) -> tuple[Array, Array]:
         """What each row adds to the whitened parameters, (k, m, b), and its leverage (b,)."""
+
+
+class Sandwich(NamedTuple):
+    """A ``shape``, or None for the classical one, and the ``clusters`` or ``lags`` behind it."""
+
+    shape: Array | None = None
+    clusters: Array | None = None
+    lags: int | None = None
+
+
+def degrees_of_tests(dof: Array, clusters: Array | None) -> Array:
+    dof = dof if clusters is None else clusters - 1
+    return xp.where(dof > 0, dof, xp.nan)
 
 
 def heteroscedastic(rows: Rows, model: Scored, kind: Array) -> Array:

@@ -214,3 +214,16 @@ def test_a_saturated_table_a_loose_fit_and_distant_columns_are_accepted():
     with pytest.warns(gm.FitWarning, match="dependent"):
         twice = inferred(X.assign(again=X["PSI"]), y, "binomial")
     assert_allclose([twice.aic, *twice.stderr[:2]], [exact.aic, *exact.stderr[:2]])
+
+
+@pytest.mark.parametrize("family", ["probit", "poisson", "gamma"])
+def test_influence_agrees_with_statsmodels(family):
+    X, y, _, shared, own = case(family)
+    ours = gm.influence(inferred(X, y, family, "HC1", **shared), X, y, **shared)
+    model = sm.GLM(
+        y, sm.add_constant(X), own, shared.get("offset"), var_weights=shared.get("weights")
+    )
+    theirs = model.fit(tol=1e-13, rtol=1e-14).get_influence(observed=False)
+    assert_allclose(ours.leverage, theirs.hat_matrix_diag, rtol=1e-5)
+    assert_allclose(ours.standardized_residual, theirs.resid_studentized, rtol=1e-5, atol=1e-7)
+    assert_allclose(ours.cooks_distance, theirs.cooks_distance[0], rtol=1e-4, atol=1e-10)

@@ -15,6 +15,7 @@ from gramian._core.summary import Summary
 from gramian._core.terms import ALONE, count_terms
 from gramian._data.alignment import responses_of
 from gramian._results.descent import Descent, Sweep
+from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import GLMInference, LinkedCovariance
 from gramian._results.inference import Inference, PredictionCovariance
@@ -42,7 +43,7 @@ _AXES: dict[type, dict[str, str]] = {
     RobustFit: {"stderr": "pk", "loss": "k", "dof": ""},
     PredictionCovariance: {"_origin": "p", "_offset": "p", "_inverse": "pq", "_noise_std": "k"},
     LinkedCovariance: {"_centre": "p", "_root": "mdk", "cov": "ppk"},
-    GLMInference: {"stderr": "pk", "dispersion": "", "dof": ""},
+    GLMInference: {"stderr": "pk", "_glm.coef": "pk", "dispersion": "", "dof": ""},
     Observed: {"moments.weight": "", "moments.yy": "k", "moments.xy": "pk", "factor.rx": "mp"}
     | {"factor.ry": "mk"},
     Posterior: {"cov": "ppk", "_root": "ppk", "noise_std": "k", "_observed.moments.xy": "pk"}
@@ -76,6 +77,10 @@ def check_consistent(value: Any) -> None:
         robust = value._shape is not None
         if lengths["d"] != lengths["p"] + 1 or (robust and _shape(value, "_shape") != square):
             raise ValueError("the covariance does not match the coefficients")
+    for kind, name in ((Inferred, "clusters"), (Posterior, "dof")):
+        given = isinstance(value, kind) and getattr(value, name) is not None
+        if given and _shape(value, name) != np.shape(value.status):
+            raise ValueError(f"the shape of {name!r} does not match the other arrays")
     if isinstance(value, Sweep):
         grid = tuple(np.shape(axis)[-1:] for axis in value._axis_values)
         had = tuple((length,) for length in np.shape(value.status))

@@ -98,7 +98,7 @@ MODELS = {
         Inference,
         "stderr tvalue pvalue lower upper intercept_stderr intercept_tvalue intercept_pvalue "
         "intercept_lower intercept_upper cov r2 adjusted_r2 fvalue f_pvalue rss noise_std "
-        "noise_std_mle log_likelihood aic bic count dof level cov_type",
+        "noise_std_mle log_likelihood aic bic count dof level cov_type clusters lags",
         _LEAST_SQUARES,
         model="_model",
         spans_constant="_spans_constant",
@@ -114,7 +114,7 @@ MODELS = {
     "posterior": _kind(
         Posterior,
         "cov std intercept_std lower upper intercept_lower intercept_upper level noise_std "
-        "prior_scale log_evidence",
+        "prior_scale log_evidence dof",
         _FIT,
         root="_root",
         observed="_observed",
@@ -134,8 +134,9 @@ MODELS = {
     "glm_inference": _kind(
         GLMInference,
         "stderr tvalue pvalue intercept_stderr intercept_tvalue intercept_pvalue deviance "
-        "null_deviance dispersion log_likelihood aic bic count dof cov_type",
+        "null_deviance dispersion log_likelihood aic bic count dof cov_type clusters lags",
         _UNCERTAIN,
+        glm="_glm",
         fit_intercept="_fit_intercept",
     ),
     "glm_posterior": _kind(GLMPosterior, "std intercept_std prior_scale log_evidence", _UNCERTAIN),
@@ -200,7 +201,8 @@ LATER = {
     "column": ("reference", "term", "fill"),
     "least_squares": ("on_bound",),
     "glm": ("learnt_theta",),
-    "inference": ("spans_constant",),
+    "inference": ("spans_constant", "clusters", "lags"),
+    "posterior": ("dof",),
 }
 
 KIND_OF = {kind.cls: name for name, kind in KINDS.items()}

@@ -147,7 +147,7 @@ def _laplace(rows: Rows, spec: GLMSpec, model: CentredModel, log_scale: Array) -
 
 def _search(rows: Rows, spec: GLMSpec) -> tuple[Array, Array]:
     """log τ, from where the prior outweighs all the rows to where it restrains no column."""
-    objective, start = survey(rows, spec.family, spec.path, spec.width, True)
+    objective, start = survey(rows, None, spec.family, spec.path, spec.width, True)
     one = xp.ones_like(objective.weight)
 
     def centred(params: Params) -> CentredModel:

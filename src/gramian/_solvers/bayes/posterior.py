@@ -16,6 +16,7 @@ from gramian._core.tails import critical_value
 from gramian._solvers.bayes.evidence import Learnt, learn
 from gramian._solvers.bayes.gaussian import GaussianModel, condition
 from gramian._solvers.bayes.observed import Observed
+from gramian._solvers.bayes.student import degrees, evidence_change, relative_scales, widening
 
 
 class Prior(Record):
@@ -32,12 +33,22 @@ class Prior(Record):
 
 
 def posterior(
-    seen: Observed, prior: Prior, level: Array, unknown: tuple[bool, bool], fit_intercept: bool
+    seen: Observed,
+    prior: Prior,
+    level: Array,
+    unknown: tuple[bool, bool],
+    fit_intercept: bool,
+    student: bool,
 ) -> tuple[dict[str, Any], Array]:
     """The fields of a ``Posterior``, and (2, k): whether σ and τ, where ``unknown``, fell to 0."""
     model, mean, log_scales, valid = _pose(seen, prior, fit_intercept)
-    learnt = learn(model, log_scales, xp.array(unknown)) if any(unknown) else None
-    return _conclude(seen, model, mean, log_scales, learnt, valid, level, fit_intercept)
+    learnt: Learnt | None
+    if student and not unknown[1]:
+        learnt = relative_scales(model)
+    else:
+        learnt = learn(model, log_scales, xp.array(unknown)) if any(unknown) else None
+    dof = degrees(model) if student else None
+    return _conclude(seen, model, mean, log_scales, learnt, valid, level, fit_intercept, dof)
 
 
 def credible(mode: Params, std: Array, intercept_std: Array, critical: Array) -> dict[str, Array]:
@@ -94,6 +105,7 @@ def _conclude(
     valid: Array,
     level: Array,
     fit_intercept: bool,
+    dof: Array | None,
 ) -> tuple[dict[str, Any], Array]:
     m, eps = seen.moments, xp.finfo(mean.dtype).eps
     log_scales = log_scales if learnt is None else learnt.log_scales
@@ -118,19 +130,25 @@ def _conclude(
     # Along a dependence among the columns, a misfit turns rounding into a shift of the mean.
     blurred |= gain.max(0, initial=0) ** 2 * xp.sqrt(chi2) > eps**-0.5 * size
     improper = (model.flat[:, None] & ~(gain < 0.03 / eps)).any()
+    improper = improper if dof is None else improper | xp.isnan(dof)
     collapsed = xp.zeros(log_scales.shape, bool)
     if learnt is not None:
         # Moments cannot tell an exact fit from a good one.
         collapsed = learnt.collapsed & ~(seen.squared & blurred) & ~improper
         blurred |= ~seen.squared & ~(xp.abs(learnt.chi2 - chi2) < eps**0.5 * typical)
 
-    intercept, critical = intercept_of(m, coef, fit_intercept), critical_value(level, None)
+    intercept, critical = intercept_of(m, coef, fit_intercept), critical_value(level, dof)
     fields = {
         **credible(Params(coef, intercept), std, intercept_std, critical),
         "cov": (root.T.mT @ root.T).T,
         "log_evidence": log_evidence,
         "_root": root,
     }
+    if dof is not None:
+        wide = widening(dof)
+        for name, factor in {"cov": wide, "std": wide**0.5, "intercept_std": wide**0.5}.items():
+            fields[name] = fields[name] * xp.where(fields[name] == 0, 1, factor)
+        fields["log_evidence"] = log_evidence + evidence_change(dof)
     fields = {name: xp.where(improper, xp.nan, value) for name, value in fields.items()}
     status = verdict(
         rank_deficient=improper,
@@ -139,4 +157,4 @@ def _conclude(
         nonfinite_input=~(valid & (level > 0) & (level < 1)),
     )
     fields |= {"noise_std": noise, "prior_scale": scale, "level": level, "status": status}
-    return fields, collapsed
+    return fields | {"dof": dof}, collapsed

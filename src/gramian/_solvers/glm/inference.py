@@ -27,8 +27,9 @@ from gramian._solvers.glm.information import (
 from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.routes import GLMSpec, fit_glm
 from gramian._solvers.ols.direct import doubtful
+from gramian._solvers.ols.estimate import row_influence
 from gramian._solvers.ols.inference import t_tests
-from gramian._solvers.sandwich import relative_std
+from gramian._solvers.sandwich import Sandwich, degrees_of_tests, relative_std
 
 
 class Claim(NamedTuple):
@@ -59,8 +60,16 @@ class GLMEstimate(Record):
 
     @property
     def dof(self) -> Array:
-        # A row of a multinomial has a degree of freedom for each class but one.
+        return self.count - self.size
+
+    @property
+    def deviance_dof(self) -> Array:
+        """A row of a multinomial has one for each class but one."""
         return self.count * max(len(self.level) - 1, 1) - self.size
+
+    @property
+    def dimensions(self) -> tuple[int, int]:
+        return 1, len(self.root)
 
     def scores(self, block: Block) -> tuple[Array, Array]:
         ((X, y, w), eta), family = self.model.at(block), self.model.family
@@ -127,14 +136,31 @@ def likelihoods(
 
 
 def glm_tests(
-    fit: GLMEstimate, params: Params, shape: Array | None, level: Array, dof: Array
+    fit: GLMEstimate, params: Params, sandwich: Sandwich, level: Array
 ) -> dict[str, Array]:
     """The fields of an ``Estimates``."""
+    dof = fit.dof if fit.model.family.dispersed else xp.full_like(fit.dof, xp.inf)
+    shape, dof = sandwich.shape, degrees_of_tests(dof, sandwich.clusters)
     loadings, value = uncentred(fit.root, fit.model.centre), xp.vstack(params[::-1])
     stderr = relative_std(loadings.reshape(len(loadings), -1).T, shape).reshape(value.shape)
     slopes = loadings[:, 1:].T
     cov = (slopes if shape is None else slopes @ shape[..., 0]) @ slopes.mT
     return {**params._asdict(), **t_tests(value, stderr, level, dof), "cov": cov.T, "level": level}
+
+
+def glm_influence(rows: Rows, fit: GLMEstimate) -> tuple[Array, ...]:
+    """As for least squares, of the working weights and Pearson's residuals."""
+
+    def of_block(block: Block) -> tuple[Array, ...]:
+        ((X, y, w), eta), family = fit.model.at(block, dropped=True), fit.model.family
+        precision, mean = w[:, None] / fit.dispersion, family.mean(eta)
+        working = family.working_weights(eta, y) / 2
+        leverage = (precision * working * (levers(X, fit.root) ** 2).sum(0))[:, 0]
+        # In this form a probability that rounds to 1 keeps its residual.
+        pearson = -family.gradient(eta, y) / 2 * xp.sqrt(precision / nonzero(working))
+        return row_influence(leverage, y - mean, pearson, fit.size)
+
+    return rows.map(of_block)
 
 
 def _holds(

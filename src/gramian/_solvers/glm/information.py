@@ -27,11 +27,11 @@ class CentredModel(NamedTuple):
     centre: Array
     unit: Array
 
-    def at(self, block: Block) -> tuple[Block, Array]:
-        """The centred rows with y (b, K), and their linear predictors."""
+    def at(self, block: Block, dropped: bool = False) -> tuple[Block, Array]:
+        """The centred rows with y (b, K), and predictors: 0 at weight 0 unless ``dropped``."""
         y, offset = response(block, self.family, len(self.params.intercept))
         X = block.X - self.centre
-        eta = xp.where(block.w[:, None] > 0, predict(self.params, X) + offset, 0)
+        eta = xp.where(dropped | (block.w[:, None] > 0), predict(self.params, X) + offset, 0)
         return Block(X, y, self.unit * block.w), eta
 
 

@@ -128,9 +128,18 @@ def _sparse_influence(block: Block, fit: Estimate, inverse_gram: Array) -> tuple
 
 def _influence(block: Block, residual: Array, leverage: Array, fit: Estimate) -> tuple[Array, ...]:
     weight = block.w / fit.centre.weight * fit.centre.count
-    standardised = xp.sqrt(weight / remainder(leverage))[:, None] * residual / fit.noise_std
+    return row_influence(
+        leverage, residual, xp.sqrt(weight)[:, None] * residual / fit.noise_std, fit.size
+    )
+
+
+def row_influence(
+    leverage: Array, residual: Array, scaled: Array, size: Array
+) -> tuple[Array, ...]:
+    """``scaled`` is the residual over the deviation of the row's noise."""
+    standardised = scaled / xp.sqrt(remainder(leverage))[:, None]
     odds = (leverage / remainder(leverage))[:, None]
-    return leverage, residual, standardised, standardised**2 * odds / fit.size
+    return leverage, residual, standardised, standardised**2 * odds / size
 
 
 def _estimate(answer: Answer, claimed: Params, eps: Array, fit_intercept: bool) -> Estimate:

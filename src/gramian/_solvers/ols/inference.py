@@ -1,6 +1,6 @@
 """Standard errors, tests and measures of fit for least squares."""
 
-from typing import Any, Literal
+from typing import Any
 
 from jax import Array
 
@@ -13,9 +13,13 @@ from gramian._core.magnitude import nonzero, norm
 from gramian._core.tails import critical_value, f_tail
 from gramian._solvers.ols.estimate import Estimate
 from gramian._solvers.ols.polynomial import monomial_params
-from gramian._solvers.sandwich import relative_std, restricted, robust_length
-
-CovType = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+from gramian._solvers.sandwich import (
+    Sandwich,
+    degrees_of_tests,
+    relative_std,
+    restricted,
+    robust_length,
+)
 
 
 def is_singular(fit: Estimate, shape: Array) -> Array:
@@ -39,16 +43,20 @@ def t_tests(value: Array, stderr: Array, level: Array, dof: Array) -> dict[str, 
     }
 
 
+def loadings_of(mean: Array, inverse: Array, constant: Array) -> Array:
+    """Each parameter, the intercept first, as a combination of the whitened ones."""
+    return xp.vstack([constant * xp.append(1, -mean @ inverse), xp.pad(inverse, ((0, 0), (1, 0)))])
+
+
 def statistics(
-    fit: Estimate, basis: Basis | None, shape: Array | None, level: Array, with_cov: bool
+    fit: Estimate, basis: Basis | None, sandwich: Sandwich, level: Array, with_cov: bool
 ) -> dict[str, Any]:
     """The fields of an ``Inference``."""
     n, rank = fit.centre.count, fit.answer.solution.spectrum.rank
     dof, unit = xp.where(fit.dof > 0, fit.dof, xp.nan), fit.noise_std / xp.sqrt(n)
+    shape, tests = sandwich.shape, degrees_of_tests(dof, sandwich.clusters)
 
-    # Each parameter, the intercept first, as a combination of the whitened ones.
-    first = fit.constant * xp.append(1, -fit.centre.x_mean @ fit.inverse)
-    loadings = xp.vstack([first, xp.pad(fit.inverse, ((0, 0), (1, 0)))])
+    loadings = loadings_of(fit.centre.x_mean, fit.inverse, fit.constant)
     params = fit.answer.params
     if basis is not None:
         loadings, params = basis.monomials(loadings), monomial_params(fit.answer, basis)[0]
@@ -68,13 +76,13 @@ def statistics(
     )
     return {
         **params._asdict(),
-        **t_tests(value, stderr, level, dof),
+        **t_tests(value, stderr, level, tests),
         "cov": _covariance(loadings[1:], shape, unit) if with_cov else None,
         "r2": (explained / total) ** 2,
         "adjusted_r2": 1
         - (fit.misfit / total) ** 2 * (n - fit.constant - fit.spans_constant) / dof,
         "fvalue": root_f**2,
-        "f_pvalue": f_tail(root_f, tested, dof),
+        "f_pvalue": f_tail(root_f, tested, tests),
         "rss": n * fit.misfit**2,
         "noise_std": fit.noise_std,
         "noise_std_mle": fit.misfit,

@@ -20,6 +20,7 @@ class ScoredEstimate(Record):
 
     count = property(lambda self: self.fit.centre.count)
     dof = property(lambda self: self.fit.dof)
+    dimensions = property(lambda self: (len(self.fit.misfit), 1 + len(self.fit.signal)))
 
     def scores(self, block: Block) -> tuple[Array, Array]:
         Z, residual, leverage = diagnose(block, self.basis, self.fit)
