@@ -118,6 +118,7 @@ def test_a_bad_value_in_a_stream_is_named():
         gm.cross_validate(batches(bad, Y))
 
 
+@pytest.mark.filterwarnings("ignore:descent did not converge")
 def test_descent_on_the_folds_of_a_stream_is_that_of_each_fold_alone():
     ids, options = np.arange(60) % 3, {"batch_size": 5, "epochs": 3}
     cv = gm.cross_validate(batches(X, Y), folds=ids, learning_rates=0.01, **options)
