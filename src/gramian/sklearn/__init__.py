@@ -14,6 +14,7 @@ except ImportError as error:
     ) from error
 
 from gramian.sklearn._descent import DescentRegressor
+from gramian.sklearn._glm import LogisticRegression, LogisticRegressionCV, PoissonRegressor
 from gramian.sklearn._linear import BayesianRidge, ElasticNet, Lasso, LinearRegression, Ridge
 from gramian.sklearn._ridge_cv import RidgeCV
 from gramian.sklearn._validated import ElasticNetCV, LassoCV
@@ -26,6 +27,9 @@ __all__ = [
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "PoissonRegressor",
     "Ridge",
     "RidgeCV",
 ]

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gramian._data.checks import as_numeric, check_range
 from gramian._results.fit import Fit
 
-_INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class Estimator(RegressorMixin, BaseEstimator):
@@ -26,19 +26,9 @@ class Estimator(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (n, p) and y. A row of integer weight counts as that many copies of it."""
         X, y = validate_data(
-            self, X, y, y_numeric=True, multi_output=self._several_targets, **_INPUT
+            self, X, y, y_numeric=True, multi_output=self._several_targets, **INPUT
         )
-        weights = None
-        if sample_weight is not None:
-            weights = numbers("sample_weight", sample_weight, at_least=0)
-            if weights.shape not in ((), y.shape[:1]):
-                raise ValueError(
-                    f"sample_weight must have shape {y.shape[:1]}, not {weights.shape}"
-                )
-            if not weights.any():
-                raise ValueError("sample_weight is all zero, which leaves no rows")
-            weights = np.broadcast_to(weights, y.shape[:1])
-        self.result_ = self._fit(X, y, weights)
+        self.result_ = self._fit(X, y, checked_weights(sample_weight, y))
         return self._adopt(self.result_.coef, self.result_.intercept)
 
     @property
@@ -63,7 +53,7 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     def _features(self, X: Any) -> Any:
         check_is_fitted(self, "coef_")
-        return validate_data(self, X, reset=False, **_INPUT)
+        return validate_data(self, X, reset=False, **INPUT)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -90,6 +80,17 @@ def listed(name: str, value: Any, **bounds: Any) -> np.ndarray:
     if values.ndim != 1 or not values.size:
         raise ValueError(f"{name} must be a list of numbers, and not empty")
     return values
+
+
+def checked_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = numbers("sample_weight", sample_weight, at_least=0)
+    if weights.shape not in ((), y.shape[:1]):
+        raise ValueError(f"sample_weight must have shape {y.shape[:1]}, not {weights.shape}")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero, which leaves no rows")
+    return np.broadcast_to(weights, y.shape[:1])
 
 
 def row_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

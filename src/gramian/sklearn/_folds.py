@@ -19,12 +19,11 @@ class Sample(NamedTuple):
     weights: np.ndarray | None
 
 
-def splits_of(cv: Any, X: Any, y: np.ndarray, w: np.ndarray) -> Splits:
+def splits_of(cv: Any, X: Any, y: np.ndarray, w: np.ndarray, classes: bool = False) -> Splits:
     """Row numbers to train and to test on. A split with no weight to test on is left out."""
     rows = np.arange(len(y))  # cv may give masks
-    splits = [
-        (rows[train], rows[test]) for train, test in check_cv(cv).split(X, y) if w[test].any()
-    ]
+    pairs = check_cv(cv, y, classifier=classes).split(X, y)
+    splits = [(rows[train], rows[test]) for train, test in pairs if w[test].any()]
     if not splits or not all(w[train].any() for train, _ in splits):
         raise ValueError(
             "cv must give at least one split, with rows of positive weight to train and to test on"
