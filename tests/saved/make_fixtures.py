@@ -57,6 +57,8 @@ MODELS = {
 LATER = {
     "glm": lambda: gm.glm(X, np.floor(y) % 4 * (_i % 5), "negative_binomial", theta=2.0),
     "glm_path": lambda: gm.path(X, _i % 5 < 2, [0.1, 0.01], family="probit"),
+    "glm_descent": lambda: gm.descend(X, list("xyzxxy" * 4), loss="multinomial", lam=0.1),
+    "glm_sweep": lambda: gm.sweep(X, y, [0.001, 0.003], 5, loss="tweedie", power=1.2),
     "glm_classes": lambda: gm.glm(X, list("xyzxxy" * 4), "multinomial", lam=0.1),
     "glm_inference": lambda: gm.infer(gm.glm(X, y, "gamma"), X, y, cov_type="HC1"),
     "glm_posterior": lambda: gm.bayes(X, list("xyzxxy" * 4), family="multinomial", prior_cov=1),

@@ -106,7 +106,7 @@ def cross_validate(
     sizes = _chunks(X, weights)
     if learning_rates is not None or descent:
         if linked:
-            raise TypeError("descent takes a family as its loss, and no offset or metric")
+            raise TypeError("descent is cross-validated without a family, an offset or a metric")
         rates = "auto" if learning_rates is None else learning_rates
         options = dict(
             descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol

@@ -13,6 +13,7 @@ from gramian._core.backend import backend
 from gramian._core.status import Status
 from gramian._data.open import shifted
 from gramian._results.descent import Descent, Sweep
+from gramian._results.glm import Linked
 
 
 @entry_point
@@ -36,8 +37,9 @@ def descend(given: DescendArguments) -> Descent:
     - ``lam``, ``l1_ratio``, ``standardize``, ``penalty_factor``, ``bounds``: as for
       ``elastic_net``, applied by proximal steps.
     - ``loss``: ``"squared"``; ``"huber"``, which is r² up to ``delta`` and 2·delta·|r| − delta²
-      beyond; ``"quantile"``, the pinball loss at ``quantile``; or a pure function
-      ``loss(params, X, y)`` that is a mean over rows.
+      beyond; ``"quantile"``, the pinball loss at ``quantile``; a family of ``glm``, with its
+      ``power`` or ``theta``, which starts from the mean of y and predicts through its link; or a
+      pure function ``loss(params, X, y)`` that is a mean over rows.
     - ``scale``: run in centred, unit-variance coordinates. The minimiser is the same.
     - ``init``: ``Params``, a fit or coefficients by name to start from, in place of zero;
       ``"mean"`` for the mean of y; a ``Descent`` to continue, with its optimiser's state and
@@ -127,6 +129,8 @@ def _warn_of(fit: Descent, given: DescendArguments) -> None:
             remedy = "run more epochs under a decaying schedule, or raise tol"
         else:
             remedy = "run more epochs, or " + ("add momentum" if given.scale else "use scale=True")
+        if isinstance(fit, Linked):
+            remedy += ". gm.glm tells whether the likelihood has a maximum at all"
         warn(f"descent did not converge in {fit.epochs_run} epochs {pace}; {found}: {remedy}")
 
 

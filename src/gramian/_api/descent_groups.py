@@ -151,7 +151,10 @@ def _hyperparameters(
     hyper = Hyperparameters(rate, schedule, None, {name: setting(name) for name in options})
     if unit is None or (is_zero(grid.settings["lam"]) and unit.bounds is None):
         return hyper
-    return hyper._replace(penalty=run(_penalties, unit, setting("lam"), setting("l1_ratio")))
+    lam, ratio = setting("lam"), setting("l1_ratio")
+    return hyper._replace(
+        penalty=run(_penalties, unit, lam, ratio), strength=xp.stack([lam, ratio], 1)
+    )
 
 
 def _penalties(unit: Penalty, lam: Array, ratio: Array) -> Penalty:

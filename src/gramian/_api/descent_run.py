@@ -10,13 +10,14 @@ from gramian._api.options.arguments import SweepArguments
 from gramian._api.options.budget import open_budget, open_metrics
 from gramian._api.options.grid import open_grid
 from gramian._api.options.penalty import open_penalty
-from gramian._api.options.training import open_training
 from gramian._core.backend import backend, compiling
+from gramian._core.family import Family
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._data.blocks import on_cpu
 from gramian._data.checks import in_dtype
 from gramian._results.descent import Sweep
+from gramian._results.glm import GLMSweep
 from gramian._solvers.descent.driver import Budget
 from gramian._solvers.descent.models import OwnModel, PyTree
 from gramian._solvers.descent.problem import Config, Stopping
@@ -25,8 +26,8 @@ from gramian._solvers.descent.survey import not_a_mean, survey
 
 def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
     grid, loss = open_grid(given, sweeping), options.open_loss(given)
-    data = open_training(given.X, given.y, given.weights, given.fit_intercept, given.init)
-    rows, held_out = data.rows, options.open_held_out(data, given.validation)
+    data = options.open_rows(given, loss)
+    rows, held_out = data.rows, options.open_held_out(data, given.validation, loss)
     sizes = np.unique(grid.settings["batch_size"])
     batched = (sizes > 0) & (sizes < (rows.n_rows or np.inf))
     options.check_passes(rows, loss, bool(batched.any()))
@@ -57,7 +58,9 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
     saved = in_dtype(saved_runs(given.init, grid))
     with compiling(False):
         model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=spec)
-        if isinstance(given.init, str):
+        # From zero, a log link is too far from large amounts for any one rate.
+        from_mean = given.init is None and given.fit_intercept and isinstance(loss, Family)
+        if from_mean or isinstance(given.init, str):
             params = Params(params.coef, model.at_mean())
         model = _checked(model, rows, params) if isinstance(model, OwnModel) else model
         model, objectives = model._replace(metrics=metrics), objectives._replace(watched=watched)
@@ -67,6 +70,8 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
         snap, path = penalty.bounds.as_columns().snap, result._linear_path
         path = path and Params(snap(path.coef), path.intercept)
         result = result._replace(coef=snap(result.coef), _linear_path=path)
+    if isinstance(loss, Family):
+        result = GLMSweep(**vars(result), _family=loss, classes=data.classes)
     return data.deliver(result)
 
 

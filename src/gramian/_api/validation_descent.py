@@ -13,6 +13,7 @@ from gramian._api.options.arguments import Average
 from gramian._api.types import Integer, Number
 from gramian._api.validation_run import Judged
 from gramian._core.backend import backend, run, xp
+from gramian._core.family import FAMILIES
 from gramian._core.loss import LOSSES, Loss
 from gramian._core.rows import Rows
 from gramian._core.status import Status
@@ -106,6 +107,8 @@ def descent_grid(
         raise TypeError("degrees cannot be combined with descent: pass gm.polynomial_features as X")
     if callable(descent.get("loss")):
         raise TypeError("your own loss has no held-out MSE: use the validation of gm.sweep")
+    if descent.get("loss") in FAMILIES:
+        raise TypeError("a family has no held-out MSE: use family=, or the validation of gm.sweep")
     if np.ndim(descent.get("batch_size")) or isinstance(descent.get("optimizer"), Mapping | list):  # type: ignore[arg-type]
         raise TypeError(
             "cross_validate takes one optimizer and one batch_size: compare by gm.sweep"

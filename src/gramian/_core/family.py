@@ -26,7 +26,10 @@ class Family(Loss):
     ``working_weights`` is the curvature that y has on average: twice Fisher's information.
     """
 
+    linked = True
     name: ClassVar[FamilyName]
+    #: The most curvature that any row can have, if there is a most.
+    ceiling: ClassVar[float | None] = None
     #: What y must be, for a message.
     support: ClassVar[str]
     #: Whether y stands for classes, and whether its columns are those of one row's distribution.
@@ -58,6 +61,7 @@ class Family(Loss):
 
 class Gaussian(Squared, Family):
     name, support, dispersed = "gaussian", "finite", True
+    linked = False
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -80,6 +84,7 @@ class Binomial(Family):
 
     name: ClassVar[FamilyName] = "binomial"
     support, classifies = "a proportion from 0 to 1, or one of two labels", True
+    ceiling = 0.5
 
     def mean(self, eta: Array) -> Array:
         return backend.sigmoid(eta)
@@ -115,7 +120,7 @@ class Binomial(Family):
 
 
 class Probit(Binomial):
-    name = "probit"
+    name, ceiling = "probit", 2.0
 
     def mean(self, eta: Array) -> Array:
         return xp.exp(backend.log_ndtr(eta))
@@ -142,6 +147,7 @@ class Multinomial(Binomial):
     """The softmax over the last axis. ``curvature`` is the diagonal of a row's Hessian."""
 
     name, support, joint = "multinomial", "a label, or a row of proportions that sum to 1", True
+    ceiling = 1.0
 
     def mean(self, eta: Array) -> Array:
         return xp.exp(_log_softmax(eta))

@@ -21,6 +21,8 @@ class Loss(Record):
     quadratic: ClassVar[bool] = False
     #: False where the gradient jumps at η = y, and so does not fade near the minimum.
     smooth: ClassVar[bool] = True
+    #: Whether the mean of y is a function of η other than η itself.
+    linked: ClassVar[bool] = False
     #: The loss has the units of y to this power.
     degree: ClassVar[int] = 2
 
@@ -174,9 +176,7 @@ LOSSES: dict[str, type[Loss]] = {
 }
 
 
-def loss_named(name: object, **options: ArrayLike) -> Loss:
+def loss_named(name: str, **options: ArrayLike) -> Loss:
     """The loss of this name, which takes its own parameters from ``options``."""
-    if not isinstance(name, str) or name not in LOSSES:
-        raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {name!r}")
     kind = LOSSES[name]
     return kind(**{field.name: options[field.name] for field in dataclasses.fields(kind)})

@@ -1,6 +1,6 @@
 """The results of ``descend`` and ``sweep``."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -17,6 +17,8 @@ from gramian._results.tidy import coef_columns, frame_of, grid_columns
 from gramian._solvers.descent.examples import with_fixed
 from gramian._solvers.descent.optimizer import Frozen
 from gramian._solvers.descent.outcome import Checkpoint
+
+_SHARED = "stability_limit", "_family"
 
 
 class Descent(Fit):
@@ -152,6 +154,8 @@ class Sweep(Descent):
     - ``to_frame()``: a row for each run. ``history_frame()``: a row for each entry of its history.
     """
 
+    _run_kind: ClassVar[type[Descent]] = Descent
+
     _axis_names: tuple[str, ...] = static()
     _axis_values: tuple[Values, ...]
     _schedule_names: tuple[str, ...] | None = static()
@@ -229,7 +233,7 @@ class Sweep(Descent):
         if not is_single(index):
             return self._part(index)
         run, optimizer = (
-            taken(self, index, Descent, ["stability_limit"]),
+            taken(self, index, self._run_kind, _SHARED),
             at(self._varied.get("optimizer"), index),
         )
         if self._optimizer_names is None or isinstance(optimizer, jax.core.Tracer):
@@ -246,9 +250,7 @@ class Sweep(Descent):
     def _part(self, index: tuple[Any, ...]) -> "Sweep":
         axes = axes_after(dict(zip(self._axis_names, self._axis_values, strict=True)), index, "run")
         labels = {"_axis_names": tuple(axes), "_axis_values": tuple(axes.values())}
-        return taken(
-            self, index, Sweep, ["stability_limit"], _settings=at(self._varied, index), **labels
-        )
+        return taken(self, index, type(self), _SHARED, _settings=at(self._varied, index), **labels)
 
     @property
     def _cost(self) -> Any:

@@ -8,6 +8,7 @@ from gramian._core.family import Family, FamilyName
 from gramian._core.model import predict
 from gramian._core.record import Values, static
 from gramian._core.sparse import takes_sparse
+from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.indexing import GridIndex, taken
 from gramian._results.penalized import SHARED, Path
@@ -81,3 +82,11 @@ class GLMPath(Linked, Path):
     def _one(self, place: GridIndex) -> GLMFit:
         known = {"lam": self.lams[place], "_fit_intercept": True, "_maximum": False}
         return taken(self, place, GLMFit, SHARED, **known)
+
+
+class GLMDescent(Linked, Descent):
+    """A ``Descent`` whose loss is a ``family``, with the ``classes`` of ``glm``."""
+
+
+class GLMSweep(Linked, Sweep):
+    _run_kind = GLMDescent

@@ -79,8 +79,14 @@ class BoundsKeywords:
     bounds: Interval | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class FamilyKeywords(BoundsKeywords):
+    power: Number = 1.5
+    theta: Number | None = None
+
+
 @dataclass(frozen=True)
-class DescendArguments(BoundsKeywords, StudyKeywords, RunKeywords, ModelKeywords):
+class DescendArguments(FamilyKeywords, StudyKeywords, RunKeywords, ModelKeywords):
     X: Data
     y: Data = None
     learning_rate: Number | Literal["auto"] = "auto"
@@ -88,7 +94,7 @@ class DescendArguments(BoundsKeywords, StudyKeywords, RunKeywords, ModelKeywords
 
 
 @dataclass(frozen=True)
-class SweepArguments(BoundsKeywords, GridKeywords, ModelKeywords):
+class SweepArguments(FamilyKeywords, GridKeywords, ModelKeywords):
     X: Data
     y: Data = None
     learning_rates: Numbers | Mapping[str, Numbers] | Literal["auto"] | None = None

@@ -8,11 +8,14 @@ import numpy as np
 from jax import Array
 
 from gramian._api.options.arguments import RunArguments, SweepArguments
+from gramian._api.options.family import FamilyOptions, open_glm, with_indicators
 from gramian._api.options.labels import by_feature, by_response
-from gramian._api.options.models import open_model
+from gramian._api.options.models import open_model, schema_of
+from gramian._api.options.training import open_training
 from gramian._api.types import Integer
 from gramian._core.backend import backend
-from gramian._core.loss import Loss, loss_named
+from gramian._core.family import FAMILIES, Family
+from gramian._core.loss import LOSSES, Loss, loss_named
 from gramian._core.model import Params
 from gramian._core.rows import Rows, SummaryRows
 from gramian._core.summary import Summary
@@ -33,10 +36,21 @@ def open_loss(given: SweepArguments) -> Loss | None:
     delta = numbers("delta", given.delta, above=0)
     quantile = numbers("quantile", given.quantile, above=0, below=1)
     if not callable(given.loss):
-        return loss_named(given.loss, delta=delta, quantile=quantile)
+        name = choice("loss", given.loss, [*LOSSES, *(n for n, f in FAMILIES.items() if f.linked)])
+        if name in FAMILIES:
+            return FamilyOptions(name, given.power, given.theta).family()
+        return loss_named(name, delta=delta, quantile=quantile)
     if isinstance(given.learning_rates, str):
         raise ValueError("the curvature of your own loss is unknown: give a learning_rate")
     return None
+
+
+def open_rows(given: SweepArguments, loss: Loss | None) -> Dataset:
+    X, y, weights, init = given.X, given.y, given.weights, given.init
+    if not isinstance(loss, Family):
+        return open_training(X, y, weights, given.fit_intercept, init)
+    known = schema_of(init), getattr(init, "classes", None)
+    return with_indicators(open_glm(X, y, weights, None, loss, given.fit_intercept, *known), loss)
 
 
 def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:
@@ -116,7 +130,7 @@ def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
     return Params(fit.coef, fit.intercept * spec.fit_intercept)
 
 
-def open_held_out(data: Dataset, validation: object) -> Rows | None:
+def open_held_out(data: Dataset, validation: object, loss: Loss | None = None) -> Rows | None:
     """Held-out rows, on the backend of the training rows."""
     if validation is None:
         return None
@@ -136,7 +150,11 @@ def open_held_out(data: Dataset, validation: object) -> Rows | None:
     try:
         if not backend.host and is_stream(X):
             raise TypeError("beside JAX training data, it must be arrays or moments")
-        held = open_data(X, y, weights, data.schema)
+        if isinstance(loss, Family):
+            held = open_glm(X, y, weights, None, loss, True, data.schema, data.classes)
+            held = with_indicators(held, loss)
+        else:
+            held = open_data(X, y, weights, data.schema)
         check_columns(held, data.rows.n_features)
         if held.rows.n_responses != data.rows.n_responses:
             raise ValueError(f"y has {held.rows.n_responses} responses, unlike the training y")

@@ -143,6 +143,20 @@ def with_offset(rows: Rows, X: Data, offset: Any) -> Rows:
     return rows._replace(block=rows.block._replace(y=y))
 
 
+def with_indicators(data: Dataset, family: Family) -> Dataset:
+    """A multinomial's y with a column for each class."""
+    if data.rows.n_responses >= (width := predictors(data, family)):
+        return data
+    rows = data.rows.transformed(_indicators, np.arange(width), data.rows.n_features)
+    if isinstance(rows, HostRows):
+        rows.n_responses = width
+    return data._replace(rows=rows)
+
+
+def _indicators(block: Block, codes: np.ndarray) -> Block:
+    return block._replace(y=(block.y == codes).astype(block.y.dtype))
+
+
 def glm_spec(
     data: Dataset, family: Family, lams: Any, l1_ratio: Numbers, options: FitOptions
 ) -> GLMSpec:

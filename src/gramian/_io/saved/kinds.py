@@ -16,7 +16,7 @@ from gramian._core.moments import Moments
 from gramian._core.schema import Column, Formula, Schema, Term, TransformState
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
-from gramian._results.glm import GLMFit, GLMPath, Linked
+from gramian._results.glm import GLMDescent, GLMFit, GLMPath, GLMSweep, Linked
 from gramian._results.glm_uncertainty import GLMInference, GLMPosterior, LinkedCovariance
 from gramian._results.inference import Inference, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
@@ -64,6 +64,16 @@ _DESCENT = _kind(
     pace="_pace",
     goal="_goal",
     fixed="_fixed",
+)
+_SWEEP = _kind(
+    Sweep,
+    "",
+    _DESCENT,
+    axis_names="_axis_names",
+    axis_values="_axis_values",
+    schedule_names="_schedule_names",
+    optimizer_names="_optimizer_names",
+    settings="_settings",
 )
 
 _LINKED = _kind(
@@ -141,16 +151,9 @@ MODELS = {
     ),
     "glm_posterior": _kind(GLMPosterior, "std intercept_std prior_scale log_evidence", _UNCERTAIN),
     "descent": _DESCENT,
-    "sweep": _kind(
-        Sweep,
-        "",
-        _DESCENT,
-        axis_names="_axis_names",
-        axis_values="_axis_values",
-        schedule_names="_schedule_names",
-        optimizer_names="_optimizer_names",
-        settings="_settings",
-    ),
+    "sweep": _SWEEP,
+    "glm_descent": _kind(GLMDescent, "classes", _DESCENT, family="_family", offset="_offset"),
+    "glm_sweep": _kind(GLMSweep, "classes", _SWEEP, family="_family", offset="_offset"),
 }
 
 #: Those, and the parts that they are made of.

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +13,20 @@ from jax.flatten_util import ravel_pytree
 from gramian._core import limits
 from gramian._core.backend import backend, compiled, xp
 from gramian._core.block import Block
+from gramian._core.model import Params
 from gramian._core.moments import unit_scale
 from gramian._core.penalty import Penalty
 from gramian._core.rows import Rows
+from gramian._core.status import Status
 from gramian._solvers.descent.bound import Bound, least_objective
-from gramian._solvers.descent.models import LinearModel, Model, PyTree
+from gramian._solvers.descent.models import LinearModel, LinkedModel, Model, PyTree
 from gramian._solvers.descent.objective import Objective
+from gramian._solvers.descent.optimizer import Hyperparameters
 from gramian._solvers.descent.problem import Certificate, DescentProblem
 from gramian._solvers.descent.state import Snapshot
 from gramian._solvers.descent.survey import bulk_spread
+from gramian._solvers.glm.routes import GLMSpec, fit_glm
+from gramian._solvers.path import PathSpec
 
 
 def is_global(problem: DescentProblem) -> bool:
@@ -29,6 +35,8 @@ def is_global(problem: DescentProblem) -> bool:
     if not isinstance(model, LinearModel):
         return False
     p, k = len(model.coordinates.scale), len(model.y_spread)
+    if isinstance(model, LinkedModel):
+        return k * p <= limits.NEWTON_BOUND
     if problem.hyper.penalty is not None:
         return k * p * p <= limits.PENALIZED_BOUND**2
     return (1 if model.quadratic else k) * p * p <= limits.NEWTON_BOUND**2
@@ -47,13 +55,15 @@ def certify(
         return backend.map(each, (end, penalty))
 
     def of_error(size: Array) -> Array:
-        return (model.loss.gradient_size(size) * size).sum()
+        return (model.gradient_size(size) * size).sum()
 
     eps = xp.finfo(tol.dtype).eps
-    rounding = of_error(eps**0.75 * model.y_spread + 8 * eps * xp.abs(model.y_mean))
+    rounding = of_error(eps**0.75 * model.y_spread + 8 * eps * xp.abs(model.at_mean()))
     if not is_global(problem):
         assert end is not None
         bound = _by_tangent(end, model, penalty)
+    elif isinstance(model, LinkedModel):
+        bound = _by_newton(rows, model, problem.hyper)
     elif penalty is None:
         bound = least_objective(data, model, None, rounding)
     else:
@@ -61,9 +71,8 @@ def certify(
 
     # Nothing is within a share of zero, so a perfect fit is held to the size of y's usual values.
     def slack() -> Array:
-        return of_error(
-            100 * tol * (bulk_spread(rows, model) if rows.rereadable else model.y_spread)
-        )
+        robust = rows.rereadable and not model.loss.linked
+        return of_error(100 * tol * (bulk_spread(rows, model) if robust else model.y_spread))
 
     perfect = bound.upper <= 2 * rounding
     slack_or_none = backend.cond(perfect.any(), slack, lambda: rounding)
@@ -79,6 +88,42 @@ def _each_distinct(bound: Callable[[Penalty], Bound], penalties: Penalty) -> Bou
     shared = jax.tree.map(lambda side: side[0], penalties.bounds)
     found = backend.map(lambda pair: bound(Penalty(pair[0], pair[1], shared)), distinct)
     return jax.tree.map(lambda part: part[which.ravel()], found)
+
+
+def _by_newton(rows: Rows, model: LinkedModel, hyper: Hyperparameters) -> Bound:
+    """A family's minimum as ``glm`` finds it. Under separation there is none, and no run is OK."""
+    tol, steps = xp.asarray(xp.finfo(hyper.rate.dtype).eps ** 0.7), xp.int32(100)
+
+    def at(strength: Array, penalty: Penalty | None) -> Bound:
+        options = model.penalty._replace(l1_ratio=strength[1])
+        solver: Literal["lasso", "ridge", "bounded"] = "lasso"
+        if backend.host and not strength.all():
+            solver = "ridge" if options.bounds is None else "bounded"
+        path = PathSpec(
+            lams=strength[:1],
+            penalty=options,
+            tol=tol,
+            max_iter=5 * steps,
+            solver=solver,
+            fit_intercept=model.fit_intercept,
+        )
+        free = penalty is None or (backend.host and not strength[0] and options.bounds is None)
+        spec = {"width": len(model.level), "penalised": not free}
+        found = fit_glm(rows, GLMSpec(family=model.loss, path=path, max_iter=steps, **spec))
+        theta = model.coordinates.from_user(Params(*(part[0] for part in found.params)))
+        least = found.deviance[0] + (0 if penalty is None else penalty.value(theta.coef))
+        status = found.status[0]
+        known = status <= Status.RANK_DEFICIENT
+        lower = xp.where(known, least * (1 - xp.minimum(found.gap[0], 1)), -xp.inf)
+        return Bound(lower, xp.where(known, least, xp.inf), status == Status.OK)
+
+    if hyper.strength is None:
+        return at(xp.zeros(2, tol.dtype), None)
+    if not backend.host:
+        return backend.map(lambda run: at(*run), (hyper.strength, hyper.penalty))
+    _, firsts, which = np.unique(hyper.strength, True, True, axis=0)
+    distinct = jax.tree.map(lambda a: a[firsts], (hyper.strength, hyper.penalty))
+    return jax.tree.map(lambda a: a[which.ravel()], backend.map(lambda run: at(*run), distinct))
 
 
 def _by_tangent(end: Snapshot, model: LinearModel, penalty: Penalty | None) -> Bound:

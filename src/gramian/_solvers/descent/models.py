@@ -11,9 +11,10 @@ from jax.typing import ArrayLike
 from gramian._core import limits
 from gramian._core.backend import xp
 from gramian._core.block import Block
+from gramian._core.family import Family
 from gramian._core.loss import Loss
 from gramian._core.model import Params, predict
-from gramian._core.penalty import Penalty
+from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._solvers.descent.coordinates import Coordinates
 
@@ -133,7 +134,11 @@ class LinearModel(Model):
     #: The deviation again; for a loss with a kink, one that outliers in y do not inflate.
     y_bulk: Array
 
-    y_level = property(lambda self: xp.abs(self.y_mean).max())
+    y_level = property(lambda self: xp.abs(self.at_mean()).max())
+
+    def gradient_size(self, spread: Array) -> ArrayLike:
+        """That of a row whose predictor is this far off."""
+        return self.loss.gradient_size(spread)
 
     def at_mean(self) -> Array:
         return self.loss.link(self.y_mean)
@@ -179,4 +184,20 @@ class LinearModel(Model):
         excess = jnp.maximum(
             (coef - share[:, None] * rounding).max(0, initial=-jnp.inf), intercept - rounding
         )
-        return (jnp.maximum(excess, 0) / self.loss.gradient_size(self.y_spread)).max()
+        return (jnp.maximum(excess, 0) / self.gradient_size(self.y_spread)).max()
+
+
+class LinkedModel(LinearModel):
+    """Under a family. Its predictor has a unit of its own, so ``y_spread`` is 1."""
+
+    loss: Family
+    #: The predictor that gives the mean of y, and the loss's curvature there.
+    level: Array
+    typical_curvature: Array
+    penalty: PenaltyOptions
+
+    def at_mean(self) -> Array:
+        return self.level
+
+    def gradient_size(self, spread: Array) -> Array:
+        return self.typical_curvature * spread

@@ -29,6 +29,8 @@ class Hyperparameters(NamedTuple):
     schedule: Array
     penalty: Penalty | None
     options: dict[str, Array]
+    #: The ``lam`` and ``l1_ratio`` that the penalty came from.
+    strength: Array | None = None
 
 
 class TrainState(NamedTuple):

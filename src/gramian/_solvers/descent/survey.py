@@ -7,8 +7,9 @@ import jax
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import backend, compiled, xp
+from gramian._core.backend import backend, compiled, kernel, xp
 from gramian._core.block import Block
+from gramian._core.family import Family
 from gramian._core.loss import Loss
 from gramian._core.moments import Moments
 from gramian._core.penalty import Penalty, PenaltyOptions
@@ -17,7 +18,7 @@ from gramian._core.spread import block_spread
 from gramian._data.host import without_features
 from gramian._solvers.descent.coordinates import coordinates_of, variances
 from gramian._solvers.descent.curvature import curvature
-from gramian._solvers.descent.models import LinearModel, Model, OwnModel, PyTree
+from gramian._solvers.descent.models import LinearModel, LinkedModel, Model, OwnModel, PyTree
 from gramian._solvers.descent.objective import Objectives, quadratic_loss
 
 
@@ -69,6 +70,8 @@ def survey(
         y_spread=spread,
         y_bulk=spread,
     )
+    if isinstance(loss, Family):
+        return _linked(model, loss, rows, spread, options), Objectives(rows, held_out), penalty
     model = model if loss.smooth else model._replace(y_bulk=bulk_spread(rows, model))
     found = Objectives(rows, held_out)
     if loss.quadratic and isinstance(summary, Moments):
@@ -76,6 +79,40 @@ def survey(
     if loss.quadratic and held_out is not None and _uses_moments(held_out, spec.full_batch):
         found = found._replace(held_out=quadratic_loss(held_out, held_out.moments(), z))
     return model, found, penalty
+
+
+def _linked(
+    model: LinearModel, family: Family, rows: Rows, spread: Array, options: PenaltyOptions
+) -> LinkedModel:
+    mean = backend.stop_gradient(model.y_mean)
+    level = family.link(mean)
+    level = xp.where(xp.isfinite(level), level, 0)
+    level = level - level.mean() * family.joint
+    typical = family.curvature(level, mean)
+    top, allowed = rows.reduce(_extremes, (mean.max(), xp.asarray(True)), family)
+    if family.ceiling is None:
+        # A log link has none: allow for the largest y, from the start to where it is fitted.
+        etas = xp.append(level * model.fit_intercept, family.link(xp.where(top > 0, top, 1)))
+        most = family.curvature(etas, top + 0 * etas).max()
+    else:
+        most = xp.asarray(family.ceiling, mean.dtype)
+    own = {
+        "relative_curvature": most / 2,
+        "stability_limit": family.ceiling and 4 / (model.max_curvature * most),
+        "in_range": model.in_range & allowed,
+        "null_loss": (family.gradient(level, mean + spread) ** 2 / (2 * typical)).sum(),
+        "y_spread": xp.ones_like(mean),
+        "y_bulk": xp.ones_like(mean),
+    }
+    return LinkedModel(**vars(model) | own, level=level, typical_curvature=typical, penalty=options)
+
+
+@kernel()
+def _extremes(so_far: tuple[Array, Array], block: Block, family: Family) -> tuple[Array, Array]:
+    """The largest y, and whether the family can give every one."""
+    y, kept = backend.stop_gradient(block.y), block.w[:, None] > 0
+    allowed = (family.allows(y) | ~kept).all()
+    return xp.maximum(so_far[0], xp.where(kept, y, 0).max()), so_far[1] & allowed
 
 
 @compiled()
