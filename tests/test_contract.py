@@ -19,11 +19,15 @@ SOLVERS = {
     "bounded ridge": (lambda X, y, **o: gm.ridge(X, y, 0.3, bounds=(-50, 50), **o), 0.3),
     "bayes": (lambda X, y, **o: gm.bayes(X, y, prior_cov=1e14, noise_std=1.0, **o), 0),
     "huber": (lambda X, y, **o: gm.huber(X, y, threshold=1e3, **o), 0),
+    "glm": (lambda X, y, **o: gm.glm(X, y, "gaussian", lam=0.3, **o), 0.3),
     "descend": (lambda X, y, **o: gm.descend(X, y, "auto", 1000, lam=0.3, **o), 0.3),
 }
 every_solver = pytest.mark.parametrize(("solve", "lam"), SOLVERS.values(), ids=SOLVERS)
-#: A quantile is no ridge, so it has its own oracle in solvers/robust.
-FITS = {name: solve for name, (solve, _) in SOLVERS.items()} | {"quantile": gm.quantile}
+#: These are no ridge, so they have their own oracles in solvers/.
+FITS = {name: solve for name, (solve, _) in SOLVERS.items()} | {
+    "quantile": gm.quantile,
+    "logistic": lambda X, y: gm.glm(X, np.cos(100 * y) > 0),
+}
 every_fit = pytest.mark.parametrize("solve", FITS.values(), ids=FITS)
 
 

@@ -1,11 +1,13 @@
-"""The public interface. What ``public.txt`` lists may be added to, and never changed or removed."""
+"""The public interface: ``public.txt`` lists it, and ``released.txt`` what must hold for good."""
 
+import ast
 import dataclasses
 import enum
 import inspect
 import runpy
 from pathlib import Path
 
+import pytest
 import typer
 
 from _gramian_cli.app import app
@@ -43,6 +45,41 @@ def interface():
 
 def test_the_public_names_signatures_and_flags():
     assert list(interface()) == (HERE / "public.txt").read_text("utf-8").splitlines()
+
+
+def parsed(line):
+    """The name, the positional parameters, the defaults, and the attributes or flags."""
+    if "(" not in line:
+        name, *rest = line.split()
+        if name == "gramian" and not rest[0].startswith("-"):
+            name += f" {rest.pop(0)}"
+        return name, [], {}, set(rest)
+    start, end = line.index("("), line.rindex(")") + 1
+    given = ast.parse(f"def f{line[start:end]}: ...").body[0].args
+    positional = [arg.arg for arg in given.posonlyargs + given.args]
+    values = [None] * (len(positional) - len(given.defaults)) + given.defaults + given.kw_defaults
+    names = positional + [arg.arg for arg in given.kwonlyargs]
+    defaults = {name: v and ast.unparse(v) for name, v in zip(names, values, strict=True)}
+    return line[:start], positional, defaults, set(line[end:].split())
+
+
+def listed(file):
+    lines = (HERE / file).read_text("utf-8").splitlines()
+    return {name: rest for name, *rest in map(parsed, lines)}
+
+
+@pytest.mark.parametrize("name", listed("released.txt"))
+def test_what_was_released_still_holds(name):
+    positional, defaults, members = listed("released.txt")[name]
+    positional_now, defaults_now, members_now = listed("public.txt")[name]
+    assert positional_now[: len(positional)] == positional
+    assert members <= members_now
+    assert defaults.keys() <= defaults_now.keys()
+    for parameter, default in defaults_now.items():
+        if parameter not in defaults:
+            assert default is not None, f"{parameter} is new, and has no default"
+        elif defaults[parameter] is not None:
+            assert default == defaults[parameter], parameter
 
 
 def test_the_api_reference_is_current():
