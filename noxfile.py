@@ -42,7 +42,7 @@ def check(session: nox.Session) -> None:
 @nox.session
 def slow(session: nox.Session) -> None:
     """The tests that take too long for every run."""
-    session.install("-e", ".[test]")
+    session.install("--no-compile", "-e", ".[test]")
     pytest(session, "-m", "slow")
 
 
@@ -64,7 +64,7 @@ def install(session: nox.Session, source: str) -> None:
             url = next(Path(folder).glob("*.whl")).as_uri()
         else:
             url = f"git+{ROOT.as_uri()}"
-        session.install(f"gramian[cli] @ {url}")
+        session.install("--no-compile", f"gramian[cli] @ {url}")
         session.run("gramian", "study", *session.posargs)
         if not Path("gramian-study/report.html").exists():
             session.error("the study wrote no report")
@@ -73,7 +73,7 @@ def install(session: nox.Session, source: str) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """The main benchmarks, or those named after ``--``."""
-    session.install("-e", ".[test]", "celer", "glum", "psutil")
+    session.install("-e", ".[test]", "celer", "glum", "psutil", "skglm")
     env = {}
     if not session.posargs or "wide_lasso" in session.posargs:
         # adelie needs NumPy 1, which JAX does not take.

@@ -57,7 +57,7 @@ def lasso_path():
     lams = np.abs((y - y.mean()) @ X).max() / len(y) * np.geomspace(1, 1e-3, 100)
 
     def by_glum():
-        options = {"alpha": lams, "alpha_search": True, "l1_ratio": 1, "gradient_tol": 1e-5}
+        options = {"alpha": list(lams), "alpha_search": True, "l1_ratio": 1, "gradient_tol": 1e-5}
         model = GeneralizedLinearRegressor(family="binomial", **options).fit(X, y)
         return model.coef_path_, model.intercept_path_
 
@@ -68,7 +68,7 @@ def lasso_path():
         return np.array(fits)[:, :-1], np.array(fits)[:, -1]
 
     sides = {
-        "gm.path": measure(lambda: gm.path(X, y, lams, family="binomial", tol=1e-9).params),
+        "gm.path": measure(lambda: gm.path(X, y, lams, family="binomial", tol=1e-11).params),
         "glum": measure(by_glum),
         "skglm": measure(by_skglm),
     }

@@ -8,10 +8,11 @@ from pathlib import Path
 import optax
 
 import gramian
+import gramian.datasets
 import gramian.plot
 import gramian.sklearn
 
-MODULES = [gramian, gramian.plot, gramian.sklearn]
+MODULES = [gramian, gramian.datasets, gramian.plot, gramian.sklearn]
 HEAD = """# API reference
 
 `python docs/make_api.py` writes this page from the docstrings. These names are the public

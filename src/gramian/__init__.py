@@ -1,5 +1,6 @@
 """Functional least squares and gradient descent on JAX."""
 
+from gramian import datasets as datasets
 from gramian._api.anova import anova
 from gramian._api.bayes import bayes, sample, update
 from gramian._api.bias_variance import bias_variance
