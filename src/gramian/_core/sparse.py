@@ -144,7 +144,7 @@ class SparseMatrix:
 
     def gram(self, centre: Any, root: Any, others: Any) -> tuple[Any, Any]:
         """As ``Backend.gram``. Coded rows are taken a cache's worth at a time."""
-        X, step, p = self, 2**13, self.shape[1]
+        X, step, p = self, 2**15, self.shape[1]
         if not (coded := _is_coded(self.stored)):
             X, step = self.by_column(), len(self)
             X = X._with_dense(np.diff(X.stored.indptr) > limits.SPARSE_SHARE * len(X))

@@ -15,7 +15,7 @@ from gramian._solvers.penalized.lasso import PathSolution
 from gramian._solvers.penalized.problem import Problem
 
 _EPS = np.finfo(float).eps
-#: The steps that count as one round of ``max_iter``, and the random vectors that estimate ``df``.
+#: The steps that count as one round of ``max_iter``, and the most probes that estimate ``df``.
 _STEPS, _PROBES = 10, 4
 
 
@@ -159,9 +159,11 @@ def _condition(run: _Run) -> float:
 
 
 def _freedom(problem: Problem, lam: Any, max_iter: Any) -> float:
-    """Hutchinson's estimate of tr(H⁻¹G), whose standard error is at most √(df / 2)."""
+    """Hutchinson's estimate of tr(H⁻¹G). With m probes its variance is at most 2 · df / m."""
     ridge, live = lam * problem.penalty.l2, problem.form.columns.live
-    side = live * np.sqrt(ridge) * np.random.default_rng(0).choice([-1, 1], (len(ridge), _PROBES))
-    run = _steps(problem, ridge, side, _STEPS * int(max_iter), tol=1e-3)
-    df = live.sum() - (side * run.solution).sum() / _PROBES
-    return np.clip(df, 0, len(problem.form.target)) if run.converged else np.nan
+    rng, found = np.random.default_rng(0), list[float]()
+    while len(found) < _PROBES and sum(found) < 2e4:  # by when it is sure to a percent
+        side = live * np.sqrt(ridge) * rng.choice([-1, 1], ridge.shape)
+        run = _steps(problem, ridge, side, _STEPS * int(max_iter), tol=1e-3)
+        found.append(live.sum() - (side * run.solution).sum() if run.converged else np.nan)
+    return float(np.clip(np.mean(found), 0, len(problem.form.target)))
