@@ -48,7 +48,7 @@ def piece_size(n_rows: int | None, width: int) -> int:
 
 def sparse_size(n_rows: int | None, stored: float, output: int = 0) -> int:
     """Rows in a sparse block: 2 MB of values, or enough to dwarf an ``output`` of that size."""
-    most = max(int(min(max(2**18, 3 * output), 2**23) / (stored + 1)), 1)
+    most = max(int(min(max(2**18, 8 * output), 2**23) / (stored + 1)), 1)
     if n_rows is None or n_rows <= most:
         return most
     return -(-n_rows // (2 * -(-n_rows // (2 * most))))  # equal ones, in an even number

@@ -108,18 +108,24 @@ class Coded:
         """Each row stores one value for each category, which is zero for a reference level."""
         from scipy import sparse
 
-        values, count = self.values[index], len(self._coded)
-        n, p = len(values), self.shape[1]
+        (dense, codes), count = self._parted(index), len(self._coded)
+        n, p = len(dense), self.shape[1]
         columns, ones = np.empty((n, count), np.int32), np.ones((n, count))
         for i, j in enumerate(self._coded):
-            places = values[:, j].astype(np.int32) - self.schema.columns[j].reference
+            places = codes[i].astype(np.int32, copy=False) - self.schema.columns[j].reference
             columns[:, i] = np.maximum(places, 0) + int(self._starts[j])
             ones[places < 0, i] = 0
         ends = np.arange(0, n * count + 1, count, dtype=np.int32)
         stored = sparse.csr_array((ones.ravel(), columns.ravel(), ends), (n, p))
-        numeric, leading = self._numeric, self._numeric == list(range(len(self._numeric)))
-        dense = np.asarray(values[:, : len(numeric)] if leading else values[:, numeric], np.float64)
-        return SparseMatrix(stored, dense, self._starts[numeric], np.zeros(p))
+        dense = np.asarray(dense, np.float64)
+        return SparseMatrix(stored, dense, self._starts[self._numeric], np.zeros(p))
+
+    def _parted(self, index: slice | np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The numeric columns, and the codes of each category. A frame holds them apart already."""
+        if hasattr(self.values, "parted") and (found := self.values.parted(index, self._coded)):
+            return found
+        values = self.values[index]
+        return values[:, self._numeric], [values[:, j] for j in self._coded]
 
 
 def find_level(label: str, levels: Sequence[str], *forms: Callable[[str], str]) -> int | None:

@@ -244,6 +244,13 @@ class FrameValues:
     def __len__(self) -> int:
         return self._length
 
+    def parted(self, index: slice | np.ndarray, coded: list[int]) -> tuple[Any, list[Any]] | None:
+        """The numbers and the ``coded`` columns, if the former need no conversion."""
+        columns = self._schema.columns
+        if not self._plain or any(columns[j].levels is None for j in self._converted):
+            return None
+        return self._table[index].to_numpy(), [self._converted[j][index] for j in coded]
+
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         # A missing number comes out as NaN, which the rows' own check then places.
         if self._plain and not self._converted:
