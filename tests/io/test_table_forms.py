@@ -50,6 +50,7 @@ SAME = {
     "gzip with padding": (gzip.compress(CLEAN.encode()) + bytes(512), {"name": "table.csv.gz"}),
     "gzip with a comment": (COMMENTED, {"name": "table.csv.gz"}),
     "Parquet's first bytes": ("PAR1\n" + CLEAN, {}),
+    "NUL in a cell": (CLEAN.replace(",a,", ",a\0,"), {}),
     "blank rows": (CLEAN.replace("4\n", "4\n\n  \n") + ",,\n", {}),
     "trailing separators": (CLEAN.replace("\n", ",\n"), {}),
     "row names": ("x,é,y\nr,1234.5,a,-2\ns,0.25,b,4\nt,7,a,6.5\n", {}),

@@ -33,7 +33,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
     csv.field_size_limit(limits.MAX_ROW_BYTES)
     with _lines(path, options) as lines:
         head = list(itertools.islice(lines, TOP_ROWS))
-        if "\0" in "".join(head[:2]):  # as in UTF-16
+        if head and 4 * head[0].count("\0") > len(head[0]):  # as in UTF-16
             raise UnicodeError
     head = head[: max(20, 2**20 // (1 + max(map(len, head), default=0)))]  # fewer if they are long
     separator, top, ends = _split(head, options)

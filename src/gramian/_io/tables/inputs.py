@@ -43,7 +43,8 @@ def read_inputs(
         source = open_source(path, options)
         kept = {source.names[i]: i for i in source.find_all(keep)}
         numeric = [source.find(field.name) for field in fields if not field.categorical]
-        list(map(tell, source.notices))
+        for notice in source.notices:
+            tell(notice)
         nothing = dict.fromkeys(kept, source.sample[0][:0].combine_chunks())
         yield Inputs(np.empty((0, len(fields))), np.empty(0, bool), nothing)
         spelling = find_spelling(source, numeric, options)

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gramian._core import limits
 from gramian._core.schema import Column
@@ -14,8 +13,7 @@ from gramian._io.tables.meaning import looks_numeric
 from gramian._io.tables.source import as_text, tidy
 from gramian._io.tables.spelling import as_numpy
 
-Floats = NDArray[np.float64]
-
+Floats = np.ndarray
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gramian._data.encoding import listing, show
 from gramian._io.tables.options import ReadOptions
@@ -26,10 +26,7 @@ _DRESSED = re.compile(
 _JOINED = re.compile(r"\d[\d.]*([a-zA-Z]\w*)")
 
 
-@dataclass(frozen=True)
-class Field:
-    """A column to read."""
-
+class Field(NamedTuple):
     name: str
     categorical: bool = False
     role: str = "feature"  # or "target", "weights", or the "input" of a fitted model
