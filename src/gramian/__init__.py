@@ -19,6 +19,7 @@ from gramian._api.predictive import predictive
 from gramian._api.priors import log_posterior, map_estimate
 from gramian._api.robust import huber, quantile
 from gramian._api.saving import load, save
+from gramian._api.score import score
 from gramian._api.summaries import merge, moments, qr_factor
 from gramian._api.textbook import mse, mse_grad, predict, step
 from gramian._api.train import train
@@ -36,6 +37,7 @@ from gramian._results.glm_uncertainty import GLMInference, GLMPosterior
 from gramian._results.inference import Inference, Influence
 from gramian._results.joint import JointTest, VarianceInflation
 from gramian._results.least_squares import LeastSquaresFit
+from gramian._results.metrics import Metrics
 from gramian._results.penalized import Path, PenalizedFit
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
@@ -60,6 +62,7 @@ __all__ = [
     "JointTest",
     "LearningCurve",
     "LeastSquaresFit",
+    "Metrics",
     "Moments",
     "Params",
     "Path",
@@ -108,6 +111,7 @@ __all__ = [
     "ridge",
     "sample",
     "save",
+    "score",
     "step",
     "sweep",
     "train",

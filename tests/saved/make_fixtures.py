@@ -67,6 +67,10 @@ LATER = {
         gm.ols(X, y), X.loc[[*_i] * 3], np.tile(y, 3), cov_type="cluster", groups=np.arange(72) // 2
     ),
     "student": lambda: gm.bayes(X, y, student=True),
+    "formula": lambda: gm.ols(
+        X.assign(y=y),
+        "log(y) ~ bs(dose, df=4) + C(site, Treatment('b')) * scale(größe) + poly(größe % 4)",
+    ),
     "all_levels": lambda: gm.infer(gm.polyfit(X, y, 2, fit_intercept=False), X, y),
     "imputed": lambda: gm.ols(gm.impute(X.mask(np.eye(24, 3, dtype=bool))), y),
     "robust": lambda: gm.huber(X, y),

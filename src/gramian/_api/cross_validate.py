@@ -16,6 +16,7 @@ from gramian._api.validation_descent import (
     descent_grid,
     judge_descent,
 )
+from gramian._api.validation_extension import MAX_EXTENSIONS, MIN_GAIN, extended
 from gramian._api.validation_glm import judge_family, open_metric, open_specs, strata_of
 from gramian._api.validation_run import Judged, judge_solvers
 from gramian._api.warn import warn
@@ -30,12 +31,9 @@ from gramian._data.dataset import Dataset
 from gramian._data.kinds import is_dask
 from gramian._data.open import shifted
 from gramian._results.selection import CrossValidation
-from gramian._selection.choice import choose, edges, pooled
+from gramian._selection.choice import pooled
 from gramian._selection.folds import counting, open_folds
 from gramian._selection.glm import Metric
-
-#: The axes whose ends are worth a warning, each with the value that nothing lies below.
-_FLOORS = {"degree": 1, "lam": 0, "learning_rate": 0}
 
 
 @entry_point
@@ -63,6 +61,7 @@ def cross_validate(
     power: Number = 1.5,
     theta: Number | None = None,
     metric: Metric | None = None,
+    extend: bool = False,
     **descent: Unpack[DescentOptions],
 ) -> CrossValidation:
     """The held-out MSE of each candidate on the same folds, and the best one refitted.
@@ -83,6 +82,8 @@ def cross_validate(
       their mean deviance. Folds that are shuffled then share out each class evenly.
     - ``metric``: in place of that, ``"mse"``, ``"misclassification"``, or a function of y and its
       predicted mean, such as one of scikit-learn's, of which less is better.
+    - ``extend``: while the best penalty, degree or rate is at an end of its axis, add values
+      there and start again, for as long as that lowers the error.
     - The other options are those of ``elastic_net``. Means and scales come from the training rows.
 
     ``X`` may be batches or a Dask collection. It warns if the best is at the edge of the grid.
@@ -104,29 +105,50 @@ def cross_validate(
         raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
     plan = open_folds(data, folds, groups, forward, seed, strata_of(data, linked))
     sizes = _chunks(X, weights)
-    if learning_rates is not None or descent:
-        if linked:
-            raise TypeError("descent is cross-validated without a family, an offset or a metric")
-        rates = "auto" if learning_rates is None else learning_rates
-        options = dict(
-            descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol
-        )
-        options |= {"standardize": standardize, "penalty_factor": penalty_factor}
-        options |= {"fit_intercept": fit_intercept, "seed": seed, "bounds": bounds}
-        judged = judge_descent(data, plan, options, sizes)
-    else:
-        tol = TOL if tol is None else tol
-        given = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
+    counts = counting(data)
+    ids = None if counts is None else np.where(counts, plan.ids - plan.forward, -1)
+
+    def judge(lams: Any, degrees: Any, learning_rates: Any) -> Judged:
+        if learning_rates is not None or descent:
+            if linked:
+                raise TypeError(
+                    "descent is cross-validated without a family, an offset or a metric"
+                )
+            rates = "auto" if learning_rates is None else learning_rates
+            options = dict(
+                descent_grid(lams, l1_ratio, degrees, descent), learning_rates=rates, tol=tol
+            )
+            options |= {"standardize": standardize, "penalty_factor": penalty_factor}
+            options |= {"fit_intercept": fit_intercept, "seed": seed, "bounds": bounds}
+            return judge_descent(data, plan, options, sizes)
+        exact = TOL if tol is None else tol
+        given = FitOptions(fit_intercept, standardize, penalty_factor, exact, max_iter, bounds)
         candidates = open_candidates(data, lams, l1_ratio, degrees, given)
         if linked:
             specs = open_specs(data, linked, candidates, given)
-            judged = judge_family(data, plan, candidates, specs, open_metric(metric, linked))
-        else:
-            one_by_one = isinstance(folds, str) and groups is None
-            judged = judge_solvers(data, plan, candidates, sizes, one_by_one)
-    counts = counting(data)
-    ids = None if counts is None else np.where(counts, plan.ids - plan.forward, -1)
-    return _conclude(data, judged, ids)
+            return judge_family(data, plan, candidates, specs, open_metric(metric, linked))
+        one_by_one = isinstance(folds, str) and groups is None
+        return judge_solvers(data, plan, candidates, sizes, one_by_one)
+
+    grid = {"lams": lams, "degrees": degrees, "learning_rates": learning_rates}
+    if extend and not backend.host:
+        raise TypeError("extend changes the grid's shape, so it needs NumPy data or a frame")
+    result, settled = _conclude(data, judge(**grid), ids), False
+    for _ in range(MAX_EXTENSIONS * bool(extend)):
+        if settled or not result.at_edge:
+            break
+        grid |= extended(result, data.rows.wide)
+        further = _conclude(data, judge(**grid), ids)
+        if further.best is None:
+            break
+        least = result.mean[result.best] * (1 - MIN_GAIN)
+        settled = bool(further.mean[further.best] >= least)
+        result = result if settled and further.at_edge else further
+    if backend.host:
+        if not settled:
+            _warn_of_edges(result)
+        _warn_of_failures(result, result._failure)
+    return result
 
 
 def _chunks(X: Any, weights: Any) -> tuple[int, ...] | None:
@@ -137,55 +159,35 @@ def _chunks(X: Any, weights: Any) -> tuple[int, ...] | None:
 
 def _conclude(data: Dataset, judged: Judged, fold_ids: Any) -> CrossValidation:
     fields = dict(judged.fields)
-    errors, names = fields.pop("errors"), fields["_axis_names"]
+    errors = fields.pop("errors")
     mean, stderr = pooled(errors, judged.weights)
-    settings = {"degree": fields["degrees"], "lam": fields["lams"]}
-    if "learning_rate" in names:
-        rates = fields["_axis_values"][0].reshape(-1, *[1] * (mean.ndim - 1))
-        settings["learning_rate"] = xp.broadcast_to(rates, mean.shape)
-
-    # Penalties compare only at one l1_ratio, and no rate or schedule is simpler than another.
-    others = [
-        1 if name in ("degree", "lam") else n for name, n in zip(names, mean.shape, strict=True)
-    ]
-    kin = xp.broadcast_to(xp.arange(np.prod(others, dtype=int)).reshape(others), mean.shape)
-    plainness = (
-        [fields["lams"]] if fields["degrees"] is None else [-fields["degrees"], fields["lams"]]
-    )
-    usable = fields["status"] < judged.failure
-    # Exact fits differ only by rounding, and the standard error of that means nothing.
-    rounding = xp.finfo(mean.dtype).eps ** 1.5 * xp.where(usable, fields["train"], 0).max()
-    best, one_se = choose(mean, stderr + rounding, usable, kin, plainness)
-
-    ends = {}
-    for name in filter(names.__contains__, _FLOORS):
-        low, high = edges(settings[name], names.index(name), best)
-        ends[name, "smallest"] = low & (settings[name].ravel()[best] > _FLOORS[name])
-        ends[name, "largest"] = high
-    at_edge = xp.asarray([False, *ends.values()]).any()
-    fit = None if backend.host and best < 0 else judged.refit(best[()])
     result = CrossValidation(
         **fields,
+        **dict.fromkeys(("errors", "at_edge", "fit", "_best", "_one_se")),
         mean=mean,
         stderr=stderr,
-        errors=None,
-        at_edge=at_edge,
-        fit=None,
         fold_ids=None if fold_ids is None else xp.asarray(fold_ids),
-        _best=best,
-        _one_se=one_se,
+        _places=xp.arange(mean.size).reshape(mean.shape),
+        _failure=judged.failure,
     )
     # The errors of leave-one-out are too many to copy for nothing.
-    result = data.deliver(result)._replace(errors=errors, fit=fit)
+    result = data.deliver(result._chosen())._replace(errors=errors, _fits=judged.fits)
+    if backend.host and result._best < 0:
+        return result
     if backend.host:
-        for (name, end), reached in ends.items():
-            if reached:
-                warn(
-                    f"The best {name}, {settings[name].ravel()[best]:.3g}, is the {end} that was "
-                    "tried, at the edge of the grid. A better one may lie beyond: extend the grid."
-                )
-        _warn_of_failures(result, judged.failure)
-    return result
+        chosen = dict.fromkeys(map(int, (result._best, result._one_se)))
+        result = result._replace(_refits={flat: judged.refit(flat) for flat in chosen})
+        return result._replace(fit=result._fit_at(result._best))
+    return result._replace(fit=judged.refit(result._best) or result._fit_at(result._best))
+
+
+def _warn_of_edges(result: CrossValidation) -> None:
+    for name, end in (place for place, reached in result._ends().items() if reached):
+        warn(
+            f"The best {name}, {result._settings()[name].ravel()[result._best]:.3g}, is the {end} "
+            "that was tried, at the edge of the grid. A better one may lie beyond: extend the "
+            "grid, as extend=True does."
+        )
 
 
 def _warn_of_failures(result: CrossValidation, failure: Status) -> None:

@@ -82,7 +82,7 @@ def glm(
     return fit
 
 
-def fit_of(data: Dataset, spec: GLMSpec, found: GLMSolution, index: Integer) -> GLMFit:
+def fit_of(data: Dataset, spec: GLMSpec, found: GLMSolution, index: Integer | slice) -> GLMFit:
     """The fit at one of the penalties."""
     one = jax.tree.map(lambda values: values[index], found)
     options = {"_fit_intercept": spec.path.fit_intercept, "_maximum": not spec.penalised}

@@ -19,6 +19,7 @@ from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
 from gramian._data.sharding import Devices
+from gramian._results.candidates import CandidateFits
 from gramian._results.descent import Sweep
 from gramian._selection.folds import Folds, check_refits
 from gramian._selection.host_splits import open_splits
@@ -94,9 +95,7 @@ def judge_descent(data: Dataset, folds: Folds, options: dict[str, Any], sizes: A
         "_axis_values": full._axis_values,
         "_schedule_names": full._schedule_names,
     }
-    return Judged(
-        fields, weights, Status.DIVERGED, lambda best: full[xp.unravel_index(best, shape)]
-    )
+    return Judged(fields, weights, Status.DIVERGED, CandidateFits(stack=full))
 
 
 def descent_grid(

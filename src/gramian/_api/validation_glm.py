@@ -1,6 +1,6 @@
 """Cross-validation of a family: the trials, and the winner's fit."""
 
-from typing import Any, get_args
+from typing import get_args
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from gramian._data.checks import choice
 from gramian._data.dataset import Dataset
 from gramian._data.host import ArrayRows
 from gramian._data.threads import narrow_blas
-from gramian._results.glm import GLMFit
+from gramian._results.candidates import CandidateFits
 from gramian._selection.degrees import Candidates
 from gramian._selection.folds import Folds, check_refits
 from gramian._selection.glm import Metric, MetricName, validate_glm
@@ -38,13 +38,13 @@ def judge_family(
     )
     fields = candidates.settings(lams) | {"errors": errors, "status": status, "train": train}
 
-    def refit(best: Any) -> GLMFit:
-        which, place = divmod(best, len(trials[0].lams))
-        full = jax.tree.map(lambda *leaves: xp.stack(leaves)[which], *(t.full for t in trials))
-        ratio = xp.stack([xp.asarray(spec.path.penalty.l1_ratio) for spec in specs])[which]
-        return fit_of(data, specs[0], full, place)._replace(l1_ratio=ratio)
-
-    return Judged(fields, trials[0].weights, Status.NOT_CONVERGED, refit)
+    full = jax.tree.map(lambda *leaves: xp.concatenate(leaves), *(trial.full for trial in trials))
+    # The stack keeps its response axis, and all of its leaves have the leading one.
+    stack = fit_of(data._replace(schema=None, vector=False), specs[0], full, slice(None))
+    family = jax.tree.map(lambda a: xp.broadcast_to(a, len(full.lams)), stack._family)
+    stack = stack._replace(l1_ratio=fields["l1_ratio"].ravel(), _family=family)
+    fits = CandidateFits(stack=stack, schema=data.schema, vector=data.vector)
+    return Judged(fields, trials[0].weights, Status.NOT_CONVERGED, fits)
 
 
 def open_specs(

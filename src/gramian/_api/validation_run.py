@@ -1,12 +1,13 @@
 """Cross-validation of the closed forms and the lasso: the trials, and the winner's fit."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any, NamedTuple
 
 import jax
 
 from gramian._api.ols import ols
-from gramian._api.polynomial import polyfit, wrapped
+from gramian._api.polynomial import polyfit
 from gramian._core.backend import (
     backend,
     xp,
@@ -15,6 +16,7 @@ from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
 from gramian._data.dataset import Dataset
+from gramian._results.candidates import CandidateFits
 from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
 from gramian._selection.degrees import Candidates, DegreeGroup
@@ -27,15 +29,17 @@ from gramian._solvers.ols.routes import features
 
 
 class Judged(NamedTuple):
-    """``fields`` of the result, the folds' ``weights``, and ``refit`` for a flat index.
+    """``fields`` of the result, the folds' ``weights``, and each candidate's fit to all rows.
 
-    A candidate has failed if its status is ``failure`` or worse.
+    A candidate has failed if its status is ``failure`` or worse. ``refit`` may have a fuller fit
+    for a flat index, as ``ols`` gives.
     """
 
     fields: dict[str, Any]
     weights: Any
     failure: Status
-    refit: Callable[[Any], Any]
+    fits: CandidateFits
+    refit: Callable[[Any], Fit | None] = lambda flat: None
 
 
 def judge_solvers(
@@ -66,12 +70,14 @@ def judge_solvers(
     )
     fields = candidates.settings(lams) | {"errors": errors, "status": status, "train": train}
 
-    def refit(best: Any) -> Fit:
+    fits = _fits(data, candidates, trials)
+
+    def refit(best: Any) -> Fit | None:
         degrees, basis, traced = candidates.degrees, candidates.basis, has_tracer(best)
+        if not candidates.unpenalised or (traced and degrees is not None and degrees.size > 1):
+            return None
         if basis is not None and not traced:
             basis = basis._replace(degree=int(fields["degrees"].ravel()[best]))
-        if not candidates.unpenalised or (traced and degrees is not None and degrees.size > 1):
-            return _picked(data, candidates, trials, best, basis)
         bounds: Any = first.penalty.bounds
         if basis is not None:
             bounds = jax.tree.map(lambda side: side[: len(basis.terms)], bounds)
@@ -81,32 +87,25 @@ def judge_solvers(
         rows = data.rows if data.rows.n_rows else SummaryRows(summary=wholes[0].summary())
         return ols(data._replace(rows=rows), fit_intercept=first.fit_intercept, bounds=bounds)
 
-    return Judged(fields, trials[0].weights, Status.NOT_CONVERGED, refit)
+    return Judged(fields, trials[0].weights, Status.NOT_CONVERGED, fits, refit)
 
 
-def _picked(
-    data: Dataset, candidates: Candidates, trials: list[Trial], best: Any, basis: Any
-) -> Fit:
-    """The winner's fit to all rows, which its trial has. A traced choice pads a lower degree."""
+def _fits(data: Dataset, candidates: Candidates, trials: list[Trial]) -> CandidateFits:
+    """Each trial has its fits to all rows."""
+    basis, specs = candidates.basis, candidates.specs
     width = data.rows.n_features if basis is None else len(basis.terms)
-    which, place = divmod(best, len(trials[0].lams))
 
-    def item(trial: Trial) -> Any:
-        fields = trial.solution._asdict() | {"intercept": trial.intercept, "lam": trial.lams}
-        fields = {name: xp.asarray(values)[place] for name, values in fields.items()}
-        coef = fields["coef"][:width]
-        return fields | {"coef": xp.pad(coef, ((0, width - len(coef)), (0, 0)))}
+    def item(number: int, trial: Trial) -> dict[str, Any]:
+        coef = trial.solution.coef[:, :width]
+        return trial.solution._asdict() | {
+            "coef": xp.pad(coef, ((0, 0), (0, width - coef.shape[1]), (0, 0))),
+            "intercept": trial.intercept,
+            "lam": trial.lams,
+            "l1_ratio": xp.broadcast_to(specs[number % len(specs)].penalty.l1_ratio, len(coef)),
+        }
 
-    fields = jax.tree.map(lambda *values: xp.stack(values)[which], *map(item, trials))
-    ratios = xp.stack([spec.penalty.l1_ratio for spec in candidates.specs])
-    ratio = ratios[which % len(ratios)]
-    if all(f.iterative for f in candidates.specs) or (backend.host and ratio > 0):
+    fields = jax.tree.map(lambda *parts: xp.concatenate(parts), *map(item, count(), trials))
+    if all(spec.iterative for spec in specs):
         fields["df"] = None
-    fit = data.deliver(PenalizedFit(l1_ratio=ratio, **fields))
-    if basis is None:
-        return fit
-    if candidates.stable:
-        both = basis.monomials(xp.vstack([fields["intercept"], fields["coef"]]))
-        plain = data.deliver(Fit(coef=both[1:], intercept=both[0], status=fit.status))
-        return wrapped(data, basis, fit)._replace(coef=plain.coef, intercept=plain.intercept)
-    return wrapped(data, basis, fit)
+    how = {"stable": candidates.stable, "schema": data.schema, "vector": data.vector}
+    return CandidateFits(stack=PenalizedFit(**fields), basis=basis, **how)

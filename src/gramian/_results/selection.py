@@ -1,14 +1,23 @@
 """The results of cross-validation, learning curves and the split into bias and variance."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gramian._core.record import Statuses, Values, brief, static
+from gramian._core.backend import xp
+from gramian._core.record import Statuses, Values, brief, optional, static
+from gramian._core.status import Status
+from gramian._data.checks import has_tracer
+from gramian._results.candidates import CandidateFits, backend_of
 from gramian._results.fit import Fit, Result
+from gramian._results.indexing import grid_index, is_single, taken
 from gramian._results.tidy import grid_columns
+from gramian._selection.choice import choose, edges
+
+#: The axes whose ends are worth a warning, each with the value that nothing lies below.
+_FLOORS = {"degree": 1, "lam": 0, "learning_rate": 0}
 
 
 class Scores(Result):
@@ -56,6 +65,8 @@ class CrossValidation(GridScores):
       one standard error of the best's. Its other settings are the best's.
     - ``at_edge``: whether a value beyond the grid might beat the best.
     - ``fit``: the best candidate, fitted to all rows.
+    - ``cv[index]``: any candidate so fitted, as in ``cv[cv.one_se]``. With a slice it is the
+      result for that part of the grid.
     - ``fold_ids`` (n,): the fold that held each row out, or −1. None for rows not in memory.
     - ``to_frame()``: a row for each candidate.
     """
@@ -69,6 +80,11 @@ class CrossValidation(GridScores):
     fold_ids: Values | None
     _best: Values
     _one_se: Values
+    _failure: Status = static(default=Status.NOT_CONVERGED)
+    _fits: CandidateFits | None = None
+    #: Each candidate's flat place among the ``_fits``; and by that place, fuller fits of a few.
+    _places: Values = optional()
+    _refits: dict[int, Fit | None] | None = None
 
     @property
     def best(self) -> Any:
@@ -89,9 +105,78 @@ class CrossValidation(GridScores):
             index = tuple(map(int, np.unravel_index(flat, shape)))
         return index[0] if len(index) == 1 else index
 
-    def __repr__(self) -> str:
-        lead = f"(\n  axes={brief(self.axes)},\n  best={self.best},\n  one_se={self.one_se},\n"
-        return super().__repr__().replace("(\n", lead, 1)
+    def __getitem__(self, index: Any) -> Any:
+        if self._fits is None:
+            raise IndexError("this result is from a release that kept only the best fit")
+        place = grid_index(index, self._axis_names, np.shape(self.status), "candidate")
+        if is_single(place):
+            flat = (jnp if has_tracer(place) else np).arange(self.status.size)
+            return self._fit_at(flat.reshape(self.status.shape)[place])
+        kept = [j for j, i in enumerate(place) if isinstance(i, slice)]
+        # An automatic grid of penalties has all the axes.
+        values = [self._axis_values[j] for j in kept]
+        values = [v[place if v.ndim > 1 else place[j]] for j, v in zip(kept, values, strict=True)]
+        names = tuple(self._axis_names[j] for j in kept)
+        schedules = self._schedule_names if "schedule" in names else None
+        part = taken(
+            self,
+            place,
+            CrossValidation,
+            ("at_edge", "fit", "fold_ids", "_best", "_one_se", "_fits", "_refits"),
+            errors=self.errors[:, *place],
+            _axis_names=names,
+            _axis_values=tuple(values),
+            _schedule_names=schedules and schedules[place[self._axis_names.index("schedule")]],
+        )
+        with backend_of(self.mean):
+            part = part._chosen()
+        return part._replace(fit=None if part.best is None else part._fit_at(part._best))
+
+    def _fit_at(self, flat: Any) -> Fit:
+        assert self._fits is not None
+        place = self._places.ravel()[flat]
+        degree = None if self.degrees is None else self.degrees.ravel()[flat]
+        return (self._refits and self._refits.get(int(place))) or self._fits.pick(place, degree)
+
+    def _settings(self) -> dict[str, Any]:
+        """(G) for those of the degree, the penalty and the rate that the candidates have."""
+        settings: dict[str, Any] = {"degree": self.degrees, "lam": self.lams}
+        if "learning_rate" in self._axis_names:
+            along = [-1 if name == "learning_rate" else 1 for name in self._axis_names]
+            rates = self._axis_values[along.index(-1)].reshape(along)
+            settings["learning_rate"] = xp.broadcast_to(rates, self.lams.shape)
+        return settings
+
+    def _chosen(self) -> Self:
+        """With ``best``, ``one_se`` and ``at_edge`` found from the errors."""
+        shape = self.mean.shape
+        # Penalties compare only at one l1_ratio, and no rate or schedule is simpler than another.
+        sizes = zip(self._axis_names, shape, strict=True)
+        others = [1 if name in ("degree", "lam") else n for name, n in sizes]
+        kin = xp.broadcast_to(xp.arange(np.prod(others, dtype=int)).reshape(others), shape)
+        plainness: list[Any] = [self.lams] if self.degrees is None else [-self.degrees, self.lams]
+        usable: Any = self.status < self._failure
+        # Exact fits differ only by rounding, and the standard error of that means nothing.
+        rounding = xp.finfo(self.mean.dtype).eps ** 1.5 * xp.where(usable, self.train, 0).max()
+        best, one_se = choose(self.mean, self.stderr + rounding, usable, kin, plainness)
+        found = self._replace(_best=best[()], _one_se=one_se[()])
+        return found._replace(at_edge=xp.asarray([False, *found._ends().values()]).any())
+
+    def _ends(self) -> dict[tuple[str, str], Any]:
+        """For each end of each axis, whether a value beyond it might beat the best."""
+        ends, settings = {}, self._settings()
+        for name in filter(self._axis_names.__contains__, _FLOORS):
+            low, high = edges(settings[name], self._axis_names.index(name), self._best)
+            ends[name, "smallest"] = low & (settings[name].ravel()[self._best] > _FLOORS[name])
+            ends[name, "largest"] = high
+        return ends
+
+    def _facts(self) -> dict[str, str]:
+        return super()._facts() | {"best": str(self.best), "one_se": str(self.one_se)}
+
+    def _heading(self) -> list[str]:
+        own = [f"axes={brief(self.axes)}", f"best={self.best}", f"one_se={self.one_se}"]
+        return [*own, *super()._heading()]
 
     def _columns(self) -> dict[str, Any]:
         return self._grid_columns("mean", "stderr", "train")

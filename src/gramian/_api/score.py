@@ -1,0 +1,42 @@
+"""The usual measures of a model's predictions."""
+
+import numpy as np
+
+from gramian._api.entry import entry_point
+from gramian._api.options.family import check_offset, open_glm
+from gramian._api.options.models import open_for, open_model, open_scored
+from gramian._api.types import Data
+from gramian._core.model import Params
+from gramian._core.rows import SummaryRows
+from gramian._data.open import check_columns
+from gramian._results.fit import Fit
+from gramian._results.glm import Linked
+from gramian._results.metrics import Metrics
+from gramian._solvers.metrics import metrics
+
+
+@entry_point
+def score(
+    model: Params | Fit, X: Data, y: Data = None, *, weights: Data = None, offset: Data = None
+) -> Metrics:
+    """R², the root of the mean squared error and the mean absolute error, in one pass.
+
+    They compare y with ``predict``, for any fit; a sweep or a path gets them for each of its
+    models. For classes, y is 0 or 1 and the prediction a probability.
+
+    >>> found = gm.score(gm.ols([0, 1, 2, 3], [1, 3, 2, 6]), [4, 5], [7, 7.5])
+    >>> print(found.r2.round(4), found.rmse.round(4), found.mae.round(4))
+    -2.28 0.4528 0.45
+    """
+    check_offset(model, offset)
+    if isinstance(model, Linked):
+        known = {"schema": model._schema, "classes": model.classes}
+        data = open_glm(X, y, weights, offset, model._family, **known)  # type: ignore[arg-type]
+        fit = open_model(model)[0]
+        check_columns(data, fit._n_inputs)
+    else:
+        data = open_for(model, X, y, weights)
+        fit = open_scored(data, model)[0]
+    if isinstance(data.rows, SummaryRows) and fit._n_inputs != fit.coef.shape[-2]:
+        raise TypeError("a polynomial needs the rows: pass X and y, not moments")
+    return data.deliver(Metrics(**data.run(metrics, fit), _grid_ndim=np.ndim(fit.status)))
