@@ -194,7 +194,7 @@ class LogisticRegressionCV(LogisticRegression):
         target, options = self._problem(train, whole)
         fits = path(train.X, target, 1 / (self.Cs_ * options["weights"].sum()), ratio, **options)
         model, scorer = copy.copy(self), get_scorer(self.scoring or "accuracy")
-        vars(model).pop("feature_names_in_", None)  # the rows are arrays by now
+        model.__dict__.pop("feature_names_in_", None)  # the rows are arrays by now
         given = {} if test.weights is None else {"sample_weight": test.weights}
         if self.scoring == "neg_log_loss":  # a test fold need not hold every class
             about = {"response_method": "predict_proba", "labels": self.classes_}
