@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import machine
 
-MAIN = ["descent", "least_squares", "selection", "wide_lasso", "first_session", "command"]
+MAIN = ["descent", "train", "least_squares", "selection", "wide_lasso", "first_session", "command"]
 
 if __name__ == "__main__":
     print(machine(), flush=True)

@@ -35,8 +35,9 @@ class Task(NamedTuple):
     rows: Rows
     #: The penalty on θ at lam 1: the lasso's ``l1``, and ridge's ``l2``.
     penalty: Penalty | None
-    #: The first parameters for a seed, and the state of the runs that are continued.
-    start: Callable[[Array], PyTree]
+    #: The first parameters, a function of the seed in their place, and a state to continue.
+    params: PyTree
+    start: Callable[[Array], PyTree] | None
     saved: Saved | None
     #: The rest of the configuration for an optimiser and a batch size, and when such runs end.
     plan: Callable[[Config], tuple[Config, Stopping, Budget]]
@@ -56,7 +57,7 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
     entries = max(
         b.entries(c.steps_per_epoch(n)) if c.batch_size else b.total(1) for c, _, b in plans
     )
-    check_size(given, grid, task.start(grid.flat("seed")[0, 0]), entries, task.model.metric_names())
+    check_size(given, grid, task.params, entries, task.model.metric_names())
 
     parts = []
     with showing(given.progress, len(groups) * grid.seeds) as report:
@@ -116,7 +117,7 @@ def _starts(task: Task, grid: Grid, runs: np.ndarray, init: object, optimizer: i
         saved = saved._replace(
             checkpoint=saved.checkpoint.of_optimizer(init._optimizer_names[optimizer])
         )
-    firsts = [task.start(seeds[i]) for i in range(len(seeds))]
+    firsts = [task.start(seeds[i]) if task.start else task.params for i in range(len(seeds))]
     return *run(_spread, firsts, saved, runs, shape=grid.shape), seeds
 
 

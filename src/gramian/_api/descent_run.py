@@ -64,7 +64,7 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
             params = Params(params.coef, model.at_mean())
         model = _checked(model, rows, params) if isinstance(model, OwnModel) else model
         model, objectives = model._replace(metrics=metrics), objectives._replace(watched=watched)
-        task = Task(model, objectives, rows, unit, lambda _: params, saved, plan)
+        task = Task(model, objectives, rows, unit, params, None, saved, plan)
         result = run_groups(given, grid, task)
     if penalty.bounds is not None:
         snap, path = penalty.bounds.as_columns().snap, result._linear_path

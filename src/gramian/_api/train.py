@@ -79,7 +79,14 @@ def train(given: TrainArguments) -> Sweep:
         grid = open_grid(given, sweeping=True)
         check_size(given, grid, theta)
         task = Task(
-            model, Objectives(rows, held_out), rows, None, first, saved_runs(given.init, grid), plan
+            model,
+            Objectives(rows, held_out),
+            rows,
+            None,
+            theta,
+            first,
+            saved_runs(given.init, grid),
+            plan,
         )
         # The host's float64 would change the caller's own defaults, and their random draws.
         with jax.enable_x64(x64 or (backend.host and _is_wide(theta))):

@@ -10,9 +10,10 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, run, xp
-from gramian._core.rows import Rows
+from gramian._core.rows import Rows, T
 from gramian._data.block_rows import BlockRows
 from gramian._data.host import HostRows
+from gramian._solvers.descent.examples import Examples
 from gramian._solvers.descent.loops import BlockLoop, ChunkLoop, Start, TracedLoop
 from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.objective import Objectives
@@ -50,6 +51,14 @@ def descend_all(
     report: Callable[[float], None],
 ) -> dict[str, PyTree]:
     """``fields_of`` the runs. Leaves have the seeds first, here as in ``starts``."""
+    params, saved, seeds = starts
+    if isinstance(rows, Examples) and seeds.ndim == 1:
+        # A network's steps are many small operations, so one kernel takes all its seeds.
+        count, runs = len(seeds), len(problem.hyper.rate)
+        problem, (params, saved) = run(_seeds_as_runs, problem, (params, saved), count=count)
+        rest = schedules, config, budget, lambda share: report(share * count)
+        fields = descend_all(problem, data, rows, (params, saved, seeds[None]), *rest)
+        return run(_by_seed, fields, shape=(count, runs))
     steps = config.steps_per_epoch(problem.model.n_rows)
     # Which traced rows have no weight is not known, and shapes must be.
     most = config.steps_per_epoch(rows.n_rows) if config.traced else int(steps)
@@ -94,7 +103,10 @@ def descend_all(
             report,
         )
         return backend.map(
-            (BlockLoop(*given) if on_host else ChunkLoop(*given, batched or rows)).run, starts
+            (
+                BlockLoop(*given) if on_host else ChunkLoop(*given, batched or rows, seeds[0].size)
+            ).run,
+            starts,
         )
 
     try:
@@ -119,6 +131,15 @@ def _traced(
 ) -> dict[str, PyTree]:
     loop = TracedLoop(problem, data, rows, span, config, periods, _kept(periods, stride), table)
     return backend.map(loop.run, starts, at_once=len(starts[2]) > 1)
+
+
+def _seeds_as_runs(problem: DescentProblem, starts: T, count: int) -> tuple[DescentProblem, T]:
+    hyper = jax.tree.map(lambda leaf: xp.concatenate([leaf] * count), problem.hyper)
+    return problem._replace(hyper=hyper), _by_seed(starts, (1, len(hyper.rate)))
+
+
+def _by_seed(tree: T, shape: tuple[int, int]) -> T:
+    return jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[2:]), tree)
 
 
 def _kept(periods: int, stride: int) -> np.ndarray:

@@ -49,12 +49,14 @@ class ExampleBatches(Record):
     """The batches of a period. An epoch's last has its own shape: the loss takes no padding."""
 
     rows: Examples
+    #: (steps, batch size) and (steps,), after an axis of seeds until each run has its own.
     order: Array
-    seed: Array
-    first: Array
+    keys: Array
+    #: Whether each step's batch is whole, which is so for all seeds or none.
+    whole: Array
 
     def apply(self, i: Array, model: Model, function: Callable[[Any], T]) -> T:
-        order, key = self.order[i], jax.random.fold_in(keys_of(self.seed)[1], self.first + i)
+        order, key = self.order[i], self.keys[i]
 
         def on(index: Array) -> T:
             data = jax.tree.map(lambda a: a.take(index, 0, mode="clip"), self.rows.data)
@@ -63,7 +65,7 @@ class ExampleBatches(Record):
         short = self.rows.n_rows % len(order)
         if not short:
             return on(order)
-        return backend.cond(order[-1] >= 0, lambda: on(order), lambda: on(order[:short]))
+        return backend.cond(self.whole[i], lambda: on(order), lambda: on(order[:short]))
 
 
 def keys_of(seed: Array) -> Array:

@@ -1,6 +1,7 @@
 """Runs from their start to their end: traced whole, in compiled chunks, or block by block."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -34,7 +35,7 @@ from gramian._solvers.descent.state import (
 )
 from gramian._solvers.descent.steps import full_step
 
-#: The runs' parameters, their saved state, and their seed.
+#: The runs' parameters, their saved state, and their seed, or one for each equal part of them.
 Start: TypeAlias = tuple[PyTree, Saved | None, Array]
 
 
@@ -92,7 +93,12 @@ class Loop:
         done, order = xp.asarray(number * span.period), None
         if self.config.batch_size:
             slots = span.offset + done[..., None] + xp.arange(steps)
-            order = batch_order(span.epoch, slots, n, seed, self.config)
+            of_seed = functools.partial(batch_order, span.epoch, slots, n, config=self.config)
+            order = (
+                xp.moveaxis(backend.map(of_seed, seed, at_once=True), 0, -2)
+                if seed.ndim
+                else of_seed(seed)
+            )
         return Period(
             span.first + done, xp.clip(span.total - done, 0, span.period), multipliers, order
         )
@@ -129,13 +135,15 @@ class TracedLoop(Loop):
         source, steps = self.source(self.rows)
 
         def step(states: RunState, number: Array) -> tuple[RunState, Snapshot]:
-            def plan() -> Period:
+            def advanced() -> RunState:
                 multipliers = backend.window(self.table, number * self.span.period, steps)
-                return self.period(number, steps, seed, multipliers)
+                period = self.period(number, steps, seed, multipliers)
+                return one_period(
+                    states, period, self.data, source, seed, self.problem, self.config
+                )
 
             going = is_live(states, self.problem.stopping).any()
-            given = self.data, source, seed, self.problem, self.config
-            after = one_period(going, states, plan, *given)
+            after = backend.cond(going, advanced, lambda: states)
             return after, after.last.recorded(self.config)
 
         states, history = backend.scan(step, states, xp.arange(self.periods))
@@ -177,11 +185,13 @@ class ChunkLoop(HostLoop):
     """With all its data on the device. ``batched`` is ``rows`` as they are held there."""
 
     batched: Rows
+    #: Those that the kernel takes at once.
+    seeds: int
 
     def __post_init__(self) -> None:
         super().__post_init__()
         source, self.steps = self.source(self.batched)
-        rows = self.steps * (self.config.batch_size or 1)
+        rows = self.steps * (self.config.batch_size or 1) * self.seeds
         self.chunk = 256 if source is None else min(max(limits.CHUNK_ROWS // rows, 1), 32)
         self.on_device, self.source_on_device = jax.device_put((self.data, source))
 
@@ -198,9 +208,8 @@ class ChunkLoop(HostLoop):
             metrics=dict.fromkeys(model.metric_names(), far) or None,
         )
         states = begin(train, blank, self.problem)._replace(valid=far > 0)
-        return self._run(states, seed, self._periods(seed, 0, 1)._replace(length=xp.zeros(1, int)))[
-            0
-        ].last
+        still = self._periods(seed, 0, 1)._replace(length=xp.zeros(1, int))
+        return self._run(states, seed, still)[0].last
 
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
         return self._run(
@@ -217,7 +226,7 @@ class ChunkLoop(HostLoop):
     def _run(self, states: RunState, seed: Array, periods: Period) -> tuple[RunState, Snapshot]:
         def padded(part: Any, steps_axis: int | None = None) -> Any:
             shape = [self.steps if i == steps_axis else n for i, n in enumerate(part.shape)]
-            whole = np.full((self.chunk, *shape[1:]), -1, part.dtype)
+            whole = np.zeros((self.chunk, *shape[1:]), part.dtype)
             whole[tuple(map(slice, part.shape))] = part
             return whole
 
@@ -225,9 +234,9 @@ class ChunkLoop(HostLoop):
         order = None if order is None else padded(order, 1)
         periods = Period(padded(first), padded(length), padded(multipliers, 2), order)
         given = self.on_device, self.source_on_device, seed, self.problem, self.config
-        found = run_periods(jax.tree.map(_canonical, states), periods, *given)
-        states, (history, ran) = jax.device_get(found)
-        return states, jax.tree.map(lambda leaf: leaf[ran], history)
+        found = run_periods(jax.tree.map(_canonical, states), periods, xp.int32(len(first)), *given)
+        ran, states, history = jax.device_get(found)
+        return states, jax.tree.map(lambda leaf: leaf[:ran], history)
 
 
 def _canonical(leaf: Any) -> Any:

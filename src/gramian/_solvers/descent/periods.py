@@ -1,27 +1,25 @@
 """The kernels that take all runs through many periods, each of updates and then an evaluation."""
 
-import functools
-from collections.abc import Callable
-
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gramian._core.backend import backend, compiled
+from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._solvers.descent.examples import ExampleBatches, Examples
+from gramian._solvers.descent.examples import ExampleBatches, Examples, keys_of
 from gramian._solvers.descent.objective import Objectives
-from gramian._solvers.descent.optimizer import TrainState
 from gramian._solvers.descent.order import take
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
 from gramian._solvers.descent.state import (
     RunState,
     Snapshot,
+    choose,
     is_live,
     needs_bound,
     settle,
     snapshots_at,
 )
-from gramian._solvers.descent.steps import batch_steps, full_step
+from gramian._solvers.descent.steps import batch_steps, entry, full_step
 
 #: What batches are taken from; None for the full batch.
 Source = Block | Examples | None
@@ -31,54 +29,65 @@ Source = Block | Examples | None
 def run_periods(
     states: RunState,
     periods: Period,
+    count: Array,
     data: Objectives,
     source: Source,
     seed: Array,
     problem: DescentProblem,
     config: Config,
-) -> tuple[RunState, tuple[Snapshot, Array]]:
-    """For the host: the runs after a stack of periods, their history, and which of them ran.
+) -> tuple[Array, RunState, Snapshot]:
+    """For the host: how many of the first ``count`` periods ran, the runs, and their history.
 
-    One of length 0 evaluates the runs where they are, so that their start needs no kernel of its
-    own, and one of length −1 is padding.
+    A period of length 0 evaluates the runs where they are, so that their start needs no kernel of
+    its own.
     """
 
-    def step(states: RunState, period: Period) -> tuple[RunState, tuple[Snapshot, Array]]:
-        going = (period.length >= 0) & ~needs_bound(states, problem.stopping)
-        going &= is_live(states, problem.stopping).any()
-        after = one_period(going, states, lambda: period, data, source, seed, problem, config)
-        return after, (after.last.recorded(config), going)
+    def going(carry: tuple[Array, RunState, Snapshot]) -> Array:
+        i, states, _ = carry
+        live = is_live(states, problem.stopping).any()
+        return (i < count) & live & ~needs_bound(states, problem.stopping)
 
-    return backend.scan(step, states, periods)
+    def step(carry: tuple[Array, RunState, Snapshot]) -> tuple[Array, RunState, Snapshot]:
+        i, states, history = carry
+        period = jax.tree.map(lambda leaf: entry(leaf, i), periods)
+        states = one_period(states, period, data, source, seed, problem, config)
+
+        def written(whole: Array, new: Array) -> Array:
+            return lax.dynamic_update_index_in_dim(whole, new, i, 0, allow_negative_indices=False)
+
+        return i + 1, states, jax.tree.map(written, history, states.last.recorded(config))
+
+    size, kept = len(periods.length), states.last.recorded(config)
+    empty = jax.tree.map(lambda leaf: jnp.zeros((size, *leaf.shape), leaf.dtype), kept)
+    return lax.while_loop(going, step, (jnp.zeros_like(count), states, empty))
 
 
 def one_period(
-    going: Array,
     states: RunState,
-    plan: Callable[[], Period],
+    period: Period,
     data: Objectives,
     source: Source,
     seed: Array,
     problem: DescentProblem,
     config: Config,
 ) -> RunState:
-    def stepped(period: Period) -> TrainState:
-        if source is None or period.order is None:
-            step = functools.partial(full_step, states, period, data.train, problem, config)
-            return (
-                step() if config.traced else lax.cond(period.length > 0, step, lambda: states.train)
-            )
-        if isinstance(source, Examples):
-            batches = ExampleBatches(rows=source, order=period.order, seed=seed, first=period.first)
-            return batch_steps(states.train, batches, period, problem, config)
-        order = period.order.ravel()
-        rows = take(source, order)
-        rows = rows._replace(w=jnp.where(order >= 0, rows.w, 0))
-        return batch_steps(states.train, rows, period, problem, config)
+    if source is None or period.order is None:
+        train = full_step(states, period, data.train, problem, config)
+        train = choose(period.length > 0, train, states.train)
+    else:
+        batches = _batches(source, period.order, seed, period.first)
+        train = batch_steps(states.train, batches, period, problem, config)
+    reached = snapshots_at(train, data, problem, config)
+    return settle(states, train, reached, period, problem, config)
 
-    def advanced() -> RunState:
-        train = stepped(period := plan())
-        reached = snapshots_at(train, data, problem, config)
-        return settle(states, train, reached, period, problem, config)
 
-    return backend.cond(going, advanced, lambda: states)
+def _batches(
+    source: Block | Examples, order: Array, seed: Array, first: Array
+) -> Block | ExampleBatches:
+    if isinstance(source, Examples):
+        fold, updates = jax.vmap(jax.random.fold_in, (None, 0)), first + jnp.arange(len(order))
+        keys = jax.vmap(lambda seed: fold(keys_of(seed)[1], updates))(seed)
+        whole = order[:, 0, -1] >= 0
+        return ExampleBatches(rows=source, order=order.swapaxes(0, 1), keys=keys, whole=whole)
+    rows = take(source, order.ravel())
+    return rows._replace(w=jnp.where(order.ravel() >= 0, rows.w, 0))

@@ -96,6 +96,7 @@ class Period(NamedTuple):
     first: Array
     length: Array
     #: (schedules, steps), and the rows of each batch (steps, batch size), where −1 is padding.
+    #: With several seeds in the kernel, the order is (steps, seeds, batch size).
     multipliers: Array
     order: Array | None = None
 

@@ -32,7 +32,7 @@ class RowBatches(NamedTuple):
     rows: Block
 
     def apply(self, i: Array, model: Model, function: Callable[[Any], T]) -> T:
-        return function(model.prepared(Block(*(_entry(part, i) for part in self.rows))))
+        return function(model.prepared(Block(*(entry(part, i) for part in self.rows))))
 
 
 def row_batches(block: Block, model: Model, size: int | None) -> RowBatches:
@@ -87,10 +87,10 @@ def batch_steps(
                 return batches.apply(i, model, functools.partial(model.total, theta))
 
             gradient = batches.apply(i, model, functools.partial(model.gradient, train.theta))
-            multiplier = _entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
+            multiplier = entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
             moved = update(train, gradient, loss, multiplier, hyper, model, config.optimizer)
             moved = moved if config.fused or isinstance(source, ExampleBatches) else bounded(moved)
-            return moved if keeps is None else averaged(moved, _entry(keeps, i))
+            return moved if keeps is None else averaged(moved, entry(keeps, i))
 
         def unless_padding(train: TrainState, i: Array) -> tuple[TrainState, None]:
             return choose(i < count, step(i, train), train), None
@@ -102,6 +102,16 @@ def batch_steps(
     own, model = (trains, problem.hyper), problem.model
     batches = row_batches(source, model, config.batch_size) if isinstance(source, Block) else source
     shared = batches, *_per_update(period, problem), period.length, model
+    if isinstance(source, ExampleBatches):
+
+        def of_seed(own: tuple[TrainState, Hyperparameters], order: Array, keys: Array) -> TrainState:
+            batches = source._replace(order=order, keys=keys)
+            return config.each_run(of_run, own, (batches, *shared[1:]))
+
+        seeds = len(source.order)
+        own = jax.tree.map(lambda a: a.reshape(seeds, len(a) // seeds, *a.shape[1:]), own)
+        stepped = jax.vmap(of_seed)(own, source.order, source.keys)
+        return jax.tree.map(lambda new, old: new.reshape(old.shape), stepped, trains)
     if not config.fused:
         return config.each_run(of_run, own, shared)
     # An entrywise optimiser lets the runs stand where the responses would, on the last axis. A
@@ -124,7 +134,7 @@ def _per_update(period: Period, problem: DescentProblem) -> tuple[Array, Array |
     return multipliers, averaging and jnp.where(counts > averaging.start, averaging.decay, 0)
 
 
-def _entry(array: Array, i: Array, axis: int = 0) -> Array:
+def entry(array: Array, i: Array, axis: int = 0) -> Array:
     return lax.dynamic_index_in_dim(array, i, axis, keepdims=False, allow_negative_indices=False)
 
 
