@@ -112,8 +112,8 @@ def _model(
         vector=False,
         with_gradient=given.tol is not None and not is_zero(given.tol),
     )
-    trace = jax.make_jaxpr(model.outputs, return_shape=True)
-    jaxpr, (_, named) = trace(theta, Batch(rows.data, None, 1.0))
+    trace = jax.make_jaxpr(BatchModel.outputs, return_shape=True)
+    jaxpr, (_, named) = trace(model, theta, Batch(rows.data, None, 1.0))
     return model._replace(names=tuple(named)), jaxpr.consts
 
 

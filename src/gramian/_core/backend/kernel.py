@@ -32,9 +32,12 @@ def kernel(*static: str) -> Callable[[F], F]:
     return functools.partial(_wrap, static=static, always=False)
 
 
-def compiled(*static: str) -> Callable[[F], F]:
-    """A kernel on every backend, which may use all of JAX. Its results stay on the device."""
-    return functools.partial(_wrap, static=static, always=True)
+def compiled(*static: str, quick: bool = True) -> Callable[[F], F]:
+    """A kernel on every backend, which may use all of JAX. Its results stay on the device.
+
+    Without ``quick`` it takes XLA's usual code generator, whose code for a network is the faster.
+    """
+    return functools.partial(_wrap, static=static, always=True, quick=quick)
 
 
 def compiles(function: Callable[..., object]) -> bool:
@@ -86,7 +89,7 @@ def _anchor(tree: object) -> jax.Array | None:
     return functools.reduce(operator.and_, firsts) if firsts else None
 
 
-def _wrap(function: F, static: tuple[str, ...], always: bool) -> F:
+def _wrap(function: F, static: tuple[str, ...], always: bool, quick: bool = True) -> F:
     names = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
@@ -94,7 +97,7 @@ def _wrap(function: F, static: tuple[str, ...], always: bool) -> F:
         if backend.dtype is None or (backend.host and not compiles(call)):
             return function(*args, **kwargs)
         given = dict(zip(names, args, strict=False), **kwargs)
-        result = _call(function, static, tuple(map(given.get, static)), args, kwargs)
+        result = _call(function, static, tuple(map(given.get, static)), args, kwargs, quick)
         return jax.tree.map(np.asarray, result) if backend.host and not always else result
 
     vars(call)["always"] = always
@@ -102,11 +105,16 @@ def _wrap(function: F, static: tuple[str, ...], always: bool) -> F:
 
 
 def _call(
-    function: Callable[..., T], static: tuple[str, ...], values: Hashable, args: Any, kwargs: Any
+    function: Callable[..., T],
+    static: tuple[str, ...],
+    values: Hashable,
+    args: Any,
+    kwargs: Any,
+    quick: bool = True,
 ) -> T:
     leaves, structure = jax.tree.flatten((args, kwargs))
     shapes = tuple(hasattr(leaf, "dtype") and (leaf.shape, leaf.dtype) for leaf in leaves)
-    quick = jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
+    quick &= jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
     return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
 
 

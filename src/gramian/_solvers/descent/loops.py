@@ -21,7 +21,7 @@ from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere
 from gramian._solvers.descent.order import batch_order, counted_first
 from gramian._solvers.descent.outcome import Saved, fields_of, first_train, resumed
-from gramian._solvers.descent.periods import Source, one_period, run_periods
+from gramian._solvers.descent.periods import Source, one_period, run_network_periods, run_periods
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Span
 from gramian._solvers.descent.schedules import Schedules
 from gramian._solvers.descent.state import (
@@ -234,7 +234,8 @@ class ChunkLoop(HostLoop):
         order = None if order is None else padded(order, 1)
         periods = Period(padded(first), padded(length), padded(multipliers, 2), order)
         given = self.on_device, self.source_on_device, seed, self.problem, self.config
-        found = run_periods(jax.tree.map(_canonical, states), periods, xp.int32(len(first)), *given)
+        kernel = run_network_periods if isinstance(self.rows, Examples) else run_periods
+        found = kernel(jax.tree.map(_canonical, states), periods, xp.int32(len(first)), *given)
         ran, states, history = jax.device_get(found)
         return states, jax.tree.map(lambda leaf: leaf[:ran], history)
 

@@ -25,8 +25,7 @@ from gramian._solvers.descent.steps import batch_steps, entry, full_step
 Source = Block | Examples | None
 
 
-@compiled("config")
-def run_periods(
+def _run_periods(
     states: RunState,
     periods: Period,
     count: Array,
@@ -60,6 +59,10 @@ def run_periods(
     size, kept = len(periods.length), states.last.recorded(config)
     empty = jax.tree.map(lambda leaf: jnp.zeros((size, *leaf.shape), leaf.dtype), kept)
     return lax.while_loop(going, step, (jnp.zeros_like(count), states, empty))
+
+
+run_periods = compiled("config")(_run_periods)
+run_network_periods = compiled("config", quick=False)(_run_periods)
 
 
 def one_period(
