@@ -104,7 +104,9 @@ def batch_steps(
     shared = batches, *_per_update(period, problem), period.length, model
     if isinstance(source, ExampleBatches):
 
-        def of_seed(own: tuple[TrainState, Hyperparameters], order: Array, keys: Array) -> TrainState:
+        def of_seed(
+            own: tuple[TrainState, Hyperparameters], order: Array, keys: Array
+        ) -> TrainState:
             batches = source._replace(order=order, keys=keys)
             return config.each_run(of_run, own, (batches, *shared[1:]))
 
