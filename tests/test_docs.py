@@ -18,7 +18,16 @@ import gramian as gm
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: The pages whose examples compile the longest.
-SLOW = {"comparing", "training", "jax", "least-squares", "penalties", "polynomials", "selection", "sweeps"}
+SLOW = {
+    "comparing",
+    "training",
+    "jax",
+    "least-squares",
+    "penalties",
+    "polynomials",
+    "selection",
+    "sweeps",
+}
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

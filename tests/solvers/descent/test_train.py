@@ -116,7 +116,7 @@ def test_it_takes_the_steps_of_sweep_and_is_saved_as_one(tmp_path):
     gm.save(result, tmp_path / "runs")
     assert_allclose(gm.load(tmp_path / "runs").params["coef"], result.params["coef"], 0)
     with compilations() as compiled:
-        gm.train(squared, START, problem(1), [0.1, 0.2, 0.01], 40, seed=[1, 2, 3], **options)
+        gm.train(squared, START, problem(1), [0.1, 0.2, 0.01], 40, seed=[3, 4], **options)
     assert compiled == []
 
 
@@ -154,7 +154,10 @@ def test_jax_input_is_differentiable():
         ({"loss": lambda params, batch, key: batch[1]}, "one number"),
         ({"epochs": None}, "give epochs or updates"),
         ({"learning_rates": "auto"}, "give learning_rates"),
-        ({"init": {"coef": np.zeros(10**6)}, "seed": range(200)}, "the limit is 100,000,000"),
+        (
+            {"init": START | {"more": np.zeros(10**6)}, "seed": range(200)},
+            "the limit is 100,000,000",
+        ),
     ],
 )
 def test_bad_input_is_named(change, message):
