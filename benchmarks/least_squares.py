@@ -1,4 +1,4 @@
-"""Least squares beside scikit-learn and statsmodels: time, accuracy and extra memory.
+"""Least squares beside scikit-learn, glum and statsmodels: time, accuracy and extra memory.
 
 Arguments: any of "main", "small", "memory" and "shapes"; all but the last by default.
 """
@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import statsmodels.api as sm
+from glum import GeneralizedLinearRegressor
 from harness import measure, regression, report
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression, Ridge
@@ -20,11 +21,12 @@ SIDES = {
     "gm.ols": lambda X, y: gm.ols(X, y).coef,
     "LinearRegression": lambda X, y: LinearRegression().fit(X, y).coef_,
     "Ridge(0, solver='cholesky')": lambda X, y: Ridge(0, solver="cholesky").fit(X, y).coef_,
+    "glum": lambda X, y: GeneralizedLinearRegressor(alpha=0).fit(X, y).coef_,
     "statsmodels OLS": lambda X, y: sm.OLS(y, sm.add_constant(X)).fit().params[1:],
 }
 
 
-def compare(title, X, y, sides=4, budget=2.0, turns=1):
+def compare(title, X, y, sides=5, budget=2.0, turns=1):
     """With several ``turns`` the sides alternate, so that the machine's drift favours none."""
     calls = {name: partial(fit, X, y) for name, fit in list(SIDES.items())[:sides]}
     runs = [{name: measure(call, budget) for name, call in calls.items()} for _ in range(turns)]
@@ -52,12 +54,12 @@ def small():
 
 def shapes():
     for kind in ("correlated", "scaled"):
-        compare(kind, *regression(200_000, 100, kind), 3, 0.5)
+        compare(kind, *regression(200_000, 100, kind), 4, 0.5)
     X, y = regression(200_000, 100)
     X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
-    compare("two columns nearly equal, so refined", X, y, 3, 0.5)
+    compare("two columns nearly equal, so refined", X, y, 4, 0.5)
     for shape in (2_000_000, 10), (5_000, 50), (20_000, 500), (5_000, 1_500):
-        compare("normal", *regression(*shape), 3, 0.5)
+        compare("normal", *regression(*shape), 4, 0.5)
 
 
 def extra_memory(name):

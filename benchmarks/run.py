@@ -9,7 +9,11 @@ from pathlib import Path
 
 from harness import machine
 
-MAIN = ["descent", "train", "least_squares", "selection", "wide_lasso", "first_session", "command"]
+MAIN = [
+    *("descent", "least_squares", "selection", "wide_lasso"),
+    *("train", "forecast", "glm", "quantile", "structured"),
+    *("first_session", "command"),
+]
 
 if __name__ == "__main__":
     print(machine(), flush=True)

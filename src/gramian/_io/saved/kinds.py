@@ -51,7 +51,9 @@ _SUMMARY = _kind(
     schema="_schema",
 )
 _FIT = _kind(Fit, "coef intercept status", schema="_schema")
-_LEAST_SQUARES = _kind(LeastSquaresFit, "rank condition", _FIT, fit_intercept="_fit_intercept")
+_LEAST_SQUARES = _kind(
+    LeastSquaresFit, "rank condition", _FIT, fit_intercept="_fit_intercept", on_bound="_on_bound"
+)
 _DESCENT = _kind(
     Descent,
     "loss optimality excess epochs_run learning_rate stability_limit history validation_loss "
@@ -100,7 +102,7 @@ MODELS = {
     "params": _kind(Params, "coef intercept"),
     "moments": _kind(Moments, "xx xy yy", _SUMMARY),
     "factor": _kind(Factor, "rx ry", _SUMMARY),
-    "least_squares": _kind(LeastSquaresFit, "", _LEAST_SQUARES, on_bound="_on_bound"),
+    "least_squares": _LEAST_SQUARES,
     "polynomial": _kind(PolynomialFit, "", _FIT, basis="_basis", inner="_inner"),
     "penalized": _kind(PenalizedFit, "lam l1_ratio gap df iterations", _FIT),
     "path": _kind(Path, "lams l1_ratio gap df iterations", _FIT),
@@ -204,7 +206,7 @@ LATER = {
     "column": ("reference", "term", "fill"),
     "least_squares": ("on_bound",),
     "glm": ("learnt_theta",),
-    "inference": ("spans_constant", "clusters", "lags"),
+    "inference": ("on_bound", "spans_constant", "clusters", "lags"),
     "posterior": ("dof",),
 }
 
