@@ -14,6 +14,17 @@ ModelName = Literal[
 PENALISED = ("ridge", "lasso", "elastic-net")
 ROBUST = ("quantile", "huber")
 DESCENTS = ("gd", "sgd", "minibatch")
+#: The library's own, whose import would make --help wait for JAX.
+Likelihood = Literal[
+    "gaussian",
+    "binomial",
+    "probit",
+    "multinomial",
+    "poisson",
+    "negative_binomial",
+    "gamma",
+    "tweedie",
+]
 
 _FILE = "A CSV, TSV, Excel or Parquet file, or a pattern such as 'parts/*.csv'."
 _LIST = "Repeat it, or separate names with commas."
@@ -146,6 +157,22 @@ class FitArguments(TableArguments):
     quantile: Annotated[
         float | None, _model("--quantile", "Q", "For --model quantile. The default is 0.5.")
     ] = None
+    family: Annotated[
+        Likelihood,
+        _model(
+            "--family", "NAME", f"One of {', '.join(get_args(Likelihood))}; by default the first."
+        ),
+    ] = "gaussian"
+    power: Annotated[
+        float | None, _model("--power", "X", "For --family tweedie. The default is 1.5.")
+    ] = None
+    theta: Annotated[
+        float | None, _model("--theta", "X", "For --family negative_binomial. Estimated if absent.")
+    ] = None
+
+    @property
+    def linked(self) -> bool:
+        return self.family != "gaussian"
 
 
 @dataclass(frozen=True, kw_only=True)

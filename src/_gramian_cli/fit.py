@@ -5,14 +5,17 @@ from typing import Any
 
 import gramian as gm
 from _gramian_cli.arguments import DESCENTS, PENALISED, ROBUST, FitArguments
+from _gramian_cli.families import settle_target
 from _gramian_cli.fit_report import describe, finite, print_json, print_scores, print_text
 from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
 from _gramian_cli.reading import check_output, opened, read_table
 from _gramian_cli.terminal import notice, progress
+from gramian._api.validation_glm import strata_of
 from gramian._core import limits
+from gramian._core.family import FAMILIES
 from gramian._data.dataset import Dataset
-from gramian._selection.folds import Folds
+from gramian._selection.folds import Folds, open_folds
 
 #: The options that only some models take.
 _TAKEN_BY = {
@@ -25,13 +28,20 @@ _TAKEN_BY = {
     "quantile": ("quantile",),
     "level": (*ROBUST, "ols", "bayes"),
 }
+#: The options that only one family takes.
+_OF_FAMILY = {"power": "tweedie", "theta": "negative_binomial"}
 
 
 def run(given: FitArguments) -> None:
-    model, folds, settings = given.model, given.folds, _settings(given)
+    model, folds, settings = given.model, given.folds, _settings(given) | _family_settings(given)
     if given.save is not None:
         check_output(given.save, "--save", [*given.files, *filter(None, [given.test])])
-    table = read_table(given.files, given.target, given, given.fit_intercept, _one_pass(given))
+    labels = FAMILIES[given.family].classifies
+    table = read_table(
+        given.files, given.target, given, given.fit_intercept, _one_pass(given), labels
+    )
+    if given.linked:
+        settle_target(given, table)
     test = None if given.test is None else open_test(given, table)
     if folds and table.rows_used < folds:
         raise ValueError(f"The table has {table.rows_used} usable rows, so pass fewer --folds.")
@@ -44,12 +54,14 @@ def run(given: FitArguments) -> None:
             f"--model {model} holds all rows in memory, up to {limits.MAX_VALUES:,} values. Fit a "
             "sample of the rows, or fewer --columns."
         )
-    doing = f"Fitting {model} to {table.rows_used:,} rows"
+    model_name = "glm" if given.linked and model == "ols" else model
+    doing = f"Fitting {model_name} to {table.rows_used:,} rows"
     with progress(doing) as update:
         data = opened(table, lambda at: update(f"{doing}: {at}"))
+        data = data._replace(classes=table.classes)
         fitted, facts = fit_model(given, data, **settings)
-    report = describe(model, table, fitted, facts)
-    if report["mse"] is None:
+    report = describe(model_name, table, fitted, facts)
+    if _failed(report):
         if given.as_json:
             print_json(report)
         raise ValueError(f"The fit is {report['status']}, so there is no model.{_remedy(report)}")
@@ -58,9 +70,11 @@ def run(given: FitArguments) -> None:
     with progress("Scoring on held-out rows"):
         if folds:
             refit = functools.partial(_refit, given, settings, report)
-            report["cross_validation"] = finite(
-                on_folds(table, Folds(folds, seed=given.seed), refit)
-            )
+            plan = Folds(folds, seed=given.seed)
+            if (strata := strata_of(data, getattr(fitted, "_family", None))) is not None:
+                plan = open_folds(data, folds, None, False, given.seed, strata)
+            rare = " Its rows may be separated, or lack a class. Try --model ridge --standardize."
+            report["cross_validation"] = finite(on_folds(table, plan, refit, rare * labels))
         if test is not None:
             report["test"] = finite(scores([(fitted, test)], f"{given.test}"))
     if given.save is not None:
@@ -76,29 +90,42 @@ def run(given: FitArguments) -> None:
 def _refit(
     given: FitArguments, settings: dict[str, Any], report: dict[str, Any], data: Dataset
 ) -> gm.Fit | None:
-    """The same model on other rows. A penalty that was chosen stays as it is."""
+    """The same model on other rows. A penalty that was chosen stays as it is, and so does theta."""
+    if "theta" in report:  # deviances at different thetas do not compare
+        settings = settings | {"theta": report["theta"]}
     if "folds" in settings:
         settings = {k: v for k, v in settings.items() if k != "folds"} | {"lam": report["lam"]}
     fitted, facts = fit_model(given, data, **settings)
-    return None if facts["mse"] is None else fitted
+    return None if _failed(facts) else fitted
+
+
+def _failed(facts: dict[str, Any]) -> bool:
+    return facts.get("mse", facts.get("mean_deviance")) is None
 
 
 def _one_pass(given: FitArguments) -> bool:
     """Whether the rows' moments are, as a rule, all that the fit needs."""
     fixed = given.model in PENALISED and given.lam is not None
-    return (fixed or given.model in ("ols", "bayes")) and given.degree == 1 and not given.folds
+    plain = given.degree == 1 and not (given.folds or given.linked)
+    return (fixed or given.model in ("ols", "bayes")) and plain
 
 
 def _remedy(report: dict[str, Any]) -> str:
     """The library's warnings give the cause, and this the flags."""
     if report["model"] in DESCENTS:
+        exact = "without --model" if "family" in report else "with --model ols or ridge"
         return {
-            "NOT_CONVERGED": " Pass more --epochs, or solve it exactly with --model ols or ridge.",
+            "NOT_CONVERGED": f" Pass more --epochs, or solve it exactly {exact}.",
             "DIVERGED": " Lower --learning-rate, or leave it out.",
         }.get(report["status"], "")
     if report["model"] == "bayes" and report["status"] == "NOT_CONVERGED":
         return " Try --standardize, or --model ridge."
-    if report["model"] == "ols" and report["status"] in ("RANK_DEFICIENT", "ILL_CONDITIONED"):
+    if report["model"] == "glm" and report["status"] == "DIVERGED":
+        return " Pass --model ridge --standardize, or leave columns out with --exclude."
+    if report["model"] in ("ols", "glm") and report["status"] in (
+        "RANK_DEFICIENT",
+        "ILL_CONDITIONED",
+    ):
         return " Leave columns out with --exclude, or pass --model ridge."
     return ""
 
@@ -123,3 +150,28 @@ def _settings(arguments: FitArguments) -> dict[str, Any]:
         if name in given and not valid(given[name]):
             raise ValueError(f"--{name.replace('_', '-')} must be {words}, not {given[name]:g}.")
     return given
+
+
+def _family_settings(given: FitArguments) -> dict[str, Any]:
+    family, model = given.family, given.model
+    own = {name: value for name in _OF_FAMILY if (value := vars(given)[name]) is not None}
+    for name in own:
+        if family != _OF_FAMILY[name]:
+            raise ValueError(f"--{name} is for --family {_OF_FAMILY[name]}, not {family}.")
+    if not given.linked:
+        return {}
+    if model in ROBUST or (model == "bayes" and FAMILIES[family].dispersed):
+        raise ValueError(f"--model {model} cannot be combined with --family {family}.")
+    if given.degree > 1:
+        raise ValueError(f"--degree cannot be combined with --family {family}.")
+    if not 1 < own.get("power", 1.5) < 2:
+        raise ValueError(f"--power must be between 1 and 2, not {given.power:g}.")
+    if not 0 < own.get("theta", 1) < float("inf"):
+        raise ValueError(f"--theta must be above 0, not {given.theta:g}.")
+    one_fit = model == "ols" or (model in PENALISED and given.lam is not None)
+    if family == "negative_binomial" and given.theta is None and not one_fit:
+        raise ValueError(
+            f"--model {model} needs {'--lam or ' * (model in PENALISED)}--theta with --family "
+            f"{family}. A fit without --model estimates theta."
+        )
+    return own | {"loss" if model in DESCENTS else "family": family}

@@ -7,6 +7,7 @@ import numpy as np
 
 import gramian as gm
 from _gramian_cli.arguments import DESCENTS, ROBUST, FitArguments
+from _gramian_cli.families import measures
 from _gramian_cli.terminal import notice
 from gramian._api.options.training import warn_of_leak
 from gramian._api.polynomial import on_monomials
@@ -20,10 +21,14 @@ _BATCH_SIZE = {"gd": None, "sgd": 1, "minibatch": 32}
 
 
 def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, dict[str, Any]]:
-    """The model, and facts about the fitting that it does not hold. A failed fit has no ``mse``."""
+    """The model, and facts about the fitting that it does not hold.
+
+    The ``mse`` of a failed fit, or with a family its ``mean_deviance``, is None.
+    """
     model, degree, seed = given.model, given.degree, given.seed
     options["fit_intercept"] = given.fit_intercept
     facts: dict[str, Any] = {}
+    data = data._replace(vector=False) if given.family == "multinomial" else data
 
     def linear(data: Dataset) -> gm.Fit:
         if model in ROBUST:
@@ -36,23 +41,28 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
             return gm.bayes(data, **options)
         if model in DESCENTS:
             options.setdefault("batch_size", _BATCH_SIZE[model])
-            init = _flat_model(data) if given.fit_intercept else None
+            init = _flat_model(data) if given.fit_intercept and not given.linked else None
             return gm.descend(data, seed=seed, init=init, **options)
         options.setdefault("l1_ratio", _L1_RATIO[model])
         if "lam" in options:
-            return gm.elastic_net(data, **options)
+            return (gm.glm if given.linked else gm.elastic_net)(data, **options)
         choice = _choose_lam(data, seed=seed, **options)
-        facts.update(folds=options["folds"], held_out_mse=choice.mean[choice.best])
+        error = "held_out_deviance" if given.linked else "held_out_mse"
+        facts.update({"folds": options["folds"], error: choice.mean[choice.best]})
         return choice.fit
 
     data = _held(data) if model in ROBUST else data
     warn_of_leak(data)
     fit: Any
     if model == "ols":
-        fit = _least_squares(data, degree, **options)
+        fit = (
+            _likeliest(data, **options) if given.linked else _least_squares(data, degree, **options)
+        )
     else:
         fit = linear(data) if degree == 1 else on_monomials(data, degree, linear)
     usable = fit.status < gm.Status.DIVERGED and np.isfinite(fit.coef).all()
+    if given.linked:
+        return fit, facts | (measures(fit, data.rows) if usable else {"mean_deviance": None})
     return fit, facts | {"mse": _mse(fit, data) if usable else None}
 
 
@@ -93,7 +103,8 @@ def _choose_lam(data: Dataset, **options: Any) -> gm.CrossValidation:
     if choice.best is None:
         raise ValueError("No penalty gave a fit on every fold. Pass --lam, or --standardize.")
     if choice.best == len(choice.lams) - 1:
-        notice("The held-out error is least with almost no penalty, so --model ols does as well.")
+        plain = "a fit without --model" if "family" in options else "--model ols"
+        notice(f"The held-out error is least with almost no penalty, so {plain} does as well.")
     return choice
 
 
@@ -113,6 +124,11 @@ def _least_squares(data: Dataset, degree: int, fit_intercept: bool, level: float
     if exact or fit.status >= gm.Status.ILL_CONDITIONED:
         return fit
     return gm.infer(fit, data, level=level)
+
+
+def _likeliest(data: Dataset, level: float = 0.95, **options: Any) -> gm.Fit:
+    fit = gm.glm(data, **options)
+    return fit if fit.status >= gm.Status.ILL_CONDITIONED else gm.infer(fit, data, level=level)
 
 
 def _mse(fit: gm.Fit, data: Dataset) -> float:

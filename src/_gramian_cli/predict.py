@@ -21,6 +21,8 @@ from gramian._data.threads import one_blas_thread
 from gramian._io.atomic import atomic
 from gramian._io.tables.inputs import Inputs, read_inputs
 from gramian._io.tables.options import title
+from gramian._results.glm import Linked
+from gramian._results.glm_uncertainty import LinkedCovariance
 
 
 def run(given: PredictArguments) -> None:
@@ -32,7 +34,7 @@ def run(given: PredictArguments) -> None:
     if suffix in (".gz", ".zst", ".tsv", ".xlsx", ".json"):
         raise ValueError(f"--out writes plain CSV or Parquet, so {out} would be misnamed.")
     fit = _load(model)
-    if level is not None and not hasattr(fit, "noise_std"):
+    if level is not None and not (hasattr(fit, "noise_std") or isinstance(fit, LinkedCovariance)):
         raise ValueError(f"--level does not apply: {model} has no intervals. ols and bayes do.")
     done = incomplete = 0
     doing, notices = f"Predicting {title(files)}", list[str]()
@@ -73,6 +75,8 @@ def _load(path: Path) -> Any:
             f"{path} was fitted on arrays, so it has no column names to look for. Fit it on a "
             "data frame, or with gramian fit."
         )
+    if isinstance(fit, Linked) and fit._offset:
+        raise ValueError(f"{path} was fitted with an offset, which only gm.predict can be given.")
     return fit
 
 
@@ -87,12 +91,29 @@ def _columns(fit: Any, X: Coded, level: float) -> dict[str, np.ndarray]:
     if hasattr(fit, "noise_std"):
         at = gm.predictive(fit, X, level=level)
         columns = {"prediction": at.mean, "lower": at.lower, "upper": at.upper}
+    elif isinstance(fit, LinkedCovariance):
+        at = gm.predictive(fit, X, level=level)
+        columns = {"prediction": at.mean, "mean_lower": at.mean_lower, "mean_upper": at.mean_upper}
     else:
         columns = {"prediction": gm.predict(fit, X)}
+    if isinstance(fit, Linked) and fit._family.classifies:
+        return _classified(fit, columns)
     if fit._vector:
         return {name: np.asarray(values) for name, values in columns.items()}
     pairs = itertools.product(columns, range(len(fit.intercept)))
     return {f"{name}[{k}]": np.asarray(columns[name])[:, k] for name, k in pairs}
+
+
+def _classified(fit: Linked, columns: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The likeliest class, then the ``columns`` for each class, or for the second of two."""
+    shares = columns.pop("prediction")
+    labels = [str(label) for label in fit.classes or range(max(2, np.size(fit.intercept)))]
+    likeliest = (shares > 0.5).astype(int) if fit._vector else shares.argmax(1)
+    return {"prediction": np.array(labels, object)[likeliest]} | {
+        f"{name}[{label}]": values.reshape(len(values), -1)[:, k]
+        for name, values in ({"probability": shares} | columns).items()
+        for k, label in enumerate(labels[fit._vector :])
+    }
 
 
 @contextlib.contextmanager

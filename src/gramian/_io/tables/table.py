@@ -41,7 +41,8 @@ class Table:
         self, files: list[Path], fields: list[Field], options: ReadOptions, impute: bool, copy: bool
     ) -> None:
         self.schema, self.impute = Schema(()), impute
-        self.classes: tuple[str, ...] | None = None
+        self.classes: tuple[str | float, ...] | None = None
+        self._numbered = False
         self.rows_read = self.rows_used = 0
         self.missing, self.notices = Counter[str](), list[str]()
         self._files, self._fields, self._options, self._copy = files, fields, options, copy
@@ -64,7 +65,15 @@ class Table:
         for values in self._parsed() if self._rows.closed else self._held():
             for j, lookup in self.lookups.items():
                 values[:, j] = lookup[values[:, j].astype(np.intp)]
+            if self._numbered:
+                values[:, self._inputs] = np.searchsorted(
+                    self.classes or (), values[:, self._inputs]
+                )
             yield self._batch(values)
+
+    def number_classes(self, classes: tuple[float, ...]) -> None:
+        """From now on a target of numbers is each one's place among these, which are sorted."""
+        self.classes, self._numbered = classes, True
 
     def _batch(self, values: Floats) -> Batch:
         return values[:, : self._inputs], *values[:, self._inputs :].T.copy()
