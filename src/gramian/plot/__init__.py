@@ -14,6 +14,7 @@ from gramian.plot._fits import coefficient_paths, predictive_band, residuals
 from gramian.plot._forecast import designed_schedule, forecast_curves
 from gramian.plot._losses import final_loss, loss_curves
 from gramian.plot._selection import bias_variance, learning_curve, validation_curve
+from gramian.plot._settings import heat_map, steps_to_target
 
 __all__ = [
     "bias_variance",
@@ -22,6 +23,7 @@ __all__ = [
     "designed_schedule",
     "final_loss",
     "forecast_curves",
+    "heat_map",
     "learning_curve",
     "leverage",
     "loss_curves",
@@ -29,5 +31,6 @@ __all__ = [
     "qq",
     "residuals",
     "scale_location",
+    "steps_to_target",
     "validation_curve",
 ]

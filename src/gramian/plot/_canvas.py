@@ -14,7 +14,7 @@ _LONGEST_LABEL = 60
 #: Keys with this id come last in the legend.
 LAST = "last"
 # `plain` escapes for mathtext, whatever the user's style sheet prefers.
-_NO_TEX: dict[str, Any] = {"usetex": False, "parse_math": True}
+NO_TEX: dict[str, Any] = {"usetex": False, "parse_math": True}
 
 
 class _Numerals(LogFormatter):
@@ -46,13 +46,13 @@ def plain(label: Any) -> str:
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str, where: Any = "best") -> Axes:
-    ax.set_xlabel(plain(xlabel), **_NO_TEX)
-    ax.set_ylabel(plain(ylabel), **_NO_TEX)
+    ax.set_xlabel(plain(xlabel), **NO_TEX)
+    ax.set_ylabel(plain(ylabel), **NO_TEX)
     entries = zip(*ax.get_legend_handles_labels(), strict=True)
     if ordered := sorted(entries, key=lambda entry: entry[0].get_gid() == LAST):
         legend = ax.legend(*zip(*ordered, strict=True), loc=where, fontsize="small")
         for text in legend.get_texts():
-            text.set(**_NO_TEX)
+            text.set(**NO_TEX)
     return ax
 
 
@@ -100,6 +100,10 @@ def scale_settings(ax: Axes, name: str, values: Any) -> None:
         numerals(ax.xaxis)
     elif values.dtype.kind in "iu":
         ax.locator_params("x", integer=True)
+
+
+def band(ax: Axes, x: Any, edges: Any, color: Any) -> None:
+    ax.fill_between(x, edges[0], edges[1], color=color, alpha=0.2, linewidth=0)
 
 
 def mark_best(ax: Axes, x: Any, y: Any, label: str = "best") -> None:

@@ -7,7 +7,7 @@ from gramian._core.status import Status
 from gramian._results.descent import Descent
 from gramian._results.forecast import Forecast, ScheduleDesign
 from gramian.plot import _canvas as canvas
-from gramian.plot._losses import _styles
+from gramian.plot._runs import styles
 
 _MOST_DOTS, _MOST_POINTS = 30, 5000
 
@@ -35,7 +35,7 @@ def forecast_curves(
     canvas.fit_heights(ax, heights, log=True, ceiling=10 * expected[..., 0].max())
     last = expected.shape[-1] - 1
     dots = np.arange(last, 0, -(last // _MOST_DOTS + 1))
-    for index, style in _styles(ax, forecast, None, 0):  # type: ignore[arg-type]
+    for index, style in styles(ax, forecast.axes, forecast.learning_rate):
         if failed[index]:
             leaves = np.argmax(np.append(expected[index][:-1] > ax.get_ylim()[1], True))
             canvas.mark_failed(ax, [leaves], "forecast to diverge", style["color"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramian._data.checks import choice
 
-_WORDS = {"learning_rate": "learning rate", "lam": "penalty (lam)"}
+_WORDS = {"learning_rate": "learning rate", "lam": "penalty (lam)", "batch_size": "batch size"}
 
 
 class Line(NamedTuple):

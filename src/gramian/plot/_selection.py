@@ -133,7 +133,7 @@ def _curve(ax: Axes, x: Any, y: Any, label: str | None, **style: Any) -> Any:
 
 def _band(ax: Axes, x: Any, y: Any, stderr: Any, colour: Any) -> list[np.ndarray]:
     edges = [np.maximum(y - stderr, 0), y + stderr]
-    ax.fill_between(x, edges[0], edges[1], color=colour, alpha=0.2, linewidth=0)
+    canvas.band(ax, x, edges, colour)
     return edges
 
 
