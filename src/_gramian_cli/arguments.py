@@ -11,6 +11,8 @@ from typer.models import OptionInfo
 ModelName = Literal[
     "ols", "ridge", "lasso", "elastic-net", "bayes", "gd", "sgd", "minibatch", "quantile", "huber"
 ]
+OptimizerName = Literal["sgd", "momentum", "nesterov", "adam", "rmsprop", "adagrad", "lion"]
+LossName = Literal["squared", "binomial", "probit", "poisson", "gamma", "tweedie"]
 PENALISED = ("ridge", "lasso", "elastic-net")
 ROBUST = ("quantile", "huber")
 DESCENTS = ("gd", "sgd", "minibatch")
@@ -28,6 +30,8 @@ Likelihood = Literal[
 
 _FILE = "A CSV, TSV, Excel or Parquet file, or a pattern such as 'parts/*.csv'."
 _LIST = "Repeat it, or separate names with commas."
+_OPTIMIZERS = f"{', '.join(get_args(OptimizerName))}. The default is sgd."
+_SCHEDULES = "constant,cosine,inverse-time,exponential"
 _SEED = "Sets the folds and the rows' order."
 
 
@@ -143,6 +147,9 @@ class FitArguments(TableArguments):
     learning_rate: Annotated[
         float | None, _descent("--learning-rate", "X", "By default from the data's curvature.")
     ] = None
+    optimizer: Annotated[
+        OptimizerName | None, _descent("--optimizer", "NAME", f"One of {_OPTIMIZERS}")
+    ] = None
     epochs: Annotated[
         int | None, _descent("--epochs", "N", "The most passes over the rows.", min=1)
     ] = None
@@ -211,6 +218,26 @@ class StudyArguments(TableArguments):
     epochs: Annotated[
         int, _study("--epochs", "N", "For each run; by default 100.", min=1, max=10_000)
     ] = 100
+    optimizer: Annotated[str, _study("--optimizer", "LIST", f"Any of {_OPTIMIZERS}")] = "sgd"
+    batch_size: Annotated[
+        str | None, _study("--batch-size", "LIST", "Rows in a batch. The default is full,32,1.")
+    ] = None
+    schedule: Annotated[
+        str,
+        _study(
+            "--schedule",
+            "LIST",
+            f"By default {_SCHEDULES}. Also linear, warmup-stable-decay, designed.",
+        ),
+    ] = _SCHEDULES
+    seeds: Annotated[
+        int,
+        _study("--seeds", "N", "Repeats of each run in batches; by default 5.", min=1, max=1000),
+    ] = 5
+    loss: Annotated[
+        LossName,
+        _study("--loss", "NAME", f"One of {', '.join(get_args(LossName))}; by default the first."),
+    ] = "squared"
     seed: Annotated[int, _study("--seed", "N", _SEED, min=0, max=2**32 - 1)] = 0
     out: Annotated[
         Path, _study("--out", "DIR", "For the report. The default is gramian-study.")

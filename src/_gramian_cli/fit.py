@@ -23,6 +23,7 @@ _TAKEN_BY = {
     "l1_ratio": ("elastic-net", *DESCENTS),
     "standardize": (*PENALISED, "bayes", *DESCENTS),
     "learning_rate": DESCENTS,
+    "optimizer": DESCENTS,
     "epochs": DESCENTS,
     "batch_size": ("minibatch",),
     "quantile": ("quantile",),

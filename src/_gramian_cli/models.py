@@ -8,6 +8,7 @@ import numpy as np
 import gramian as gm
 from _gramian_cli.arguments import DESCENTS, ROBUST, FitArguments
 from _gramian_cli.families import measures
+from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.terminal import notice
 from gramian._api.options.training import warn_of_leak
 from gramian._api.polynomial import on_monomials
@@ -42,7 +43,8 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
         if model in DESCENTS:
             options.setdefault("batch_size", _BATCH_SIZE[model])
             init = _flat_model(data) if given.fit_intercept and not given.linked else None
-            return gm.descend(data, seed=seed, init=init, **options)
+            recipe = OPTIMIZERS[options.pop("optimizer", "sgd")]
+            return gm.descend(data, seed=seed, init=init, **recipe.arguments, **options)
         options.setdefault("l1_ratio", _L1_RATIO[model])
         if "lam" in options:
             return (gm.glm if given.linked else gm.elastic_net)(data, **options)

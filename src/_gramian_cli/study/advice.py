@@ -1,9 +1,13 @@
 """What the findings mean, in the words that the terminal and the report share."""
 
+import numpy as np
+
 import gramian as gm
-from _gramian_cli.study.models import Candidate, is_exact
-from _gramian_cli.study.rates import RateTrial
+from _gramian_cli.optimizers import OPTIMIZERS
+from _gramian_cli.study.models import Candidate, is_exact, plain_name
 from _gramian_cli.study.run import Findings
+from _gramian_cli.study.trial import TIE, Choice, advised
+from gramian._core import limits
 
 CREDIT = (
     "The diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004), "
@@ -22,59 +26,134 @@ def introduction(found: Findings) -> list[str]:
     ]
     if dataset.file is None:
         lines.append(CREDIT)
+    if not dataset.linear:
+        lines.append(f"The loss is the mean {dataset.loss} deviance.")
     if dataset.step > 1:
-        lines.append(
+        users = (
             "The closed form, batch descent and the linear models use all rows. Stochastic and "
-            "mini-batch descent, polynomials and the learning curve use a sample: one row in "
-            f"every {dataset.step:,}, which is {len(dataset.sample.y):,} rows."
+            "mini-batch descent, polynomials and the learning curve use"
+        )
+        lines.append(
+            f"{users if dataset.linear else 'The study uses'} a sample: one row in every "
+            f"{dataset.step:,}, which is {len(dataset.sample.y):,} rows."
         )
     return lines
 
 
-def closed_form(found: Findings) -> str:
+def reference(found: Findings) -> str:
     dataset, exact = found.dataset, found.dataset.exact
-    text = (
-        f"The closed form has MSE {dataset.floor:.6g}. Plain batch descent on standardised columns "
-        f"is stable below the rate {found.trials[0].sweep.stability_limit:.3g}."
-    )
+    text = f"The {dataset.reference} has {dataset.measure} {dataset.floor:.6g}."
+    if dataset.linear:
+        limit = found.trials[0].sweep.stability_limit
+        text += (
+            f" Plain batch descent on standardised columns is stable below the rate {limit:.3g}."
+        )
     if exact.status == gm.Status.RANK_DEFICIENT:
         text += (
             f" The {len(dataset.features):,} features have rank {exact.rank:,}, so many "
-            "coefficients fit equally well and only the MSE is compared."
+            "coefficients fit equally well and only the loss is compared."
         )
     elif exact.status != gm.Status.OK:
         text += " The features are too nearly dependent to compare coefficients."
     return text
 
 
-def finalists(found: Findings) -> list[tuple[RateTrial, tuple[int, int]]]:
-    """Each kind's best run at a constant rate, and its best under decay."""
-    runs = ((trial, trial.best(decayed)) for trial in found.trials for decayed in (False, True))
-    return [(trial, run) for trial, run in runs if run is not None]
+def finalists(found: Findings) -> list[Choice]:
+    """Each trial's choice at a constant rate, its first under decay that ties, and its design."""
+    chosen, kept = advised(found.trials), []
+    for trial in found.trials:
+        choices = trial.choices()
+        decayed = [choice for choice in choices if choice.schedule_name != "constant"]
+        least = min((choice.least for choice in decayed), default=0)
+        tied = [choice for choice in decayed if choice.least <= TIE * least]
+        tied.sort(key=lambda choice: choice != chosen)
+        kept += [choice for choice in choices if choice.schedule_name == "constant"] + tied[:1]
+        kept += [c for c in [trial.designed] if c is not None and c.excess < np.inf]
+    return kept
 
 
 def recommendation(found: Findings) -> tuple[str, str]:
-    """A sentence, and the Python that repeats the run."""
-    # Among runs that tie to rounding, the earlier kind takes fewer updates.
-    rounding = 1e-12 * found.dataset.variance
-    trial, run = min(finalists(found), key=lambda pair: max(pair[0].excess[pair[1]], rounding))
-    rate, call = trial.sweep.learning_rate[run], trial.schedule_call(run)
-    pace = f"from the rate {rate:g} with {trial.schedule_name(run)} decay"
-    excess = trial.excess[run]
-    distance = f"{excess:.2g} above" if excess > rounding else "to rounding"
+    """A paragraph, and the Python that repeats the run of its first seed."""
+    dataset, plan = found.dataset, found.plan
+    weights = ", weights=weights" * (dataset.sample.weights is not None)
+    solver = f"gm.ols(X, y{weights})" if dataset.linear else _glm_call(found, weights)
+    exactly = f"Where only the fit matters, {solver} is exact and needs no rate."
+    if (choice := advised(found.trials)) is None:
+        return f"No setting that was tried is stable. {exactly}", ""
+    trial, rate, name = choice.trial, choice.learning_rate, choice.schedule_name
+    pace = f"from the rate {rate:.3g} with the {name} schedule"
+    pace = f"at the constant rate {rate:.3g}" if name == "constant" else pace
+    method = f"{trial.kind} descent" + f" in batches of {trial.batch_size}" * (trial.batch_size > 1)
+    method += f" by {trial.optimizer}" * (plan.optimizers != ["sgd"])
+    distance = f"{choice.excess:.2g} above" if choice.excess > trial.rounding else "to rounding"
+    seeds = f", on average over {trial.summary.seeds} seeds," * (trial.summary.seeds > 1)
     sentence = (
-        f"Use {trial.kind} descent {pace if call else f'at the constant rate {rate:g}'}: after "
-        f"{found.epochs:,} epochs its MSE is {trial.sweep.loss[run]:.6g}, which is "
-        f"{distance} the closed form's{' on the sample' * (trial.step > 1)}. "
-        "Where only the fit matters, gm.ols(X, y) is exact and needs no rate."
+        f"Use {method} {pace}: after {plan.epochs:,} epochs its {dataset.measure}{seeds} is "
+        f"{trial.summary.mean[choice.index]:.6g}, which is {distance} the {dataset.reference}'s"
+        f"{' on the sample' * (trial.step > 1)}. {_ties(choice)} {exactly}"
     )
+    return sentence, _code(found, choice)
+
+
+def _ties(choice: Choice) -> str:
+    trial = choice.trial
+    if choice.low == choice.high:
+        text = f"No neighbouring rate ends within {TIE} times its excess."
+    else:
+        text = (
+            f"The rates from {choice.span} tie, within {TIE} times the least excess, and this is "
+            "their middle."
+        )
+    if choice.low == 0 or choice.high == len(trial.rates) - 1:
+        text += " The grid ends there, so rates beyond may do as well."
+    if trial.batch_size and trial.summary.seeds == 1:
+        text += " That is one seed's luck: pass more --seeds."
+    return text
+
+
+def _code(found: Findings, choice: Choice) -> str:
+    trial, dataset, recipe = choice.trial, found.dataset, OPTIMIZERS[choice.trial.optimizer]
     rows = f"[::{trial.step}]" * (trial.step > 1)
-    arguments = [f"X{rows}, y{rows}, learning_rate={rate:g}, epochs={found.epochs}, tol=0"]
-    arguments += [f"weights=weights{rows}"] * (found.dataset.sample.weights is not None)
-    arguments += [f"batch_size={trial.batch_size}, seed={found.seed}"] * bool(trial.batch_size)
-    lines = [", ".join(arguments), *[f"schedule={call}"] * bool(call)]
-    code = ["import gramian as gm", *["import optax"] * ("optax" in (call or "")), *_loading(found)]
-    return sentence, "\n".join([*code, "fit = gm.descend(", *(f"    {s}," for s in lines), ")"])
+    first = [f"X{rows}, y{rows}, learning_rate={choice.learning_rate}, epochs={found.plan.epochs}"]
+    first += ["tol=0", *[f"weights=weights{rows}"] * (dataset.sample.weights is not None)]
+    more = [f"batch_size={trial.batch_size}, seed={found.plan.seeds[0]}"] * bool(trial.batch_size)
+    more += [f'schedule="{choice.schedule_name}"'] * (choice.schedule_name != "constant")
+    more += [f'{name}="{value}"' for name, value in dataset.descent_options.items()]
+    own = [f"optimizer=optax.{recipe.factory}"] * (recipe.factory != "sgd")
+    code = ["import gramian as gm", *["import optax"] * bool(own), *_loading(found)]
+    own += [f"optimizer_options={recipe.options}"] * bool(recipe.options)
+    lines = (f"    {', '.join(part)}," for part in (first, more, own) if part)
+    return "\n".join([*code, "fit = gm.descend(", *lines, ")"])
+
+
+def forecast(found: Findings) -> list[str]:
+    """How the designed schedule did, and how far to trust the forecast."""
+    foreseen = [trial for trial in found.trials if trial.forecast is not None]
+    if not foreseen:
+        return [
+            "There is no forecast and no designed schedule: they are for sgd on squared loss, "
+            f"with at most {limits.STUDY_FORECAST_FEATURES} features."
+        ]
+    lines = []
+    if not found.plan.design and foreseen[-1].batch_size:
+        lines.append("To try a schedule designed from the forecast, add designed to --schedule.")
+    for trial in foreseen:
+        if trial.design is None or (designed := trial.designed) is None:
+            continue
+        rows = f"[::{trial.step}]" * (trial.step > 1)
+        weights = f", weights=weights{rows}" * (found.dataset.sample.weights is not None)
+        call = f"X{rows}, y{rows}, {found.plan.epochs}, batch_size={trial.batch_size}{weights}"
+        expected = max(trial.design.loss - trial.floor, trial.rounding)
+        usual = min((choice.least for choice in trial.choices()), default=np.inf)
+        outcome = f"ends at {designed.excess:.2g}" if designed.excess < np.inf else "is unstable"
+        lines.append(
+            f"The schedule from gm.design_schedule({call}) was forecast to end at an excess of "
+            f"{expected:.2g}, and {outcome}. The best usual schedule and rate for those batches "
+            f"ends at {usual:.2g}."
+        )
+    if any(np.mean(t.forecast.status == gm.Status.UNRELIABLE) > 0.5 for t in foreseen):
+        lines.append("Extreme rows make the forecast unreliable here: go by the measured runs.")
+    return lines
 
 
 def _loading(found: Findings) -> list[str]:
@@ -95,25 +174,27 @@ def _loading(found: Findings) -> list[str]:
 def verdict(found: Findings) -> str:
     variance, models = found.dataset.variance, found.models
     first, chosen = models.candidates[0], models.chosen
-    plain = first.name == "least squares"
+    name = plain_name(found.dataset)
+    plain, subject = first.name == name, name.capitalize()
     if chosen.mean > 0.99 * variance:
         return (
             "No model predicts held-out rows better than their mean does"
-            f"{', and least squares overfits noise' * _overfits(first) * plain}. "
+            f"{f', and {name} overfits noise' * _overfits(first) * plain}. "
             "These features say little about the target."
         )
-    explained = f"It explains {1 - chosen.mean / variance:.1%} of the variance on held-out rows."
+    spread = "variance" if found.dataset.linear else "deviance"
+    explained = f"It explains {1 - chosen.mean / variance:.1%} of the {spread} on held-out rows."
     gain = f"lowers the held-out error by {1 - chosen.ratio:.0%}"
     if not plain:
-        finding = "Least squares would overfit, so a penalty is needed."
+        finding = f"{subject} would overfit, so a penalty is needed."
     elif is_exact(first, variance):
         finding = "The target is an exact linear function of the features."
     elif "degree" in chosen.options:
         finding = f"A linear model underfits: {chosen.name} {gain}."
     elif chosen is not first:
-        finding = f"Least squares overfits: the {chosen.name} {gain}."
+        finding = f"{subject} overfits: the {chosen.name} {gain}."
     elif _overfits(first):
-        finding = "Least squares overfits, and no penalty is clearly better."
+        finding = f"{subject} overfits, and no penalty is clearly better."
     elif (rival := min(models.candidates, key=lambda c: c.ratio)).ratio < 0.99:
         finding = (
             f"There is no clear sign of under- or overfitting: {rival.name} is "
@@ -131,11 +212,22 @@ def verdict(found: Findings) -> str:
 def model_call(candidate: Candidate, found: Findings) -> str:
     options = candidate.options
     weights = ", weights=weights" * (found.dataset.sample.weights is not None)
-    if "lam" in options:
-        return f"gm.{candidate.name}(X, y, {options['lam']:.3g}, standardize=True{weights})"
+    penalty = f"{options['lam']:.3g}, standardize=True" if "lam" in options else ""
+    if not found.dataset.linear:
+        ratio = f", l1_ratio={options['l1_ratio']:g}, lam={penalty}" if penalty else ""
+        return _glm_call(found, ratio + weights)
+    if candidate.centred:
+        terms = f"gm.polynomial_features(X - X.mean(0), {options['degree']})"
+        return f"gm.ridge({terms}, y, {penalty}{weights})"
+    if penalty:
+        return f"gm.{candidate.name}(X, y, {penalty}{weights})"
     return (
         f"gm.polyfit(X, y, {options['degree']}{weights})" if options else f"gm.ols(X, y{weights})"
     )
+
+
+def _glm_call(found: Findings, more: str) -> str:
+    return f'gm.glm(X, y, "{found.dataset.loss}"{more})'
 
 
 def _overfits(candidate: Candidate) -> bool:

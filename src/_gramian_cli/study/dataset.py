@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramian as gm
+from _gramian_cli.arguments import LossName
 from gramian._core import limits
 from gramian._data.dataset import Dataset
 from gramian._io.tables.table import Table
+
+#: The losses whose target may be two labels.
+CLASSIFY = ("binomial", "probit")
 
 
 class Arrays(NamedTuple):
@@ -28,24 +32,45 @@ class StudyData:
     sample: Arrays
     step: int
     moments: gm.Moments
-    #: Least squares on all rows, and its MSE there.
+    loss: LossName
+    #: Least squares on all rows, or another loss's minimiser on the sample; and its loss there.
     exact: Any
     floor: float
+    #: The loss of predicting the mean, and its curvature there over that of squared loss.
+    variance: float
+    curvature: float = 1
 
     @property
     def features(self) -> tuple[str, ...]:
         return self.table.schema.features
 
     @property
-    def variance(self) -> float:
-        return float(self.moments.yy / self.moments.weight)
+    def linear(self) -> bool:
+        return self.loss == "squared"
+
+    @property
+    def measure(self) -> str:
+        return "MSE" if self.linear else "deviance"
+
+    @property
+    def reference(self) -> str:
+        return "closed form" if self.linear else "Newton solution"
+
+    @property
+    def descent_options(self) -> dict[str, str]:
+        """From zero, a log link's first gradient is as large as y."""
+        return {} if self.linear else {"loss": self.loss, "init": "mean"}
 
     @property
     def deviations(self) -> np.ndarray:
         return np.sqrt(np.diag(self.moments.xx) / self.moments.weight)
 
 
-def check_table(table: Table) -> None:
+def check_table(table: Table, loss: LossName) -> None:
+    if table.classes is not None and len(table.classes) > 2:
+        raise ValueError(
+            f"--loss {loss} takes two labels, and the target has {len(table.classes):,}."
+        )
     if table.rows_used < limits.MIN_STUDY_ROWS:
         raise ValueError(
             f"A study needs {limits.MIN_STUDY_ROWS} rows to hold some out, and there are "
@@ -58,7 +83,7 @@ def check_table(table: Table) -> None:
         )
 
 
-def study_data(table: Table, file: str | None, data: Dataset) -> StudyData:
+def study_data(table: Table, file: str | None, data: Dataset, loss: LossName) -> StudyData:
     moments = gm.moments(data)
     if moments.yy == 0:
         raise ValueError(
@@ -66,10 +91,28 @@ def study_data(table: Table, file: str | None, data: Dataset) -> StudyData:
         )
     if moments.count < limits.MIN_STUDY_ROWS:
         raise ValueError(f"A study needs {limits.MIN_STUDY_ROWS} rows of positive weight.")
-    exact = gm.ols(data)
     step = _step(table.rows_used, len(table.schema.features))
     sample = _every(table, step)
-    return StudyData(table, file, sample, step, moments, exact, float(gm.mse(exact, data)))
+    if loss == "squared":
+        exact, variance = gm.ols(data), float(moments.yy / moments.weight)
+        solution: Any = exact, float(gm.mse(exact, data)), variance
+    else:
+        solution = _newton(sample, loss, table.schema.target)
+    return StudyData(table, file, sample, step, moments, loss, *solution)
+
+
+def _newton(sample: Arrays, loss: Any, target: object) -> tuple[gm.GLMFit, float, float, float]:
+    X, y, weights = sample
+    flat, exact = (gm.glm(part, y, loss, weights=weights) for part in (X[:, :0], X))
+    if exact.status >= gm.Status.NOT_CONVERGED:
+        raise ValueError(
+            f"The {loss} loss has no minimum that descent could be measured against (the fit is "
+            f"{exact.status.name}), as when the features separate the values of {target!r}. "
+            f"gramian fit --family {loss} names the columns: leave them out with --exclude."
+        )
+    eta = np.atleast_1d(flat.intercept)
+    curvature = flat._family.working_weights(eta, flat._family.mean(eta))[0] / 2
+    return exact, float(exact.mean_deviance), float(flat.mean_deviance), float(curvature)
 
 
 def _step(rows: int, width: int) -> int:

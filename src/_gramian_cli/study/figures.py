@@ -5,13 +5,18 @@ import warnings
 from typing import Any
 
 import matplotlib.style
+import numpy as np
+from matplotlib import cycler
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from _gramian_cli.study.advice import finalists
 from _gramian_cli.study.run import Findings
+from _gramian_cli.study.trial import advised
 from gramian import plot
 from gramian.plot._contours import draw_paths
+from gramian.plot._runs import ORDERED
 
 # The browser sets the text, so names in any script show. A fixed salt keeps the file the same.
 _STYLE = {
@@ -25,10 +30,11 @@ _STYLE = {
 
 def pictures(found: Findings) -> dict[str, bytes]:
     """The first three do not wait for the sweeps."""
-    drawings = _paths, _validation, _learning, _curves, _rates, _decay
+    drawings = _paths, _validation, _learning, _curves, _rates, _decay, _design
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return {draw.__name__[1:]: _svg(draw(found)) for draw in drawings}
+        figures = ((draw.__name__[1:], draw(found)) for draw in drawings)
+        return {name: _svg(figure) for name, figure in figures if figure is not None}
 
 
 def _svg(figure: Figure) -> bytes:
@@ -53,48 +59,72 @@ def _svg(figure: Figure) -> bytes:
 
 def _panels(titles: list[str]) -> tuple[Figure, Any]:
     """Fixed margins: a layout engine would draw everything once more."""
-    width = 4.0 * len(titles) if len(titles) > 1 else 6.5
-    figure = Figure((width, 4.2))
-    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "bottom": 0.3, "top": 0.93}
-    axes = figure.subplots(1, len(titles), squeeze=False, gridspec_kw=margins | {"wspace": 0.28})[0]
+    columns = len(titles) if len(titles) < 4 else 2 if len(titles) == 4 else 3
+    rows, width = -(-len(titles) // columns), 4.0 * columns if columns > 1 else 6.5
+    figure = Figure((width, 4.2 * rows))
+    margins = {"left": 0.8 / width, "right": 1 - 0.3 / width, "wspace": 0.28}
+    margins |= {"bottom": 0.3 / rows, "top": 1 - 0.07 / rows, "hspace": 0.59}
+    grid = figure.add_gridspec(rows, columns, **margins)
+    axes = [figure.add_subplot(grid[divmod(i, columns)]) for i in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(title, y=1.0)
     return figure, axes
 
 
 def _curves(found: Findings) -> Figure:
-    figure, axes = _panels([trial.kind for trial in found.trials])
+    figure, axes = _panels([trial.title for trial in found.trials])
     for ax, trial in zip(axes, found.trials, strict=True):
-        rates = trial.sweep.axes["learning_rate"]
         # Two rates for each decade, counted from the largest.
-        runs = {f"{rates[i]:g}": trial.sweep[i, 0] for i in range(len(rates) - 1, -1, -3)}
-        plot.loss_curves(runs, floor=trial.floor, ax=ax)
+        places = range(len(trial.rates) - 1, -1, -3)
+        runs = {f"{trial.rates[i]:.3g}": trial.sweep[i, 0] for i in places}
+        colours = ORDERED(np.linspace(1, 0, len(places)))
+        with matplotlib.rc_context({"axes.prop_cycle": cycler(color=list(map(to_hex, colours)))}):
+            plot.loss_curves(runs, floor=trial.floor, ax=ax)
+        if (forecast := trial.forecast) is not None:
+            for i, colour in zip(places, colours, strict=True):
+                if not forecast._failed[i]:
+                    ax.plot(forecast.history[i] - trial.floor, "--", color=colour, linewidth=1)
     return figure
 
 
 def _rates(found: Findings) -> Figure:
-    figure, axes = _panels([trial.kind for trial in found.trials])
+    figure, axes = _panels([trial.title for trial in found.trials])
+    choice = advised(found.trials)
     for ax, trial in zip(axes, found.trials, strict=True):
         plot.final_loss(trial.sweep, floor=trial.floor, ax=ax)
+        if choice is not None and choice.trial is trial:
+            ax.axvspan(*trial.rates[[choice.low, choice.high]], color="0.92", zorder=0)
     return figure
 
 
 def _decay(found: Findings) -> Figure:
-    figure, axes = _panels([trial.kind for trial in found.trials])
+    figure, axes = _panels([trial.title for trial in found.trials])
+    choices = finalists(found)
     for ax, trial in zip(axes, found.trials, strict=True):
         runs = {
-            f"{trial.schedule_name(run)}, {trial.sweep.learning_rate[run]:g}": trial.sweep[run]
-            for other, run in finalists(found)
-            if other is trial
+            f"{choice.schedule_name}, {choice.learning_rate:.3g}": trial.sweep[choice.index]
+            for choice in choices
+            if choice.trial is trial
         }
         if runs:
             plot.loss_curves(runs, floor=trial.floor, ax=ax)
     return figure
 
 
-def _paths(found: Findings) -> Figure:
+def _design(found: Findings) -> Figure | None:
+    for trial in found.trials:
+        if trial.design is not None and (choice := trial.designed) is not None:
+            figure, (left, right) = _panels([trial.title, "forecast and runs"])
+            plot.designed_schedule(trial.design, ax=left)
+            plot.forecast_curves(trial.design, trial.sweep[choice.index], ax=right)
+            return figure
+    return None
+
+
+def _paths(found: Findings) -> Figure | None:
+    if (paths := found.paths) is None:
+        return None
     figure, (ax,) = _panels([""])
-    paths = found.paths
     draw_paths(ax, paths.paths, paths.gram, paths.minimum, paths.axis_names)
     return figure
 

@@ -1,6 +1,7 @@
 """The study's second part: least squares, ridge, lasso and polynomials on held-out error."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from gramian._core import limits
 from gramian._data.dataset import Dataset
 
 FOLDS = 10
+_POLYNOMIAL_LAMS = np.geomspace(100, 1e-6, 25)
 
 
 @dataclass
@@ -40,7 +42,11 @@ class Candidate:
 
     @property
     def errors(self) -> np.ndarray:
-        return np.asarray(self.cv.errors.T[self.index])
+        return np.moveaxis(self.cv.errors, 0, -1)[self.index]
+
+    @property
+    def centred(self) -> bool:
+        return {"lam", "degree"} <= self.options.keys()
 
     @property
     def ratio(self) -> float:
@@ -65,22 +71,18 @@ class Comparison:
     left_out: list[str]
 
 
-def _polynomials(dataset: StudyData, seed: int) -> Any:
-    """The cross-validation of the degrees that the sample can bear, or None if it is only 1."""
-    X, y, weights = dataset.sample
-    rows = len(y if weights is None else y[weights > 0])
-    most = min(limits.STUDY_TERMS, _training_rows(rows) // 2)
-    degrees = [d for d in range(1, limits.STUDY_DEGREE + 1) if _terms(X.shape[1], d) <= most]
-    if len(degrees) < 2:
-        return None
-    return gm.cross_validate(X, y, degrees=degrees, weights=weights, folds=FOLDS, seed=seed)
-
-
 def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
-    rows, width = dataset.table.rows_used, len(dataset.features)
+    (X, y, weights), width = dataset.sample, len(dataset.features)
     shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
+    shared |= {} if dataset.linear else {"family": dataset.loss}
+    rows = dataset.table.rows_used if dataset.linear else len(y)
     candidates: list[Candidate] = []
     curves, left_out = {}, []
+
+    def judged(**options: Any) -> Any:
+        if dataset.linear:
+            return gm.cross_validate(data, **options, **shared)
+        return gm.cross_validate(X, y, weights=weights, **options, **shared)
 
     def add(name: str, cv: Any, index: Any, **options: Any) -> None:
         own = np.asarray(cv.errors.T[index])
@@ -90,43 +92,74 @@ def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
     wide = width + 1 >= _training_rows(int(dataset.moments.count))
     if wide:
         left_out.append(
-            f"Least squares and polynomials are left out: with {width:,} features and {rows:,} "
-            "rows they would pass through every training row."
+            f"{plain_name(dataset).capitalize()} and polynomials are left out: with {width:,} "
+            f"features and {rows:,} rows they would pass through every training row."
         )
+    elif (cv := judged(lams=0)).status < gm.Status.NOT_CONVERGED:
+        add(plain_name(dataset), cv, ())
     else:
-        add("least squares", gm.cross_validate(data, lams=0, **shared), ())
+        left_out.append(f"{plain_name(dataset).capitalize()} is left out: a fold has no fit.")
     for name, l1_ratio in (("ridge", 0.0), ("lasso", 1.0)):
         penalty: dict[str, Any] = {"l1_ratio": l1_ratio, "standardize": True}
-        cv = gm.cross_validate(data, **penalty, **shared)
-        if cv.best is None:
+        if (cv := judged(**penalty)).best is None:
             left_out.append(f"The {name} is left out: no penalty gave a fit in every fold.")
         else:
             curves[name] = cv
             add(name, cv, cv.best, lam=float(cv.lams[cv.best]), **penalty)
-
-    X, y, weights = dataset.sample
-    if (cv := _polynomials(dataset, seed)) is not None:
-        curves["polynomial"] = cv
-        for i, degree in enumerate(cv.degrees[1:].tolist(), 1):
-            if cv.status[i] < gm.Status.ILL_CONDITIONED:
-                candidates.append(
-                    Candidate(
-                        f"degree {degree}", cv, i, {"degree": degree}, len(y), cv.errors[:, 0]
-                    )
-                )
-            else:
-                left_out.append(f"Degree {degree} is left out: its fit keeps too few digits.")
-    elif not wide:
-        left_out.append(
-            f"Polynomials are left out: degree 2 has {_terms(width, 2):,} terms, and the study "
-            f"takes at most {limits.STUDY_TERMS}, and half as many as it has training rows."
-        )
     if not candidates:
         raise ValueError("No model could be fitted in every fold. Try gramian fit, which says why.")
+    if not dataset.linear:
+        left_out.append("Polynomials are compared only under squared loss.")
+    elif not wide:
+        candidates += _polynomials(dataset, shared, curves, left_out)
 
     chosen = _choose(candidates, dataset.variance)
+    X = X - X.mean(0) if chosen.centred else X
     learning = gm.learning_curve(X, y, weights=weights, **chosen.options, **shared)
     return Comparison(candidates, chosen, curves, learning, left_out)
+
+
+def plain_name(dataset: StudyData) -> str:
+    return "least squares" if dataset.linear else "maximum likelihood"
+
+
+def _polynomials(
+    dataset: StudyData, shared: dict[str, Any], curves: dict[str, Any], left_out: list[str]
+) -> Iterator[Candidate]:
+    """Each degree that the sample can bear, and then ridge at the simplest that does as well."""
+    X, y, weights = dataset.sample
+    terms = {d: _terms(X.shape[1], d) for d in range(1, limits.STUDY_DEGREE + 1)}
+    if terms[2] > limits.STUDY_TERMS:
+        left_out.append(
+            f"Polynomials are left out: degree 2 has {terms[2]:,} terms, and the study takes at "
+            f"most {limits.STUDY_TERMS}."
+        )
+        return
+    rows = len(y if weights is None else y[weights > 0])
+    most = min(limits.STUDY_TERMS, _training_rows(rows) // 2)
+    degrees = [d for d in terms if d == 1 or terms[d] <= most]
+    cv: Any = gm.cross_validate(X, y, degrees=degrees, weights=weights, **shared)
+    yardstick = cv.errors[:, 0]
+    if len(degrees) > 1:
+        curves["polynomial"] = cv
+    for i, degree in enumerate(degrees[1:], 1):
+        if cv.status[i] < gm.Status.ILL_CONDITIONED:
+            yield Candidate(f"degree {degree}", cv, i, {"degree": degree}, len(y), yardstick)
+        else:
+            left_out.append(f"Degree {degree} is left out: its fit keeps too few digits.")
+
+    # Centred, so that what the penalty does to a product depends on no column's origin.
+    penalty: dict[str, Any] = {"l1_ratio": 0.0, "standardize": True}
+    options = {"degrees": degrees[1:] or [2], "weights": weights} | penalty | shared
+    cv = gm.cross_validate(X - X.mean(0), y, _POLYNOMIAL_LAMS, **options)
+    if cv.best is not None:
+        curves["polynomial ridge"], row = cv, cv.one_se[0]
+        usable = cv.status[row] < gm.Status.NOT_CONVERGED
+        index = row, int(np.where(usable, cv.mean[row], np.inf).argmin())
+        penalty |= {"lam": float(cv.lams[index]), "degree": int(cv.degrees[index])}
+        yield Candidate(
+            f"ridge at degree {cv.degrees[index]}", cv, index, penalty, len(y), yardstick
+        )
 
 
 def _choose(candidates: list[Candidate], variance: float) -> Candidate:

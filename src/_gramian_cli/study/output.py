@@ -14,6 +14,7 @@ import jinja2
 
 from _gramian_cli.study import advice, models, paths, tables
 from _gramian_cli.study.run import Findings
+from _gramian_cli.study.trial import TIE
 from _gramian_cli.terminal import plain, say, show_table
 from gramian._io.atomic import atomic
 
@@ -22,13 +23,14 @@ def print_summary(found: Findings, out: Path, names: Sequence[str]) -> None:
     sentence, code = advice.recommendation(found)
     runs, best = tables.best_runs(found), tables.best_models(found)
     _paragraph(*advice.introduction(found))
-    _paragraph(
-        f"1. Which rate? The best runs after {found.epochs:,} epochs", advice.closed_form(found)
-    )
+    heading = f"1. Which rate? The best settings after {found.plan.epochs:,} epochs"
+    _paragraph(heading, advice.reference(found))
     show_table(runs.header, runs.rows, left=runs.left)
     say()
     _paragraph(sentence)
     print(textwrap.indent(code, "    "), end="\n\n")
+    if lines := advice.forecast(found):
+        _paragraph(*lines)
     _paragraph(f"2. Which model? {models.FOLDS}-fold cross-validation", *found.models.left_out)
     show_table(best.header, best.rows, left=best.left)
     say()
@@ -73,7 +75,10 @@ def _page(found: Findings) -> str:
         found=found,
         table=found.dataset.table,
         introduction=advice.introduction(found),
-        closed_form=advice.closed_form(found),
+        dataset=found.dataset,
+        reference=advice.reference(found),
+        forecast=advice.forecast(found),
+        tie=TIE,
         recommendation=sentence,
         code=code,
         verdict=advice.verdict(found),

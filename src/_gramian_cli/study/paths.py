@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from _gramian_cli.study.dataset import StudyData
-from _gramian_cli.study.rates import mini_batch_size
+from _gramian_cli.study.plan import mini_batch_size
 
 UPDATES, RATE = 100, 0.03
 

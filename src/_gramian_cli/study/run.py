@@ -7,20 +7,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import gramian as gm
+from _gramian_cli.arguments import LossName
 from _gramian_cli.reading import opened
 from _gramian_cli.study.dataset import StudyData, study_data
 from _gramian_cli.study.models import Comparison, compare_models
 from _gramian_cli.study.paths import Paths, first_updates
-from _gramian_cli.study.rates import RateTrial, rate_trials
+from _gramian_cli.study.plan import Plan
+from _gramian_cli.study.rates import rate_trials
+from _gramian_cli.study.trial import RateTrial
 from gramian._io.tables.table import Table
 
 
 @dataclass
 class Findings:
     dataset: StudyData
-    epochs: int
-    seed: int
-    paths: Paths
+    plan: Plan
+    #: For squared loss.
+    paths: Paths | None
     models: Comparison
     sweeps: Future[list[RateTrial]]
 
@@ -31,20 +34,21 @@ class Findings:
 
 @contextlib.contextmanager
 def studying(
-    table: Table, file: str | None, epochs: int, seed: int, update: Callable[[str], None]
+    table: Table, file: str | None, loss: LossName, plan: Plan, update: Callable[[str], None]
 ) -> Iterator[Findings]:
     """The sweeps are mostly compilation, so they go on in threads while the caller draws."""
     data = opened(table, lambda at: update(f"Reading all rows: {at}"))
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         # A study tries settings that fail on purpose, and reports each one's status itself.
         warnings.simplefilter("ignore", gm.FitWarning)
-        update("Solving the normal equation")
-        dataset = study_data(table, file, data)
+        update("Finding the exact solution")
+        dataset = study_data(table, file, data, loss)
         # A table's rows are for one thread at a time, and batch descent needs only their moments.
         summary = data if data.rows.wide else dataset.moments
-        beside = ThreadPoolExecutor(3)
+        beside = ThreadPoolExecutor(4)
         stack.callback(beside.shutdown, wait=False, cancel_futures=True)
-        sweeps = beside.submit(rate_trials, dataset, summary, epochs, seed, beside)
+        sweeps = beside.submit(rate_trials, dataset, summary, plan, beside)
         update("Comparing models")
-        models = compare_models(dataset, data, seed)
-        yield Findings(dataset, epochs, seed, first_updates(dataset, seed), models, sweeps)
+        models = compare_models(dataset, data, plan.seed)
+        paths = first_updates(dataset, plan.seed) if dataset.linear else None
+        yield Findings(dataset, plan, paths, models, sweeps)

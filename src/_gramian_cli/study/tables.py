@@ -18,18 +18,22 @@ class Shown(NamedTuple):
 
 
 def best_runs(found: Findings) -> Shown:
-    rows = [
-        [
-            trial.kind + f" of {trial.batch_size}" * (trial.kind == "mini-batch"),
-            trial.schedule_name(run),
-            f"{trial.sweep.learning_rate[run]:g}",
-            f"{trial.sweep.loss[run]:.6g}",
-            f"{trial.excess[run]:.1e}",
-            "n/a" if np.isnan(trial.coef_error[run]) else f"{trial.coef_error[run]:.1e}",
-        ]
-        for trial, run in finalists(found)
-    ]
-    return Shown(["descent", "schedule", "best rate", "MSE", "excess", "coef. error"], rows, 2)
+    rows = []
+    for choice in finalists(found):
+        trial, designed = choice.trial, choice == choice.trial.designed
+        stderr, error = trial.summary.stderr[choice.index], trial.coef_error[choice.index].mean()
+        rows.append(
+            [
+                *(trial.title, choice.schedule_name, f"{choice.learning_rate:.3g}"),
+                "" if designed else choice.span,
+                f"{trial.summary.mean[choice.index]:.6g}",
+                f"{max(trial.summary.mean[choice.index] - trial.floor, 0):.1e}",
+                "" if np.isnan(stderr) else f"{stderr:.0e}",
+                "n/a" if np.isnan(error) else f"{error:.1e}",
+            ]
+        )
+    header = ["descent", "schedule", "rate", "rates that tie", found.dataset.measure, "excess"]
+    return Shown([*header, "± s.e.", "coef. error"], rows, 2)
 
 
 def best_models(found: Findings) -> Shown:
@@ -42,22 +46,25 @@ def best_models(found: Findings) -> Shown:
         ]
         for c in candidates
     ]
-    return Shown(["model", "lam", "training MSE", "held-out MSE", "± s.e.", "ratio"], rows, 1)
+    errors = (f"{part} {found.dataset.measure}" for part in ("training", "held-out"))
+    return Shown(["model", "lam", *errors, "± s.e.", "ratio"], rows, 1)
 
 
 def all_runs(found: Findings) -> Iterator[dict[str, Any]]:
     for trial in found.trials:
-        sweep, excess, failed = trial.sweep, trial.excess, trial.failed
+        sweep = trial.sweep
+        seeds, schedules = sweep.axes["seed"], sweep.axes["schedule"]
+        failed = sweep.status >= gm.Status.DIVERGED
         for run in np.ndindex(sweep.loss.shape):
             measures = {
                 "mse": sweep.loss[run],
-                "excess_mse": excess[run],
+                "excess_mse": max(sweep.loss[run] - trial.floor, 0),
                 "coef_error": trial.coef_error[run],
             }
             yield {
                 "descent": trial.kind,
                 "batch_size": trial.batch_size or trial.rows,
-                "schedule": sweep.axes["schedule"][run[1]],
+                "schedule": schedules[run[1]],
                 "learning_rate": sweep.learning_rate[run],
                 "epochs_run": sweep.epochs_run[run],
                 "status": gm.Status(int(sweep.status[run])).name,
@@ -65,6 +72,8 @@ def all_runs(found: Findings) -> Iterator[dict[str, Any]]:
                 "closed_form_mse": trial.floor,
                 "stability_limit": sweep.stability_limit,
                 "rows": trial.rows,
+                "optimizer": trial.optimizer,
+                "seed": seeds[run[2]] if trial.batch_size else "",
             }
 
 

@@ -39,6 +39,8 @@ MAX_FORECAST_EPOCHS = 100_000
 MAX_SHUFFLED = 2**30 - 1
 #: ``gramian study`` holds rows out, and sweeps on the moments.
 MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
+#: A study's pairs of an optimiser and a batch size, and its epochs at one rate over all settings.
+MAX_STUDY_TRIALS, MAX_STUDY_EPOCHS = 24, 1_000_000
 #: With fewer clusters than this, their standard errors get a warning.
 FEW_CLUSTERS = 30
 
@@ -58,6 +60,8 @@ KEPT_VALUES = 2**23
 SAMPLE_VALUES, SAMPLE_ROWS = 2**19, (2_000, 25_000)
 #: The polynomials that a study tries.
 STUDY_DEGREE, STUDY_TERMS = 8, 300
+#: Past this a forecast's steps, which are quadratic in the features, would outlast the sweeps.
+STUDY_FORECAST_FEATURES = 200
 #: Each holds one to four hundred mapped regions, and Linux ends a process at 65,530.
 MAX_EXECUTABLES = 32
 #: Past this a pass is bound by memory and the interpreter, and pieces in flight only add up.

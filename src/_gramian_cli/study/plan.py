@@ -1,0 +1,71 @@
+"""Which runs of descent a study makes, from its flags."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from _gramian_cli.arguments import OptimizerName, StudyArguments
+from _gramian_cli.optimizers import OPTIMIZERS
+from gramian._core import limits
+from gramian._solvers.descent.schedules import SCHEDULES
+
+
+class Plan(NamedTuple):
+    optimizers: list[OptimizerName]
+    #: None for the usual three. 0 is the full batch.
+    batch_sizes: list[int] | None
+    #: The usual ones, and whether a designed one runs beside them.
+    schedules: list[str]
+    design: bool
+    epochs: int
+    seed: int
+    seeds: list[int]
+
+    def sizes(self, rows: int) -> list[int]:
+        """Those that differ on so many rows, by the updates that they take: fewest first."""
+        sizes = self.batch_sizes or [0, mini_batch_size(rows), 1]
+        return sorted({size * (size < rows) for size in sizes}, key=lambda size: -(size or rows))
+
+
+def mini_batch_size(rows: int) -> int:
+    return min(32, max(2, rows // 4))
+
+
+def open_plan(given: StudyArguments) -> Plan:
+    optimizers = _names("--optimizer", given.optimizer, OPTIMIZERS)
+    schedules = _names("--schedule", given.schedule, [*SCHEDULES, "designed"])
+    if not (usual := [name for name in schedules if name != "designed"]):
+        raise ValueError("--schedule designed runs beside a usual one: list that too, as cosine.")
+    sizes = None if given.batch_size is None else list(map(_size, _items(given.batch_size)))
+    trials = len(optimizers) * (3 if sizes is None else len(sizes))
+    if trials > limits.MAX_STUDY_TRIALS:
+        raise ValueError(
+            f"A study takes at most {limits.MAX_STUDY_TRIALS} pairs of an optimizer and a batch "
+            f"size, and these are {trials}. List fewer, or use gm.sweep."
+        )
+    if given.epochs * given.seeds * trials * len(schedules) > limits.MAX_STUDY_EPOCHS:
+        raise ValueError(
+            f"A study runs at most {limits.MAX_STUDY_EPOCHS:,} epochs at each rate, over all its "
+            "seeds, optimizers, batch sizes and schedules. Lower --epochs or --seeds."
+        )
+    # Studies at two values of --seed share no run.
+    seeds = [(given.seed * given.seeds + i) % 2**32 for i in range(given.seeds)]
+    return Plan(optimizers, sizes, usual, usual != schedules, given.epochs, given.seed, seeds)
+
+
+def _items(text: str) -> list[str]:
+    return list(dict.fromkeys(item.strip().lower() for item in text.split(",")))
+
+
+def _names(flag: str, text: str, known: Collection[str]) -> list[Any]:
+    for name in (names := _items(text)):
+        if name not in known:
+            raise ValueError(f"{flag} takes names from {', '.join(known)}; not {name!r:.40}.")
+    return names
+
+
+def _size(item: str) -> int:
+    if item == "full":
+        return 0
+    if not (item.isdecimal() and len(item) < 19 and int(item)):
+        raise ValueError(f"--batch-size takes whole numbers from 1, and full; not {item!r:.40}.")
+    return int(item)
