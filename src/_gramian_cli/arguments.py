@@ -12,7 +12,6 @@ ModelName = Literal[
     "ols", "ridge", "lasso", "elastic-net", "bayes", "gd", "sgd", "minibatch", "quantile", "huber"
 ]
 OptimizerName = Literal["sgd", "momentum", "nesterov", "adam", "rmsprop", "adagrad", "lion"]
-LossName = Literal["squared", "binomial", "probit", "poisson", "gamma", "tweedie"]
 PENALISED = ("ridge", "lasso", "elastic-net")
 ROBUST = ("quantile", "huber")
 DESCENTS = ("gd", "sgd", "minibatch")
@@ -234,10 +233,12 @@ class StudyArguments(TableArguments):
         int,
         _study("--seeds", "N", "Repeats of each run in batches; by default 5.", min=1, max=1000),
     ] = 5
-    loss: Annotated[
-        LossName,
-        _study("--loss", "NAME", f"One of {', '.join(get_args(LossName))}; by default the first."),
-    ] = "squared"
+    family: Annotated[
+        Likelihood,
+        _study(
+            "--family", "NAME", f"One of {', '.join(get_args(Likelihood))}; by default the first."
+        ),
+    ] = "gaussian"
     seed: Annotated[int, _study("--seed", "N", _SEED, min=0, max=2**32 - 1)] = 0
     out: Annotated[
         Path, _study("--out", "DIR", "For the report. The default is gramian-study.")

@@ -158,7 +158,7 @@ def test_another_loss_is_measured_against_its_newton_solution(gramian, loss):
     y = rng.poisson(np.exp(4 + X[:, 0] / 2))
     y = y if loss == "poisson" else y + 30 * rng.standard_normal(200) > 60
     write(X, y if loss == "poisson" else np.where(y, "yes", "no"))
-    options = "--target", "y", "--loss", loss, "--batch-size", "full,16", "--seeds", 2
+    options = "--target", "y", "--family", loss, "--batch-size", "full,16", "--seeds", 2
     printed = gramian("study", "table.csv", *options).stdout
     exact, runs = gm.glm(X, y, loss), pd.read_csv("gramian-study/results.csv")
     assert_allclose(runs.closed_form_mse, exact.mean_deviance)
@@ -195,8 +195,8 @@ def test_the_verdict(gramian, rows, noise, slope, words):
         (20, ["--batch-size", "8,0"], "whole numbers from 1"),
         (20, ["--batch-size", ",".join(map(str, range(1, 26)))], "at most 24 pairs"),
         (20, ["--seeds", 1000], "Lower --epochs or --seeds"),
-        (20, ["--target", "x0", "--loss", "poisson"], "0 or more"),
-        (20, ["--target", "sign", "--loss", "binomial"], "no minimum"),
+        (20, ["--target", "x0", "--family", "poisson"], "0 or more"),
+        (20, ["--target", "sign", "--family", "binomial"], "no minimum"),
         (20, ["--target", "x0", "--out", "table.csv"], "is a file"),
     ],
 )

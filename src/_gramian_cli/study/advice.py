@@ -1,5 +1,8 @@
 """What the findings mean, in the words that the terminal and the report share."""
 
+import json
+from typing import Any
+
 import numpy as np
 
 import gramian as gm
@@ -27,7 +30,8 @@ def introduction(found: Findings) -> list[str]:
     if dataset.file is None:
         lines.append(CREDIT)
     if not dataset.linear:
-        lines.append(f"The loss is the mean {dataset.loss} deviance.")
+        held = "".join(f", at {name} {value:g}" for name, value in dataset.family_options.items())
+        lines.append(f"The loss is the mean {dataset.family.replace('_', ' ')} deviance{held}.")
     if dataset.step > 1:
         users = (
             "The closed form, batch descent and the linear models use all rows. Stochastic and "
@@ -118,7 +122,7 @@ def _code(found: Findings, choice: Choice) -> str:
     first += ["tol=0", *[f"weights=weights{rows}"] * (dataset.sample.weights is not None)]
     more = [f"batch_size={trial.batch_size}, seed={found.plan.seeds[0]}"] * bool(trial.batch_size)
     more += [f'schedule="{choice.schedule_name}"'] * (choice.schedule_name != "constant")
-    more += [f'{name}="{value}"' for name, value in dataset.descent_options.items()]
+    more += _keywords(dataset.descent_options)
     own = [f"optimizer=optax.{recipe.factory}"] * (recipe.factory != "sgd")
     code = ["import gramian as gm", *["import optax"] * bool(own), *_loading(found)]
     own += [f"optimizer_options={recipe.options}"] * bool(recipe.options)
@@ -161,13 +165,7 @@ def _loading(found: Findings) -> list[str]:
     names = tuple(column.name for column in table.schema.columns)
     whole = len(names) == 10 and table.schema.target == "progression"
     if found.dataset.file is None and whole and names == found.dataset.features:
-        return [
-            "import numpy as np",
-            "from importlib.resources import files",
-            "",
-            'data = np.loadtxt(files("gramian") / "data/diabetes.csv", delimiter=",", skiprows=1)',
-            "X, y = data[:, :-1], data[:, -1]",
-        ]
+        return ["", "X, y = gm.datasets.diabetes()"]
     return [f"# X, y: the features and the target, in the {table.rows_used:,} rows that were used"]
 
 
@@ -227,7 +225,12 @@ def model_call(candidate: Candidate, found: Findings) -> str:
 
 
 def _glm_call(found: Findings, more: str) -> str:
-    return f'gm.glm(X, y, "{found.dataset.loss}"{more})'
+    own = [f'"{found.dataset.family}"', *_keywords(found.dataset.family_options)]
+    return f"gm.glm(X, y, {', '.join(own)}{more})"
+
+
+def _keywords(options: dict[str, Any]) -> list[str]:
+    return [f"{name}={json.dumps(value)}" for name, value in options.items()]
 
 
 def _overfits(candidate: Candidate) -> bool:

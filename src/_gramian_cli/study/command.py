@@ -4,11 +4,12 @@ from importlib import resources
 
 from _gramian_cli.arguments import StudyArguments
 from _gramian_cli.reading import check_output, read_table
-from _gramian_cli.study.dataset import CLASSIFY, check_table
+from _gramian_cli.study.dataset import check_table
 from _gramian_cli.study.output import print_summary, write_files
 from _gramian_cli.study.plan import open_plan
 from _gramian_cli.study.run import studying
 from _gramian_cli.terminal import progress
+from gramian._core.family import FAMILIES
 
 OUTPUTS = ("report.html", "results.csv", "models.csv")
 
@@ -20,14 +21,15 @@ def run(given: StudyArguments) -> None:
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out takes a folder, and {out} is a file.")
     path = file or str(resources.files("gramian") / "data" / "diabetes.csv")
-    table = read_table(path, given.target or "progression", given, labels=given.loss in CLASSIFY)
-    check_table(table, given.loss)
+    labels = FAMILIES[given.family].classifies
+    table = read_table(path, given.target or "progression", given, labels=labels)
+    check_table(table, given.family)
     out.mkdir(parents=True, exist_ok=True)
     for name in OUTPUTS:
         check_output(out / name, "--out", path)
     with (
         progress("Studying") as update,
-        studying(table, file, given.loss, plan, update) as found,
+        studying(table, file, given.family, plan, update) as found,
     ):
         update("Sweeping rates and schedules, and writing the report")
         write_files(found, *(out / name for name in OUTPUTS))

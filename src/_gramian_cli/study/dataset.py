@@ -8,13 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramian as gm
-from _gramian_cli.arguments import LossName
 from gramian._core import limits
+from gramian._core.family import FamilyName
 from gramian._data.dataset import Dataset
 from gramian._io.tables.table import Table
-
-#: The losses whose target may be two labels.
-CLASSIFY = ("binomial", "probit")
 
 
 class Arrays(NamedTuple):
@@ -32,7 +29,7 @@ class StudyData:
     sample: Arrays
     step: int
     moments: gm.Moments
-    loss: LossName
+    family: FamilyName
     #: Least squares on all rows, or another loss's minimiser on the sample; and its loss there.
     exact: Any
     floor: float
@@ -46,7 +43,7 @@ class StudyData:
 
     @property
     def linear(self) -> bool:
-        return self.loss == "squared"
+        return self.family == "gaussian"
 
     @property
     def measure(self) -> str:
@@ -57,19 +54,25 @@ class StudyData:
         return "closed form" if self.linear else "Newton solution"
 
     @property
-    def descent_options(self) -> dict[str, str]:
+    def family_options(self) -> dict[str, Any]:
+        """Deviances at different thetas do not compare, so every fit takes the same one."""
+        return {"theta": float(self.exact.theta)} if self.family == "negative_binomial" else {}
+
+    @property
+    def descent_options(self) -> dict[str, Any]:
         """From zero, a log link's first gradient is as large as y."""
-        return {} if self.linear else {"loss": self.loss, "init": "mean"}
+        return {} if self.linear else {"loss": self.family, **self.family_options, "init": "mean"}
 
     @property
     def deviations(self) -> np.ndarray:
         return np.sqrt(np.diag(self.moments.xx) / self.moments.weight)
 
 
-def check_table(table: Table, loss: LossName) -> None:
-    if table.classes is not None and len(table.classes) > 2:
+def check_table(table: Table, family: FamilyName) -> None:
+    if table.classes is not None and len(table.classes) > 2 and family != "multinomial":
         raise ValueError(
-            f"--loss {loss} takes two labels, and the target has {len(table.classes):,}."
+            f"--family {family} takes two labels, and the target has {len(table.classes):,}. "
+            "Pass --family multinomial."
         )
     if table.rows_used < limits.MIN_STUDY_ROWS:
         raise ValueError(
@@ -83,7 +86,7 @@ def check_table(table: Table, loss: LossName) -> None:
         )
 
 
-def study_data(table: Table, file: str | None, data: Dataset, loss: LossName) -> StudyData:
+def study_data(table: Table, file: str | None, data: Dataset, family: FamilyName) -> StudyData:
     moments = gm.moments(data)
     if moments.yy == 0:
         raise ValueError(
@@ -93,25 +96,32 @@ def study_data(table: Table, file: str | None, data: Dataset, loss: LossName) ->
         raise ValueError(f"A study needs {limits.MIN_STUDY_ROWS} rows of positive weight.")
     step = _step(table.rows_used, len(table.schema.features))
     sample = _every(table, step)
-    if loss == "squared":
+    if family == "gaussian":
         exact, variance = gm.ols(data), float(moments.yy / moments.weight)
         solution: Any = exact, float(gm.mse(exact, data)), variance
     else:
-        solution = _newton(sample, loss, table.schema.target)
-    return StudyData(table, file, sample, step, moments, loss, *solution)
+        solution = _newton(sample, family, table.schema.target)
+    return StudyData(table, file, sample, step, moments, family, *solution)
 
 
-def _newton(sample: Arrays, loss: Any, target: object) -> tuple[gm.GLMFit, float, float, float]:
+def _newton(
+    sample: Arrays, family: FamilyName, target: object
+) -> tuple[gm.GLMFit, float, float, float]:
     X, y, weights = sample
-    flat, exact = (gm.glm(part, y, loss, weights=weights) for part in (X[:, :0], X))
+    options: dict[str, Any] = {"weights": weights}
+    exact = gm.glm(X, y, family, **options)
     if exact.status >= gm.Status.NOT_CONVERGED:
         raise ValueError(
-            f"The {loss} loss has no minimum that descent could be measured against (the fit is "
+            f"The {family} loss has no minimum that descent could be measured against (the fit is "
             f"{exact.status.name}), as when the features separate the values of {target!r}. "
-            f"gramian fit --family {loss} names the columns: leave them out with --exclude."
+            f"gramian fit --family {family} names the columns: leave them out with --exclude."
         )
-    eta = np.atleast_1d(flat.intercept)
-    curvature = flat._family.working_weights(eta, flat._family.mean(eta))[0] / 2
+    if exact.theta is not None:  # rounded, so that the calls in the advice repeat the study
+        options["theta"] = float(f"{exact.theta:.3g}")
+        exact = gm.glm(X, y, family, **options)
+    flat = gm.glm(X[:, :0], y, family, **options)
+    eta: Any = np.atleast_1d(flat.intercept)
+    curvature = flat._family.working_weights(eta, flat._family.mean(eta)).max() / 2
     return exact, float(exact.mean_deviance), float(flat.mean_deviance), float(curvature)
 
 

@@ -74,7 +74,7 @@ class Comparison:
 def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
     (X, y, weights), width = dataset.sample, len(dataset.features)
     shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
-    shared |= {} if dataset.linear else {"family": dataset.loss}
+    shared |= {} if dataset.linear else {"family": dataset.family, **dataset.family_options}
     rows = dataset.table.rows_used if dataset.linear else len(y)
     candidates: list[Candidate] = []
     curves, left_out = {}, []

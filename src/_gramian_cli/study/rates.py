@@ -97,8 +97,8 @@ def _edge(
         return 1 / (whole / (1 + momentum) + noise / (1 - momentum))
     # These step by about the rate, in the parameters' units, and Adagrad by less and less.
     fit: Any = dataset.exact
-    reach = np.r_[fit.coef * dataset.deviations, fit.intercept + fit.coef @ dataset.moments.x_mean]
-    distance = np.abs(reach).max() or 1
+    centre = fit.intercept + dataset.moments.x_mean @ fit.coef
+    distance = max(np.abs(_standardised(fit.coef, dataset)).max(), np.abs(centre).max()) or 1
     return 3 * distance if optimizer == "adagrad" else distance * np.sqrt(size / count)
 
 
@@ -110,8 +110,16 @@ def _rates(edge: float) -> np.ndarray:
 
 
 def _coef_error(sweep: gm.Sweep, exact: Any, dataset: StudyData) -> np.ndarray:
-    length = np.linalg.norm(exact.coef * dataset.deviations)
+    length = np.linalg.norm(_standardised(exact.coef, dataset))
     if exact.status != gm.Status.OK or length == 0:
         return np.full(sweep.loss.shape, np.nan)
-    with np.errstate(over="ignore"):
-        return np.linalg.norm((sweep.coef - exact.coef) * dataset.deviations, axis=-1) / length
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.linalg.norm(_standardised(sweep.coef - exact.coef, dataset), axis=-1) / length
+
+
+def _standardised(coef: Any, dataset: StudyData) -> np.ndarray:
+    """Along one axis. A shift that all classes share changes no probability, and is taken out."""
+    if dataset.family != "multinomial":
+        return coef * dataset.deviations
+    scaled = (coef - coef.mean(-1, keepdims=True)) * dataset.deviations[:, None]
+    return scaled.reshape(*scaled.shape[:-2], -1)

@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import gramian as gm
-from _gramian_cli.arguments import LossName
 from _gramian_cli.reading import opened
 from _gramian_cli.study.dataset import StudyData, study_data
 from _gramian_cli.study.models import Comparison, compare_models
@@ -15,6 +14,7 @@ from _gramian_cli.study.paths import Paths, first_updates
 from _gramian_cli.study.plan import Plan
 from _gramian_cli.study.rates import rate_trials
 from _gramian_cli.study.trial import RateTrial
+from gramian._core.family import FamilyName
 from gramian._io.tables.table import Table
 
 
@@ -34,7 +34,7 @@ class Findings:
 
 @contextlib.contextmanager
 def studying(
-    table: Table, file: str | None, loss: LossName, plan: Plan, update: Callable[[str], None]
+    table: Table, file: str | None, family: FamilyName, plan: Plan, update: Callable[[str], None]
 ) -> Iterator[Findings]:
     """The sweeps are mostly compilation, so they go on in threads while the caller draws."""
     data = opened(table, lambda at: update(f"Reading all rows: {at}"))
@@ -42,7 +42,7 @@ def studying(
         # A study tries settings that fail on purpose, and reports each one's status itself.
         warnings.simplefilter("ignore", gm.FitWarning)
         update("Finding the exact solution")
-        dataset = study_data(table, file, data, loss)
+        dataset = study_data(table, file, data, family)
         # A table's rows are for one thread at a time, and batch descent needs only their moments.
         summary = data if data.rows.wide else dataset.moments
         beside = ThreadPoolExecutor(4)
