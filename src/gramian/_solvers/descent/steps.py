@@ -154,6 +154,8 @@ def as_one_kernel(function: Callable[..., T], *args: object) -> T:
         from jax.experimental.xla_metadata import set_xla_metadata
     except ImportError:
         return function(*args)
-    leaves, structure = jax.tree.flatten(jax.jit(function)(*args))
+    # A closure takes only the arrays that it reads. XLA aborts on such a call with an unused
+    # operand, and JAX prunes none inside a ``while_loop``.
+    leaves, structure = jax.tree.flatten(jax.jit(lambda: function(*args))())
     leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
     return jax.tree.unflatten(structure, leaves)
