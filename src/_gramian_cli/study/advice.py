@@ -9,7 +9,7 @@ import gramian as gm
 from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.study.models import Candidate, is_exact, plain_name
 from _gramian_cli.study.run import Findings
-from _gramian_cli.study.trial import TIE, Choice, advised
+from _gramian_cli.study.trial import Choice, advised
 from gramian._core import limits
 
 CREDIT = (
@@ -69,7 +69,7 @@ def finalists(found: Findings) -> list[Choice]:
         choices = trial.choices()
         decayed = [choice for choice in choices if choice.schedule_name != "constant"]
         least = min((choice.least for choice in decayed), default=0)
-        tied = [choice for choice in decayed if choice.least <= TIE * least]
+        tied = [choice for choice in decayed if choice.least <= trial.bar(least)]
         tied.sort(key=lambda choice: choice != chosen)
         kept += [choice for choice in choices if choice.schedule_name == "constant"] + tied[:1]
         kept += [c for c in [trial.designed] if c is not None and c.excess < np.inf]
@@ -101,13 +101,12 @@ def recommendation(found: Findings) -> tuple[str, str]:
 
 def _ties(choice: Choice) -> str:
     trial = choice.trial
+    within = f"with an excess of at most {trial.bar(choice.least):.2g}"
     if choice.low == choice.high:
-        text = f"No neighbouring rate ends within {TIE} times its excess."
+        text = f"No neighbouring rate ties, {within}."
     else:
-        text = (
-            f"The rates from {choice.span} tie, within {TIE} times the least excess, and this is "
-            "their middle."
-        )
+        place = "their middle" if choice.rate > choice.low else "the lower"
+        text = f"The rates from {choice.span} tie, {within}, and this is {place}."
     if choice.low == 0 or choice.high == len(trial.rates) - 1:
         text += " The grid ends there, so rates beyond may do as well."
     if trial.batch_size and trial.summary.seeds == 1:

@@ -11,6 +11,8 @@ from _gramian_cli.arguments import OptimizerName
 
 #: Settings tie when their mean excess is within this factor. Two seeds of one setting differ so.
 TIE = 3
+#: An excess under this share of the loss is as good as none: the summary shows six digits.
+NEGLIGIBLE = 1e-6
 
 
 @dataclass(eq=False)
@@ -69,13 +71,17 @@ class RateTrial:
         steady = (history.max(-1) <= 10 * history[..., 0]).all(-1)
         return np.where(steady, np.maximum(self.summary.mean - self.floor, self.rounding), np.inf)
 
+    def bar(self, least: float) -> float:
+        """The largest excess that ties with ``least``."""
+        return TIE * max(least, NEGLIGIBLE * self.floor)
+
     def choices(self) -> list["Choice"]:
         """For each usual schedule, the rates about its best that tie with it, and their middle."""
         found = []
         for schedule, excess in enumerate(self.excess.T[: len(self.schedules)]):
             best = int(excess.argmin())
             if np.isfinite(excess[best]):
-                apart = np.flatnonzero(np.r_[True, excess > TIE * excess[best], True]) - 1
+                apart = np.flatnonzero(np.r_[True, excess > self.bar(excess[best]), True]) - 1
                 low, high = int(apart[apart < best].max()) + 1, int(apart[apart > best].min()) - 1
                 found.append(Choice(self, (low + high) // 2, schedule, low, high))
         return found
@@ -125,7 +131,11 @@ class Choice(NamedTuple):
 
 
 def advised(trials: list[RateTrial]) -> Choice | None:
-    """The first that ties with the best, since which of those is ahead depends on the seeds."""
+    """The first that ties with the best, since which of those is ahead depends on the seeds.
+
+    One whose rate has a tied rate on either side comes before one that is good at a point only.
+    """
     choices = [choice for trial in trials for choice in trial.choices()]
-    least = min((choice.least for choice in choices), default=0)
-    return next((choice for choice in choices if choice.least <= TIE * least), None)
+    bar = min((choice.trial.bar(choice.least) for choice in choices), default=0)
+    tied = (choice for choice in choices if choice.least <= bar)
+    return min(tied, key=lambda choice: not choice.low < choice.rate < choice.high, default=None)
