@@ -67,6 +67,12 @@ def test_positive_ridge_agrees_as_far_as_scikit_learn_converges():
     assert_same(ours.Ridge(30.0, positive=True).fit(X, y), expected, rtol=1e-4)
 
 
+def test_a_pickle_that_is_older_than_a_parameter_takes_its_default():
+    old = ours.Ridge(3.0)
+    del old.positive, old.copy_X, old.random_state
+    assert pickle.loads(pickle.dumps(old)).get_params() == ours.Ridge(3.0).get_params()
+
+
 def test_several_targets_sparse_rows_and_pickles():
     X, Y = problem(k=2)
     fitted = pickle.loads(pickle.dumps(ours.Ridge(3.0).fit(sparse.csc_array(X), Y)))
@@ -106,12 +112,12 @@ def test_weighted_leave_one_out_by_hand():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 @pytest.mark.filterwarnings("ignore::gramian.FitWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # of scikit-learn's LogisticRegressionCV
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("name", sorted({*ours.__all__} - {"DescentRegressor"}))
 def test_shapes_for_a_one_column_y(name, fit_intercept):
-    a, b = (
-        getattr(m, name)(fit_intercept=fit_intercept).fit(X, y[:, None]) for m in (ours, theirs)
-    )
+    target = (y > np.median(y) if "Logistic" in name else abs(y))[:, None]
+    a, b = (getattr(m, name)(fit_intercept=fit_intercept).fit(X, target) for m in (ours, theirs))
     assert a.predict(X).shape == b.predict(X).shape
     assert (a.coef_.shape, np.shape(a.intercept_)) == (b.coef_.shape, np.shape(b.intercept_))
 

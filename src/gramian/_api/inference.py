@@ -28,6 +28,7 @@ from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Inference, Influence, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
+from gramian._results.robust import RobustFit
 from gramian._solvers.ols.estimate import Estimate, estimate, influence_of
 from gramian._solvers.ols.inference import is_singular, statistics
 from gramian._solvers.ols.scores import ScoredEstimate, heteroscedastic_squares
@@ -148,10 +149,12 @@ def _linear(fit: Any) -> Any:
 @contextlib.contextmanager
 def _opened(fit: Fit, X: Any, y: Any, weights: Any, offset: Any) -> Iterator[Dataset]:
     if type(_linear(fit)) is not LeastSquaresFit:
+        hint = "For a penalised fit see gm.bayes"
+        if isinstance(fit, RobustFit):
+            hint = "This fit holds its own standard errors: print it"
         raise TypeError(
-            f"fit must come from gm.ols or gm.polyfit, but it is a {type(_linear(fit)).__name__}: "
-            "these statistics hold only for least squares and gm.glm. For a penalised fit see "
-            "gm.bayes"
+            f"fit must come from gm.ols or gm.polyfit, or from gm.glm, but it is a "
+            f"{type(_linear(fit)).__name__}, for which these statistics do not hold. {hint}"
         )
     if offset is not None:
         raise TypeError("offset is for a fit of gm.glm")

@@ -12,6 +12,7 @@ from gramian._data.checks import numbers
 from gramian._data.dataset import export
 from gramian._data.open import shifted
 from gramian._results.fit import Fit
+from gramian._results.glm import Linked
 from gramian._solvers.evaluate import gaussian_likelihood
 
 
@@ -33,6 +34,11 @@ def gaussian_nll(
     >>> gm.gaussian_nll(gm.Params([1.4], 0.9), [0, 1, 2, 3], [1, 3, 2, 6], 1.05**0.5).round(6)
     np.float64(5.773334)
     """
+    if isinstance(params, Linked) and params.family != "gaussian":
+        raise TypeError(
+            f"this likelihood is Gaussian, and the fit is {params.family}: "
+            "gm.infer gives its own log_likelihood"
+        )
     y, noise_std = shifted(X, y, noise_std)
     data = open_for(params, X, y, weights)
     noise_std = by_response("noise_std", noise_std, data)

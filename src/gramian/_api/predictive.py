@@ -19,6 +19,7 @@ from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import LinkedCovariance
 from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
+from gramian._results.robust import RobustFit
 from gramian._solvers.bayes.student import widening
 from gramian._solvers.evaluate import intervals
 
@@ -36,6 +37,11 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
     >>> print(at.mean, at.std.round(3), at.upper.round(3))
     [6.5] [2.291] [16.359]
     """
+    if isinstance(model, RobustFit):
+        raise TypeError(
+            "a quantile or Huber fit has no model of the noise: for a band, predict from "
+            "gm.quantile at two quantiles"
+        )
     linked = isinstance(model, LinkedCovariance)
     if not (linked or (hasattr(model, "_spread") and hasattr(model, "noise_std"))):
         raise TypeError(

@@ -6,7 +6,7 @@ import optax
 
 from gramian._api.entry import entry_point
 from gramian._api.options.family import open_inputs
-from gramian._api.options.models import open_for, open_model, open_scored
+from gramian._api.options.models import check_residuals, open_for, open_model, open_scored
 from gramian._api.types import Data
 from gramian._core.backend import xp
 from gramian._core.model import Params, apply_gradient
@@ -45,6 +45,7 @@ def mse(params: Params | Fit, X: Data, y: Data = None, *, weights: Data = None) 
     >>> print(gm.mse(gm.Params([1.0], 1.0), [0, 1, 2, 3], [1, 3, 2, 6]))
     1.5
     """
+    check_residuals(params)  # before y is read, which may be labels
     data = open_for(params, X, y, weights)
     return cast(Values, export(data.run(mean_squared_error, open_scored(data, params)[0])))
 

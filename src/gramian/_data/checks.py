@@ -76,8 +76,18 @@ def numbers(
     return array
 
 
-def as_numeric(name: str, value: Any) -> np.ndarray:
-    """A real NumPy array. One that is already numeric is neither copied nor converted."""
+#: What else to do about text, by the argument that holds it.
+_FOR_TEXT = {
+    "X": ", or pass a data frame, whose text columns become indicators",
+    "y": ", or predict classes with gm.glm",
+}
+
+
+def as_numeric(name: str, value: Any, role: str | None = None) -> np.ndarray:
+    """A real NumPy array. One that is already numeric is neither copied nor converted.
+
+    ``role`` is the argument that the value is a part of, if ``name`` is not that.
+    """
     if (index := _first_masked(value)) is not None:
         raise ValueError(f"{name} has a masked value{_place(index)}: drop or fill it")
     try:
@@ -93,8 +103,8 @@ def as_numeric(name: str, value: Any) -> np.ndarray:
     for index, cell in np.ndenumerate(cells):
         if isinstance(cell, str | bytes):
             raise TypeError(
-                f"{name} has the text {cell[:40]!r}{_place(index)}: convert it to a number, or "
-                "pass a data frame, whose text columns become indicators"
+                f"{name} has the text {cell[:40]!r}{_place(index)}: convert it to a number"
+                + _FOR_TEXT.get(role or name, "")
             )
         try:
             numbers[index] = float(cell)

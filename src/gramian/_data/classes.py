@@ -8,7 +8,7 @@ import numpy as np
 from gramian._core.limits import MAX_LEVELS
 from gramian._data.encoding import listing
 from gramian._data.frames import Frame
-from gramian._data.kinds import is_dask, is_frame, is_series, is_stream
+from gramian._data.kinds import ImputedFrame, is_dask, is_frame, is_series, is_stream
 from gramian._data.streams import start_batches
 
 Label = str | bool | int | float
@@ -132,5 +132,7 @@ def _codes(y: Any, classes: Classes) -> Any:
 def _coded_batch(batch: Any, y: Any, classes: Classes) -> Any:
     codes = _codes(_response(batch, y), classes)
     if isinstance(y, str):
-        return Frame(batch).with_numbers(y, np.asarray(codes)).to_native()
+        frame = Frame(batch)
+        numbered = frame.with_numbers(y, np.asarray(codes)).to_native()
+        return ImputedFrame(numbered) if frame.imputed else numbered
     return batch[0], codes, *batch[2:]

@@ -80,27 +80,28 @@ class Frame:
     def beside(self, role: str, value: Any) -> Any:
         """``y`` or ``weights`` as numbers, if they are names of columns, a series or a frame."""
         if names := column_names(value):
-            matrix = self.matrix(names)
+            matrix = self.matrix(names, role)
         elif is_series(value) or is_frame(value):
             self._check_order(role, source := Frame(value))
-            matrix = source.matrix()
+            matrix = source.matrix(role=role)
         else:
             return value
         return matrix[:, 0] if isinstance(value, str) or is_series(value) else matrix
 
-    def matrix(self, names: Sequence[str] = ()) -> np.ndarray:
+    def matrix(self, names: Sequence[str] = (), role: str | None = None) -> np.ndarray:
         """These columns, or all, as numbers."""
-        columns = [self.numbers(name) for name in names or self.columns]
+        columns = [self.numbers(name, role) for name in names or self.columns]
         return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
 
-    def numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str, role: str | None = None) -> np.ndarray:
         series = self._complete(name)
         if series.dtype.is_temporal() or series.dtype.is_nested():
             raise TypeError(
                 f"column {name!r} holds {series.dtype} values: drop it, or convert it to numbers"
             )
         numeric = series.dtype.is_numeric() or series.dtype == nw.Boolean
-        return as_numeric(f"column {name!r}", series.to_numpy() if numeric else series.to_list())
+        values = series.to_numpy() if numeric else series.to_list()
+        return as_numeric(f"column {name!r}", values, role)
 
     def labels(self, name: str) -> tuple[np.ndarray, list[Any]]:
         """A column's values as they are, and those that its type lists."""

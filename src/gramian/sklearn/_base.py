@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's input checks, fitted attributes and prediction."""
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,16 @@ INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float3
 
 class Estimator(RegressorMixin, BaseEstimator):
     fit_intercept: bool
-    # For pickles that predate these parameters.
-    copy_X: bool = True
-    n_jobs: int | None = None
-    random_state: Any = None
-    positive: bool = False
+    positive: bool
     _several_targets = True
     #: Whether a y of shape (n, 1) gives ``coef_`` (1, p) and predictions (n, 1), or flat ones.
     _keeps_one_column = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that is newer than the pickle takes its default."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | state)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (n, p) and y. A row of integer weight counts as that many copies of it."""

@@ -26,8 +26,6 @@ class RidgeCV(Estimator):
     one row, which has no R². ``scoring`` replaces these.
     """
 
-    scoring: Scoring | None = None  # for pickles that predate it
-
     def __init__(
         self,
         alphas: Any = (0.1, 1.0, 10.0),

@@ -21,7 +21,7 @@ from gramian._data.block_rows import BlockRows
 from gramian._data.dataset import Dataset
 from gramian._data.formula.resolve import resolve, with_response
 from gramian._data.host import ArrayRows, HostRows, without_features
-from gramian._data.kinds import is_dask, is_frame, is_stream
+from gramian._data.kinds import column_names, is_dask, is_frame, is_stream
 from gramian._data.open import open_data, open_features
 from gramian._results.glm import Linked
 from gramian._solvers.glm.passes import response
@@ -86,7 +86,7 @@ def open_glm(
     if offset is not None and family.joint:
         raise TypeError("an offset would move all classes of a multinomial alike: leave it out")
     X, y, schema = resolve(X, y, weights, schema, fit_intercept, offset)
-    if family.classifies and (y is not None or is_stream(X)):
+    if family.classifies and (y is not None or is_stream(X)) and not _are_columns(X, y):
         X, y, classes = _labelled(with_response(X, y, schema), y, family, classes)
     target, named = y if isinstance(y, str) else None, isinstance(offset, str)
     if named and target is None:
@@ -175,6 +175,13 @@ def predictors(data: Dataset, family: Family) -> int:
     if not family.joint:
         return 1
     return data.rows.n_responses if data.classes is None else len(data.classes)
+
+
+def _are_columns(X: Any, y: Any) -> bool:
+    """Whether y is a list that names several responses, and not one of each row's label."""
+    if isinstance(y, str) or not column_names(y):
+        return False
+    return is_stream(X) or (is_frame(X) and len(y) != X.shape[0])
 
 
 def _labelled(X: Any, y: Any, family: Family, classes: Any) -> tuple[Any, Any, Any]:

@@ -17,6 +17,7 @@ from gramian._data.dataset import Dataset
 from gramian._data.open import check_columns, open_data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
+from gramian._results.selection import CrossValidation
 
 
 def schema_of(model: Any) -> Schema | None:
@@ -26,6 +27,14 @@ def schema_of(model: Any) -> Schema | None:
 def open_for(model: Any, X: Any, y: Any, weights: Any = None) -> Dataset:
     """Rows to score a model on, encoded as it takes them."""
     return open_data(X, y, weights, schema_of(model), width=width_of(model))
+
+
+def check_residuals(model: object) -> None:
+    """Refuse a model whose residuals cannot be had from X and y as they are."""
+    if isinstance(model, Linked) and (model._offset or model.classes):
+        raise TypeError(
+            f"a {model.family} fit with labels or an offset has no squared error here: use gm.score"
+        )
 
 
 def width_of(model: Any) -> int | None:
@@ -47,7 +56,8 @@ def open_model(model: Any) -> tuple[Any, bool]:
         intercept = intercept + np.zeros(coef.shape[1:], backend.dtype)
         model = Fit(coef=coef, intercept=intercept, status=np.int32(0))
     if not isinstance(model, Fit):
-        raise TypeError(f"expected gm.Params or a fit, not {type(model).__name__}")
+        hint = ": pass its .fit" * isinstance(model, CrossValidation)
+        raise TypeError(f"expected gm.Params or a fit, not {type(model).__name__}{hint}")
     model = in_dtype(model._replace(_schema=None))
     return (add_response_axis(model), True) if model._vector else (model, False)
 
@@ -55,13 +65,9 @@ def open_model(model: Any) -> tuple[Any, bool]:
 def open_scored(data: Dataset, model: Params | Fit) -> tuple[Fit, bool]:
     """``open_model``, for a model that must take these rows and give their responses."""
     fit, vector = open_model(model)
-    if isinstance(fit, Linked) and (
-        fit._offset or fit.classes or isinstance(data.rows, SummaryRows)
-    ):
-        raise TypeError(
-            f"a {fit.family} fit with labels or an offset, or on moments, has no squared error "
-            "here: compare gm.predict with y"
-        )
+    check_residuals(fit)
+    if isinstance(fit, Linked) and isinstance(data.rows, SummaryRows):
+        raise TypeError(f"a {fit.family} fit is scored on the rows: pass X and y, not moments")
     check_columns(data, fit._n_inputs)
     if fit.intercept.shape[-1] != data.rows.n_responses:
         raise ValueError(

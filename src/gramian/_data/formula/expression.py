@@ -204,6 +204,8 @@ def _node(syntax: ast.expr, outermost: bool = False) -> Node:
             name = _dotted(function) or _text(function)
             if name in ("C", "I", "Q", *STATEFUL):
                 raise Refused(f"{name} cannot be used in this way")
+            if name == "offset":
+                raise Refused("an offset is no term: pass it as the argument offset=")
             if (short := name.removeprefix("np.")) not in FUNCTIONS:
                 known = ", ".join([*FUNCTIONS, *STATEFUL, "C, I and Q"])
                 raise Refused(f"it calls {show(name)}, and a formula may call only {known}")

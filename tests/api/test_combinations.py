@@ -1,0 +1,71 @@
+"""Features that are used together, and the remedy where they cannot be."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gramian as gm
+
+_i = np.arange(60)
+FRAME = pd.DataFrame(
+    {"x": np.sin(_i), "y": np.cos(3 * _i), "label": np.where(_i % 3 == 1, "yes", "no")}
+)
+
+
+def test_imputed_rows_fit_a_response_of_labels():
+    gappy = FRAME.assign(x=FRAME.x.mask(_i % 7 == 0))
+    filled = gappy.assign(x=gappy.x.fillna(gappy.x.mean()))
+    fit, expected = gm.glm(gm.impute(gappy), "label"), gm.glm(filled, "label")
+    assert_allclose(gm.predict(fit, gappy), gm.predict(expected, filled))
+
+    ids, options = _i % 2, {"lams": 0, "family": "binomial"}
+    coded = gappy.assign(label=1.0 * (gappy.label == "yes"))
+    errors = [
+        gm.cross_validate(gm.impute(frame), "label", folds=ids, **options).errors
+        for frame in (gappy, coded)
+    ]
+    assert_allclose(*errors)
+
+
+@pytest.mark.parametrize("y", ["a + b + c ~ x", ["a", "b", "c"]])
+@pytest.mark.parametrize("parts", [False, True])
+def test_the_proportions_of_a_multinomial_go_by_name(y, parts):
+    shares = np.random.default_rng(0).dirichlet([1, 2, 3], len(FRAME))
+    frame = pd.DataFrame(shares, columns=["a", "b", "c"]).assign(x=FRAME.x)
+    fit = gm.glm([frame[:25], frame[25:]] if parts else frame, y, "multinomial")
+    expected = gm.glm(frame.x.to_numpy(), shares, "multinomial")
+    assert_allclose(gm.predict(fit, frame), gm.predict(expected, frame.x.to_numpy()))
+    assert_allclose(gm.score(fit, frame, y).rmse, gm.score(expected, frame[["x"]], shares).rmse)
+
+
+def logistic():
+    return gm.glm(FRAME, "label ~ x")
+
+
+def median():
+    return gm.quantile(FRAME, "y ~ x", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gm.ols(FRAME, "label ~ x"), "predict classes with gm.glm"),
+        (lambda: gm.glm(FRAME, "I(x > 0) + I(y > 0) ~ 1"), "y has 2 columns"),
+        (lambda: gm.glm(FRAME, "label ~ x + offset(y)"), "the argument offset="),
+        (lambda: gm.mse(logistic(), FRAME), "use gm.score"),
+        (lambda: gm.gaussian_nll(logistic(), FRAME), "likelihood is Gaussian"),
+        (
+            lambda: gm.log_posterior(
+                gm.glm(FRAME.x, _i % 2), FRAME.x, _i % 2, noise_std=1, prior_scale=1
+            ),
+            "likelihood is Gaussian",
+        ),
+        (lambda: gm.infer(median(), FRAME), "its own standard errors"),
+        (lambda: gm.predictive(median(), FRAME), "at two quantiles"),
+        (lambda: gm.predict(gm.cross_validate(FRAME, "y ~ x", 0), FRAME), "pass its .fit"),
+    ],
+)
+def test_a_refusal_names_what_to_do(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
