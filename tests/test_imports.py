@@ -10,7 +10,7 @@ import gramian
 PACKAGE = Path(gramian.__file__).parent
 LAYERS = ["_core", "_data", "_solvers", "_selection", "_results", "_io", "_api"]
 #: What stands on the library, and what each of those may use of the others.
-USERS = {"plot": set(), "sklearn": set()}
+USERS = {"datasets": set(), "plot": set(), "sklearn": set()}
 
 
 def imports(path):

@@ -69,3 +69,7 @@ def median():
 def test_a_refusal_names_what_to_do(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_forecast_prints_its_statuses_by_name():
+    assert "status={'OK': 1, 'DIVERGED': 1}" in str(gm.forecast(FRAME, "y ~ x", [0.1, 10], 5))

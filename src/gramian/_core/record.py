@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 import jax
 import numpy as np
 
+from gramian._core.status import Status
+
 if TYPE_CHECKING:
-    from gramian._core.status import Status
 
     class Values(np.ndarray[Any, Any], jax.Array, float):  # type: ignore[misc]
         """An array that users see. Their data decide which of these it is, so it passes as any."""
@@ -71,7 +72,13 @@ class Record:
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
 
     def _show(self, name: str) -> str:
-        return brief(getattr(self, name))
+        value = getattr(self, name)
+        if name != "status" or isinstance(value, jax.core.Tracer):
+            return brief(value)
+        codes, counts = np.unique(value, return_counts=True)
+        if np.ndim(value) == 0:
+            return Status(codes[0]).name
+        return brief({Status(c).name: int(n) for c, n in zip(codes, counts, strict=True)})
 
 
 def brief(value: Any) -> str:

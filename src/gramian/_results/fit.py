@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -10,7 +9,7 @@ from gramian._core.model import Params, predict
 from gramian._core.record import Record, Statuses, Values, brief, per_response, static
 from gramian._core.schema import Schema
 from gramian._core.sparse import takes_sparse
-from gramian._core.status import Status
+from gramian._data.checks import has_tracer
 from gramian._data.encoding import listing
 from gramian._results.tidy import Tabular, coef_columns, grid_columns, row_columns
 
@@ -94,17 +93,10 @@ class Fit(Result):
 
     def _show(self, name: str) -> str:
         value: Any = getattr(self, name)
-        if isinstance(value, jax.core.Tracer):
-            return brief(value)
-        if name == "status":
-            codes, counts = np.unique(value, return_counts=True)
-            if np.ndim(value) == 0:
-                return Status(codes[0]).name
-            return brief({Status(c).name: int(n) for c, n in zip(codes, counts, strict=True)})
-        if name == "coef" and self.names and np.ndim(self.status) == 0:
+        if name == "coef" and self.names and np.ndim(self.status) == 0 and not has_tracer(value):
             pairs = zip(self.names[:_MOST_SHOWN], value, strict=False)
             lines = [f"    {key!r}: {brief(v)},\n" for key, v in pairs]
             if (rest := len(value) - len(lines)) > 0:
                 lines.append(f"    ... and {rest:,} more, which to_frame() has\n")
             return "{\n" + "".join(lines) + "  }"
-        return brief(value)
+        return super()._show(name)

@@ -20,7 +20,7 @@ from gramian._selection.choice import choose, edges
 _FLOORS = {"degree": 1, "lam": 0, "learning_rate": 0}
 
 
-class Scores(Result):
+class HeldOutErrors(Result):
     """Errors of several candidates. ``status`` is the worst among each one's fits."""
 
     status: Statuses
@@ -28,8 +28,8 @@ class Scores(Result):
     _show = Fit._show
 
 
-class GridScores(Scores):
-    """Scores over a grid of settings."""
+class GridScores(HeldOutErrors):
+    """Errors over a grid of settings."""
 
     lams: Values
     l1_ratio: Values
@@ -182,7 +182,7 @@ class CrossValidation(GridScores):
         return self._grid_columns("mean", "stderr", "train")
 
 
-class LearningCurve(Scores):
+class LearningCurve(HeldOutErrors):
     """The result of ``learning_curve``, for each of ``sizes`` (S,) training rows.
 
     - ``mean`` and ``stderr`` (S,): the held-out MSE, each fold counted by its weight, and its

@@ -14,10 +14,10 @@ from gramian._solvers.ols import routes
 from gramian._solvers.ols.direct import Solution, doubtful
 from gramian._solvers.ols.estimate import whiten
 from gramian._solvers.ols.inference import t_tests
-from gramian._solvers.robust.problem import Design, Solved
+from gramian._solvers.robust.problem import OrthonormalRows, RobustSolution
 from gramian._solvers.robust.ranks import median
 
-Solver = Callable[[Design, Array, Array, Array], Solved]
+Solver = Callable[[OrthonormalRows, Array, Array, Array], RobustSolution]
 
 
 def robust_fits(
@@ -75,7 +75,9 @@ def robust_fits(
     }, squares
 
 
-def _whitened(X: Array, w: Array, squares: Solution, fit_intercept: bool) -> tuple[Design, Array]:
+def _whitened(
+    X: Array, w: Array, squares: Solution, fit_intercept: bool
+) -> tuple[OrthonormalRows, Array]:
     """The design, and the matrix from its coefficients to the intercept and the user's."""
     centre, inverse = squares.centre, squares.spectrum.inverse
     constant, w = xp.asarray(fit_intercept, X.dtype), w / w.sum()
@@ -84,11 +86,11 @@ def _whitened(X: Array, w: Array, squares: Solution, fit_intercept: bool) -> tup
     unused = xp.append(not fit_intercept, xp.arange(inverse.shape[1]) >= squares.spectrum.rank)
     first = constant * xp.append(1, -centre.x_mean @ inverse)
     loadings = xp.vstack([first, xp.pad(inverse, ((0, 0), (1, 0)))])
-    return Design(Z, w, unused, backend.stop_gradient(w @ xp.abs(Z))), loadings
+    return OrthonormalRows(Z, w, unused, backend.stop_gradient(w @ xp.abs(Z))), loadings
 
 
 def _fit(
-    design: Design,
+    design: OrthonormalRows,
     loadings: Array,
     y: Array,
     setting: Array,

@@ -13,14 +13,14 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.loss import Huber
 from gramian._core.magnitude import nonzero
-from gramian._solvers.robust.problem import Design, Solved
+from gramian._solvers.robust.problem import OrthonormalRows, RobustSolution
 from gramian._solvers.robust.quantile import fit_quantile
 from gramian._solvers.robust.ranks import median_shares
 
 _NORMAL_MAD = NormalDist().inv_cdf(0.75)
 
 
-class Iterate(NamedTuple):
+class HuberState(NamedTuple):
     """The scale is ``shares @ residual``, and ``imbalance`` (q,) is ZᵀW clip(r, ±delta)."""
 
     coef: Array
@@ -34,7 +34,9 @@ class Iterate(NamedTuple):
         return xp.abs(self.imbalance).max()
 
 
-def fit_huber(design: Design, y: Array, threshold: Array, max_iter: Array) -> Solved:
+def fit_huber(
+    design: OrthonormalRows, y: Array, threshold: Array, max_iter: Array
+) -> RobustSolution:
     """``y`` (n,) is of about unit size, apart from outliers."""
     w = design.w
     found, iterations, converged = _fixed_point(
@@ -65,7 +67,7 @@ def fit_huber(design: Design, y: Array, threshold: Array, max_iter: Array) -> So
     inside = nonzero(w @ (xp.abs(end.residual) <= delta))
     correction = 1 + size / count * (1 - inside) / inside
     squares = w @ xp.clip(end.residual, -delta, delta) ** 2 * count / nonzero(count - size)
-    return Solved(
+    return RobustSolution(
         coef=coef,
         scores=xp.ones_like(y),
         variance=squares * (correction / inside) ** 2,
@@ -76,36 +78,36 @@ def fit_huber(design: Design, y: Array, threshold: Array, max_iter: Array) -> So
     )
 
 
-def _at(design: Design, y: Array, threshold: Array, coef: Array) -> Iterate:
+def _at(design: OrthonormalRows, y: Array, threshold: Array, coef: Array) -> HuberState:
     residual = y - design.Z @ coef
     shares = median_shares(*backend.stop_gradient((xp.abs(residual), design.w)))
     shares = shares * xp.sign(residual) / _NORMAL_MAD
     delta = threshold * (shares @ residual)
     imbalance = (design.w * xp.clip(residual, -delta, delta)) @ design.Z
-    return Iterate(coef, residual, shares, delta, imbalance)
+    return HuberState(coef, residual, shares, delta, imbalance)
 
 
-def _collapsed(design: Design, at: Iterate) -> Array:
+def _collapsed(design: OrthonormalRows, at: HuberState) -> Array:
     """Whether more than half of the residuals are only rounding."""
     return at.shares @ at.residual <= xp.finfo(at.coef.dtype).eps ** 0.7 * design.size(at.coef)
 
 
 def _fixed_point(
-    design: Design, y: Array, threshold: Array, max_iter: Array
-) -> tuple[Iterate, Array, Array]:
-    def settled(at: Iterate) -> Array:
+    design: OrthonormalRows, y: Array, threshold: Array, max_iter: Array
+) -> tuple[HuberState, Array, Array]:
+    def settled(at: HuberState) -> Array:
         return at.error <= design.rounding(at.coef)
 
-    def going(state: tuple[Iterate, Array, Array]) -> Array:
+    def going(state: tuple[HuberState, Array, Array]) -> Array:
         at, _, count = state
         return (count < max_iter) & xp.isfinite(at.error) & ~settled(at) & ~_collapsed(design, at)
 
-    def advance(state: tuple[Iterate, Array, Array]) -> tuple[Iterate, Array, Array]:
+    def advance(state: tuple[HuberState, Array, Array]) -> tuple[HuberState, Array, Array]:
         at, least, count = state
         coef, stable = _newton(design, threshold, at)
         trial = _at(design, y, threshold, coef)
 
-        def reweighted() -> Iterate:
+        def reweighted() -> HuberState:
             weights = Huber(delta=at.delta).working_weights(y - at.residual, y) / 2
             step = design.solver(design.w * weights)(at.imbalance)
             return _at(design, y, threshold, at.coef + step)
@@ -118,7 +120,7 @@ def _fixed_point(
     return end, count, settled(end)
 
 
-def _newton(design: Design, threshold: Array, at: Iterate) -> tuple[Array, Array]:
+def _newton(design: OrthonormalRows, threshold: Array, at: HuberState) -> tuple[Array, Array]:
     """The solution if no row changes sides, and whether reweighting would be drawn to it."""
     Z, w = design.Z, design.w
     beyond = xp.abs(at.residual) > at.delta

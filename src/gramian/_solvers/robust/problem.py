@@ -9,7 +9,7 @@ from gramian._core.backend import backend, xp
 from gramian._core.magnitude import nonzero
 
 
-class Design(NamedTuple):
+class OrthonormalRows(NamedTuple):
     """``Z`` (n, q) has the constant first, and ZᵀWZ = I for weights ``w`` that add up to 1.
 
     The ``unused`` (q,) columns are zero: those past the rank, and an absent constant.
@@ -45,7 +45,7 @@ class Design(NamedTuple):
         return lambda b: triangular(L, triangular(L, b, lower=True), lower=True, transposed=True)
 
 
-class Solved(NamedTuple):
+class RobustSolution(NamedTuple):
     """What either solver finds for one response.
 
     - ``coef`` (q,), on the design's columns. Its covariance is ``variance`` times the sandwich of

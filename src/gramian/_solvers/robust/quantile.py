@@ -17,7 +17,7 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.loss import Pinball
 from gramian._core.magnitude import nonzero
-from gramian._solvers.robust.problem import Design, Solved
+from gramian._solvers.robust.problem import OrthonormalRows, RobustSolution
 from gramian._solvers.robust.ranks import percentiles
 
 _Z_95 = NormalDist().inv_cdf(0.975)
@@ -49,14 +49,14 @@ class Interior(NamedTuple):
         return tau * self.floor - (1 - tau) * self.ceiling
 
 
-def fit_quantile(design: Design, y: Array, tau: Array, max_iter: Array) -> Solved:
+def fit_quantile(design: OrthonormalRows, y: Array, tau: Array, max_iter: Array) -> RobustSolution:
     """``y`` (n,) is of about unit size, apart from outliers."""
     w = design.w
     point, iterations = _optimum(*backend.stop_gradient((design, y, tau)), max_iter)
     gap, closed = _certificate(*backend.stop_gradient((design, y, tau)), point)
     coef = backend.with_derivative(point.coef, lambda: _vertex(design, y, point))
     fitted = design.Z @ coef
-    return Solved(
+    return RobustSolution(
         coef=coef,
         # Where a residual is zero, the dual tells from which side it came.
         scores=xp.where(point.dual(tau) > 0, tau, tau - 1),
@@ -68,13 +68,15 @@ def fit_quantile(design: Design, y: Array, tau: Array, max_iter: Array) -> Solve
     )
 
 
-def _weighted(design: Design, y: Array) -> tuple[Design, Array]:
+def _weighted(design: OrthonormalRows, y: Array) -> tuple[OrthonormalRows, Array]:
     """The loss is homogeneous, so a row's weight can go into the row."""
     scale = design.w * len(y)
     return design._replace(Z=design.Z * scale[:, None]), scale * y
 
 
-def _optimum(design: Design, y: Array, tau: Array, max_iter: Array) -> tuple[Interior, Array]:
+def _optimum(
+    design: OrthonormalRows, y: Array, tau: Array, max_iter: Array
+) -> tuple[Interior, Array]:
     rows, y = _weighted(design, y)
 
     def going(state: tuple[Interior, Array, Array]) -> Array:
@@ -91,12 +93,12 @@ def _optimum(design: Design, y: Array, tau: Array, max_iter: Array) -> tuple[Int
     return backend.while_loop(going, advance, start)[:2]
 
 
-def _settled(design: Design, tau: Array, point: Interior) -> Array:
+def _settled(design: OrthonormalRows, tau: Array, point: Interior) -> Array:
     """At rounding. A tolerance relative to the loss would let one outlier hide the other rows."""
     return point.slackness <= 4 * tau * (1 - tau) * design.rounding(point.coef)
 
 
-def _start(rows: Design, y: Array, tau: Array) -> Interior:
+def _start(rows: OrthonormalRows, y: Array, tau: Array) -> Interior:
     """Least squares, and d = 0, which is feasible."""
     ones = xp.ones_like(y)
     coef = rows.solver(ones)(y @ rows.Z)
@@ -106,7 +108,7 @@ def _start(rows: Design, y: Array, tau: Array) -> Interior:
     return Interior(coef, (1 - tau) * ones, tau * ones, below + margin, above + margin)
 
 
-def _step(rows: Design, y: Array, tau: Array, point: Interior) -> Interior:
+def _step(rows: OrthonormalRows, y: Array, tau: Array, point: Interior) -> Interior:
     coef, floor, ceiling, below, above = point
     Z, stiffness, dual = rows.Z, point.stiffness, point.dual(tau)
     solve, residual = rows.solver(stiffness), y - Z @ coef
@@ -142,7 +144,9 @@ def _length(loss: Array) -> Array:
     return xp.minimum(room * xp.clip(room, 0.9, 0.9995), 1)
 
 
-def _certificate(design: Design, y: Array, tau: Array, point: Interior) -> tuple[Array, Array]:
+def _certificate(
+    design: OrthonormalRows, y: Array, tau: Array, point: Interior
+) -> tuple[Array, Array]:
     """The duality gap over the least loss, and whether it is small.
 
     Any feasible d bounds the loss from below. Ours is projected on Zᵀd = 0, and drawn towards
@@ -158,7 +162,7 @@ def _certificate(design: Design, y: Array, tau: Array, point: Interior) -> tuple
     return gap, loss - bound <= xp.finfo(y.dtype).eps ** 0.5 * bound + rounding
 
 
-def _vertex(design: Design, y: Array, point: Interior) -> Array:
+def _vertex(design: OrthonormalRows, y: Array, point: Interior) -> Array:
     """The fit through the rows that the optimum passes through, as a function of those rows."""
     stiffness = point.stiffness * backend.stop_gradient(design.w) ** 2
     # Where the optimum is not unique, the other rows settle the rest.
