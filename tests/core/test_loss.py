@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import gramian as gm
 from gramian._core.loss import LOSSES, loss_named
 
 
@@ -17,4 +18,4 @@ def test_the_derivatives_are_those_of_the_value(name):
 
 def test_an_unknown_loss_is_refused():
     with pytest.raises(ValueError, match=r"one of 'squared', 'huber', 'quantile'.*not 'hubber'"):
-        loss_named("hubber")
+        gm.descend(np.eye(3), np.ones(3), loss="hubber")
