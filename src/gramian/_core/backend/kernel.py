@@ -113,7 +113,7 @@ def _call(
     quick: bool = True,
 ) -> T:
     leaves, structure = jax.tree.flatten((args, kwargs))
-    shapes = tuple(hasattr(leaf, "dtype") and (np.shape(leaf), leaf.dtype) for leaf in leaves)
+    shapes = tuple((getattr(leaf, "shape", None), getattr(leaf, "dtype", None)) for leaf in leaves)
     quick &= jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
     return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
 

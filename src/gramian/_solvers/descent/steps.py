@@ -27,20 +27,28 @@ from gramian._solvers.descent.state import RunState, choose, objective_at
 
 
 class RowBatches(NamedTuple):
-    """Each leaf is (steps, batch size, ...), and the weights are each row's share of its step."""
+    """The weights are (steps, batch size), and each is its row's share of the step.
+
+    X and y keep their rows on one axis: XLA would copy them to give them another.
+    """
 
     rows: Block
 
     def apply(self, i: Array, model: Model, function: Callable[[Any], T]) -> T:
-        return function(model.prepared(Block(*(entry(part, i) for part in self.rows))))
+        size = self.rows.w.shape[1]
+        X, y = (
+            lax.dynamic_slice_in_dim(part, i * size, size, allow_negative_indices=False)
+            for part in self.rows[:2]
+        )
+        return function(model.prepared(Block(X, y, entry(self.rows.w, i))))
 
 
 def row_batches(block: Block, model: Model, size: int | None) -> RowBatches:
-    X, y, w = (part.reshape(-1, size, *part.shape[1:]) for part in block)
+    w = block.w.reshape(-1, size)
     # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
     # the gradient, and do nothing at all in a batch of one.
     counts = jnp.maximum((w > 0).sum(1, dtype=w.dtype, keepdims=True), 1)
-    return RowBatches(Block(X, y, w / (model.mean_weight * counts)))
+    return RowBatches(block._replace(w=w / (model.mean_weight * counts)))
 
 
 @compiled("config")
