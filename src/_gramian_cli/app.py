@@ -38,6 +38,8 @@ def _add(name: str, arguments: type, module: str) -> None:
     """A command with a flag for each field of ``arguments``, which go to the module's ``run``."""
 
     def command(**given: object) -> None:
+        if "formula" in given and (given["target"] is None) == (given["formula"] is None):
+            raise typer.BadParameter("give one of the two.", param_hint="'--target' or '--formula'")
         from _gramian_cli.process import run_reported
 
         run_reported(importlib.import_module(f"_gramian_cli.{module}").run, arguments(**given))

@@ -109,7 +109,10 @@ class FitArguments(TableArguments):
     """Fit a linear model to a table, as in: gramian fit houses.csv --target price"""
 
     files: Files
-    target: Annotated[str, _TARGET]
+    target: Annotated[str | None, _TARGET] = None
+    formula: Annotated[
+        str | None, _column("--formula", "TEXT", "In place of --target, as in 'log(y) ~ a * b'.")
+    ] = None
     weights: Weights = None
     columns: Columns = None
     exclude: Exclude = None

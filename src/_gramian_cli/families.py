@@ -33,7 +33,7 @@ def settle_target(given: FitArguments, table: Table) -> None:
         if found:
             table.number_classes(tuple(label if label % 1 else int(label) for label in found))
     if table.classes is None:
-        return check_range(given, table.coded(), given.files)
+        return check_range(given, table.coded(), given.files, given.target)
     labels = listing([str(label) for label in table.classes], 6)
     if len(table.classes) < 2:
         raise ValueError(f"{about} has only the class {labels}, so there is nothing to tell apart.")
@@ -42,16 +42,25 @@ def settle_target(given: FitArguments, table: Table) -> None:
     return None
 
 
-def check_range(given: FitArguments, batches: Iterable[Batch], files: Patterns) -> None:
+def check_range(
+    given: FitArguments, batches: Iterable[Batch], files: Patterns, response: str | None
+) -> None:
+    """``response`` is the target's name, or what a formula computes from it."""
     kind: Any = FAMILIES[given.family]
+    before = 0
     for _, y, *weights in batches:
-        counted = y[weights[0] > 0] if weights else y
-        if len(outside := counted[~kind.allows(None, counted)]):
-            more = " For more classes, pass --family multinomial." * kind.classifies
+        if (outside := ~kind.allows(None, y) & (weights[0] > 0 if weights else True)).any():
+            value, more = y[row := int(outside.argmax())], ""
+            if response == given.target:
+                place = f"{_place(given, files, value)}, column {response!r}"
+                more = " For more classes, pass --family multinomial." * kind.classifies
+            else:
+                place = f"{title(files)}, usable row {before + row + 1:,}, {response!r}"
             raise ValueError(
-                f"{_place(given, files, outside[0])}, column {given.target!r}: {outside[0]:g} is "
-                f"out of range. For --family {given.family} it must be {kind.support}.{more}"
+                f"{place}: {value:g} is out of range. For --family {given.family} it must be "
+                f"{kind.support}.{more}"
             )
+        before += len(y)
 
 
 def _place(given: FitArguments, files: Patterns, value: float) -> str:

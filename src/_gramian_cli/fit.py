@@ -5,7 +5,7 @@ from typing import Any
 
 import gramian as gm
 from _gramian_cli.arguments import DESCENTS, PENALISED, ROBUST, FitArguments
-from _gramian_cli.families import settle_target
+from _gramian_cli.families import check_range, settle_target
 from _gramian_cli.fit_report import describe, finite, print_json, print_scores, print_text
 from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
@@ -14,6 +14,7 @@ from _gramian_cli.terminal import notice, progress
 from gramian._api.validation_glm import strata_of
 from gramian._core import limits
 from gramian._core.family import FAMILIES
+from gramian._core.schema import Column
 from gramian._data.dataset import Dataset
 from gramian._selection.folds import Folds, open_folds
 
@@ -34,16 +35,26 @@ _OF_FAMILY = {"power": "tweedie", "theta": "negative_binomial"}
 
 
 def run(given: FitArguments) -> None:
+    computed = False  # whether the response is other than a column
+    if given.formula is not None:
+        from _gramian_cli.formula import apply_formula, with_columns
+
+        given, computed = with_columns(given)
+    assert given.target is not None
     model, folds, settings = given.model, given.folds, _settings(given) | _family_settings(given)
     if given.save is not None:
         check_output(given.save, "--save", [*given.files, *filter(None, [given.test])])
     labels = FAMILIES[given.family].classifies
-    table = read_table(
-        given.files, given.target, given, given.fit_intercept, _one_pass(given), labels
-    )
-    if given.linked:
+    reading = given.fit_intercept, _one_pass(given), labels or computed
+    table = read_table(given.files, given.target, given, *reading)
+    if given.linked and not computed:
         settle_target(given, table)
-    test = None if given.test is None else open_test(given, table)
+    target = Column(given.target, table.classes and tuple(map(str, table.classes)))
+    if given.formula is not None:
+        apply_formula(table, given, target)
+    if given.linked and computed:
+        check_range(given, table.coded(), given.files, table.schema.target)
+    test = None if given.test is None else open_test(given, table, target)
     if folds and table.rows_used < folds:
         raise ValueError(f"The table has {table.rows_used} usable rows, so pass fewer --folds.")
     if model in PENALISED and given.lam is None:
@@ -107,7 +118,7 @@ def _failed(facts: dict[str, Any]) -> bool:
 def _one_pass(given: FitArguments) -> bool:
     """Whether the rows' moments are, as a rule, all that the fit needs."""
     fixed = given.model in PENALISED and given.lam is not None
-    plain = given.degree == 1 and not (given.folds or given.linked)
+    plain = given.degree == 1 and not (given.folds or given.linked or given.formula)
     return (fixed or given.model in ("ols", "bayes")) and plain
 
 

@@ -1,7 +1,7 @@
 """Any model's error on rows that it was not fitted to: a second table, or each fold in turn."""
 
+import itertools
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -26,29 +26,38 @@ from gramian._selection.splits import Split
 Scores = dict[str, float]
 
 
-def open_test(given: FitArguments, table: Table) -> CodedBatches:
+def open_test(given: FitArguments, table: Table, target: Column) -> CodedBatches:
     """The usable rows of ``--test``. Its columns are looked for now, before the fit."""
     assert given.test is not None
     file, inputs = given.test, table.schema.columns
-    labels = table.classes and tuple(map(str, table.classes))
-    beside = [Column(given.target, labels), *map(Column, filter(None, [given.weights]))]
+    others = [given.weights]
+    if formula := table.schema.formula:
+        from _gramian_cli.formula import inputs_schema, with_terms
+
+        inputs = tuple(c for c in inputs_schema(table.schema).columns if c.name != target.name)
+        others = [*(name for name in formula.outputs if name != target.name), *others]
+    beside = [target, *map(Column, filter(None, others))]
     read = Schema((*inputs, *beside)), read_options(given)
     next(read_inputs(file, *read, keep=[column.name for column in read[0].columns]))
 
-    def batches() -> Iterator[Batch]:
+    def usable(tell: Callable[[str], object]) -> Iterator[np.ndarray]:
         rows = used = 0
-        for values, complete, _ in read_inputs(file, *read, tell=notice):
+        for values, complete, _ in read_inputs(file, *read, tell=tell):
             values, rows, used = values[complete], rows + len(values), used + int(complete.sum())
             if given.weights and (values[:, -1] < 0).any():
                 raise ValueError(f"{file}: a weight in column {given.weights!r} is negative.")
-            batch = values[:, : len(inputs)], *values[:, len(inputs) :].T
-            if given.linked and not labels:
-                check_range(given, [batch], file)
             if len(values):
-                yield batch
+                yield values
         if used < rows:
-            notice(f"Left out {rows - used:,} of {rows:,} rows of {file}, for missing cells.")
+            tell(f"Left out {rows - used:,} of {rows:,} rows of {file}, for missing cells.")
 
+    def batches(tell: Callable[[str], object] = notice) -> Iterator[Batch]:
+        if formula:
+            return with_terms(usable(tell), read[0].columns, table.schema, given.weights)
+        return ((part[:, : len(inputs)], *part[:, len(inputs) :].T) for part in usable(tell))
+
+    if given.linked and not table.classes:
+        check_range(given, batches(lambda text: None), file, table.schema.target)
     return CodedBatches(batches, table.schema)
 
 
@@ -82,27 +91,24 @@ def on_folds(
 
 def scores(pairs: Iterable[tuple[gm.Fit, CodedBatches]], name: str) -> Scores:
     """Weighted, over all the rows together. R² is about their own mean."""
-    rows, origin, sums = 0, None, np.zeros(5)
-    totals = defaultdict[str, float](float)  # of a family's measures
-    for fit, source in pairs:
-        for values, y, *weights in source.batches():
-            w = weights[0] if weights else np.ones(len(y))
-            if not w.any():
-                continue
-            rows, X = rows + int(np.count_nonzero(w)), Coded(values, source.schema)
-            if isinstance(fit, Linked):
-                sums[0] += w.sum()
-                for measure, mean in measures(fit, open_data(X, y, w).rows).items():
-                    totals[measure] += w.sum() * mean
-                continue
-            origin = w @ y / w.sum() if origin is None else origin  # so that squares keep digits
-            error = gm.predict(fit, X) - y
-            sums += [w.sum(), w @ error**2, w @ abs(error), w @ (y - origin), w @ (y - origin) ** 2]
-    if not rows:
+    rows = 0
+
+    def weighted() -> Iterator[tuple[gm.Fit, Coded, np.ndarray, np.ndarray]]:
+        nonlocal rows
+        for fit, source in pairs:
+            for values, y, *weights in source.batches():
+                if (w := weights[0] if weights else np.ones(len(y))).any():
+                    rows += int(np.count_nonzero(w))
+                    yield fit, Coded(values, source.schema), y, w
+
+    if (first := next(rest := weighted(), None)) is None:
         raise ValueError(f"{name} has no usable rows to score the model on.")
-    if totals:
-        return {"rows": rows} | {measure: total / sums[0] for measure, total in totals.items()}
-    mse, mae, shift, square = sums[1:] / sums[0]
-    variance = square - shift**2
-    r2 = 1 - mse / variance if variance > 1e-12 * square else np.nan
-    return {"rows": rows, "rmse": mse**0.5, "mae": mae, "r2": r2}
+    parts = itertools.chain([first], rest)
+    if isinstance(first[0], Linked):
+        each = [(w.sum(), measures(fit, open_data(X, y, w).rows)) for fit, X, y, w in parts]
+        total = sum(weight for weight, _ in each)
+        return {"rows": rows} | {m: sum(w * by[m] for w, by in each) / total for m in each[0][1]}
+    # Each fold has its own fit, so the predictions are scored as the identity's only feature.
+    predicted = ((gm.predict(fit, X)[:, None], y, w) for fit, X, y, w in parts)
+    found = gm.score(gm.Params(coef=np.ones(1), intercept=np.zeros(())), predicted)
+    return {"rows": rows} | {m: float(getattr(found, m)) for m in ("rmse", "mae", "r2")}

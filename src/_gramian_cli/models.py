@@ -12,6 +12,7 @@ from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.terminal import notice
 from gramian._api.options.training import warn_of_leak
 from gramian._api.polynomial import on_monomials
+from gramian._core.limits import MIN_GAIN
 from gramian._core.rows import SummaryRows
 from gramian._data.coded import CodedRows
 from gramian._data.dataset import Dataset
@@ -86,33 +87,20 @@ def _flat_model(data: Dataset) -> gm.Params:
 
 
 def _choose_lam(data: Dataset, **options: Any) -> gm.CrossValidation:
-    """Cross-validation on a grid that grows downwards for as long as that helps.
+    """Cross-validation on a grid that grows for as long as that helps.
 
     A table's columns are in all sorts of units, and the lasso's grid starts from the widest.
     """
-    # A round costs tall data a pass, and wide data more for each penalty the smaller that is.
-    onwards = np.geomspace(1, 0.2, 12) if data.rows.wide else np.geomspace(1, 1e-3, 100)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best lam", gm.FitWarning)
-        choice = gm.cross_validate(data, **options)
-        for _ in range(10):
-            if choice.best != len(choice.lams) - 1 or _gain(choice) < 1e-7:
-                break
-            further = gm.cross_validate(data, lams=choice.lams[-1] * onwards, **options)
-            if not further.best:
-                break
-            choice = further
+        choice = gm.cross_validate(data, extend=True, **options)
     if choice.best is None:
         raise ValueError("No penalty gave a fit on every fold. Pass --lam, or --standardize.")
-    if choice.best == len(choice.lams) - 1:
+    # Near a penalty of nothing, the last errors differ only by rounding.
+    if choice.mean[-1] <= choice.mean[choice.best] * (1 + MIN_GAIN) and np.any(choice.fit.coef):
         plain = "a fit without --model" if "family" in options else "--model ols"
         notice(f"The held-out error is least with almost no penalty, so {plain} does as well.")
     return choice
-
-
-def _gain(choice: gm.CrossValidation) -> float:
-    """The share of the held-out error that the last ten penalties took off."""
-    return 1 - choice.mean[-1] / choice.mean[-10] if choice.mean[-10] > 0 else 0
 
 
 def _least_squares(data: Dataset, degree: int, fit_intercept: bool, level: float = 0.95) -> gm.Fit:

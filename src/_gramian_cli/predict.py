@@ -38,11 +38,17 @@ def run(given: PredictArguments) -> None:
         raise ValueError(f"--level does not apply: {model} has no intervals. ols and bayes do.")
     done = incomplete = 0
     doing, notices = f"Predicting {title(files)}", list[str]()
-    batches = read_inputs(files, fit._schema, read_options(given), given.keep or (), notices.append)
+    schema = fit._schema
+    if schema.formula:
+        from _gramian_cli.formula import inputs_schema, terms_of
+    wanted = inputs_schema(schema) if schema.formula else schema
+    batches = read_inputs(files, wanted, read_options(given), given.keep or (), notices.append)
 
     def counted() -> Iterator[Inputs]:
         nonlocal done, incomplete
         for batch in batches:
+            if schema.formula:
+                batch = batch._replace(values=terms_of(batch.values, batch.complete, schema, done))
             done, incomplete = done + len(batch.values), incomplete + int((~batch.complete).sum())
             update(f"{doing}: {done:,} rows")
             yield batch

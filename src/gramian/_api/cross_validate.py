@@ -16,10 +16,11 @@ from gramian._api.validation_descent import (
     descent_grid,
     judge_descent,
 )
-from gramian._api.validation_extension import MAX_EXTENSIONS, MIN_GAIN, extended
+from gramian._api.validation_extension import extended
 from gramian._api.validation_glm import judge_family, open_metric, open_specs, strata_of
 from gramian._api.validation_run import Judged, judge_solvers
 from gramian._api.warn import warn
+from gramian._core import limits
 from gramian._core.backend import (
     backend,
     xp,
@@ -134,14 +135,14 @@ def cross_validate(
     if extend and not backend.host:
         raise TypeError("extend changes the grid's shape, so it needs NumPy data or a frame")
     result, settled = _conclude(data, judge(**grid), ids), False
-    for _ in range(MAX_EXTENSIONS * bool(extend)):
+    for _ in range(limits.MAX_EXTENSIONS * bool(extend)):
         if settled or not result.at_edge:
             break
         grid |= extended(result, data.rows.wide)
         further = _conclude(data, judge(**grid), ids)
         if further.best is None:
             break
-        least = result.mean[result.best] * (1 - MIN_GAIN)
+        least = result.mean[result.best] * (1 - limits.MIN_GAIN)
         settled = bool(further.mean[further.best] >= least)
         result = result if settled and further.at_edge else further
     if backend.host:

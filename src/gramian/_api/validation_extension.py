@@ -7,9 +7,6 @@ import numpy as np
 from gramian._core import limits
 from gramian._results.selection import CrossValidation
 
-#: A grid is extended at most so often, and until the error falls by a smaller share.
-MAX_EXTENSIONS, MIN_GAIN = 10, 1e-7
-
 
 def extended(result: CrossValidation, wide: bool) -> dict[str, Any]:
     """The arguments of ``cross_validate`` that change, with the old values among the new."""

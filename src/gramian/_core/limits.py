@@ -142,6 +142,9 @@ SAMPLED_ROWS = 2_000
 #: From this many products in a GLM's Hessian, it serves for several Newton steps.
 DEAR_HESSIAN = 2**24
 
+#: ``cross_validate`` extends a grid at most so often, and until the error falls by a smaller share.
+MAX_EXTENSIONS, MIN_GAIN = 10, 1e-7
+
 # How a forecast sums the updates.
 
 #: The most groups in an epoch, and the most updates in a group at which its schedule is read.

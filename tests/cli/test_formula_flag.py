@@ -1,0 +1,102 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from support import reference_file
+
+import gramian as gm
+from gramian._core import limits
+
+
+def predicted(result):
+    return pd.read_csv(io.StringIO(result.stdout)).prediction.to_numpy()
+
+
+def test_auto_agrees_with_statsmodels_and_its_model_predicts(gramian):
+    file, formula = reference_file("Auto.csv"), "np.log(mpg) ~ bs(horsepower, df=5) + C(origin)"
+    ran = gramian("fit", file, "--formula", formula, "--json", "--save", "m", "--test", file)
+    auto = pd.read_csv(file, na_values="?")
+    report, theirs = json.loads(ran.stdout), smf.ols(formula, auto.dropna()).fit()
+    assert (report["target"], report["rows_used"]) == ("np.log(mpg)", 392)
+    assert_allclose([report["r2"], report["test"]["r2"]], theirs.rsquared)
+    found = predicted(gramian("predict", "m", file))
+    assert_allclose(found, theirs.fittedvalues.reindex(auto.index))
+
+
+@pytest.mark.parametrize("held", [limits.HELD_VALUES, 50])
+@pytest.mark.parametrize(
+    "formula", ["y ~ 0 + town * cr(a, df=3)", "I(y / b) ~ I(town == 'Ayr'):a", "y ~ . - b"]
+)
+def test_the_command_equals_the_library(gramian, table, monkeypatch, formula, held):
+    monkeypatch.setattr(limits, "HELD_VALUES", held)
+    frame = table.assign(w=np.arange(len(table)) % 3 + 1.0)
+    frame.to_csv("table.csv", index=False)
+    flags = "--weights", "w", "--save", "m", "--folds", 2, "--test", "table.csv", "--json"
+    ran = gramian("fit", "table.csv", "--formula", formula, "--model", "ridge", "--lam", 1, *flags)
+    expected = gm.ridge(frame, formula, 1.0, weights="w")
+    assert_allclose(gm.load("m").coef, expected.coef)
+    assert_allclose(
+        json.loads(ran.stdout)["test"]["mae"], gm.score(expected, frame, weights="w").mae
+    )
+    assert_allclose(predicted(gramian("predict", "m", "table.csv")), gm.predict(expected, frame))
+
+
+def test_a_model_from_the_library_reads_booleans_from_a_file(gramian, table):
+    frame = table.assign(big=table.a > 0)
+    gm.save(fit := gm.ols(frame, "y ~ I(big * a) + C(town, Treatment('York'))"), "m")
+    frame.to_csv("new.csv", index=False)
+    assert_allclose(predicted(gramian("predict", "m", "new.csv")), gm.predict(fit, frame))
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        ([], 2, "--target"),
+        (["--target", "y", "--formula", "y ~ a"], 2, "one of the two"),
+        (["--formula", "y"], 1, "needs a ~"),
+        (["--formula", "y + b ~ a"], 1, "one response"),
+        (["--formula", "y ~ print(a)"], 1, "it calls 'print'"),
+        (["--formula", "y ~ log(a)"], 1, "'log(a)': it gives NaN at row"),
+        (["--formula", "y ~ a", "--exclude", "b"], 1, "need a dot"),
+        (["--formula", "y ~ a", "--impute"], 1, "cannot be combined"),
+        (["--formula", "I(-abs(y)) ~ a", "--family", "gamma"], 1, "usable row 1,"),
+        (["--formula", "I(y > 0) ~ a", "--family", "multinomial"], 1, "takes a column"),
+    ],
+)
+def test_mistakes_are_named(gramian, table, flags, status, message):
+    assert message in " ".join(gramian("fit", "table.csv", *flags, status=status).stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "column"),
+    [
+        ("high ~ cr(a, df=3) + town", "binomial", "probability[yes]"),
+        ("I(town == 'York') ~ a * b", "probit", "probability[1]"),
+        ("town ~ I(a * b)", "multinomial", "probability"),
+        ("I(abs(y)) ~ 0 + town + scale(a)", "poisson", "prediction"),
+    ],
+)
+def test_a_family_takes_a_formula(gramian, table, formula, family, column):
+    frame = table.assign(high=np.where(np.arange(len(table)) % 3, "no", "yes"))
+    frame.to_csv("table.csv", index=False)
+    flags = "--family", family, "--save", "m", "--folds", 2, "--test", "table.csv", "--json"
+    ran = gramian(
+        "fit", "table.csv", "--formula", formula, "--model", "ridge", "--lam", 0.1, *flags
+    )
+    expected = gm.glm(frame, formula, family, lam=0.1)
+    assert_allclose(json.loads(ran.stdout)["test"]["mean_deviance"], expected.mean_deviance)
+    found = pd.read_csv(io.StringIO(gramian("predict", "m", "table.csv").stdout))
+    assert_allclose(found.filter(like=column).squeeze(), gm.predict(expected, frame))
+    assert_allclose(gm.score(gm.load("m"), frame).mae, gm.score(expected, frame).mae)
+
+
+@pytest.mark.parametrize("model", ["quantile", "huber"])
+def test_a_robust_model_takes_a_formula(gramian, table, model):
+    formula = "y ~ bs(a, df=4) + town"
+    gramian("fit", "table.csv", "--formula", formula, "--model", model, "--save", "m")
+    expected = gm.predict(getattr(gm, model)(table, formula), table)
+    assert_allclose(predicted(gramian("predict", "m", "table.csv")), expected)
