@@ -49,7 +49,7 @@ def run(given: FitArguments) -> None:
     table = read_table(given.files, given.target, given, *reading)
     if given.linked and not computed:
         settle_target(given, table)
-    target = Column(given.target, table.classes and tuple(map(str, table.classes)))
+    target = Column(given.target, tuple(map(str, table.classes or ())) or None)
     if given.formula is not None:
         apply_formula(table, given, target)
     if given.linked and computed:
