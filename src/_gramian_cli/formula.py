@@ -79,8 +79,13 @@ def with_terms(
         with _placed("usable", done):
             frame = Frame(_frame(values, columns)).under(schema, schema.target)
             y, *w = (frame[name].to_numpy() for name in beside)
-            batch = _coded(frame, schema), y.astype(float), *w
-        yield batch
+            coded = _coded(frame, schema)
+        if y.dtype.kind not in "biuf":
+            raise ValueError(
+                f"The response {schema.target!r} is not numbers. For classes, name the column "
+                "alone, and pass --family binomial or multinomial."
+            )
+        yield coded, y.astype(float), *w
         done += len(values)
 
 

@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -62,6 +65,7 @@ def test_a_model_from_the_library_reads_booleans_from_a_file(gramian, table):
         (["--formula", "y ~ print(a)"], 1, "it calls 'print'"),
         (["--formula", "y ~ log(a)"], 1, "'log(a)': it gives NaN at row"),
         (["--formula", "y ~ a", "--exclude", "b"], 1, "need a dot"),
+        (["--formula", "C(town) ~ a", "--family", "binomial"], 1, "name the column alone"),
         (["--formula", "y ~ a", "--impute"], 1, "cannot be combined"),
         (["--formula", "I(-abs(y)) ~ a", "--family", "gamma"], 1, "usable row 1,"),
         (["--formula", "I(y > 0) ~ a", "--family", "multinomial"], 1, "takes a column"),
@@ -100,3 +104,17 @@ def test_a_robust_model_takes_a_formula(gramian, table, model):
     gramian("fit", "table.csv", "--formula", formula, "--model", model, "--save", "m")
     expected = gm.predict(getattr(gm, model)(table, formula), table)
     assert_allclose(predicted(gramian("predict", "m", "table.csv")), expected)
+
+
+def test_a_new_process_predicts_classes_and_leaves_a_gap_for_a_missing_cell(gramian, table):
+    formula = "I(town == 'York') ~ bs(a, df=3)"
+    gramian("fit", "table.csv", "--formula", formula, "--family", "binomial", "--save", "m")
+    table[:3].assign(a=[0.5, np.nan, -0.5]).to_csv("new.csv", index=False)
+    command = sys.executable, "-c", "from _gramian_cli import main; main()"
+    env = os.environ | {"JAX_COMPILATION_CACHE_DIR": ""}
+    ran = subprocess.run(
+        [*command, "predict", "m", "new.csv"], capture_output=True, text=True, env=env
+    )
+    assert ran.stdout == gramian("predict", "m", "new.csv").stdout, ran.stderr
+    gaps = pd.read_csv(io.StringIO(ran.stdout)).isna()
+    assert list(gaps.all(axis=1)) == list(gaps.any(axis=1)) == [False, True, False]
