@@ -39,6 +39,21 @@ def test_the_proportions_of_a_multinomial_go_by_name(y, parts):
     assert_allclose(gm.score(fit, frame, y).rmse, gm.score(expected, frame[["x"]], shares).rmse)
 
 
+def test_a_fit_to_indicators_does_not_guess_the_classes_of_labels():
+    x, codes = FRAME.x.to_numpy(), _i % 3
+    fit = gm.glm(x, np.eye(3)[codes], "multinomial")
+    assert_allclose(gm.score(fit, x, codes).rmse, gm.score(fit, x, np.eye(3)[codes]).rmse)
+    with pytest.raises(ValueError, match="labels '1', '2', but the model"):
+        gm.score(fit, x[codes > 0], codes[codes > 0])
+
+    binary, labels = gm.glm(x, _i % 2), FRAME.label.to_numpy()
+    assert gm.score(binary, x, _i % 2 == 1).rmse == gm.score(binary, x, _i % 2).rmse
+    with pytest.raises(ValueError, match="which class each is"):
+        gm.score(binary, x, labels)
+    with pytest.raises(ValueError, match="in validation: y has the labels"):
+        gm.descend(x, _i % 2, loss="binomial", validation=(x, labels))
+
+
 def logistic():
     return gm.glm(FRAME, "label ~ x")
 

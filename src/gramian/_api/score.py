@@ -3,7 +3,7 @@
 import numpy as np
 
 from gramian._api.entry import entry_point
-from gramian._api.options.family import check_offset, open_glm
+from gramian._api.options.family import check_labels, check_offset, open_glm
 from gramian._api.options.models import open_for, open_model, open_scored
 from gramian._api.types import Data
 from gramian._core.model import Params
@@ -34,6 +34,7 @@ def score(
         data = open_glm(X, y, weights, offset, model._family, **known)  # type: ignore[arg-type]
         fit = open_model(model)[0]
         check_columns(data, fit._n_inputs)
+        check_labels(data, model.classes, fit.intercept.shape[-1])
     else:
         data = open_for(model, X, y, weights)
         fit = open_scored(data, model)[0]

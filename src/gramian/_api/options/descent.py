@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from gramian._api.options.arguments import RunArguments, SweepArguments
-from gramian._api.options.family import FamilyOptions, open_glm, with_indicators
+from gramian._api.options.family import FamilyOptions, check_labels, open_glm, with_indicators
 from gramian._api.options.labels import by_feature, by_response
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.options.training import open_training
@@ -152,6 +152,7 @@ def open_held_out(data: Dataset, validation: object, loss: Loss | None = None) -
             raise TypeError("beside JAX training data, it must be arrays or moments")
         if isinstance(loss, Family):
             held = open_glm(X, y, weights, None, loss, True, data.schema, data.classes)
+            check_labels(held, data.classes, data.rows.n_responses)
             held = with_indicators(held, loss)
         else:
             held = open_data(X, y, weights, data.schema)

@@ -19,6 +19,7 @@ from gramian._core.summary import Summary
 from gramian._data import checks
 from gramian._data.block_rows import BlockRows
 from gramian._data.dataset import Dataset
+from gramian._data.encoding import listing
 from gramian._data.formula.resolve import resolve, with_response
 from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._data.kinds import column_names, is_dask, is_frame, is_stream
@@ -107,6 +108,16 @@ def open_glm(
         own = dataclasses.replace(data.schema, target=target or data.schema.target, responses=None)
         data = data._replace(schema=own or None)
     return _checked(data._replace(vector=not family.joint, classes=classes), family)
+
+
+def check_labels(data: Dataset, known: tuple[Any, ...] | None, width: int) -> None:
+    """A model that was fitted without labels cannot tell which of new ones is which class."""
+    if known is None and data.classes not in (None, tuple(range(max(width, 2)))):
+        labels = listing([str(label) for label in data.classes or ()], 6)
+        raise ValueError(
+            f"y has the labels {labels}, but the model was fitted to indicators or proportions, "
+            "and does not know which class each is: pass y in that form"
+        )
 
 
 def check_offset(model: object, offset: Data) -> None:
