@@ -59,7 +59,9 @@ def summary_mse(params: Params, summary: Moments | Factor) -> Array:
     if isinstance(summary, Factor):
         spread = ((summary.rx @ coef - summary.ry) ** 2).sum(-2)
     else:
-        spread = xp.maximum(summary.yy + (coef * (summary.xx @ coef - 2 * summary.xy)).sum(-2), 0)
+        # One product for a whole stack of models, where ``@`` would take one for each.
+        bend = xp.tensordot(coef, summary.xx, (-2, 1)).swapaxes(-1, -2)
+        spread = xp.maximum(summary.yy + (coef * (bend - 2 * summary.xy)).sum(-2), 0)
     return spread / summary.weight + (params.intercept - intercept_of(summary, coef)) ** 2
 
 

@@ -93,12 +93,9 @@ def block_sums(block: Block, design: Design, model: Params, step: Params, curved
     """At ``model``, which ``step`` has just reached. Only if ``curved`` is there a Hessian."""
     (X, shift), family, w = design.centred(block.X), design.family, block.w[:, None]
     y, offset = response(block, family, len(model.intercept))
-    eta = xp.where(w > 0, predictor(X, shift, model) + offset, 0)
-    moved = backend.cond(
-        step.coef.any() | step.intercept.any(),
-        lambda: predictor(X, shift, step) * (w > 0),
-        lambda: xp.zeros_like(eta),
-    )
+    both = jax.tree.map(lambda a, b: xp.concatenate([a, b], -1), model, step)
+    eta, moved = xp.split(predictor(X, shift, both), 2, -1)
+    eta, moved = xp.where(w > 0, eta + offset, 0), moved * (w > 0)
     slope = w * family.gradient(eta, y)
     total = slope.sum(0)
     if family.joint:  # only differences between the classes count
