@@ -28,6 +28,13 @@ def advice(printed):
     return kind, schedule, float(rate), float(low), float(high)
 
 
+def report(folder):
+    """The page's own text, and that of its pictures."""
+    page, picture = Path(folder, "report.html").read_text("utf-8"), r'base64,([^"]*)'
+    pictures = b"".join(map(base64.b64decode, re.findall(picture, page))).decode()
+    return re.sub(picture, "", page), pictures
+
+
 def write(X, y, **more):
     table = pd.DataFrame(X).add_prefix("x").assign(y=y, **more)
     table.to_csv("table.csv", index=False)
@@ -39,6 +46,7 @@ def test_the_default_study(gramian):
     X, y = load_diabetes(return_X_y=True, scaled=False)
     assert_array_equal(np.c_[names["X"], names["y"]], np.c_[X, y])
     assert "Efron" in printed
+    assert "gm.datasets.diabetes()" in printed
     assert "no sign of under- or overfitting" in printed
 
     runs = pd.read_csv("gramian-study/results.csv")
@@ -81,16 +89,16 @@ def test_a_sample_weights_and_names_that_stay_text(gramian, monkeypatch):
     runs = pd.read_csv("a/b/results.csv")
     assert runs.groupby("descent").rows.first().tolist() == [400, 80, 80]
     assert np.isclose(runs.mse, repeat(printed, X=x, y=y, weights=w)["fit"].loss, 1e-12, 0).any()
-    page = Path("a/b/report.html").read_text("utf-8")
-    pictures = b"".join(map(base64.b64decode, re.findall(r'base64,([^"]*)', page))).decode()
-    for text in (page, pictures):
+    for text in report("a/b"):
         assert "<script>" not in text
         assert r"&lt;script&gt;$\frac$[red]名" in text
 
 
 @pytest.mark.slow
 def test_wide_data_leave_out_what_cannot_apply(gramian):
-    printed = gramian("study", reference_file("gasoline.csv"), "--target", "octane").stdout
+    printed = gramian(
+        "study", reference_file("gasoline.csv"), "--target", "octane", "--epochs", 10
+    ).stdout
     assert "Least squares and polynomials are left out" in printed
     assert set(pd.read_csv("gramian-study/models.csv").model) == {"ridge", "lasso"}
 
@@ -151,21 +159,25 @@ def test_lists_of_optimisers_batch_sizes_and_schedules(gramian):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("loss", ["binomial", "poisson"])
+@pytest.mark.parametrize("loss", ["binomial", "multinomial", "negative_binomial"])
 def test_another_loss_is_measured_against_its_newton_solution(gramian, loss):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 3))
-    y = rng.poisson(np.exp(4 + X[:, 0] / 2))
-    y = y if loss == "poisson" else y + 30 * rng.standard_normal(200) > 60
-    write(X, y if loss == "poisson" else np.where(y, "yes", "no"))
-    options = "--target", "y", "--family", loss, "--batch-size", "full,16", "--seeds", 2
+    y, own = rng.poisson(np.exp(4 + X[:, 0] / 2) * rng.gamma(3, 1 / 3, 200)), {}
+    if loss == "negative_binomial":
+        own["theta"] = float(f"{gm.glm(X, y, loss).theta:.3g}")
+    else:
+        y = np.array(list("abc"))[np.digitize(y, [40, 80][: 1 + (loss == "multinomial")])]
+    write(X, y)
+    options = "--target", "y", "--family", loss, "--batch-size", "full", "--schedule", "constant"
     printed = gramian("study", "table.csv", *options).stdout
-    exact, runs = gm.glm(X, y, loss), pd.read_csv("gramian-study/results.csv")
+    assert "are left out: they need squared loss" in printed
+    exact, runs = gm.glm(X, y, loss, **own), pd.read_csv("gramian-study/results.csv")
+    assert runs.coef_error.min() < 1e-3
     assert_allclose(runs.closed_form_mse, exact.mean_deviance)
     assert_allclose(repeat(printed, X=X, y=y)["fit"].coef, exact.coef, atol=1e-3)
-    assert "MSE" not in printed + re.sub(
-        "base64,[^>]*", "", Path("gramian-study/report.html").read_text("utf-8")
-    )
+    text, pictures = report("gramian-study")
+    assert not re.search("MSE|mean squared", printed + text + pictures)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +193,8 @@ def test_the_verdict(gramian, rows, noise, slope, words):
     rng = np.random.default_rng(1)
     X = rng.standard_normal((rows, 10))
     write(X, slope * X[:, 0] + noise * rng.standard_normal(rows))
-    assert words in gramian("study", "table.csv", "--target", "y", "--epochs", 3).stdout
+    options = "--target", "y", "--epochs", 3, "--batch-size", "full"
+    assert words in gramian("study", "table.csv", *options).stdout
 
 
 @pytest.mark.parametrize(

@@ -132,9 +132,14 @@ def _code(found: Findings, choice: Choice) -> str:
 def forecast(found: Findings) -> list[str]:
     """How the designed schedule did, and how far to trust the forecast."""
     foreseen = [trial for trial in found.trials if trial.forecast is not None]
+    if not found.dataset.linear:
+        return [
+            "The forecast, the designed schedule and the picture of three paths are left out: "
+            "they need squared loss."
+        ]
     if not foreseen:
         return [
-            "There is no forecast and no designed schedule: they are for sgd on squared loss, "
+            "There is no forecast and no designed schedule: they are for sgd, "
             f"with at most {limits.STUDY_FORECAST_FEATURES} features."
         ]
     lines = []

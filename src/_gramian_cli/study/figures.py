@@ -132,11 +132,11 @@ def _paths(found: Findings) -> Figure | None:
 def _validation(found: Findings) -> Figure:
     figure, axes = _panels(list(found.models.curves) or [""])
     for ax, cv in zip(axes, found.models.curves.values(), strict=False):
-        plot.validation_curve(cv, ax=ax)
+        plot.validation_curve(cv, ax=ax).set_ylabel(found.dataset.measure)
     return figure
 
 
 def _learning(found: Findings) -> Figure:
     figure, (ax,) = _panels([found.models.chosen.name])
-    plot.learning_curve(found.models.learning, ax=ax)
+    plot.learning_curve(found.models.learning, ax=ax).set_ylabel(found.dataset.measure)
     return figure

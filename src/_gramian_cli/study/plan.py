@@ -11,8 +11,8 @@ from gramian._solvers.descent.schedules import SCHEDULES
 
 class Plan(NamedTuple):
     optimizers: list[OptimizerName]
-    #: None for the usual three. 0 is the full batch.
-    batch_sizes: list[int] | None
+    #: 0 is the full batch, and None a mini-batch that suits the rows.
+    batch_sizes: list[int | None]
     #: The usual ones, and whether a designed one runs beside them.
     schedules: list[str]
     design: bool
@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 
     def sizes(self, rows: int) -> list[int]:
         """Those that differ on so many rows, by the updates that they take: fewest first."""
-        sizes = self.batch_sizes or [0, mini_batch_size(rows), 1]
+        sizes = [mini_batch_size(rows) if size is None else size for size in self.batch_sizes]
         return sorted({size * (size < rows) for size in sizes}, key=lambda size: -(size or rows))
 
 
@@ -35,8 +35,11 @@ def open_plan(given: StudyArguments) -> Plan:
     schedules = _names("--schedule", given.schedule, [*SCHEDULES, "designed"])
     if not (usual := [name for name in schedules if name != "designed"]):
         raise ValueError("--schedule designed runs beside a usual one: list that too, as cosine.")
-    sizes = None if given.batch_size is None else list(map(_size, _items(given.batch_size)))
-    trials = len(optimizers) * (3 if sizes is None else len(sizes))
+    # With several responses, single rows do not step as one kernel, and would take minutes.
+    sizes = [0, None] if given.family == "multinomial" else [0, None, 1]
+    if given.batch_size is not None:
+        sizes = list(map(_size, _items(given.batch_size)))
+    trials = len(optimizers) * len(sizes)
     if trials > limits.MAX_STUDY_TRIALS:
         raise ValueError(
             f"A study takes at most {limits.MAX_STUDY_TRIALS} pairs of an optimizer and a batch "

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 
 from gramian._data.checks import choice
 from gramian._results.descent import Descent, Sweep
@@ -60,7 +61,8 @@ def loss_curves(
     ax = canvas.axes_or_new(ax)
     curves = []
     for number, (label, shown) in enumerate(measured.items()):
-        own = [((), {"color": f"C{number}", "label": canvas.plain(label)})]
+        # A colour by its place in the cycle would be looked up only when the figure is saved.
+        own = [((), {"color": to_hex(f"C{number}"), "label": canvas.plain(label)})]
         rates = shown.settings["learning_rate"]
         for index, style in styles(ax, shown.axes, rates) if label is None else own:
             steps = shown.updates[index] - shown.updates[index][0]
