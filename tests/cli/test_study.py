@@ -107,7 +107,8 @@ def test_wide_data_leave_out_what_cannot_apply(gramian):
 def test_the_advice_on_wine_holds_over_five_seeds(gramian):
     file, found = reference_file("winequality-red.csv"), []
     for seed in range(5):
-        printed = gramian("study", file, "--target", "quality", "--seed", seed).stdout
+        options = "--target", "quality", "--batch-size", "full,32", "--seed", seed
+        printed = gramian("study", file, *options).stdout
         assert "11 features, on 1,599 rows" in printed
         runs = pd.read_csv("gramian-study/results.csv")
         assert set(runs.seed.dropna()) == set(range(5 * seed, 5 * seed + 5))
