@@ -176,7 +176,9 @@ def test_another_loss_is_measured_against_its_newton_solution(gramian, loss):
     exact, runs = gm.glm(X, y, loss, **own), pd.read_csv("gramian-study/results.csv")
     assert runs.coef_error.min() < 1e-3
     assert_allclose(runs.closed_form_mse, exact.mean_deviance)
-    assert_allclose(repeat(printed, X=X, y=y)["fit"].coef, exact.coef, atol=1e-3)
+    coef = repeat(printed, X=X, y=y)["fit"].coef
+    # Newton's solution measures each class against the first.
+    assert_allclose(coef - coef[:, :1] if loss == "multinomial" else coef, exact.coef, atol=1e-3)
     text, pictures = report("gramian-study")
     assert not re.search("MSE|mean squared", printed + text + pictures)
 

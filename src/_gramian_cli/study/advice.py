@@ -93,7 +93,7 @@ def recommendation(found: Findings) -> tuple[str, str]:
     seeds = f", on average over {trial.summary.seeds} seeds," * (trial.summary.seeds > 1)
     sentence = (
         f"Use {method} {pace}: after {plan.epochs:,} epochs its {dataset.measure}{seeds} is "
-        f"{trial.summary.mean[choice.index]:.6g}, which is {distance} the {dataset.reference}'s"
+        f"{trial.summary.mean[choice.place]:.6g}, which is {distance} the {dataset.reference}'s"
         f"{' on the sample' * (trial.step > 1)}. {_ties(choice)} {exactly}"
     )
     return sentence, _code(found, choice)
@@ -159,7 +159,8 @@ def forecast(found: Findings) -> list[str]:
             f"{expected:.2g}, and {outcome}. The best usual schedule and rate for those batches "
             f"ends at {usual:.2g}."
         )
-    if any(np.mean(t.forecast.status == gm.Status.UNRELIABLE) > 0.5 for t in foreseen):
+    statuses = (trial.forecast.status for trial in foreseen if trial.forecast is not None)
+    if any(np.mean(status == gm.Status.UNRELIABLE) > 0.5 for status in statuses):
         lines.append("Extreme rows make the forecast unreliable here: go by the measured runs.")
     return lines
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib import cycler
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
 
 from _gramian_cli.study.advice import finalists
@@ -102,7 +102,7 @@ def _decay(found: Findings) -> Figure:
     choices = finalists(found)
     for ax, trial in zip(axes, found.trials, strict=True):
         runs = {
-            f"{choice.schedule_name}, {choice.learning_rate:.3g}": trial.sweep[choice.index]
+            f"{choice.schedule_name}, {choice.learning_rate:.3g}": trial.sweep[choice.place]
             for choice in choices
             if choice.trial is trial
         }
@@ -116,7 +116,7 @@ def _design(found: Findings) -> Figure | None:
         if trial.design is not None and (choice := trial.designed) is not None:
             figure, (left, right) = _panels([trial.title, "forecast and runs"])
             plot.designed_schedule(trial.design, ax=left)
-            plot.forecast_curves(trial.design, trial.sweep[choice.index], ax=right)
+            plot.forecast_curves(trial.design, trial.sweep[choice.place], ax=right)
             return figure
     return None
 

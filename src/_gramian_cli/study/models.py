@@ -73,8 +73,8 @@ class Comparison:
 
 def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
     (X, y, weights), width = dataset.sample, len(dataset.features)
-    shared: dict[str, Any] = {"folds": FOLDS, "seed": seed}
-    shared |= {} if dataset.linear else {"family": dataset.family, **dataset.family_options}
+    family: dict[str, Any] = {"family": dataset.family, **dataset.family_options}
+    shared: dict[str, Any] = {"folds": FOLDS, "seed": seed, **family}
     rows = dataset.table.rows_used if dataset.linear else len(y)
     candidates: list[Candidate] = []
     curves, left_out = {}, []
@@ -82,6 +82,8 @@ def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
     def judged(**options: Any) -> Any:
         if dataset.linear:
             return gm.cross_validate(data, **options, **shared)
+        if "lams" not in options:  # each penalty is a fit of its own in each fold, so take fewer
+            options["lams"] = gm.path(X, y, weights=weights, **options, **family).lams[::3]
         return gm.cross_validate(X, y, weights=weights, **options, **shared)
 
     def add(name: str, cv: Any, index: Any, **options: Any) -> None:
@@ -150,7 +152,7 @@ def _polynomials(
 
     # Centred, so that what the penalty does to a product depends on no column's origin.
     penalty: dict[str, Any] = {"l1_ratio": 0.0, "standardize": True}
-    options = {"degrees": degrees[1:] or [2], "weights": weights} | penalty | shared
+    options: dict[str, Any] = penalty | shared | {"degrees": degrees[1:] or [2], "weights": weights}
     cv = gm.cross_validate(X - X.mean(0), y, _POLYNOMIAL_LAMS, **options)
     if cv.best is not None:
         curves["polynomial ridge"], row = cv, cv.one_se[0]

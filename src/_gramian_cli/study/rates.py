@@ -35,7 +35,7 @@ def rate_trials(
 
     def trial(size: int, optimizer: OptimizerName) -> RateTrial:
         whole = dataset.linear and not size
-        rows: Any = (data, None) if whole else (X, y)
+        rows, target = (data, None) if whole else (X, y)
         options: dict[str, Any] = {} if whole else {"weights": weights, "batch_size": size or None}
         options |= OPTIMIZERS[optimizer].arguments | dataset.descent_options
         seeds = plan.seeds if size else plan.seeds[:1]
@@ -48,9 +48,11 @@ def rate_trials(
             rates[np.abs(np.log(rates / design.learning_rate)).argmin()] = design.learning_rate
             own = {"designed": design.schedule(np.arange(design.updates))}
             listed["schedule"] = {name: name for name in plan.schedules} | own
-        sweep = gm.sweep(*rows, rates, plan.epochs, seed=seeds, tol=0, **listed, **options)
+        sweep = gm.sweep(rows, target, rates, plan.epochs, seed=seeds, tol=0, **listed, **options)
         if foreseen:
-            forecast = gm.forecast(*rows, rates, plan.epochs, schedule=plan.schedules[0], **options)
+            forecast = gm.forecast(
+                rows, target, rates, plan.epochs, schedule=plan.schedules[0], **options
+            )
         return RateTrial(
             size,
             optimizer,

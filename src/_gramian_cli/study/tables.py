@@ -21,13 +21,13 @@ def best_runs(found: Findings) -> Shown:
     rows = []
     for choice in finalists(found):
         trial, designed = choice.trial, choice == choice.trial.designed
-        stderr, error = trial.summary.stderr[choice.index], trial.coef_error[choice.index].mean()
+        stderr, error = trial.summary.stderr[choice.place], trial.coef_error[choice.place].mean()
         rows.append(
             [
                 *(trial.title, choice.schedule_name, f"{choice.learning_rate:.3g}"),
                 "" if designed else choice.span,
-                f"{trial.summary.mean[choice.index]:.6g}",
-                f"{max(trial.summary.mean[choice.index] - trial.floor, 0):.1e}",
+                f"{trial.summary.mean[choice.place]:.6g}",
+                f"{max(trial.summary.mean[choice.place] - trial.floor, 0):.1e}",
                 "" if np.isnan(stderr) else f"{stderr:.0e}",
                 "n/a" if np.isnan(error) else f"{error:.1e}",
             ]
@@ -56,7 +56,7 @@ def all_runs(found: Findings) -> Iterator[dict[str, Any]]:
         seeds, schedules = sweep.axes["seed"], sweep.axes["schedule"]
         failed = sweep.status >= gm.Status.DIVERGED
         for run in np.ndindex(sweep.loss.shape):
-            measures = {
+            measures: dict[str, Any] = {
                 "mse": sweep.loss[run],
                 "excess_mse": max(sweep.loss[run] - trial.floor, 0),
                 "coef_error": trial.coef_error[run],

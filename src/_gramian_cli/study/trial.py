@@ -104,7 +104,7 @@ class Choice(NamedTuple):
     high: int
 
     @property
-    def index(self) -> tuple[int, int]:
+    def place(self) -> tuple[int, int]:
         return self.rate, self.schedule
 
     @property
@@ -117,7 +117,7 @@ class Choice(NamedTuple):
 
     @property
     def excess(self) -> float:
-        return float(self.trial.excess[self.index])
+        return float(self.trial.excess[self.place])
 
     @property
     def least(self) -> float:

@@ -69,7 +69,8 @@ def loss_curves(
             real = slice(np.argmax(steps) + 1)
             x = steps[real] / (shown.epoch[index] if against == "epoch" else 1)
             band = None if shown.history_band is None else shown.history_band[:, *index, real]
-            curves.append(_Curve(x, shown.history[index][real], band, shown.failed[index], style))
+            failed = bool(shown.failed[index])
+            curves.append(_Curve(x, shown.history[index][real], band, failed, style))
 
     starts = np.array([curve.values[0] for curve in curves])
     heights = np.concatenate([starts, *(curve.values for curve in curves if not curve.failed)])

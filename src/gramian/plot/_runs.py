@@ -61,11 +61,11 @@ def scores(run: Descent, measure: str | None, floor: Any = None, average: bool =
         return np.asarray(values) if seeded else np.expand_dims(values, axis)
 
     varied = getattr(run, "settings", {}) | {"learning_rate": run.learning_rate}
-    grids = dict(zip(names, np.indices(shape), strict=True)) | varied
+    grids: dict[str, Any] = dict(zip(names, np.indices(shape), strict=True)) | varied
     grids = {name: by_seed(np.broadcast_to(v, shape)).take(0, axis) for name, v in grids.items()}
     if seeded:
         del grids["seed"], names[axis]
-    failed = (by_seed(run.status) >= Status.DIVERGED).any(axis)
+    failed = np.asarray((by_seed(run.status) >= Status.DIVERGED).any(axis))
     base, least = np.zeros(failed.shape), np.full(failed.shape, -np.inf)
     if floor is not None:
         base = by_seed(_floor(floor, shape)).mean(axis)

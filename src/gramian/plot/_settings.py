@@ -60,7 +60,8 @@ def heat_map(
         bar = ax.figure.colorbar(mesh, ax=ax, label=label, extend="max" if clipped else "neither")
         if log:
             canvas.numerals(bar.ax.yaxis)
-        canvas.mark_best(ax, *np.unravel_index(cost.argmin(), cost.shape)[::-1])
+        best = np.unravel_index(cost.argmin(), cost.shape)
+        canvas.mark_best(ax, best[1], best[0])
     if (lost := tried & np.isinf(cost)).any():
         ax.plot(*np.nonzero(lost)[::-1], "x", color=canvas.GREY, label="diverged")
     ax.set(xlim=(-0.5, len(across) - 0.5), ylim=(-0.5, len(up) - 0.5))
