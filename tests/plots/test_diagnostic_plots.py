@@ -44,7 +44,7 @@ def test_rows_without_a_residual_are_left_out(ax):
     plot.qq(gm.ols(frame, FORMULA, weights="w"), frame, weights="w", ax=ax)
     assert len(points(ax)) == 19
     assert "not shown: 1 of leverage 1" in texts(ax)
-    with pytest.raises(TypeError, match="must come from gm.ols"):
+    with pytest.raises(TypeError, match="these statistics do not hold"):
         plot.qq(gm.ridge(STACK, FORMULA, 1.0), STACK, ax=ax)
 
 
