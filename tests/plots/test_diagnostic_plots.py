@@ -70,3 +70,14 @@ def test_the_band_of_a_formula_follows_a_column(ax):
     held = pd.DataFrame({"AIRFLOW": x, "kind": "a", "ACIDCONC": frame.ACIDCONC.median()})
     assert_allclose(curve, gm.predict(model, held))
     assert_allclose(points(ax)[:, 0], frame.AIRFLOW)
+
+
+@pytest.mark.parametrize("draw", [plot.residuals, plot.scale_location])
+def test_a_family_is_drawn_against_its_mean(draw):
+    X, counts, offset = STACK[["AIRFLOW"]], STACK.STACKLOSS, np.log(STACK.WATERTEMP)
+    fit = gm.glm(X, counts, "poisson", offset=offset)
+    drawn = points(draw(fit, X, counts, offset=offset))
+    assert_allclose(drawn[:, 0], gm.predict(fit, X, offset=offset))
+    labels = np.where(counts % 2, "odd", "even")
+    fit = gm.glm(X, labels)
+    assert_allclose(points(draw(fit, X, labels))[:, 0], gm.predict(fit, X))

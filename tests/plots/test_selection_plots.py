@@ -60,3 +60,8 @@ def test_the_parts_add_up_to_the_error(truth, ax):
     total = sum(line(ax, label).get_ydata() for label in ["variance", *parts])
     noise = 0 if truth is None else line(ax, "noise").get_ydata()[0]
     assert_allclose(total + noise, line(ax, "error").get_ydata(), rtol=0.05)
+
+
+def test_the_axis_names_the_metric(ax):
+    curve = gm.learning_curve(X[:, :1], y > np.median(y), [25, 35], family="binomial", folds=3)
+    assert plot.learning_curve(curve, ax=ax).get_ylabel() == "mean deviance"

@@ -9,7 +9,7 @@ from gramian._api.options.candidates import open_candidates
 from gramian._api.options.family import FamilyOptions
 from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._api.types import Data, Integer, Interval, Labelled, Number
-from gramian._api.validation_glm import open_metric, open_specs, strata_of
+from gramian._api.validation_glm import measure_name, open_metric, open_specs, strata_of
 from gramian._core.backend import xp
 from gramian._core.family import FamilyName
 from gramian._core.limits import MAX_FOLDS
@@ -102,6 +102,8 @@ def learning_curve(
         errors=points.test,
         status=points.status.max(0),
     )
+    if linked:
+        curve = curve._replace(_measure=measure_name(open_metric(metric, linked)))
     return data.deliver(curve)
 
 

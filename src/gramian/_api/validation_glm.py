@@ -37,6 +37,7 @@ def judge_family(
         for name in ("lams", "errors", "status", "train")
     )
     fields = candidates.settings(lams) | {"errors": errors, "status": status, "train": train}
+    fields["_measure"] = measure_name(metric)
 
     full = jax.tree.map(lambda *leaves: xp.concatenate(leaves), *(trial.full for trial in trials))
     # The stack keeps its response axis, and all of its leaves have the leading one.
@@ -69,6 +70,11 @@ def open_metric(metric: Metric | None, family: Family) -> Metric:
     if metric == "misclassification" and not family.classifies:
         raise ValueError(f"misclassification is for classes, not for the {family.name} family")
     return metric
+
+
+def measure_name(metric: Metric) -> str:
+    names = {"deviance": "mean deviance", "mse": "mean squared error"}
+    return "your metric" if callable(metric) else names.get(metric, metric)
 
 
 def strata_of(data: Dataset, family: Family | None) -> np.ndarray | None:

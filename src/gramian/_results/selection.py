@@ -24,6 +24,8 @@ class HeldOutErrors(Result):
     """Errors of several candidates. ``status`` is the worst among each one's fits."""
 
     status: Statuses
+    #: What the errors measure.
+    _measure: str = static(default="mean squared error")
 
     _show = Fit._show
 

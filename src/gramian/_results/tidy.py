@@ -94,9 +94,9 @@ def coef_columns(fit: Any) -> dict[str, Any]:
     if fit._vector:
         terms = {f"coef[{name}]": coef[..., j].ravel() for j, name in enumerate(names)}
         return {"intercept": intercept.ravel(), **terms}
-    responses = range(intercept.shape[-1])
-    return {f"intercept[{k}]": intercept[..., k].ravel() for k in responses} | {
-        f"coef[{name}, {k}]": coef[..., j, k].ravel()
+    responses = list(enumerate(getattr(fit, "classes", None) or range(intercept.shape[-1])))
+    return {f"intercept[{label}]": intercept[..., k].ravel() for k, label in responses} | {
+        f"coef[{name}, {label}]": coef[..., j, k].ravel()
         for j, name in enumerate(names)
-        for k in responses
+        for k, label in responses
     }

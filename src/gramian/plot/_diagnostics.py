@@ -8,8 +8,9 @@ from scipy.special import ndtri
 
 from gramian._api.entry import entry_point
 from gramian._api.inference import influence
-from gramian._api.options.models import open_for
+from gramian._api.score import open_observed
 from gramian._results.fit import Fit
+from gramian._results.glm import Linked
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import of_response, response_name
 from gramian.plot._points import local_mean, scatter
@@ -37,6 +38,7 @@ def qq(
     y: Any = None,
     *,
     weights: Any = None,
+    offset: Any = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,7 +47,7 @@ def qq(
     The arguments are those of ``influence``. Normal noise follows the line, which joins the
     quartiles; heavy tails leave it at the ends. The three largest carry their row's number.
     """
-    points = _points(fit, X, y, weights, response)
+    points = _points(fit, X, y, weights, offset, response)
     n = len(points.row)
     quantiles = ndtri((points.residual.argsort().argsort() + 0.5) / n)
     first, third = zip(ndtri([0.25, 0.75]), np.quantile(points.residual, [0.25, 0.75]), strict=True)
@@ -62,6 +64,7 @@ def scale_location(
     y: Any = None,
     *,
     weights: Any = None,
+    offset: Any = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -70,7 +73,7 @@ def scale_location(
     The arguments are those of ``influence``. From 40 rows on, a line joins the means of equal
     bins: it is level if the noise has one variance. If not, use a robust ``cov_type`` or weights.
     """
-    points = _points(fit, X, y, weights, response)
+    points = _points(fit, X, y, weights, offset, response)
     size = np.sqrt(abs(points.residual))
     ax = canvas.axes_or_new(ax)
     _draw(ax, points, points.fitted, size, size)
@@ -86,6 +89,7 @@ def leverage(
     y: Any = None,
     *,
     weights: Any = None,
+    offset: Any = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -95,7 +99,7 @@ def leverage(
     contours are at 0.5 and 1; if no row comes near those, there is one at the usual 4 / rows too.
     The three rows of greatest distance carry their number.
     """
-    points = _points(fit, X, y, weights, response)
+    points = _points(fit, X, y, weights, offset, response)
     ax = canvas.axes_or_new(ax)
     ax.axhline(0, color="k", linewidth=0.8)
     _draw(ax, points, points.leverage, points.residual, points.distance)
@@ -113,9 +117,12 @@ def leverage(
     return canvas.finish(ax, "leverage", _RESIDUAL)
 
 
-def _points(fit: Fit, X: Any, y: Any, weights: Any, response: int) -> _Points:
-    data = open_for(fit, X, y, weights)
-    found = influence(fit, data)
+def _points(fit: Fit, X: Any, y: Any, weights: Any, offset: Any, response: int) -> _Points:
+    data = open_observed(fit, X, y, weights, offset)
+    if isinstance(fit, Linked):
+        found = influence(fit, X, y, weights=weights, offset=offset)
+    else:
+        found = influence(fit, data)
     observed, w = data.rows.map(lambda block: (block.y, block.w))
     residual, raw, distance = (
         of_response(fit, values, response)

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+from jax import Array
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gramian._api.entry import entry_point
 from gramian._api.options.models import open_model, schema_of
 from gramian._api.predictive import predictive
+from gramian._api.score import open_observed
 from gramian._api.textbook import predict
+from gramian._core.block import Block
 from gramian._core.model import Params
 from gramian._core.status import Status
 from gramian._core.summary import Summary
@@ -17,6 +20,7 @@ from gramian._data.open import check_columns, open_data, open_features
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.penalized import Path
+from gramian._solvers.glm.passes import response as response_of
 from gramian._solvers.metrics import deviations
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import numbered, of_response, response_name
@@ -129,7 +133,13 @@ def predictive_band(
 
 @entry_point
 def residuals(
-    fit: Fit | Params, X: Any, y: Any = None, *, response: int = 0, ax: Axes | None = None
+    fit: Fit | Params,
+    X: Any,
+    y: Any = None,
+    *,
+    offset: Any = None,
+    response: int = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """y less the prediction, against the prediction, for any one fit.
 
@@ -139,10 +149,17 @@ def residuals(
     model, vector = open_model(fit)
     if np.ndim(model.status):
         raise ValueError("this is a grid of fits: plot one of them, such as sweep[sweep.best]")
-    data = open_data(X, y, schema=schema_of(fit))
+    data = open_observed(fit, X, y, offset=offset)
     if not data.rows.rereadable:
         raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
-    predicted, responses = data.rows.map(lambda block: (predict(model, block.X), block.y))
+
+    def compared(block: Block) -> tuple[Array, Array]:
+        if not isinstance(model, Linked):
+            return predict(model, block.X), block.y
+        observed, shift = response_of(block, model._family, model.intercept.shape[-1])
+        return model._predict(block.X, shift), observed
+
+    predicted, responses = data.rows.map(compared)
     _check_responses(model, responses)
     fitted = of_response(model, predicted, response)
     residual = np.asarray(responses, float)[:, response] - fitted

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 
 from gramian._core.status import Status
 from gramian._results.descent import Descent
-from gramian._results.glm import Linked
 from gramian._results.selection import BiasVariance, CrossValidation, GridScores, LearningCurve
 from gramian.plot import _canvas as canvas
 from gramian.plot._grids import axis_label, lines_along, settings
@@ -56,8 +55,7 @@ def validation_curve(
             label = "simplest within one standard error"
             ax.plot(x[one_se], mean[one_se], "ko", markerfacecolor="white", label=label, zorder=3)
         _fit_errors(ax, shown, mean[best])
-    measure = "error" if isinstance(result.fit, Linked) else "mean squared error"
-    return canvas.finish(ax, axis_label(against), measure)
+    return canvas.finish(ax, axis_label(against), result._measure)
 
 
 def learning_curve(result: LearningCurve, *, ax: Axes | None = None) -> Axes:
@@ -82,7 +80,7 @@ def learning_curve(result: LearningCurve, *, ax: Axes | None = None) -> Axes:
     _band(ax, sizes, train, train_stderr, _curve(ax, sizes, train, "training", linestyle="--"))
     canvas.mark_failed(ax, sizes[status >= Status.NOT_CONVERGED], "failed", "k")
     _fit_errors(ax, [mean, shown[1], train], np.fmin.reduce(mean))
-    return canvas.finish(ax, "training rows", "error")
+    return canvas.finish(ax, "training rows", result._measure)
 
 
 def bias_variance(
