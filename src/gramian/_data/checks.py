@@ -42,7 +42,7 @@ def has_tracer(tree: object) -> bool:
 
 
 def is_zero(value: Any) -> bool:
-    return not has_tracer(value) and not np.any(value)
+    return not has_tracer(value) and not np.asarray(value).any()
 
 
 def in_dtype(tree: T) -> T:
