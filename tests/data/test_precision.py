@@ -26,6 +26,10 @@ CALLS = {
     "ols infer predictive": lambda X, y: gm.predictive(
         gm.infer(gm.ols(X, y), X, y, cov_type="HC3"), X
     ),
+    "wald": lambda X, y: gm.wald(gm.infer(gm.ols(X, y), X, y), jnp.eye(5)[1:3]),
+    "vif": lambda X, y: gm.vif(X),
+    "score": lambda X, y: gm.score(PARAMS, X, y),
+    "forecast": lambda X, y: gm.forecast(X, y, [0.1], epochs=2, batch_size=8),
     "influence": lambda X, y: gm.influence(gm.ols(X, y, method="normal"), X, y),
     "polyfit": lambda X, y: gm.predict(gm.polyfit(X[:, :1], y, 4), X[:, :1]),
     "ridge": lambda X, y: gm.ridge(X, y, 0.1),
@@ -46,7 +50,9 @@ CALLS = {
     "learning_curve": lambda X, y: gm.learning_curve(X, y, [1, 2], lam=0.1, folds=3),
     "bias_variance": lambda X, y: gm.bias_variance(X, y, [1, 0.1], 0, resamples=4),
 }
-WITHOUT_PRODUCTS = {"save", "load", "polynomial_features", "polynomial_names"}
+WITHOUT_PRODUCTS = {"save", "load", "polynomial_features", "polynomial_names", "impute", "anova"}
+WITHOUT_PRODUCTS |= {"train"}  # the products are the user's
+WITHOUT_PRODUCTS |= {"design_schedule"}  # it minimises the forecast, and cannot be traced
 
 
 def test_every_entry_point_is_covered():
