@@ -35,6 +35,10 @@ RESULTS = {
     "bayes": (lambda: gm.bayes(X, y), 3, "term coef std lower upper"),
     "descend": (lambda: gm.descend(X, y), 3, "term coef"),
     "path": (lambda: gm.path(X, y, LAMS), 3, "lam intercept"),
+    "cross_validate": (lambda: gm.cross_validate(X, y, LAMS, folds=3), 3, "lam status"),
+    "learning_curve": (lambda: gm.learning_curve(X, y, [10, 20], lam=0.1, folds=3), 2, "status"),
+    "bias_variance": (lambda: gm.bias_variance(X, y, LAMS, resamples=8), 3, "lam variance"),
+    "forecast": (lambda: gm.forecast(X, y, LAMS, 2), 3, "learning_rate loss"),
     "influence": (lambda: gm.influence(gm.ols(X, Y), X, Y), 80, "row leverage cooks_distance"),
     "predictive": (lambda: gm.predictive(gm.bayes(X, y), X), 40, "mean lower mean_upper"),
     "score": (lambda: gm.score(gm.ols(X, y), X, y), 1, "r2 rmse mae"),
@@ -64,6 +68,7 @@ def test_a_result_is_a_table(name):
     page = Page(result._repr_html_())
     assert page.tags.count("tr") == 1 + min(rows, 61)
     assert page.tags.count("b") == 1  # the title, and not the name
+    assert repr(result).strip()
     if isinstance(result, gm.Fit):
         assert any(NAME in text for text in page.texts)
         assert "<b>$a$ & \\x1b" in repr(result)

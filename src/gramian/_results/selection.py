@@ -27,8 +27,6 @@ class HeldOutErrors(Result):
     #: What the errors measure.
     _measure: str = static(default="mean squared error")
 
-    _show = Fit._show
-
 
 class GridScores(HeldOutErrors):
     """Errors over a grid of settings."""

@@ -86,7 +86,7 @@ def test_lam_is_scikit_learns_alpha_on_unscaled_columns():
     theirs = LogisticRegression(C=1 / 5.69, solver="newton-cholesky", tol=1e-12).fit(X, y)
     assert_allclose(gm.glm(X, y, lam=0.01).coef, theirs.coef_[0], rtol=1e-8)
     X, y = bundled("cpunish")
-    theirs = PoissonRegressor(alpha=0.1, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    theirs = PoissonRegressor(alpha=0.1, solver="newton-cholesky", tol=1e-8).fit(X, y)
     assert_allclose(gm.glm(X, y, "poisson", lam=0.1).coef, theirs.coef_, rtol=1e-8)
 
 
@@ -132,6 +132,7 @@ def test_units_offsets_and_large_counts_need_no_tuning():
 def test_many_rows_start_on_a_sample_and_reuse_a_hessian():
     X, y = classes(n=45_000, p=20)
     X[:, 0] = np.isin(np.arange(len(X)), [1, 2, 3, 5, 8])  # which the sample misses
+    y[[1, 2]] = 0, 1  # or that column would separate
     for columns in (X, X[:, 1:]):
         fit = gm.glm(columns, y)
         assert fit.status == gm.Status.OK
