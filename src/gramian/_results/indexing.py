@@ -64,6 +64,8 @@ def taken(
 
 
 def at(tree: Any, index: GridIndex) -> Any:
+    if any(isinstance(i, jax.core.Tracer) for i in index):  # which NumPy's arrays do not take
+        tree = jax.tree.map(jax.numpy.asarray, tree)
     return jax.tree.map(operator.itemgetter(index), tree) if index else tree
 
 

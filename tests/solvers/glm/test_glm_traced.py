@@ -45,10 +45,10 @@ def test_derivatives_are_those_of_the_minimiser(fit):
         return (found.coef**2).sum() + found.intercept.sum() + found.mean_deviance
 
     along = np.cos(np.arange(X.size)).reshape(X.shape)
-    ends = [total(X + h * along, 0.05 + h) for h in (1e-6, -1e-6)]
+    ends = [total(X + h * along, 0.05 + h) for h in (1e-5, -1e-5)]
     with jax.enable_x64(True):
         by_rows, by_t = jax.grad(total, (0, 1))(X, 0.05)
-        assert_allclose((by_rows * along).sum() + by_t, (ends[0] - ends[1]) / 2e-6, rtol=1e-6)
+        assert_allclose((by_rows * along).sum() + by_t, (ends[0] - ends[1]) / 2e-5, rtol=1e-6)
 
 
 @pytest.mark.slow
@@ -57,6 +57,7 @@ def test_paths_and_folds_equal_those_of_the_host():
     with jax.enable_x64(True):
         cv = jax.jit(lambda X: gm.cross_validate(X, CODES, folds=ids, **options))(X)
         curve = gm.learning_curve(jnp.asarray(X), CODES, [20, 40], folds=ids, family="poisson")
+        best = int(cv.best)
     host = gm.learning_curve(X, CODES, [20, 40], folds=ids, family="poisson")
     assert_allclose(curve.errors, host.errors, rtol=1e-5)
-    assert_allclose(cv.fit.coef, gm.path(X, CODES, **options).coef[cv.best], rtol=1e-7)
+    assert_allclose(cv.fit.coef, gm.path(X, CODES, **options).coef[best], rtol=1e-7)
