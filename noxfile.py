@@ -10,7 +10,9 @@ import nox
 nox.options.sessions = ["check"]
 
 ROOT = Path(__file__).resolve().parent
-OLDEST = ["jax==0.10.2", "jaxlib==0.10.2", "optax==0.2.9"]
+PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")["project"]
+REQUIRED = sum(PROJECT["optional-dependencies"].values(), PROJECT["dependencies"])
+OLDEST = [package.replace(">=", "==") for package in REQUIRED if ">=" in package]
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:
@@ -19,6 +21,8 @@ def pytest(session: nox.Session, *arguments: str) -> None:
             # Most of the time goes to compilation, which workers and subprocesses can share.
             "JAX_COMPILATION_CACHE_DIR": cache,
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
+            "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1",
             # BLAS's threads spin while they wait, and the workers already fill the cores.
             "OPENBLAS_NUM_THREADS": "1",
             "PYTHONDONTWRITEBYTECODE": None,
@@ -46,12 +50,12 @@ def slow(session: nox.Session) -> None:
     pytest(session, "-m", "slow")
 
 
-@nox.session(python=["3.11", "3.13"])
-@nox.parametrize("jax", ["oldest", "newest"])
-def versions(session: nox.Session, jax: str) -> None:
-    """The tests, with the oldest supported and the newest JAX."""
-    session.install("-e", ".[test]", *(OLDEST if jax == "oldest" else []))
-    pytest(session)
+@nox.session
+@nox.parametrize("python,pins", [("3.11", OLDEST), ("3.13", [])], ids=["oldest", "newest"])
+def versions(session: nox.Session, pins: list[str]) -> None:
+    """Every test, with the oldest supported and with the newest dependencies."""
+    session.install("--no-compile", "-e", ".[test]", *pins)
+    pytest(session, "-m", "")
 
 
 @nox.session
