@@ -55,7 +55,8 @@ def slow(session: nox.Session) -> None:
 def versions(session: nox.Session, pins: list[str]) -> None:
     """Every test, with the oldest supported and with the newest dependencies."""
     session.install("--no-compile", "-e", ".[test]", *pins)
-    pytest(session, "-m", "")
+    # Old libraries call what the new ones beneath them have deprecated.
+    pytest(session, "-m", "", *(["-W", "ignore::DeprecationWarning"] if pins else []))
 
 
 @nox.session
