@@ -42,9 +42,12 @@ def gains_of(land: Landscape, rate: Array, power: Array, groups: Groups) -> Gain
     jitter = xp.where(noise.owned, 0.5, 1) * xp.diag(noise.coupling) / n  # the kick has the rest
     x = x - (1 - x) * xp.expm1(-xp.where(x > 1, 2, 1) * power * jitter * memory)
     # Each row that owns a direction comes once an epoch, and multiplies m by (1 − kick)². Drawn
-    # independently it would give exp(kick² − 2 kick), which past the limit of 2 is far more.
-    kick = xp.maximum(noise.owned * rate * noise.feedback / rows[0], 2)
-    power = power * 2 * (kick + xp.log(kick - 1)) / kick**2
+    # independently it would give exp(kick² − 2 kick), so only a share of kick² counts: past the
+    # limit of 2 for all noise, and below it for the echo, which is noise that feeds on itself.
+    # The share is nothing at 1.28. Past 10, a group's sums could not tell growth from decay.
+    kick = xp.clip(rate * noise.feedback / rows[0], 1.28, 10)
+    share = xp.where(noise.owned, 2 * (kick + xp.log(kick - 1)) / kick**2, 1)
+    power, echo = power * xp.where(kick > 2, share, 1), xp.where(kick > 2, 1, share)
 
     decay, total = _geometric(x, count)
     squares = total * (1 + decay) / nonzero(2 - x)
@@ -54,10 +57,10 @@ def gains_of(land: Landscape, rate: Array, power: Array, groups: Groups) -> Gain
         mean_decay=total / count,
         mean_square=squares / count,
         into_q=power / rows * squares,
-        into_mean=power / rows * _mean_partial_sum(x * (2 - x), count, squares) * uncancelled,
+        into_mean=power / rows * _mean_partial_sum(x * (2 - x), count, squares) * uncancelled * echo,
         into_s=rate * total,
         into_mean_s=rate * _mean_partial_sum(x, count, total),
-        others=1 - rows / n,
+        others=(1 - rows / n) * echo,
     )
 
 
