@@ -3,6 +3,7 @@
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from gramian._core import limits
 
@@ -15,6 +16,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("gramian")
+# Hypothesis also draws the constants of whichever of our modules have been imported, and so its
+# examples would change with the order of the tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(params=["numpy", "compiled", "traced"])

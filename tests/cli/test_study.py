@@ -44,7 +44,7 @@ def test_the_default_study(gramian):
     printed = gramian("study").stdout
     names = repeat(printed)
     X, y = load_diabetes(return_X_y=True, scaled=False)
-    assert_array_equal(np.c_[names["X"], names["y"]], np.c_[X, y])
+    assert_array_equal(np.c_[names["X"], names["y"]], np.c_[X.round(4), y])
     assert "Efron" in printed
     assert "gm.datasets.diabetes()" in printed
     assert "no sign of under- or overfitting" in printed

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gramian.FitWarning")
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The least populated class")
 @parametrize_with_checks([getattr(estimators, name)() for name in estimators.__all__])
 def test_every_estimator_passes_every_check(estimator, check):
     check(estimator)

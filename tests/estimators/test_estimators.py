@@ -57,6 +57,8 @@ def test_the_same_parameters_give_the_same_model(name, options, attributes, weig
 )
 @pytest.mark.parametrize("sign", [1, -1])
 def test_positive_coefficients_agree(name, options, attributes, sign):
+    if name.endswith("CV"):
+        pytest.importorskip("sklearn", "1.8", "its grid of alphas once ignored the signs")
     a, b = (getattr(m, name)(positive=True, **options).fit(X, sign * y) for m in (ours, theirs))
     assert_same(a, b, *attributes)
     assert a.coef_.min() == 0
@@ -84,6 +86,8 @@ def test_several_targets_sparse_rows_and_pickles():
 @pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
 @pytest.mark.parametrize("cv", [None, 7, ShuffleSplit(3, random_state=0)])
 def test_ridge_cv_agrees(cv, scoring, weights):
+    if cv and weights is not None:
+        pytest.importorskip("sklearn", "1.8", "it once left the weights out of a fold's score")
     options = {"alphas": np.geomspace(0.1, 1000, 9), "cv": cv, "scoring": scoring}
     a, b = (m.RidgeCV(**options).fit(X, y, weights) for m in (ours, theirs))
     assert_same(a, b, "alpha_", "best_score_")

@@ -50,7 +50,8 @@ def least_loss(X, y, w, loss, quantile=0.9, lam=0.0):
         return w * np.where(z <= 1, [z, 0 * z + 1, 0 * z], [2 * root - 1, 1 / root, -0.5 / root**3])
 
     exact = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15, "max_nfev": 5000}
-    return 2 * least_squares(lambda t: Q @ t - r, 0 * Q[0], lambda t: Q, loss=huber, **exact).cost
+    found = least_squares(lambda t: Q @ t - r, 0 * Q[0], lambda t: Q.copy(), loss=huber, **exact)
+    return 2 * found.cost
 
 
 @quietly
