@@ -213,7 +213,8 @@ def test_parameters_are_scikit_learns(name):
     estimator = clone(getattr(ours, name)())
     counterpart = getattr(theirs, name.replace("Descent", "SGD"))()
     own = {"batch_size", "scale"} if name == "DescentRegressor" else set()
-    assert estimator.get_params().keys() - counterpart.get_params().keys() == own
+    theirs_too = counterpart.get_params().keys() | {"n_jobs"}  # which one of them has dropped
+    assert estimator.get_params().keys() - theirs_too == own
 
 
 @pytest.mark.parametrize(
