@@ -46,6 +46,7 @@ def scores(case, degree):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "the fit is perfect", gm.FitWarning)
     folder = Path(sys.argv[1]) if sys.argv[1:] else ROOT.parent / "shared" / "data" / "nist"
     if not folder.is_dir():
         sys.exit(f"{folder} is not a folder: pass the one that holds NIST's .dat files")
