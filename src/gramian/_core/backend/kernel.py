@@ -113,7 +113,7 @@ def _call(
     quick: bool = True,
 ) -> T:
     leaves, structure = jax.tree.flatten((args, kwargs))
-    shapes = tuple((getattr(a, "shape", ()), a.dtype) if hasattr(a, "dtype") else () for a in leaves)
+    shapes = tuple(hasattr(a, "dtype") and (getattr(a, "shape", ()), a.dtype) for a in leaves)
     quick &= jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
     return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
 

@@ -51,13 +51,13 @@ def gains_of(land: Landscape, rate: Array, power: Array, groups: Groups) -> Gain
 
     decay, total = _geometric(x, count)
     squares = total * (1 + decay) / nonzero(2 - x)
-    uncancelled = xp.maximum(1 - rows / n * total**2 / nonzero(squares), 0)
+    uncancelled = echo * xp.maximum(1 - rows / n * total**2 / nonzero(squares), 0)
     return Gains(
         decay=decay,
         mean_decay=total / count,
         mean_square=squares / count,
         into_q=power / rows * squares,
-        into_mean=power / rows * _mean_partial_sum(x * (2 - x), count, squares) * uncancelled * echo,
+        into_mean=power / rows * _mean_partial_sum(x * (2 - x), count, squares) * uncancelled,
         into_s=rate * total,
         into_mean_s=rate * _mean_partial_sum(x, count, total),
         others=(1 - rows / n) * echo,
