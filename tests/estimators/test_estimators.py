@@ -213,7 +213,8 @@ def test_parameters_are_scikit_learns(name):
     estimator = clone(getattr(ours, name)())
     counterpart = getattr(theirs, name.replace("Descent", "SGD"))()
     own = {"batch_size", "scale"} if name == "DescentRegressor" else set()
-    theirs_too = counterpart.get_params().keys() | {"n_jobs"}  # which one of them has dropped
+    dropped = {"n_jobs"} if name == "LogisticRegression" else set()  # by scikit-learn 1.10
+    theirs_too = counterpart.get_params().keys() | dropped
     assert estimator.get_params().keys() - theirs_too == own
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian._core.record import Record
 from gramian._core.status import Status
+from gramian._data.checks import has_tracer
 
 R = TypeVar("R", bound=Record)
 
@@ -64,7 +65,7 @@ def taken(
 
 
 def at(tree: Any, index: GridIndex) -> Any:
-    if any(isinstance(i, jax.core.Tracer) for i in index):  # which NumPy's arrays do not take
+    if has_tracer(index):  # which NumPy's arrays do not take
         tree = jax.tree.map(jax.numpy.asarray, tree)
     return jax.tree.map(operator.itemgetter(index), tree) if index else tree
 
