@@ -8,7 +8,7 @@ from pathlib import Path
 import gramian
 
 PACKAGE = Path(gramian.__file__).parent
-LAYERS = ["_core", "_data", "_solvers", "_selection", "_results", "_io", "_api"]
+LAYERS = ["_core", "_data", "_solvers", "_selection", "_results", "_io", "_models", "_api"]
 #: What stands on the library, and what each of those may use of the others.
 USERS = {"datasets": set(), "plot": set(), "sklearn": set()}
 

@@ -7,7 +7,6 @@ import jax
 
 from _gramian_cli.arguments import FitArguments
 from _gramian_cli.reading import read_options
-from gramian._api.options.models import open_model
 from gramian._core.family import FAMILIES
 from gramian._core.rows import Rows
 from gramian._core.schema import Column, Schema
@@ -19,6 +18,7 @@ from gramian._io.tables.inputs import read_inputs
 from gramian._io.tables.options import Patterns, title
 from gramian._io.tables.source import where
 from gramian._io.tables.table import Table
+from gramian._models.options.models import parse_model
 from gramian._selection.glm import MetricName, score_glm
 
 
@@ -77,7 +77,7 @@ def _place(given: FitArguments, files: Patterns, value: float) -> str:
 
 def measures(fit: Any, rows: Rows) -> dict[str, float]:
     """The mean deviance, and for classes the share of the weight whose class is the likeliest."""
-    models = jax.tree.map(lambda values: values[None], open_model(fit)[0].params)
+    models = jax.tree.map(lambda values: values[None], parse_model(fit)[0].params)
 
     def mean(metric: MetricName) -> float:
         return float(score_glm(rows, fit._family, models, metric)[0][0])

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import gramian as gm
-from gramian._api.entry import backend_for
 from gramian._core import limits
 from gramian._core.record import add_response_axis
 from gramian._core.schema import Schema
@@ -13,6 +12,7 @@ from gramian._data.coded import Batch
 from gramian._data.encoding import Coded
 from gramian._data.threads import in_threads, one_blas_thread
 from gramian._io.tables.table import Table
+from gramian._models.entry import backend_for
 
 
 def early_moments(batches: Iterator[tuple[Batch, Schema]]) -> gm.Moments | None:

@@ -16,7 +16,7 @@ from gramian._core import limits
 from gramian._core.family import FAMILIES
 from gramian._core.schema import Column
 from gramian._data.dataset import Dataset
-from gramian._selection.folds import Folds, open_folds
+from gramian._selection.folds import Folds, parse_folds
 
 #: The options that only some models take.
 _TAKEN_BY = {
@@ -84,7 +84,7 @@ def run(given: FitArguments) -> None:
             refit = functools.partial(_refit, given, settings, report)
             plan = Folds(folds, seed=given.seed)
             if (strata := strata_of(data, getattr(fitted, "_family", None))) is not None:
-                plan = open_folds(data, folds, None, False, given.seed, strata)
+                plan = parse_folds(data, folds, None, False, given.seed, strata)
             rare = " Its rows may be separated, or lack a class. Try --model ridge --standardize."
             report["cross_validation"] = finite(on_folds(table, plan, refit, rare * labels))
         if test is not None:

@@ -15,7 +15,7 @@ from gramian._core.schema import Column, Schema
 from gramian._data.coded import Batch, CodedBatches
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import Coded
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 from gramian._io.tables.inputs import read_inputs
 from gramian._io.tables.table import Table
 from gramian._results.glm import Linked
@@ -105,7 +105,7 @@ def scores(pairs: Iterable[tuple[gm.Fit, CodedBatches]], name: str) -> Scores:
         raise ValueError(f"{name} has no usable rows to score the model on.")
     parts = itertools.chain([first], rest)
     if isinstance(first[0], Linked):
-        each = [(w.sum(), measures(fit, open_data(X, y, w).rows)) for fit, X, y, w in parts]
+        each = [(w.sum(), measures(fit, parse_data(X, y, w).rows)) for fit, X, y, w in parts]
         total = sum(weight for weight, _ in each)
         return {"rows": rows} | {m: sum(w * by[m] for w, by in each) / total for m in each[0][1]}
     # Each fold has its own fit, so the predictions are scored as the identity's only feature.

@@ -17,7 +17,7 @@ from gramian._core.schema import Schema
 from gramian._data.coded import Batch, CodedBatches
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import Coded, tally
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 from gramian._io.tables.formats import find_files
 from gramian._io.tables.options import Patterns, ReadOptions, title
 from gramian._io.tables.table import Table, open_table
@@ -122,4 +122,4 @@ def as_dataset(source: CodedBatches, rows: int, moments: Moments | None = None) 
         return source.opened(moments)
     values, y, *weights = map(np.concatenate, zip(*source.batches(), strict=True))
     X = Coded(values, source.schema)
-    return open_data(X, y, weights[0] if weights else None)._replace(schema=source.schema)
+    return parse_data(X, y, weights[0] if weights else None)._replace(schema=source.schema)

@@ -24,11 +24,11 @@ from gramian._api.summaries import merge, moments, qr_factor
 from gramian._api.textbook import mse, mse_grad, predict, step
 from gramian._api.train import train
 from gramian._api.wald import vif, wald
-from gramian._api.warn import FitWarning
 from gramian._core.factor import Factor
 from gramian._core.model import Params
 from gramian._core.moments import Moments
 from gramian._core.status import Status
+from gramian._data.warn import FitWarning
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.forecast import Forecast, ScheduleDesign

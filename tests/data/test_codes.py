@@ -12,7 +12,7 @@ import gramian as gm
 from gramian._core import limits
 from gramian._core.sparse import SparseMatrix
 from gramian._data.host import ArrayRows
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 
 N = 3000
 
@@ -28,7 +28,7 @@ def table(seed=0, levels=90, n=N):
             "day": pd.Categorical(rng.integers(7, size=n)),
         }
     )
-    X = open_data(frame, np.zeros(n)).rows.whole().X
+    X = parse_data(frame, np.zeros(n)).rows.whole().X
     y = (X - X.mean(0)) @ rng.normal(size=X.shape[1]) + rng.normal(size=n)
     return frame, X, y, rng.exponential(size=n) * (rng.random(n) < 0.9)
 
@@ -140,7 +140,7 @@ def test_predictions_and_residuals(never_dense):
 def test_a_level_with_one_row_is_seen_by_robust_errors(level):
     frame = FRAME.assign(shop=[level, *FRAME.shop[1:]])
     found = []
-    for A in frame, open_data(frame, Y).rows.whole().X:
+    for A in frame, parse_data(frame, Y).rows.whole().X:
         with pytest.warns(gm.FitWarning, match="singular"):
             found.append(gm.infer(gm.ols(A, Y), A, Y, cov_type="HC0"))
         with pytest.warns(gm.FitWarning, match="leverage 1"):
@@ -164,7 +164,7 @@ def test_nested_categories_are_dependent_and_nearly_nested_are_not(noise, reques
     frame, _, y, _ = table(2, levels=270)
     region = frame.shop.str[:3]
     frame = frame.assign(region=region, near=(region == "s01") + noise * y[::-1])
-    A = open_data(frame, y).rows.whole().X
+    A = parse_data(frame, y).rows.whole().X
     if not noise:
         request.getfixturevalue("never_dense")
     with pytest.warns(gm.FitWarning, match="rank"):

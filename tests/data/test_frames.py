@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gramian as gm
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 
 rng = np.random.default_rng(0)
 N = 60
@@ -63,7 +63,7 @@ def test_text_and_booleans_become_indicators(make):
 @libraries
 def test_chosen_rows(make):
     index = np.array([59, 3, 30])
-    data = open_data(make(COLUMNS), "price", "w")
+    data = parse_data(make(COLUMNS), "price", "w")
     np.testing.assert_array_equal(next(data.rows.subset(index).pieces(8)).X, X[index])
 
 

@@ -11,7 +11,7 @@ from support import problem, some_weights
 from threadpoolctl import threadpool_limits
 
 import gramian as gm
-from gramian._data.open import open_data, shifted
+from gramian._data.parse import parse_data, shifted
 
 X, y = problem(n=40_000)
 w = some_weights(n=40_000)
@@ -120,7 +120,7 @@ def test_a_stream_holds_its_own_response():
 
 def test_an_iterator_allows_one_pass():
     source = iter(batches())
-    data = open_data(source, None)
+    data = parse_data(source, None)
     assert not data.rows.rereadable
     assert [len(piece.w) for piece in data.rows.pieces(30_000)] == [30_000, 10_000]
     with pytest.raises(ValueError, match="more than once"):
@@ -133,7 +133,7 @@ def test_an_iterator_allows_one_pass():
     ("second", "message"), [([], "came back empty"), (batches()[:4], "40,000 rows .* 20,000")]
 )
 def test_a_source_that_changes_is_refused(second, message):
-    data = open_data([second, batches()].pop, None)
+    data = parse_data([second, batches()].pop, None)
     data.rows.moments()
     with pytest.raises(ValueError, match=message):
         data.rows.moments()
@@ -194,6 +194,6 @@ def test_sparse_matrices(kind):
 
 def test_a_sparse_matrix_too_large_to_be_dense_is_refused():
     wide = sparse.eye_array(20_000, 50_000)
-    data = open_data(wide, y[:20_000])
+    data = parse_data(wide, y[:20_000])
     with pytest.raises(ValueError, match="X is sparse"):
         data.rows.whole()

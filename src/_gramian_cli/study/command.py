@@ -6,7 +6,7 @@ from _gramian_cli.arguments import StudyArguments
 from _gramian_cli.reading import check_output, read_table
 from _gramian_cli.study.dataset import check_table
 from _gramian_cli.study.output import print_summary, write_files
-from _gramian_cli.study.plan import open_plan
+from _gramian_cli.study.plan import parse_plan
 from _gramian_cli.study.run import studying
 from _gramian_cli.terminal import progress
 from gramian._core.family import FAMILIES
@@ -15,7 +15,7 @@ OUTPUTS = ("report.html", "results.csv", "models.csv")
 
 
 def run(given: StudyArguments) -> None:
-    file, out, plan = given.file, given.out, open_plan(given)
+    file, out, plan = given.file, given.out, parse_plan(given)
     if file is not None and given.target is None:
         raise ValueError(f"Name the column of {file} to predict, with --target COLUMN.")
     if out.exists() and not out.is_dir():

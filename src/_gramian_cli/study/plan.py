@@ -30,7 +30,7 @@ def mini_batch_size(rows: int) -> int:
     return min(32, max(2, rows // 4))
 
 
-def open_plan(given: StudyArguments) -> Plan:
+def parse_plan(given: StudyArguments) -> Plan:
     optimizers = _names("--optimizer", given.optimizer, OPTIMIZERS)
     schedules = _names("--schedule", given.schedule, [*SCHEDULES, "designed"])
     if not (usual := [name for name in schedules if name != "designed"]):

@@ -4,15 +4,15 @@ import itertools
 
 import numpy as np
 
-from gramian._api.entry import backend_for
 from gramian._api.inference import infer
-from gramian._api.types import Data
-from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
 from gramian._core.record import Values
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import export
 from gramian._data.encoding import listing
+from gramian._data.warn import warn
+from gramian._models.entry import backend_for
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Inference

@@ -7,20 +7,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._api.entry import entry_point
-from gramian._api.glm_bayes import fixed_family, glm_posterior
-from gramian._api.options.family import open_glm
-from gramian._api.options.models import open_model, schema_of
-from gramian._api.options.priors import open_prior, widened_prior
-from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Labelled, Number
-from gramian._api.warn import warn
 from gramian._core import limits
-from gramian._core.backend import (
-    backend,
-    compiling,
-    kernel,
-)
+from gramian._core.backend import backend, compiling, kernel
 from gramian._core.family import FamilyName
 from gramian._core.model import Params
 from gramian._core.rows import Rows
@@ -28,7 +16,15 @@ from gramian._core.status import Status
 from gramian._data.alignment import aligned, match_responses, responses_of
 from gramian._data.checks import has_tracer, integer, numbers
 from gramian._data.dataset import Dataset, export
-from gramian._data.open import check_columns, open_data
+from gramian._data.parse import check_columns, parse_data
+from gramian._data.warn import warn
+from gramian._models.bayes.glm import fixed_family, glm_posterior
+from gramian._models.bayes.priors import parse_prior, widened_prior
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import parse_glm_rows
+from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Integer, Labelled, Number
 from gramian._results.glm_uncertainty import GLMPosterior
 from gramian._results.posterior import Credible, Posterior
 from gramian._solvers.bayes.observed import Observed, observe
@@ -108,11 +104,11 @@ def bayes(
     if student and (noise_std is not None or not chosen.quadratic):
         raise TypeError("student=True integrates out a Gaussian noise: give no noise_std or family")
     if chosen.quadratic:
-        data = open_training(X, y, weights, fit_intercept)
+        data = parse_training(X, y, weights, fit_intercept)
     else:
-        data = open_glm(X, y, weights, offset, chosen, fit_intercept)
+        data = parse_glm_rows(X, y, weights, offset, chosen, fit_intercept)
     k = data.rows.n_responses if chosen.quadratic else 1
-    prior = open_prior(data, k, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
+    prior = parse_prior(data, k, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
     unknown = (noise_std is None, prior_cov is None and data.rows.n_features > 0)
     if chosen.quadratic:
         return _fit(data, prior, None, level, unknown, bool(fit_intercept), bool(student))
@@ -136,8 +132,8 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
             f"no summary stands for the rows of a {post.family} posterior, so it cannot be "
             "updated: pass all the batches to gm.bayes"
         )
-    data = open_data(X, y, weights, schema := schema_of(post), new_levels=True)
-    earlier, vector = open_model(post)
+    data = parse_data(X, y, weights, schema := schema_of(post), new_levels=True)
+    earlier, vector = parse_model(post)
     prior, seen = earlier._prior, earlier._observed
     match_responses(responses_of(data.schema), responses_of(schema), strict=True)
     if schema and data.schema and data.schema.columns != schema.columns:
@@ -174,7 +170,7 @@ def sample(post: Posterior | GLMPosterior, count: Integer, *, seed: Integer | Ar
             f"{count:,} draws of {np.size(post.coef):,} coefficients are more than the limit of "
             f"{limits.MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
         )
-    opened, vector = open_model(post)
+    opened, vector = parse_model(post)
     key: Any = seed
     keyed = isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
     key = key if keyed else backend.key(key if has_tracer(seed) else integer("seed", seed))

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gramian._api.entry import entry_point
-from gramian._api.options.candidates import open_candidates
-from gramian._api.options.labels import by_response
-from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.options.polynomial import check_values
-from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._core import limits
 from gramian._core.backend import compiling, xp
 from gramian._core.model import squared
 from gramian._data import checks
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
+from gramian._models.entry import entry_point
+from gramian._models.options.candidates import parse_candidates
+from gramian._models.options.labels import by_response
+from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._models.options.polynomial import check_values
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._results.selection import BiasVariance
 from gramian._selection.degrees import DegreeGroup
 from gramian._selection.folds import counting
@@ -86,12 +86,12 @@ def _decompose(
     resamples: int,
     seed: int,
 ) -> BiasVariance:
-    data = open_training(X, y, weights, options.fit_intercept)
+    data = parse_training(X, y, weights, options.fit_intercept)
     if (counts := counting(data)) is None:
         raise TypeError("bias_variance needs the rows in memory: pass a sample of them")
     if counts.sum() < 2:
         raise ValueError("X has only one row of positive weight, which cannot be resampled")
-    candidates = open_candidates(data, *grid, options)
+    candidates = parse_candidates(data, *grid, options)
     candidates.check_size(len(counts) * data.rows.n_responses, "predictions")
     responses, deviation = _responses(data, truth, noise_std)
 

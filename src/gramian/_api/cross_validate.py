@@ -5,11 +5,6 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.options.candidates import open_candidates
-from gramian._api.options.family import FamilyOptions
-from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._api.validation_descent import (
     DescentOptions,
     check_options,
@@ -17,23 +12,25 @@ from gramian._api.validation_descent import (
     judge_descent,
 )
 from gramian._api.validation_extension import extended
-from gramian._api.validation_glm import judge_family, open_metric, open_specs, strata_of
+from gramian._api.validation_glm import judge_family, parse_metric, parse_specs, strata_of
 from gramian._api.validation_run import Judged, judge_solvers
-from gramian._api.warn import warn
 from gramian._core import limits
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.family import FamilyName
 from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
 from gramian._data.kinds import is_dask
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import FamilyOptions
+from gramian._models.options.candidates import parse_candidates
+from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._results.selection import CrossValidation
 from gramian._selection.choice import pooled
-from gramian._selection.folds import counting, open_folds
+from gramian._selection.folds import counting, parse_folds
 from gramian._selection.glm import Metric
 
 
@@ -104,7 +101,7 @@ def cross_validate(
     data, linked = likelihood.open(X, y, weights, offset, fit_intercept, metric)
     if isinstance(data.rows, SummaryRows):
         raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
-    plan = open_folds(data, folds, groups, forward, seed, strata_of(data, linked))
+    plan = parse_folds(data, folds, groups, forward, seed, strata_of(data, linked))
     sizes = _chunks(X, weights)
     counts = counting(data)
     ids = None if counts is None else np.where(counts, plan.ids - plan.forward, -1)
@@ -124,10 +121,10 @@ def cross_validate(
             return judge_descent(data, plan, options, sizes)
         exact = TOL if tol is None else tol
         given = FitOptions(fit_intercept, standardize, penalty_factor, exact, max_iter, bounds)
-        candidates = open_candidates(data, lams, l1_ratio, degrees, given)
+        candidates = parse_candidates(data, lams, l1_ratio, degrees, given)
         if linked:
-            specs = open_specs(data, linked, candidates, given)
-            return judge_family(data, plan, candidates, specs, open_metric(metric, linked))
+            specs = parse_specs(data, linked, candidates, given)
+            return judge_family(data, plan, candidates, specs, parse_metric(metric, linked))
         one_by_one = isinstance(folds, str) and groups is None
         return judge_solvers(data, plan, candidates, sizes, one_by_one)
 

@@ -4,14 +4,14 @@ import dataclasses
 
 import numpy as np
 
-from gramian._api.descent_run import run_grid
-from gramian._api.entry import entry_point
-from gramian._api.options.arguments import DescendArguments, SweepArguments
-from gramian._api.options.signature import takes
-from gramian._api.warn import warn
+from gramian._api.signature import takes
 from gramian._core.backend import backend
 from gramian._core.status import Status
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
+from gramian._data.warn import warn
+from gramian._models.descent.arguments import DescendArguments, SweepArguments
+from gramian._models.descent.run import run_grid
+from gramian._models.entry import entry_point
 from gramian._results.descent import Descent, Sweep
 from gramian._results.glm import Linked
 

@@ -5,17 +5,17 @@ from typing import Literal
 
 import jax
 
-from gramian._api.entry import entry_point
-from gramian._api.forecast_run import forecast_grid, survey_rows
-from gramian._api.options.arguments import SweepArguments
-from gramian._api.options.forecast import open_settings
-from gramian._api.options.signature import takes
-from gramian._api.types import Data, Integer, Labelled, Number
-from gramian._api.warn import warn
+from gramian._api.signature import takes
 from gramian._core.backend import NUMPY, backend, using
 from gramian._core.model import Params
 from gramian._data.checks import has_tracer
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
+from gramian._data.warn import warn
+from gramian._models.descent.arguments import SweepArguments
+from gramian._models.entry import entry_point
+from gramian._models.forecast.options import parse_settings
+from gramian._models.forecast.run import forecast_grid, survey_rows
+from gramian._models.options.types import Data, Integer, Labelled, Number
 from gramian._results.fit import Fit
 from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
 from gramian._solvers.forecast.design import design
@@ -40,7 +40,7 @@ def forecast(given: SweepArguments) -> Forecast:
     """
     y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
     given = replace(given, y=y, learning_rates=rates, epochs=epochs)
-    settings = open_settings(given)
+    settings = parse_settings(given)
     result = forecast_grid(settings, *survey_rows(given, settings))
     if backend.host and result.best is None:
         warn(
@@ -94,13 +94,13 @@ def design_schedule(
     if has_tracer(list(vars(given).values())):
         raise TypeError("design_schedule cannot be traced: call it first, or optimise gm.forecast")
     with using(NUMPY):
-        settings = open_settings(given)
+        settings = parse_settings(given)
         for name in settings.grid.axes:
             raise ValueError(f"design_schedule takes one {name}, not a list")
         stack, n_rows = survey_rows(given, settings, on_host=True)
         groups = groups_of(n_rows, settings.run_sets[0].batch_size)
         counts, rates = design(jax.tree.map(lambda a: a[0], stack), groups, settings.epochs)
         schedule = PiecewiseLinear(counts=counts, multipliers=rates / rates.max())
-        chosen = open_settings(replace(given, learning_rates=rates.max(), schedule=schedule))
+        chosen = parse_settings(replace(given, learning_rates=rates.max(), schedule=schedule))
         found = vars(forecast_grid(chosen, stack, n_rows))
     return ScheduleDesign(**found, schedule=schedule, updates=settings.epochs * groups.steps)

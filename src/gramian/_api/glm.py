@@ -3,17 +3,17 @@
 import jax
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.options.family import FamilyOptions, glm_spec, open_glm
-from gramian._api.options.penalty import FitOptions
-from gramian._api.types import Data, Integer, Interval, Labelled, Number
-from gramian._api.warn import warn
 from gramian._core.backend import backend, xp
 from gramian._core.family import FamilyName
 from gramian._core.status import Status
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import FamilyOptions, glm_spec, parse_glm_rows
+from gramian._models.options.penalty import FitOptions
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number
 from gramian._results.glm import GLMFit, GLMPath
 from gramian._solvers.glm.dispersion import fit_theta
 from gramian._solvers.glm.routes import GLMSolution, GLMSpec, fit_glm
@@ -60,7 +60,7 @@ def glm(
     """
     estimated = family == "negative_binomial" and theta is None and backend.host
     chosen = FamilyOptions(family, power, 1.0 if estimated else theta).family()
-    data = open_glm(X, y, weights, offset, chosen, fit_intercept)
+    data = parse_glm_rows(X, y, weights, offset, chosen, fit_intercept)
     tol = (1e-12 if backend.dtype == np.float64 else 1e-6) if tol is None else tol
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     lams = numbers("lam", lam, at_least=0)[None]

@@ -1,7 +1,7 @@
 """Frames with missing cells."""
 
-from gramian._api.types import Data
 from gramian._data.kinds import ImputedFrame, is_frame
+from gramian._models.options.types import Data
 
 
 def impute(X: Data) -> ImputedFrame:

@@ -7,21 +7,21 @@ from typing import Any, TypedDict, Unpack, overload
 import jax
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.glm_inference import glm_rows, infer_glm
-from gramian._api.options.covariance import CovarianceOptions, CovType
-from gramian._api.options.models import open_scored, schema_of
-from gramian._api.options.training import leaked
-from gramian._api.types import Data, Integer, Number
-from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
 from gramian._core.basis import Basis
 from gramian._core.status import Status, verdict
 from gramian._data import checks
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.glm.inference import glm_rows, infer_glm
+from gramian._models.options.covariance import CovarianceOptions, CovType
+from gramian._models.options.models import parse_scored_model, schema_of
+from gramian._models.options.training import leaked
+from gramian._models.options.types import Data, Integer, Number
 from gramian._results.fit import Fit
 from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference
@@ -165,7 +165,7 @@ def _opened(fit: Fit, X: Any, y: Any, weights: Any, offset: Any) -> Iterator[Dat
             "a coefficient of this fit is on a bound, where standard errors and leverages do not "
             "hold: fit without bounds, or resample the rows and refit"
         )
-    data = open_data(X, y, weights, schema_of(fit))
+    data = parse_data(X, y, weights, schema_of(fit))
     if isinstance(fit, PolynomialFit):
         _need_rows(data, "inference on a polynomial")
     with narrow_blas(data.rows, len(fit.coef)):
@@ -181,7 +181,7 @@ def _need_rows(data: Dataset, purpose: str) -> None:
 
 
 def _estimated(data: Dataset, given: Fit) -> tuple[Estimate, Basis | None]:
-    fit, _ = open_scored(data, given)
+    fit, _ = parse_scored_model(data, given)
     basis = fit._basis if isinstance(fit, PolynomialFit) else None
     eps = backend.dtype.type(
         max(jax.dtypes.finfo(given.coef.dtype).eps, xp.finfo(backend.dtype).eps)

@@ -4,23 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.options.candidates import open_candidates
-from gramian._api.options.family import FamilyOptions
-from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.types import Data, Integer, Interval, Labelled, Number
-from gramian._api.validation_glm import measure_name, open_metric, open_specs, strata_of
+from gramian._api.validation_glm import measure_name, parse_metric, parse_specs, strata_of
 from gramian._core.backend import xp
 from gramian._core.family import FamilyName
 from gramian._core.limits import MAX_FOLDS
 from gramian._data import checks
 from gramian._data.checks import numbers
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
 from gramian._data.threads import narrow_blas
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import FamilyOptions
+from gramian._models.options.candidates import parse_candidates
+from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number
 from gramian._results.selection import LearningCurve
 from gramian._selection.choice import pooled
 from gramian._selection.curves import Learner, fewest_trained, learning_points
-from gramian._selection.folds import check_refits, counting, open_folds
+from gramian._selection.folds import check_refits, counting, parse_folds
 from gramian._selection.glm import Metric, learn_glm
 from gramian._selection.validate import learn
 from gramian._solvers.ols.routes import features
@@ -75,10 +75,10 @@ def learning_curve(
         raise TypeError("learning_curve needs the rows in memory: pass a sample of them")
     lam, l1_ratio = numbers("lam", lam, at_least=0), numbers("l1_ratio", l1_ratio)
     degree = None if degree is None else checks.integer("degree", degree, 1)
-    plan = open_folds(data, folds, groups, forward, seed, strata_of(data, linked))
+    plan = parse_folds(data, folds, groups, forward, seed, strata_of(data, linked))
     check_refits(plan)
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
-    candidates = open_candidates(data, lam, l1_ratio, degree, options)
+    candidates = parse_candidates(data, lam, l1_ratio, degree, options)
 
     order = np.flatnonzero(counts)
     order = order[::-1] if forward else np.random.default_rng(int(seed)).permutation(order)
@@ -86,8 +86,8 @@ def learning_curve(
     sizes = _sizes(sizes, fewest_trained(plan, order), rows.n_features)
     with narrow_blas(rows, rows.n_features):
         if linked:
-            (spec,) = open_specs(data, linked, candidates, options)
-            learner = Learner(learn_glm, spec, {"metric": open_metric(metric, linked)}, True)
+            (spec,) = parse_specs(data, linked, candidates, options)
+            learner = Learner(learn_glm, spec, {"metric": parse_metric(metric, linked)}, True)
         else:
             learner = Learner(learn, candidates.specs[0], {}, False)
         points = learning_points(data.rows, candidates, learner, plan, order, sizes)
@@ -103,7 +103,7 @@ def learning_curve(
         status=points.status.max(0),
     )
     if linked:
-        curve = curve._replace(_measure=measure_name(open_metric(metric, linked)))
+        curve = curve._replace(_measure=measure_name(parse_metric(metric, linked)))
     return data.deliver(curve)
 
 

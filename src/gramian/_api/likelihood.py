@@ -2,15 +2,15 @@
 
 from typing import cast
 
-from gramian._api.entry import entry_point
-from gramian._api.options.labels import by_response
-from gramian._api.options.models import open_for, open_scored
-from gramian._api.types import Data, Labelled
 from gramian._core.model import Params
 from gramian._core.record import Values
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
+from gramian._models.entry import entry_point
+from gramian._models.options.labels import by_response
+from gramian._models.options.models import parse_rows_for, parse_scored_model
+from gramian._models.options.types import Data, Labelled
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._solvers.evaluate import gaussian_likelihood
@@ -40,11 +40,13 @@ def gaussian_nll(
             "gm.infer gives its own log_likelihood"
         )
     y, noise_std = shifted(X, y, noise_std)
-    data = open_for(params, X, y, weights)
+    data = parse_rows_for(params, X, y, weights)
     noise_std = by_response("noise_std", noise_std, data)
     sigma = numbers("noise_std", 1 if noise_std is None else noise_std, ndim=(0, 1), above=0)
     if sigma.shape not in ((), (data.rows.n_responses,)):
         raise ValueError(
             f"noise_std has {len(sigma)} values but y has {data.rows.n_responses} responses"
         )
-    return cast(Values, export(data.run(gaussian_likelihood, open_scored(data, params)[0], sigma)))
+    return cast(
+        Values, export(data.run(gaussian_likelihood, parse_scored_model(data, params)[0], sigma))
+    )

@@ -5,12 +5,6 @@ from typing import get_args
 
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.options.penalty import FitOptions
-from gramian._api.options.polynomial import expanded
-from gramian._api.options.training import open_training, warn_of_leak
-from gramian._api.types import Data, Interval
-from gramian._api.warn import warn
 from gramian._core.backend import backend
 from gramian._core.basis import Basis
 from gramian._core.rows import SummaryRows
@@ -19,6 +13,12 @@ from gramian._core.summary import intercept_of
 from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.options.penalty import FitOptions
+from gramian._models.options.polynomial import expanded
+from gramian._models.options.training import parse_training, warn_of_leak
+from gramian._models.options.types import Data, Interval
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._solvers.bounded import bounded_least_squares
 from gramian._solvers.ols.routes import Answer, Method, least_squares
@@ -65,7 +65,7 @@ def ols(
     [1.4] 0.9 1
     """
     checks.choice("method", method, get_args(Method))
-    data = open_training(X, y, weights, fit_intercept)
+    data = parse_training(X, y, weights, fit_intercept)
     if (spec := bounded_spec(data, bounds, fit_intercept)) is not None:
         return bounded_fit(data, spec, method)
     iterates = method == "auto" and stays_sparse(data.rows, "ols")

@@ -4,14 +4,8 @@ from typing import Any, Literal
 
 import jax
 
-from gramian._api.entry import entry_point
 from gramian._api.glm import path_of
 from gramian._api.ols import bounded_doubt
-from gramian._api.options.family import FamilyOptions, glm_spec
-from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
-from gramian._api.warn import warn
 from gramian._core.backend import backend
 from gramian._core.family import FamilyName
 from gramian._core.rows import Rows
@@ -19,8 +13,14 @@ from gramian._core.status import Status
 from gramian._core.summary import intercept_of
 from gramian._data.checks import choice, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import FamilyOptions, glm_spec
+from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._results.penalized import Path, PenalizedFit
 from gramian._solvers.path import PathSpec, fit_path
 
@@ -54,7 +54,7 @@ def ridge(
     y, lam = shifted(X, y, lam)
     options = FitOptions(fit_intercept, standardize, penalty_factor, bounds=bounds)
     normal = choice("method", method, ["auto", "normal"]) == "normal"
-    return penalized_fit(open_training(X, y, weights, fit_intercept), lam, 0.0, options, normal)
+    return penalized_fit(parse_training(X, y, weights, fit_intercept), lam, 0.0, options, normal)
 
 
 @entry_point
@@ -80,7 +80,7 @@ def lasso(
     """
     y, lam = shifted(X, y, lam)
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
-    return penalized_fit(open_training(X, y, weights, fit_intercept), lam, 1.0, options)
+    return penalized_fit(parse_training(X, y, weights, fit_intercept), lam, 1.0, options)
 
 
 @entry_point
@@ -116,7 +116,7 @@ def elastic_net(
     """
     y, lam, l1_ratio = shifted(X, y, lam, l1_ratio)
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
-    return penalized_fit(open_training(X, y, weights, fit_intercept), lam, l1_ratio, options)
+    return penalized_fit(parse_training(X, y, weights, fit_intercept), lam, l1_ratio, options)
 
 
 @entry_point

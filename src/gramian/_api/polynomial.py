@@ -6,11 +6,7 @@ from typing import Any, cast, get_args
 import numpy as np
 from jax import Array
 
-from gramian._api.entry import entry_point
 from gramian._api.ols import bounded_fit, bounded_spec, fit_of, warn_of
-from gramian._api.options.polynomial import check_values, expanded, open_basis, stable_basis
-from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Interval
 from gramian._core.backend import backend, run
 from gramian._core.basis import Basis, expand
 from gramian._core.limits import MAX_TERMS
@@ -19,8 +15,12 @@ from gramian._core.rows import Rows
 from gramian._core.schema import Column, Schema
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.open import open_features, shifted
+from gramian._data.parse import parse_features, shifted
 from gramian._data.threads import narrow_blas
+from gramian._models.entry import entry_point
+from gramian._models.options.polynomial import check_values, expanded, parse_basis, stable_basis
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Integer, Interval
 from gramian._results.fit import Fit
 from gramian._results.polynomial import PolynomialFit
 from gramian._solvers.ols.polynomial import monomial_params
@@ -38,8 +38,8 @@ def polynomial_features(X: Data, degree: Integer, *, interaction_only: bool = Fa
     >>> gm.polynomial_features([[2, 3]], 2)
     array([[2., 3., 4., 6., 9.]])
     """
-    data = open_features(X)
-    basis = open_basis(data, degree, interaction_only, MAX_TERMS)
+    data = parse_features(X)
+    basis = parse_basis(data, degree, interaction_only, MAX_TERMS)
     check_values(data, basis)
     features = data.run(_features, basis)
     if backend.host and not np.isfinite(features).all():
@@ -57,9 +57,9 @@ def polynomial_names(
     ('a', 'b', 'a^2', 'a*b', 'b^2')
     """
     names = list(X) if isinstance(X, list | tuple) and all(isinstance(n, str) for n in X) else None
-    data = open_features(X if names is None else np.zeros((1, len(names))))
+    data = parse_features(X if names is None else np.zeros((1, len(names))))
     schema = data.schema if names is None else Schema(tuple(map(Column, names)))
-    return open_basis(data, degree, interaction_only, MAX_TERMS).names(schema)
+    return parse_basis(data, degree, interaction_only, MAX_TERMS).names(schema)
 
 
 @entry_point
@@ -87,8 +87,8 @@ def polyfit(
     y, degree = shifted(X, y, degree)
     checks.choice("method", method, get_args(Method))
     fit_intercept = bool(fit_intercept)
-    data = open_training(X, y, weights, fit_intercept)
-    basis = open_basis(data, degree, interaction_only)
+    data = parse_training(X, y, weights, fit_intercept)
+    basis = parse_basis(data, degree, interaction_only)
     if bounds is not None and (
         spec := bounded_spec(terms := expanded(data, basis), bounds, fit_intercept)
     ):
@@ -106,7 +106,7 @@ def polyfit(
 
 def on_monomials(data: Dataset, degree: Any, fit: Callable[[Dataset], Fit]) -> PolynomialFit:
     """``fit`` of the plain monomials, on which a penalty or a prior means what the user expects."""
-    basis = open_basis(data, degree)
+    basis = parse_basis(data, degree)
     return wrapped(data, basis, fit(expanded(data, basis)))
 
 

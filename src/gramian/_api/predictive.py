@@ -6,15 +6,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._api.entry import entry_point
-from gramian._api.options.family import open_inputs
-from gramian._api.options.models import open_model
-from gramian._api.types import Data, Number
 from gramian._core.rows import Rows
 from gramian._core.tails import critical_value
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
-from gramian._data.open import check_columns
+from gramian._data.parse import check_columns
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import parse_inputs
+from gramian._models.options.models import parse_model
+from gramian._models.options.types import Data, Number
 from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import LinkedCovariance
 from gramian._results.posterior import Posterior
@@ -50,9 +50,9 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
         )
     if np.ndim(model.status):
         raise ValueError("this is a stack of models: use jax.vmap to predict from each one")
-    data = open_inputs(model, X, offset)
+    data = parse_inputs(model, X, offset)
     level = numbers("level", level, above=0, below=1)
-    fit, vector = open_model(model)
+    fit, vector = parse_model(model)
     check_columns(data, fit._n_inputs)
     fields: Any = data.run(_linked_intervals if linked else intervals, fit, level)
     if isinstance(fit, Posterior) and fit.dof is not None:  # so far these are Student's scales

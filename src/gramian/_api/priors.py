@@ -2,21 +2,21 @@
 
 from typing import Any, get_args
 
-from gramian._api.entry import entry_point
 from gramian._api.likelihood import gaussian_nll
-from gramian._api.options.labels import by_feature
-from gramian._api.options.models import open_for, open_model
-from gramian._api.options.penalty import MAX_ITER, TOL, FitOptions
-from gramian._api.options.priors import shaped
-from gramian._api.options.training import open_training
 from gramian._api.penalized import penalized_fit
-from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._core.backend import backend, run
 from gramian._core.model import Params
 from gramian._core.record import Values
 from gramian._core.rows import SummaryRows
 from gramian._data.checks import choice, numbers
 from gramian._data.dataset import Dataset, export
+from gramian._models.bayes.priors import shaped
+from gramian._models.entry import entry_point
+from gramian._models.options.labels import by_feature
+from gramian._models.options.models import parse_model, parse_rows_for
+from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
 from gramian._solvers.bayes.priors import PriorName, as_penalty, log_prior
@@ -45,8 +45,8 @@ def log_posterior(
     np.float64(-7.6747)
     """
     choice("prior", prior, get_args(PriorName))
-    data = open_for(params, X, y, weights)
-    fit, scale = open_model(params)[0], _open_scale(data, prior_scale)
+    data = parse_rows_for(params, X, y, weights)
+    fit, scale = parse_model(params)[0], _parse_scale(data, prior_scale)
     likelihood = -gaussian_nll(params, data, noise_std=noise_std)
     return export(likelihood + run(log_prior, fit.coef, scale, prior=prior))
 
@@ -77,8 +77,8 @@ def map_estimate(
     0.5 [1.]
     """
     choice("prior", prior, get_args(PriorName))
-    data = open_training(X, y, weights, fit_intercept)
-    noise, scale = numbers("noise_std", noise_std, above=0), _open_scale(data, prior_scale)
+    data = parse_training(X, y, weights, fit_intercept)
+    noise, scale = numbers("noise_std", noise_std, above=0), _parse_scale(data, prior_scale)
     if backend.host and not (data.rows.rereadable or isinstance(data.rows, SummaryRows)):
         data = data._replace(rows=SummaryRows(summary=data.rows.moments()))
     lam, factor = data.run(as_penalty, noise, scale, prior=prior)
@@ -88,6 +88,6 @@ def map_estimate(
     return penalized_fit(data, lam, 1.0, options._replace(tol=tol, max_iter=max_iter))
 
 
-def _open_scale(data: Dataset, scale: Any) -> Any:
+def _parse_scale(data: Dataset, scale: Any) -> Any:
     scale = by_feature("prior_scale", scale, data)
     return shaped("prior_scale", scale, [(data.rows.n_features,)], above=0, infinite=True)

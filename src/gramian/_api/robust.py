@@ -5,19 +5,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from gramian._api.entry import entry_point
 from gramian._api.ols import dependence
-from gramian._api.options.training import open_training
-from gramian._api.types import Data, Integer, Number, Numbers
-from gramian._api.warn import warn
 from gramian._core import limits
 from gramian._core.backend import backend
 from gramian._core.record import Values
 from gramian._core.status import Status
 from gramian._data.checks import integer, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import shifted
+from gramian._data.parse import shifted
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Integer, Number, Numbers
 from gramian._results.robust import RobustFit
 from gramian._solvers.ols.spectrum import Spectrum
 from gramian._solvers.robust.fit import robust_fits
@@ -92,7 +92,7 @@ def huber(
 
 
 def _opened(loss: str, X: Data, y: Data, weights: Data, fit_intercept: bool) -> Dataset:
-    data = open_training(X, y, weights, fit_intercept)
+    data = parse_training(X, y, weights, fit_intercept)
     n, p = data.rows.n_rows, data.rows.n_features
     remedy = f"a sample of them, or use gm.descend(..., loss={loss!r}), which reads batches"
     if n is None:

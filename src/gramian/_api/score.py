@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.options.family import check_labels, check_offset, open_glm
-from gramian._api.options.models import open_for, open_model, open_scored
-from gramian._api.types import Data
 from gramian._core.model import Params
 from gramian._core.rows import SummaryRows
 from gramian._data.dataset import Dataset
-from gramian._data.open import check_columns
+from gramian._data.parse import check_columns
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import check_labels, check_offset, parse_glm_rows
+from gramian._models.options.models import parse_model, parse_rows_for, parse_scored_model
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.metrics import Metrics
@@ -29,23 +29,23 @@ def score(
     >>> print(found.r2.round(4), found.rmse.round(4), found.mae.round(4))
     -2.28 0.4528 0.45
     """
-    data = open_observed(model, X, y, weights, offset)
-    fit = open_model(model)[0] if isinstance(model, Linked) else open_scored(data, model)[0]
+    data = parse_observed(model, X, y, weights, offset)
+    fit = parse_model(model)[0] if isinstance(model, Linked) else parse_scored_model(data, model)[0]
     if isinstance(data.rows, SummaryRows) and fit._n_inputs != fit.coef.shape[-2]:
         raise TypeError("a polynomial needs the rows: pass X and y, not moments")
     return data.deliver(Metrics(**data.run(metrics, fit), _grid_ndim=np.ndim(fit.status)))
 
 
-def open_observed(
+def parse_observed(
     model: Params | Fit, X: Data, y: Data, weights: Data = None, offset: Data = None
 ) -> Dataset:
     """Rows to compare with a model's predictions. Labels are numbered as the model's are."""
     check_offset(model, offset)
     if not isinstance(model, Linked):
-        return open_for(model, X, y, weights)
+        return parse_rows_for(model, X, y, weights)
     known = {"schema": model._schema, "classes": model.classes}
-    data = open_glm(X, y, weights, offset, model._family, **known)  # type: ignore[arg-type]
-    fit = open_model(model)[0]
+    data = parse_glm_rows(X, y, weights, offset, model._family, **known)  # type: ignore[arg-type]
+    fit = parse_model(model)[0]
     check_columns(data, fit._n_inputs)
     check_labels(data, model.classes, fit.intercept.shape[-1])
     return data

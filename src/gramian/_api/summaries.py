@@ -5,12 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gramian._api.entry import backend_for, entry_point
-from gramian._api.types import Data
 from gramian._core import summary
-from gramian._core.backend import (
-    run,
-)
+from gramian._core.backend import run
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.record import add_response_axis, drop_response_axis
@@ -19,8 +15,10 @@ from gramian._data.alignment import aligned, common_schema
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import export
 from gramian._data.devices import on_devices
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 from gramian._data.sharding import Devices, mesh_of
+from gramian._models.entry import backend_for, entry_point
+from gramian._models.options.types import Data
 
 S = TypeVar("S", Moments, Factor)
 
@@ -37,7 +35,7 @@ def moments(X: Data, y: Data = None, *, weights: Data = None, devices: Devices =
     >>> print(m.x_mean, m.xx, m.xy)
     [1.5] [[5.]] [7.]
     """
-    data = open_data(X, y, weights)
+    data = parse_data(X, y, weights)
     return data.deliver(on_devices(data, mesh_of(devices)).run(_moments))
 
 
@@ -52,7 +50,7 @@ def qr_factor(X: Data, y: Data = None, *, weights: Data = None, devices: Devices
     >>> print(gm.moments(f).xx.round(12))
     [[5.]]
     """
-    data = open_data(X, y, weights)
+    data = parse_data(X, y, weights)
     return data.deliver(on_devices(data, mesh_of(devices)).run(_factor))
 
 

@@ -4,16 +4,21 @@ from typing import cast
 
 import optax
 
-from gramian._api.entry import entry_point
-from gramian._api.options.family import open_inputs
-from gramian._api.options.models import check_residuals, open_for, open_model, open_scored
-from gramian._api.types import Data
 from gramian._core.backend import xp
 from gramian._core.model import Params, apply_gradient
 from gramian._core.record import Values
 from gramian._data.checks import in_dtype, numbers
 from gramian._data.dataset import export
-from gramian._data.open import check_columns
+from gramian._data.parse import check_columns
+from gramian._models.entry import entry_point
+from gramian._models.glm.options import parse_inputs
+from gramian._models.options.models import (
+    check_residuals,
+    parse_model,
+    parse_rows_for,
+    parse_scored_model,
+)
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._solvers.evaluate import mean_squared_error, mse_gradient, predictions
 
@@ -29,8 +34,8 @@ def predict(params: Params | Fit, X: Data, *, offset: Data = None) -> Values:
     >>> gm.predict(gm.Params([2.0], 1.0), [0, 1, 2])
     array([1., 3., 5.])
     """
-    data = open_inputs(params, X, offset)
-    fit, vector = open_model(params)
+    data = parse_inputs(params, X, offset)
+    fit, vector = parse_model(params)
     check_columns(data, fit._n_inputs)
     values = cast(Values, data.run(predictions, fit))
     return values[..., 0] if vector else values
@@ -46,8 +51,8 @@ def mse(params: Params | Fit, X: Data, y: Data = None, *, weights: Data = None) 
     1.5
     """
     check_residuals(params)  # before y is read, which may be labels
-    data = open_for(params, X, y, weights)
-    return cast(Values, export(data.run(mean_squared_error, open_scored(data, params)[0])))
+    data = parse_rows_for(params, X, y, weights)
+    return cast(Values, export(data.run(mean_squared_error, parse_scored_model(data, params)[0])))
 
 
 @entry_point
@@ -61,8 +66,8 @@ def mse_grad(params: Params, X: Data, y: Data = None, *, weights: Data = None) -
         raise TypeError(
             f"params must be gm.Params, such as fit.params, not {type(params).__name__}"
         )
-    data = open_for(params, X, y, weights)
-    fit, vector = open_scored(data, params)
+    data = parse_rows_for(params, X, y, weights)
+    fit, vector = parse_scored_model(data, params)
     coef, intercept = export(data.run(mse_gradient, fit.params))
     if vector:
         return export(Params(coef[:, 0], intercept[0]))

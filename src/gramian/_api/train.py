@@ -7,17 +7,17 @@ import numpy as np
 from jax import Array
 
 from gramian._api.descent import warn_if_all_failed
-from gramian._api.descent_groups import Task, check_size, run_groups, saved_runs
-from gramian._api.entry import backend_for
-from gramian._api.options.arguments import TrainArguments
-from gramian._api.options.budget import open_budget, open_metrics
-from gramian._api.options.descent import open_stopping
-from gramian._api.options.grid import open_grid
-from gramian._api.options.pytrees import open_examples, open_init
-from gramian._api.options.signature import takes
+from gramian._api.signature import takes
 from gramian._core.backend import backend, xp
 from gramian._data.checks import is_zero
 from gramian._data.dataset import export
+from gramian._models.descent.arguments import TrainArguments
+from gramian._models.descent.budget import parse_budget, parse_metrics
+from gramian._models.descent.grid import parse_grid
+from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
+from gramian._models.descent.options import parse_stopping
+from gramian._models.descent.pytrees import parse_examples, parse_init
+from gramian._models.entry import backend_for
 from gramian._results.descent import Sweep
 from gramian._solvers.descent.driver import Budget
 from gramian._solvers.descent.examples import Batch, BatchModel, Examples
@@ -53,8 +53,8 @@ def train(given: TrainArguments) -> Sweep:
     """
     if isinstance(given.learning_rates, str):
         raise ValueError("the curvature of your own loss is unknown: give learning_rates")
-    rows = open_examples("data", given.data)
-    start = open_init(given.init, _is_wide(rows))
+    rows = parse_examples("data", given.data)
+    start = parse_init(given.init, _is_wide(rows))
     theta, fixed = start(xp.zeros((), np.uint32))
     model, closed_over = _model(given, rows, theta, fixed)
     x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
@@ -71,12 +71,12 @@ def train(given: TrainArguments) -> Sweep:
         # The full batch is one like any other, so that its steps get a key.
         size = min(config.batch_size or rows.n_rows, rows.n_rows)
         config = replace(config, batch_size=size, shuffle=config.shuffle and size < rows.n_rows)
-        stopping = open_stopping(given if model.with_gradient else replace(given, tol=0), 1.0)
-        return config, stopping, open_budget(given, size, None)
+        stopping = parse_stopping(given if model.with_gradient else replace(given, tol=0), 1.0)
+        return config, stopping, parse_budget(given, size, None)
 
-    held_out = None if given.validation is None else open_examples("validation", given.validation)
+    held_out = None if given.validation is None else parse_examples("validation", given.validation)
     with backend_for(rows, (vars(given), probe(given.schedule), closed_over)):
-        grid = open_grid(given, sweeping=True)
+        grid = parse_grid(given, sweeping=True)
         check_size(given, grid, theta)
         task = Task(
             model,
@@ -102,7 +102,7 @@ def _model(
     model = BatchModel(
         function=given.loss,
         fixed=fixed,
-        metrics=open_metrics(given.metrics),
+        metrics=parse_metrics(given.metrics),
         precision=jax.config.jax_default_matmul_precision,  # type: ignore[attr-defined]
         n_rows=np.asarray(rows.n_rows),
         mean_weight=1.0,

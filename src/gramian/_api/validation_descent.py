@@ -9,8 +9,6 @@ import numpy as np
 import optax
 
 from gramian._api.descent import sweep
-from gramian._api.options.arguments import Average
-from gramian._api.types import Integer, Number
 from gramian._api.validation_run import Judged
 from gramian._core.backend import backend, run, xp
 from gramian._core.family import FAMILIES
@@ -19,10 +17,12 @@ from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
 from gramian._data.sharding import Devices
+from gramian._models.descent.arguments import Average
+from gramian._models.options.types import Integer, Number
 from gramian._results.candidates import CandidateFits
 from gramian._results.descent import Sweep
 from gramian._selection.folds import Folds, check_refits
-from gramian._selection.host_splits import open_splits
+from gramian._selection.host_splits import make_splits
 from gramian._selection.score import score
 from gramian._selection.splits import TrainTest
 
@@ -62,7 +62,7 @@ def judge_descent(data: Dataset, folds: Folds, options: dict[str, Any], sizes: A
     check_refits(folds)
     loss = LOSSES.get(options.get("loss", "squared"), Loss)
     on_rows = options.get("batch_size") is not None or not loss.quadratic
-    splits = open_splits(data.rows, folds, gathered=on_rows, sizes=sizes)
+    splits = make_splits(data.rows, folds, gathered=on_rows, sizes=sizes)
 
     def fitted(rows: Rows) -> Sweep:
         return sweep(data._replace(rows=rows), **options)

@@ -6,8 +6,6 @@ import jax
 import numpy as np
 
 from gramian._api.glm import fit_of
-from gramian._api.options.family import glm_spec
-from gramian._api.options.penalty import FitOptions
 from gramian._api.validation_run import Judged
 from gramian._core.backend import backend, run, xp
 from gramian._core.family import Family
@@ -16,11 +14,13 @@ from gramian._data.checks import choice
 from gramian._data.dataset import Dataset
 from gramian._data.host import ArrayRows
 from gramian._data.threads import narrow_blas
+from gramian._models.glm.options import glm_spec
+from gramian._models.options.penalty import FitOptions
 from gramian._results.candidates import CandidateFits
 from gramian._selection.degrees import Candidates
 from gramian._selection.folds import Folds, check_refits
 from gramian._selection.glm import Metric, MetricName, validate_glm
-from gramian._selection.host_splits import open_splits
+from gramian._selection.host_splits import make_splits
 from gramian._solvers.glm.routes import GLMSpec
 
 
@@ -29,7 +29,7 @@ def judge_family(
 ) -> Judged:
     candidates.check_size(folds.parts, "folds")
     check_refits(folds)
-    splits = open_splits(data.rows, folds, gathered=True)
+    splits = make_splits(data.rows, folds, gathered=True)
     with narrow_blas(data.rows, data.rows.n_features * specs[0].width):
         trials = [run(validate_glm, splits, spec, metric=metric) for spec in specs]
     lams, errors, status, train = (
@@ -48,7 +48,7 @@ def judge_family(
     return Judged(fields, trials[0].weights, Status.NOT_CONVERGED, fits)
 
 
-def open_specs(
+def parse_specs(
     data: Dataset, family: Family, candidates: Candidates, options: FitOptions
 ) -> list[GLMSpec]:
     if candidates.degrees is not None:
@@ -60,7 +60,7 @@ def open_specs(
     return [glm_spec(data, family, lams, ratio, options) for ratio in ratios]
 
 
-def open_metric(metric: Metric | None, family: Family) -> Metric:
+def parse_metric(metric: Metric | None, family: Family) -> Metric:
     if callable(metric):
         if not backend.host:
             raise TypeError("your own metric is called on NumPy arrays: pass NumPy data, or a name")

@@ -8,10 +8,7 @@ import jax
 
 from gramian._api.ols import ols
 from gramian._api.polynomial import polyfit
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
@@ -21,7 +18,7 @@ from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
 from gramian._selection.degrees import Candidates, DegreeGroup
 from gramian._selection.folds import Folds, check_refits
-from gramian._selection.host_splits import open_splits
+from gramian._selection.host_splits import make_splits
 from gramian._selection.imputed import imputes
 from gramian._selection.row_by_row import by_row
 from gramian._selection.validate import Trial, validate
@@ -59,7 +56,7 @@ def judge_solvers(
         if one_by_one and closed and not refits:
             return by_row(data, group, standardize, candidates.stable)
         check_refits(folds)
-        splits = open_splits(data.rows, folds, group.basis, stable=candidates.stable, sizes=sizes)
+        splits = make_splits(data.rows, folds, group.basis, stable=candidates.stable, sizes=sizes)
         wholes.append(splits.whole)
         return group.each(validate, splits)
 

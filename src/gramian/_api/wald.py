@@ -5,10 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gramian._api.entry import entry_point
-from gramian._api.options.models import open_model
-from gramian._api.types import Data, Numbers
-from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
 from gramian._core.status import Status
 from gramian._core.summary import Summary
@@ -16,7 +12,11 @@ from gramian._data.checks import numbers
 from gramian._data.dataset import export
 from gramian._data.encoding import show, suggestion
 from gramian._data.kinds import column_names
-from gramian._data.open import open_data, open_features
+from gramian._data.parse import parse_data, parse_features
+from gramian._data.warn import warn
+from gramian._models.entry import entry_point
+from gramian._models.options.models import parse_model
+from gramian._models.options.types import Data, Numbers
 from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Inference
@@ -81,7 +81,7 @@ def vif(X: Inference | GLMInference | Data, y: Data = None) -> VarianceInflation
     array([2.7778, 2.7778])
     """
     if not isinstance(X, Fit):
-        data = open_features(X) if y is None and not isinstance(X, Summary) else open_data(X, y)
+        data = parse_features(X) if y is None and not isinstance(X, Summary) else parse_data(X, y)
         return export(VarianceInflation(vif=data.run(inflation_of_rows), _names=data.features))
     own = _opened(X)
     if isinstance(own, GLMInference) and own._family.joint:
@@ -97,7 +97,7 @@ def _opened(inference: object) -> Inference | GLMInference:
         )
     if np.ndim(inference.status):
         raise ValueError("this is a stack of inferences: use jax.vmap to take each one")
-    return open_model(inference)[0]
+    return parse_model(inference)[0]
 
 
 def _matrix(inference: Inference | GLMInference, restrictions: Any) -> Any:

@@ -9,10 +9,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.double import Double, double
 from gramian._core.record import Record, Values, static

@@ -3,10 +3,11 @@
 import dataclasses
 import enum
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from gramian._core.status import Status
 
@@ -21,13 +22,29 @@ if TYPE_CHECKING:
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rmatmul__ = _operator  # type: ignore[assignment]
         __getitem__ = _operator
 
+        # As a descriptor, a field of this type is given any array and reads as itself.
+        def __get__(self, record: object, owner: object) -> Self: ...
+        def __set__(self, record: object, value: ArrayLike) -> None: ...
+
         def reshape(self, *shape: object) -> "Values": ...  # type: ignore[override]
 
     class Statuses(Values, Status):  # type: ignore[misc]
         """A ``Status``, or an array of them."""
 
+    class OptionalValues:
+        """The type of a field that is given any array or None, and reads as ``Values | None``."""
+
+        def __get__(self, record: object, owner: object) -> Values | None: ...
+        def __set__(self, record: object, value: ArrayLike | None) -> None: ...
+
+    class OccasionalValues:
+        """The same where the call decides which, so that users need not test it for None."""
+
+        def __get__(self, record: object, owner: object) -> Values: ...
+        def __set__(self, record: object, value: ArrayLike | None) -> None: ...
+
 else:
-    Values = Statuses = Any
+    Values = Statuses = OptionalValues = OccasionalValues = Any
 
 T = TypeVar("T")
 
@@ -37,9 +54,9 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-def optional() -> Any:
+def optional(*, default: None) -> Any:
     """A field that only some results have, and that is None in the others."""
-    return dataclasses.field(default=None)
+    return dataclasses.field(default=default)
 
 
 def per_response(**options: Any) -> Any:
@@ -47,6 +64,9 @@ def per_response(**options: Any) -> Any:
     return dataclasses.field(metadata={"per_response": True}, **options)
 
 
+@dataclass_transform(
+    eq_default=False, kw_only_default=True, field_specifiers=(static, optional, per_response)
+)
 class Record:
     """Subclasses are frozen, keyword-only dataclasses, registered as pytrees."""
 
@@ -55,10 +75,6 @@ class Record:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
         jax.tree_util.register_dataclass(cls)
-
-    if TYPE_CHECKING:
-
-        def __init__(self, **fields: object) -> None: ...
 
     def _replace(self, **changes: object) -> Self:
         return type(self)(**vars(self) | changes)

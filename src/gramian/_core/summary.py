@@ -4,9 +4,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from jax import Array
 
-from gramian._core.backend import (
-    xp,
-)
+from gramian._core.backend import xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.record import Record, Values, per_response, static

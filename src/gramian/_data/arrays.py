@@ -7,9 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gramian._core.backend import (
-    backend,
-)
+from gramian._core.backend import backend
 from gramian._core.block import Block
 from gramian._core.limits import MAX_DENSE_CELLS, SPARSE_FEATURES
 from gramian._core.schema import Schema
@@ -73,16 +71,16 @@ class SparseInput:
         return self.matrix.tocsr()
 
 
-def open_memory(
+def parse_memory(
     X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool = False
 ) -> Dataset:
     """Without a ``y`` the rows have no responses. Those that have names follow ``schema``."""
     named = _response_names(y)
     responses = match_responses(named, responses_of(schema))
     if is_frame(X) or (is_series(X) and _is_column(X, schema)):
-        from gramian._data.frames import open_frame
+        from gramian._data.frames import parse_frame
 
-        X, y, weights, schema = open_frame(X, y, weights, schema, new_levels)
+        X, y, weights, schema = parse_frame(X, y, weights, schema, new_levels)
     else:
         if isinstance(y, str) or column_names(weights):
             raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")

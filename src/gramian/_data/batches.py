@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from gramian._core.schema import Schema
 from gramian._data.alignment import match_responses, responses_of, with_responses
-from gramian._data.arrays import open_memory
+from gramian._data.arrays import parse_memory
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import Survey, UnseenLevel, settle, with_levels
 from gramian._data.host import ArrayRows
@@ -64,7 +64,7 @@ class BatchReader:
             X, y, weights = self._parts(batch)
             if not _length(X) and (y is None or column_names(y) or not _length(y)):
                 return None
-            opened = open_memory(X, y, weights, self.schema)
+            opened = parse_memory(X, y, weights, self.schema)
             shape = opened.rows.n_features, opened.rows.n_responses
             if self.shape not in (None, shape):
                 raise ValueError(

@@ -6,11 +6,7 @@ from typing import Any, Self
 
 import jax
 
-from gramian._core.backend import (
-    backend,
-    run,
-    xp,
-)
+from gramian._core.backend import backend, run, xp
 from gramian._core.block import Block
 from gramian._core.record import Record
 from gramian._core.rows import Rows, S, T, Transform

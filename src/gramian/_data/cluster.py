@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 import dask
 import jax
 
-from gramian._core.backend import (
-    NUMPY,
-    using,
-)
+from gramian._core.backend import NUMPY, using
 from gramian._core.rows import Rows, S, T, Transform
 from gramian._core.schema import Schema
 from gramian._core.summary import merge
@@ -91,7 +88,7 @@ class TransformedClusterRows(TransformedRows):
         return self.rows.gather(lambda rows: of_rows(rows.transformed(*how)), combine)
 
 
-def open_cluster(
+def parse_cluster(
     X: Any, y: Any, weights: Any, responses: bool, schema: Schema | None, new_levels: bool
 ) -> Dataset:
     """Fetch one row for the shapes. Text columns take a pass on the workers, for their levels."""

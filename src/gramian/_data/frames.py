@@ -265,7 +265,7 @@ class FrameValues:
         return values
 
 
-def open_frame(
+def parse_frame(
     X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool
 ) -> tuple[Any, Any, Any, Schema]:
     """X, y and weights as arrays, and the schema: the one given, or else the frame's own."""

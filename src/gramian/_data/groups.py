@@ -68,7 +68,7 @@ class GroupedRows(HostRows):
         self.rows.check_pass(count, True)
 
 
-def open_groups(rows: Rows, X: Any, groups: Any) -> Array | np.ndarray | list[str]:
+def parse_groups(rows: Rows, X: Any, groups: Any) -> Array | np.ndarray | list[str]:
     """As ``GroupedRows`` takes them, for rows that have been read once."""
     names = column_names(groups)
     if names and len(names) <= 2 and rows.n_rows is None:

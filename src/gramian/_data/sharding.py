@@ -9,9 +9,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from gramian._core.backend import (
-    compiled,
-)
+from gramian._core.backend import compiled
 from gramian._core.backend.current import ambient_mesh
 from gramian._core.block import Block
 from gramian._core.record import static

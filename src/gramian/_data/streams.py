@@ -80,7 +80,7 @@ class StreamRows(HostRows):
                     yield from pieces(rows)
 
 
-def open_stream(source: Any, reader: BatchReader) -> Dataset:
+def parse_stream(source: Any, reader: BatchReader) -> Dataset:
     """Read up to the first row; and all of a source with text columns, for its levels."""
     batches = start_batches(source)
     for number, first in batches:

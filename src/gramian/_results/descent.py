@@ -6,7 +6,14 @@ import jax
 import numpy as np
 
 from gramian._core.model import Params
-from gramian._core.record import Values, brief, per_response, static
+from gramian._core.record import (
+    OptionalValues,
+    Values,
+    brief,
+    optional,
+    per_response,
+    static,
+)
 from gramian._core.status import Status
 from gramian._data.checks import choice
 from gramian._results.fit import Fit
@@ -45,14 +52,14 @@ class Descent(Fit):
 
     loss: Values
     optimality: Values
-    excess: Values | None = None
+    excess: OptionalValues = optional(default=None)
     epochs_run: Values
     learning_rate: Values
-    stability_limit: Values | None
+    stability_limit: OptionalValues
     history: Values
-    validation_loss: Values | None
-    validation_history: Values | None
-    stopped_early: Values | None
+    validation_loss: OptionalValues
+    validation_history: OptionalValues
+    stopped_early: OptionalValues
     metrics: dict[str, Values] | None = None
     metric_history: dict[str, Values] | None = None
     _linear_path: Params | None = per_response()

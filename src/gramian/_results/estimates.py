@@ -6,7 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from gramian._core.record import Values, optional, per_response, static
+from gramian._core.record import (
+    OccasionalValues,
+    OptionalValues,
+    Values,
+    optional,
+    per_response,
+    static,
+)
 from gramian._data.alignment import responses_of
 from gramian._results.fit import Fit
 from gramian._solvers.joint import Sampling
@@ -28,7 +35,7 @@ class Estimates(Fit):
     intercept_pvalue: Values = per_response()
     intercept_lower: Values = per_response()
     intercept_upper: Values = per_response()
-    cov: Values | None = per_response()
+    cov: OptionalValues = per_response()
     level: Values
     _fit_intercept: bool = static()
 
@@ -62,7 +69,7 @@ class Inferred(Estimates):
     count: Values
     dof: Values
     cov_type: str = static()
-    clusters: Values = optional()
+    clusters: OccasionalValues = optional(default=None)
     lags: int | None = static(default=None)
 
     @property

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from jax.typing import ArrayLike
 
-from gramian._core.record import Record, Statuses, Values, static
+from gramian._core.record import (
+    OptionalValues,
+    Record,
+    Statuses,
+    Values,
+    static,
+)
 from gramian._core.status import Status
 from gramian._results.ranking import best_place, labelled, space
 from gramian._results.tidy import Tabular, grid_columns
@@ -32,7 +38,7 @@ class Forecast(Record, Tabular):
     status: Statuses
     learning_rate: Values
     stability_limit: Values
-    critical_batch_size: Values | None
+    critical_batch_size: OptionalValues
     history: Values
     noise: Values
     _axis_names: tuple[str, ...] = static()

@@ -4,7 +4,7 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.model import Params, predict
-from gramian._core.record import Values, per_response
+from gramian._core.record import OptionalValues, Values, optional, per_response
 from gramian._core.status import Status
 from gramian._results.estimates import Inferred, table
 from gramian._results.glm import GLMFit, Linked
@@ -22,7 +22,7 @@ class LinkedCovariance(Linked):
 
     _centre: Values
     _root: Values = per_response()
-    _shape: Values | None = None
+    _shape: OptionalValues = optional(default=None)
 
     def _band(self, X: Array, offset: Array | float, critical: Array) -> dict[str, Array | None]:
         """The fields of a ``Predictive``."""

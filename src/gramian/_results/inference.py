@@ -6,7 +6,13 @@ import numpy as np
 from jax import Array
 
 from gramian._core.backend import xp
-from gramian._core.record import Statuses, Values, per_response
+from gramian._core.record import (
+    OptionalValues,
+    Statuses,
+    Values,
+    optional,
+    per_response,
+)
 from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit, Result
 from gramian._results.indexing import taken
@@ -29,7 +35,7 @@ class PredictionCovariance(Fit):
     _constant: Values
     _count: Values
     _noise_std: Values = per_response()
-    _shape: Values | None = per_response()
+    _shape: OptionalValues = per_response()
 
     def _spread(self, X: Array) -> tuple[Array, Array]:
         Z = whiten(X, self._origin, self._offset, self._inverse, self._constant)
@@ -64,7 +70,7 @@ class Inference(Inferred, LeastSquaresFit):
     aic: Values = per_response()
     bic: Values = per_response()
     _model: Any  # a PredictionCovariance, or a PolynomialFit of one
-    _spans_constant: Values | None = None  # None with an intercept
+    _spans_constant: OptionalValues = optional(default=None)  # None with an intercept
 
     @property
     def names(self) -> tuple[str, ...] | None:

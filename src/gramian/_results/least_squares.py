@@ -1,6 +1,6 @@
 """The result of ordinary least squares."""
 
-from gramian._core.record import Values, optional, static
+from gramian._core.record import OccasionalValues, Values, optional, static
 from gramian._results.fit import Fit
 
 
@@ -18,4 +18,4 @@ class LeastSquaresFit(Fit):
     rank: Values
     condition: Values
     _fit_intercept: bool = static()
-    _on_bound: Values = optional()
+    _on_bound: OccasionalValues = optional(default=None)

@@ -4,7 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.record import Values, per_response, static
+from gramian._core.record import (
+    OptionalValues,
+    Values,
+    per_response,
+    static,
+)
 from gramian._results.fit import Result
 from gramian._results.tidy import row_columns
 
@@ -20,7 +25,7 @@ class Metrics(Result):
 
     r2: Values = per_response()
     rmse: Values = per_response()
-    mae: Values | None = per_response()
+    mae: OptionalValues = per_response()
     count: Values
     _grid_ndim: int = static()
 

@@ -4,7 +4,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from gramian._core.record import Values, optional
+from gramian._core.record import OccasionalValues, Values, optional
 from gramian._results.fit import Fit
 from gramian._results.indexing import GridIndex, grid_index, is_single, taken
 from gramian._results.tidy import coef_columns, grid_columns
@@ -27,8 +27,8 @@ class PenalizedFit(Fit):
     lam: Values
     l1_ratio: Values
     gap: Values
-    df: Values = optional()
-    iterations: Values = optional()
+    df: OccasionalValues = optional(default=None)
+    iterations: OccasionalValues = optional(default=None)
 
 
 class Path(Fit):
@@ -41,8 +41,8 @@ class Path(Fit):
     lams: Values
     l1_ratio: Values
     gap: Values
-    df: Values = optional()
-    iterations: Values = optional()
+    df: OccasionalValues = optional(default=None)
+    iterations: OccasionalValues = optional(default=None)
 
     @overload
     def __getitem__(self, index: slice) -> Self: ...

@@ -2,12 +2,15 @@
 
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.model import Params
-from gramian._core.record import Values, optional, per_response, static
+from gramian._core.record import (
+    OccasionalValues,
+    Values,
+    optional,
+    per_response,
+    static,
+)
 from gramian._results.fit import Fit
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
@@ -53,7 +56,7 @@ class Posterior(Credible):
     _prior: Prior
     _learnt_noise: bool = static()
     _fit_intercept: bool = static()
-    dof: Values = optional()
+    dof: OccasionalValues = optional(default=None)
 
     @property
     def _degrees_of_freedom(self) -> Values | None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from gramian._core.record import Values, optional, per_response
+from gramian._core.record import OccasionalValues, Values, optional, per_response
 from gramian._core.status import Status
 from gramian._results.estimates import Estimates, table
 from gramian._results.indexing import grid_index, taken
@@ -30,10 +30,10 @@ class RobustFit(Estimates):
     count: Values
     dof: Values
     rank: Values
-    quantile: Values = optional()
-    gap: Values = per_response(default=None)
-    threshold: Values = optional()
-    scale: Values = per_response(default=None)
+    quantile: OccasionalValues = optional(default=None)
+    gap: OccasionalValues = per_response(default=None)
+    threshold: OccasionalValues = optional(default=None)
+    scale: OccasionalValues = per_response(default=None)
 
     def __getitem__(self, index: Any) -> Self:
         if not np.ndim(self.status):

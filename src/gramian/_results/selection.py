@@ -7,7 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from gramian._core.backend import xp
-from gramian._core.record import Statuses, Values, brief, optional, static
+from gramian._core.record import (
+    OccasionalValues,
+    OptionalValues,
+    Statuses,
+    Values,
+    brief,
+    optional,
+    static,
+)
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
 from gramian._results.candidates import CandidateFits, backend_of
@@ -33,7 +41,7 @@ class GridScores(HeldOutErrors):
 
     lams: Values
     l1_ratio: Values
-    degrees: Values | None
+    degrees: OptionalValues
     _axis_names: tuple[str, ...] = static()
     _axis_values: tuple[Values, ...]
     _schedule_names: tuple[str, ...] | None = static(default=None)
@@ -77,13 +85,13 @@ class CrossValidation(GridScores):
     errors: Values
     at_edge: Values
     fit: Any
-    fold_ids: Values | None
+    fold_ids: OptionalValues
     _best: Values
     _one_se: Values
     _failure: Status = static(default=Status.NOT_CONVERGED)
     _fits: CandidateFits | None = None
     #: Each candidate's flat place among the ``_fits``; and by that place, fuller fits of a few.
-    _places: Values = optional()
+    _places: OccasionalValues = optional(default=None)
     _refits: dict[int, Fit | None] | None = None
 
     @property
@@ -221,8 +229,8 @@ class BiasVariance(GridScores):
 
     error: Values
     variance: Values
-    bias_squared: Values | None
-    noise: Values | None
+    bias_squared: OptionalValues
+    noise: OptionalValues
     bias_squared_plus_noise: Values
     note: str | None = static()
 

@@ -72,7 +72,7 @@ class Folds:
             )
 
 
-def open_folds(
+def parse_folds(
     data: Dataset,
     folds: Any,
     groups: Any,

@@ -184,7 +184,7 @@ def splits_kind(rows: Rows) -> type[HostSplits]:
     return ImputedSplits if imputes(rows) else HostSplits
 
 
-def open_splits(
+def make_splits(
     rows: Rows, folds: Folds, basis: Basis | None = None, splits: Split | None = None, **host: Any
 ) -> Splits:
     splits = folds.splits if splits is None else splits

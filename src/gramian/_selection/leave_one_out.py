@@ -17,11 +17,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    kernel,
-    xp,
-)
+from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.status import verdict

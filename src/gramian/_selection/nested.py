@@ -8,9 +8,7 @@ from typing import Any
 
 from jax import Array
 
-from gramian._core.backend import (
-    xp,
-)
+from gramian._core.backend import xp
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.record import Record

@@ -4,11 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    kernel,
-    xp,
-)
+from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._data.block_rows import BlockRows

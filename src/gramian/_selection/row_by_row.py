@@ -8,7 +8,7 @@ from gramian._core.backend import backend
 from gramian._data.dataset import Dataset
 from gramian._selection.degrees import DegreeGroup
 from gramian._selection.folds import Folds, check_refits, counting
-from gramian._selection.host_splits import open_splits
+from gramian._selection.host_splits import make_splits
 from gramian._selection.leave_one_out import leave_one_out
 from gramian._selection.splits import Split, Splits
 from gramian._selection.validate import Trial, validate
@@ -27,7 +27,7 @@ def by_row(data: Dataset, group: DegreeGroup, standardize: bool, stable: bool) -
             ids[rows] = held = np.arange(len(rows)) + (len(rows) < counts.sum())
             folds, alone = Folds(held[-1] + 1, given=ids), Split(held, held, held + 1)
             check_refits(folds)
-            splits = open_splits(data.rows, folds, group.basis, alone, stable=stable)
+            splits = make_splits(data.rows, folds, group.basis, alone, stable=stable)
             again = validate(splits, spec._replace(lams=trial.lams), active)
             trial.errors[rows] = again.errors
             trial = trial._replace(status=np.maximum(trial.status, again.status))
@@ -35,7 +35,7 @@ def by_row(data: Dataset, group: DegreeGroup, standardize: bool, stable: bool) -
             return trial
         return trial._replace(errors=trial.errors[counts], weights=trial.weights[counts])
 
-    whole = open_splits(data.rows, Folds(1, given=np.zeros(len(counts), int)), group.basis)
+    whole = make_splits(data.rows, Folds(1, given=np.zeros(len(counts), int)), group.basis)
     return (
         group.each(mended, whole) if backend.host else group.each(leave_one_out, whole, **options)
     )

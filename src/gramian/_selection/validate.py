@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import (
-    xp,
-)
+from gramian._core.backend import xp
 from gramian._core.status import Status
 from gramian._core.summary import intercept_of
 from gramian._selection.nested import fit_degree

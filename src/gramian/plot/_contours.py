@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gramian._api.entry import entry_point
-from gramian._api.options.models import schema_of
 from gramian._core.status import Status
-from gramian._data.open import check_columns, open_data
+from gramian._data.parse import check_columns, parse_data
+from gramian._models.entry import entry_point
+from gramian._models.options.models import schema_of
 from gramian._results.descent import Descent
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import feature_index, input_names, of_response
@@ -38,7 +38,7 @@ def descent_paths(
     first = _checked(labelled)
     names = [f"coefficient of {name}" for name in input_names(first)]
     paths = {key: of_response(run, run.path.coef, response) for key, run in labelled.items()}
-    data = open_data(X, y, weights, schema=schema_of(first))
+    data = parse_data(X, y, weights, schema=schema_of(first))
     check_columns(data, len(names))
     if data.rows.n_responses != np.size(first.intercept):
         raise ValueError(f"y has {data.rows.n_responses} responses, unlike the runs")

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from gramian._api.entry import entry_point
 from gramian._api.inference import influence
-from gramian._api.score import open_observed
+from gramian._api.score import parse_observed
+from gramian._models.entry import entry_point
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian.plot import _canvas as canvas
@@ -118,7 +118,7 @@ def leverage(
 
 
 def _points(fit: Fit, X: Any, y: Any, weights: Any, offset: Any, response: int) -> _Points:
-    data = open_observed(fit, X, y, weights, offset)
+    data = parse_observed(fit, X, y, weights, offset)
     if isinstance(fit, Linked):
         found = influence(fit, X, y, weights=weights, offset=offset)
     else:

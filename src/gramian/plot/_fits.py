@@ -7,16 +7,16 @@ from jax import Array
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from gramian._api.entry import entry_point
-from gramian._api.options.models import open_model, schema_of
 from gramian._api.predictive import predictive
-from gramian._api.score import open_observed
+from gramian._api.score import parse_observed
 from gramian._api.textbook import predict
 from gramian._core.block import Block
 from gramian._core.model import Params
 from gramian._core.status import Status
 from gramian._core.summary import Summary
-from gramian._data.open import check_columns, open_data, open_features
+from gramian._data.parse import check_columns, parse_data, parse_features
+from gramian._models.entry import entry_point
+from gramian._models.options.models import parse_model, schema_of
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.penalized import Path
@@ -146,10 +146,10 @@ def residuals(
     From 40 rows on, a line joins the means of equal bins. A bend in it is a term that the model
     lacks; points that fan out mean that the noise's variance is not constant.
     """
-    model, vector = open_model(fit)
+    model, vector = parse_model(fit)
     if np.ndim(model.status):
         raise ValueError("this is a grid of fits: plot one of them, such as sweep[sweep.best]")
-    data = open_observed(fit, X, y, offset=offset)
+    data = parse_observed(fit, X, y, offset=offset)
     if not data.rows.rereadable:
         raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
 
@@ -177,11 +177,11 @@ def residuals(
 @entry_point
 def _deviations(path: Path, X: Any, weights: Any) -> np.ndarray:
     if isinstance(X, Summary):
-        data = open_data(X, None, weights, schema_of(path))
+        data = parse_data(X, None, weights, schema_of(path))
     elif weights is None:
-        data = open_features(X, schema_of(path))
+        data = parse_features(X, schema_of(path))
     else:  # the weights stand in for the y that weighted rows must have
-        data = open_data(X, weights, weights, schema_of(path))
+        data = parse_data(X, weights, weights, schema_of(path))
     check_columns(data, path._n_inputs)
     return np.asarray(data.run(deviations), float)
 

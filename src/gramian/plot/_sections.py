@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._api.options.family import open_glm
-from gramian._api.options.models import schema_of
 from gramian._core.schema import Schema
 from gramian._data.kinds import is_frame
-from gramian._data.open import check_columns, open_data, open_features
+from gramian._data.parse import check_columns, parse_data, parse_features
+from gramian._models.glm.options import parse_glm_rows
+from gramian._models.options.models import schema_of
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian.plot._columns import feature_index, input_names
@@ -38,9 +38,9 @@ def section_of(model: Fit, X: Any, y: Any, feature: int | str | None) -> Section
         if formula.names <= Frame(X).keys.keys():
             y = list(formula.responses) if formula.responses[1:] else formula.responses[0]
     if y is not None and isinstance(model, Linked):
-        data = open_glm(X, y, None, None, model._family, True, schema, model.classes)
+        data = parse_glm_rows(X, y, None, None, model._family, True, schema, model.classes)
     else:
-        data = open_features(X, schema=schema) if y is None else open_data(X, y, schema=schema)
+        data = parse_features(X, schema=schema) if y is None else parse_data(X, y, schema=schema)
     check_columns(data, model._n_inputs)
     rows, found = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
     if not len(rows):

@@ -7,10 +7,10 @@ import numpy as np
 
 from gramian._api.bayes import bayes
 from gramian._api.ols import ols
-from gramian._api.options.penalty import MAX_ITER, TOL
 from gramian._api.penalized import elastic_net, ridge
 from gramian._api.predictive import predictive
 from gramian._api.summaries import qr_factor
+from gramian._models.options.penalty import MAX_ITER, TOL
 from gramian._results.fit import Fit
 from gramian.sklearn._base import Estimator, number, row_weights
 

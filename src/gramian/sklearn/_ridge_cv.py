@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer
 
 from gramian._api.cross_validate import cross_validate
 from gramian._api.penalized import path, ridge
-from gramian._data.open import open_features
+from gramian._data.parse import parse_features
 from gramian._results.fit import Fit
 from gramian.sklearn._base import Estimator, listed, row_weights
 from gramian.sklearn._folds import Sample, Splits, samples, splits_of
@@ -99,7 +99,7 @@ def _held_out_errors(
     ``cross_validate`` holds lam fixed as a row leaves, and that is one alpha only where all rows
     weigh the same. It also keeps no signs, which a scorer needs.
     """
-    X = open_features(X).rows.whole().X
+    X = parse_features(X).rows.whole().X
     if fit_intercept:
         X, y = (a - np.average(a, 0, w) for a in (X, y))
     _, singular, basis = np.linalg.svd(np.sqrt(w)[:, None] * X, full_matrices=False)

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from gramian._api.cross_validate import cross_validate
-from gramian._api.options.penalty import MAX_ITER, TOL
 from gramian._api.penalized import elastic_net, path
 from gramian._api.textbook import mse
 from gramian._core.status import Status
 from gramian._data.checks import integer
+from gramian._models.options.penalty import MAX_ITER, TOL
 from gramian._results.fit import Fit
 from gramian.sklearn._base import Estimator, listed, number, row_weights
 from gramian.sklearn._folds import Sample, Splits, as_folds, samples, splits_of

@@ -16,7 +16,7 @@ from support import compilations
 import gramian as gm
 from gramian._core.backend import NUMPY, using
 from gramian._core.penalty import Bounds, PenaltyOptions
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 from gramian._solvers.penalized.gap import assess
 from gramian._solvers.penalized.problem import moments_problem
 
@@ -122,7 +122,7 @@ def test_the_gap_bounds_the_excess_anywhere_within_the_bounds(bounds, ratio):
     excess = [objective(X, y, w, 0.2, ratio) - objective(X, y, best, 0.2, ratio) for w in points]
     with using(NUMPY):
         options = PenaltyOptions(ratio, False, None, Bounds(*np.outer(bounds, np.ones(8))))
-        moments = open_data(X, y).rows.moments()
+        moments = parse_data(X, y).rows.moments()
         problem = moments_problem(moments, options, True)
         gap = assess(problem, np.full(200, 0.2), points.T * problem.scale).gap * y.var()
     assert (excess <= gap + 1e-12).all()

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import gramian as gm
 from gramian._core import limits
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best lam")
 
@@ -25,7 +25,7 @@ def text(shape, seed=0, awkward=True):
     if awkward:
         A[:, 5], A[:, 6] = 0, 1e6 + rng.normal(size=n)
     X = sparse.csr_array(A)
-    assert open_data(X, y).rows.compact
+    assert parse_data(X, y).rows.compact
     return X, A, y, rng.exponential(size=n) * (rng.random(n) < 0.9)
 
 

@@ -22,7 +22,7 @@ import pyarrow.csv
 
 from gramian._core import limits
 from gramian._data.encoding import show
-from gramian._io.tables.header import TOP_ROWS, named_row, open_rows, usual_width
+from gramian._io.tables.header import TOP_ROWS, named_row, parse_rows, usual_width
 from gramian._io.tables.options import ReadOptions
 from gramian._io.tables.source import Cells, Row, Source, in_batches, tidy, where
 
@@ -40,7 +40,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
     mark = re.escape(separator)
     padded = separator != " " and bool(re.search(f'{mark} +"|" +{mark}', "".join(head)))
     text = _Text(path, options, separator, padded, usual_width(top)[1], ends)
-    return open_rows(path, top, separator[0], options, text.batches, [])
+    return parse_rows(path, top, separator[0], options, text.batches, [])
 
 
 def _split(head: list[str], options: ReadOptions) -> tuple[str, list[Row], list[int]]:

@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from gramian._core import limits
 from gramian._data.encoding import STORED_INDEX, find_level, listing, show
 from gramian._io.tables.delimited import open_delimited
-from gramian._io.tables.header import TOP_ROWS, open_rows
+from gramian._io.tables.header import TOP_ROWS, parse_rows
 from gramian._io.tables.options import Patterns, ReadOptions, listed
 from gramian._io.tables.source import Cells, Source, Storage, in_batches, tidy
 
@@ -101,7 +101,7 @@ def _open_sheet(path: Path, options: ReadOptions) -> Source:
     notice = f"{path}: read the first sheet of {listing(sheets, 5)}; --sheet changes that."
     notices = [notice] if options.sheet is None and len(sheets) > 1 else []
     top = [list(map(tidy, row)) for row in rows[:TOP_ROWS]]
-    return open_rows(path, top, "", options, lambda start, n: in_batches(rows[start:], n), notices)
+    return parse_rows(path, top, "", options, lambda start, n: in_batches(rows[start:], n), notices)
 
 
 def _open_parquet(path: Path) -> Source:

@@ -30,7 +30,7 @@ def named_row(top: Sequence[Row], options: ReadOptions) -> int | None:
     return max(found, key=found.__getitem__, default=None)
 
 
-def open_rows(
+def parse_rows(
     path: Path,
     top: Sequence[Row],
     separator: str,

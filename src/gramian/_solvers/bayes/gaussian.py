@@ -11,11 +11,7 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    custom_jvp,
-    xp,
-)
+from gramian._core.backend import backend, custom_jvp, xp
 from gramian._core.moments import Quadratic
 from gramian._core.rows import T
 

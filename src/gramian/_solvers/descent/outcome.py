@@ -8,7 +8,7 @@ from jax import Array
 
 from gramian._core.backend import xp
 from gramian._core.model import Params
-from gramian._core.record import Record, Values, static
+from gramian._core.record import OptionalValues, Record, Values, optional, static
 from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states, plain
@@ -30,9 +30,9 @@ class Checkpoint(Record):
     centre: Values
     scale: Values
     #: The batches of the epoch that have been taken.
-    offset: Values | None = None
+    offset: OptionalValues = optional(default=None)
     average: tuple[Values, ...] | None = None
-    mass: Values | None = None
+    mass: OptionalValues = optional(default=None)
     #: The place of each leaf of ``opt_state``, after its optimiser's name and a slash if several.
     opt_names: tuple[str, ...] | None = static(default=None)
 

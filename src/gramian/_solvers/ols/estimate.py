@@ -4,11 +4,7 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    kernel,
-    xp,
-)
+from gramian._core.backend import backend, kernel, xp
 from gramian._core.basis import Basis, expand
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero, norm

@@ -4,9 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from gramian._core.backend import (
-    xp,
-)
+from gramian._core.backend import xp
 from gramian._core.basis import Basis
 from gramian._core.likelihood import negative_log_likelihood
 from gramian._core.magnitude import nonzero, norm

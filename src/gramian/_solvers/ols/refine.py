@@ -8,11 +8,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    kernel,
-    xp,
-)
+from gramian._core.backend import backend, kernel, xp
 from gramian._core.basis import Basis
 from gramian._core.block import Block
 from gramian._core.double import Double, contract, double, exact_sum, power_of_two

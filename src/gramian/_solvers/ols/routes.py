@@ -5,10 +5,7 @@ from typing import Literal, NamedTuple
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.basis import Basis
 from gramian._core.factor import block_root
 from gramian._core.model import Params

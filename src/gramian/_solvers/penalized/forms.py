@@ -10,10 +10,7 @@ from typing import NamedTuple
 import jax
 from jax import Array
 
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.rows import T
 
 Inverse = Callable[[Array], Array]

@@ -5,10 +5,7 @@ from typing import NamedTuple
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.status import verdict
 from gramian._solvers.penalized.forms import Gram
 from gramian._solvers.penalized.gap import unassessed

@@ -4,13 +4,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gramian._api.options.bounds import open_bounds
-from gramian._api.options.labels import by_feature
-from gramian._api.types import Integer, Interval, Labelled, Number, Numbers
 from gramian._core.backend import backend
 from gramian._core.penalty import PenaltyOptions
 from gramian._data.checks import integer, is_zero, numbers
 from gramian._data.dataset import Dataset
+from gramian._models.options.bounds import parse_bounds
+from gramian._models.options.labels import by_feature
+from gramian._models.options.types import Integer, Interval, Labelled, Number, Numbers
 from gramian._solvers.path import PathSpec
 from gramian._solvers.penalized.grid import N_LAMS
 
@@ -29,7 +29,7 @@ class FitOptions(NamedTuple):
 
     def spec(self, data: Dataset, lams: Any, l1_ratio: Numbers) -> PathSpec:
         """For ``lams`` that have been checked."""
-        penalty = open_penalty(data, l1_ratio, self.standardize, self.penalty_factor, self.bounds)
+        penalty = parse_penalty(data, l1_ratio, self.standardize, self.penalty_factor, self.bounds)
         if lams is None and not data.rows.n_features:
             lams = np.zeros(N_LAMS, backend.dtype)  # every penalty gives the mean
         closed = (
@@ -46,7 +46,7 @@ class FitOptions(NamedTuple):
         )
 
 
-def open_penalty(
+def parse_penalty(
     data: Dataset,
     l1_ratio: Numbers,
     standardize: bool,
@@ -55,7 +55,7 @@ def open_penalty(
 ) -> PenaltyOptions:
     ratio = numbers("l1_ratio", l1_ratio, at_least=0, at_most=1)
     factors = None if factor is None else _factors(data, factor)
-    return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors, open_bounds(data, bounds))
+    return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors, parse_bounds(data, bounds))
 
 
 def _factors(data: Dataset, given: Labelled) -> Any:

@@ -5,16 +5,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gramian._api.options.penalty import FitOptions, open_penalty
-from gramian._api.options.polynomial import expanded, open_basis, stable_basis
 from gramian._core.backend import backend
 from gramian._data.checks import Range, integer, is_zero, numbers
 from gramian._data.dataset import Dataset
+from gramian._models.options.penalty import FitOptions, parse_penalty
+from gramian._models.options.polynomial import expanded, parse_basis, stable_basis
 from gramian._selection.degrees import Candidates
 from gramian._solvers.path import PathSpec
 
 
-def open_candidates(
+def parse_candidates(
     data: Dataset, lams: Any, ratios: Any, degrees: Any, options: FitOptions
 ) -> Candidates:
     """Degrees alone are unpenalised; otherwise the defaults are those of ``path``."""
@@ -24,7 +24,7 @@ def open_candidates(
     lams = None if lams is None else _axis("lams", lams)
     ratios = _axis("l1_ratio", 1.0 if ratios is None else ratios, at_most=1)
     unpenalised = lams is not None and is_zero(lams)
-    basis = None if degrees is None else open_basis(data, int(degrees.max()))
+    basis = None if degrees is None else parse_basis(data, int(degrees.max()))
     terms = data if basis is None else expanded(data, basis)
 
     def spec(ratio: Any) -> PathSpec:
@@ -32,7 +32,7 @@ def open_candidates(
         if not unpenalised or own.iterative:
             return own
         solver = "ols" if lams.size == 1 and backend.host else "ridge"
-        return own._replace(penalty=open_penalty(terms, 0, False, None), solver=solver)
+        return own._replace(penalty=parse_penalty(terms, 0, False, None), solver=solver)
 
     specs = [spec(ratio) for ratio in ratios.reshape(-1)]
     found = Candidates(specs, basis, degrees, ratios, lams, unpenalised)

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gramian._api.options.arguments import RunArguments, SweepArguments
-from gramian._api.options.optimizers import open_optimizers
 from gramian._core import limits
 from gramian._data.checks import has_tracer, integer, numbers
+from gramian._models.descent.arguments import RunArguments, SweepArguments
+from gramian._models.descent.optimizers import parse_optimizers
 from gramian._results.descent import Sweep
 from gramian._solvers.descent.optimizer import Optimizer
 from gramian._solvers.descent.schedules import Schedules, named_schedules
@@ -84,12 +84,12 @@ class Grid(NamedTuple):
             )
 
 
-def open_grid(given: RunArguments, sweeping: bool) -> Grid:
+def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     """With no rates, the runs are those of the sweep that is continued."""
     ndim, resuming = (0, 1) if sweeping else 0, given.learning_rates is None
     if resuming and not isinstance(given.init, Sweep):
         raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
-    optimizers, optimizer = open_optimizers(given.optimizer, given.optimizer_options)
+    optimizers, optimizer = parse_optimizers(given.optimizer, given.optimizer_options)
     schedules, schedule_names, schedule = _schedules(given.schedule)
     values: dict[str, Any] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
     for name, value in (*values.items(), ("schedule", schedule)):

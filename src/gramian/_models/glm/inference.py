@@ -4,18 +4,18 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._api.options.covariance import CovarianceOptions
-from gramian._api.options.family import glm_spec, open_glm
-from gramian._api.options.models import open_model, schema_of
-from gramian._api.options.penalty import FitOptions
-from gramian._api.types import Data
-from gramian._api.warn import warn
 from gramian._core.backend import backend, run, xp
 from gramian._core.status import Status
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.open import check_columns
+from gramian._data.parse import check_columns
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.glm.options import glm_spec, parse_glm_rows
+from gramian._models.options.covariance import CovarianceOptions
+from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.penalty import FitOptions
+from gramian._models.options.types import Data
 from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Influence
@@ -51,8 +51,8 @@ def infer_glm(
     cov_type = covariance.cov_type
     if fit._family.joint and cov_type in ("HC2", "HC3"):
         raise ValueError(f"a multinomial's rows have no one leverage for {cov_type}: use 'HC1'")
-    data, robust = open_fitted(fit, X, y, weights, offset), cov_type != "classical"
-    own = open_model(fit)[0]
+    data, robust = parse_fitted_rows(fit, X, y, weights, offset), cov_type != "classical"
+    own = parse_model(fit)[0]
     with narrow_blas(data.rows, own.coef.size):
         # The observed information keeps a sandwich right even if the model's mean is wrong.
         found = estimated(data, fit, expected=not robust)
@@ -94,13 +94,13 @@ def infer_glm(
 def glm_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Influence:
     if fit._family.joint:
         raise TypeError("a multinomial's rows have no one leverage: fit one class against the rest")
-    data = open_fitted(fit, X, y, weights, offset)
+    data = parse_fitted_rows(fit, X, y, weights, offset)
     with narrow_blas(data.rows, len(fit.coef)):
         found = estimated(data, fit, expected=True)
         return data.deliver(Influence._of(data.run(glm_influence, found), found.status))
 
 
-def open_fitted(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Dataset:
+def parse_fitted_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Dataset:
     """The rows of a fit at its greatest likelihood. Other fits are refused."""
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
@@ -115,7 +115,7 @@ def open_fitted(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> D
     if fit._offset != (offset is not None) and not isinstance(X, Dataset):
         raise TypeError(f"this fit had {'an' if fit._offset else 'no'} offset: pass what it had")
     family = checks.in_dtype(fit._family)
-    data = open_glm(X, y, weights, offset, family, True, schema_of(fit), fit.classes)
+    data = parse_glm_rows(X, y, weights, offset, family, True, schema_of(fit), fit.classes)
     check_columns(data, fit._n_inputs)
     if family.joint and data.rows.n_responses not in (1, fit.coef.shape[1]):
         raise ValueError(f"y has {data.rows.n_responses} classes but the fit {fit.coef.shape[1]}")
@@ -124,7 +124,7 @@ def open_fitted(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> D
 
 def estimated(data: Dataset, fit: GLMFit, expected: bool) -> GLMEstimate:
     eps = max(jax.dtypes.finfo(fit.coef.dtype).eps, xp.finfo(backend.dtype).eps)
-    own = open_model(fit)[0]
+    own = parse_model(fit)[0]
     claim = Claim(own.params, own.mean_deviance, own.gap, backend.dtype.type(eps))
     static = {"fit_intercept": fit._fit_intercept, "expected": expected}
     found = data.run(glm_estimate, own._family, claim, **static)

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core.backend import (
-    backend,
-)
+from gramian._core.backend import backend
 from gramian._core.model import Params
 from gramian._core.record import add_response_axis
 from gramian._core.rows import SummaryRows
 from gramian._core.schema import Schema
 from gramian._data.checks import in_dtype, is_zero, numbers
 from gramian._data.dataset import Dataset
-from gramian._data.open import check_columns, open_data
+from gramian._data.parse import check_columns, parse_data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.selection import CrossValidation
@@ -24,9 +22,9 @@ def schema_of(model: Any) -> Schema | None:
     return getattr(model, "_schema", None)
 
 
-def open_for(model: Any, X: Any, y: Any, weights: Any = None) -> Dataset:
+def parse_rows_for(model: Any, X: Any, y: Any, weights: Any = None) -> Dataset:
     """Rows to score a model on, encoded as it takes them."""
-    return open_data(X, y, weights, schema_of(model), width=width_of(model))
+    return parse_data(X, y, weights, schema_of(model), width=width_of(model))
 
 
 def check_residuals(model: object) -> None:
@@ -43,7 +41,7 @@ def width_of(model: Any) -> int | None:
     return operator.length_hint(model.coef) if bare else None
 
 
-def open_model(model: Any) -> tuple[Any, bool]:
+def parse_model(model: Any) -> tuple[Any, bool]:
     """The model as a ``Fit`` that has a response axis, and whether that axis was added."""
     if isinstance(model, Params):
         coef = numbers("params.coef", model.coef, ndim=(1, 2))
@@ -62,9 +60,9 @@ def open_model(model: Any) -> tuple[Any, bool]:
     return (add_response_axis(model), True) if model._vector else (model, False)
 
 
-def open_scored(data: Dataset, model: Params | Fit) -> tuple[Fit, bool]:
-    """``open_model``, for a model that must take these rows and give their responses."""
-    fit, vector = open_model(model)
+def parse_scored_model(data: Dataset, model: Params | Fit) -> tuple[Fit, bool]:
+    """``parse_model``, for a model that must take these rows and give their responses."""
+    fit, vector = parse_model(model)
     check_residuals(fit)
     if isinstance(fit, Linked) and isinstance(data.rows, SummaryRows):
         raise TypeError(f"a {fit.family} fit is scored on the rows: pass X and y, not moments")

@@ -13,16 +13,16 @@ import optax
 from gramian._solvers.descent.optimizer import Factory, Optimizer, frozen
 
 
-def open_optimizers(
+def parse_optimizers(
     given: object, options: Mapping[str, Any] | None
 ) -> tuple[dict[str, tuple[Optimizer, dict[str, object]]], np.ndarray]:
-    """``open_optimizer`` of each by name, and the place among those of each that was listed."""
+    """``parse_optimizer`` of each by name, and the place among those of each that was listed."""
     if isinstance(given, Mapping):
         listed = [(str(name), factory) for name, factory in given.items()]
     elif type(given) in (list, tuple):
         listed = [(_name(factory), factory) for factory in given]  # type: ignore[attr-defined]
     else:
-        return {"": open_optimizer(given, options)}, np.zeros((), np.int32)
+        return {"": parse_optimizer(given, options)}, np.zeros((), np.int32)
     named, options = dict(listed), options or {}
     if any(named[name] is not factory for name, factory in listed):
         raise ValueError(
@@ -35,7 +35,7 @@ def open_optimizers(
                 f"optimizer_options has options for {key!r}, which is not an optimizer"
             )
     opened = {
-        name: open_optimizer(f, shared | (options.get(name) or {})) for name, f in named.items()
+        name: parse_optimizer(f, shared | (options.get(name) or {})) for name, f in named.items()
     }
     return opened, np.array([list(named).index(name) for name, _ in listed], np.int32)
 
@@ -44,7 +44,7 @@ def _name(factory: object) -> str:
     return getattr(getattr(factory, "func", factory), "__name__", "optimizer")
 
 
-def open_optimizer(
+def parse_optimizer(
     optimizer: object, options: Mapping[str, object] | None
 ) -> tuple[Optimizer, dict[str, object]]:
     """The optimiser, and its options that are real numbers.

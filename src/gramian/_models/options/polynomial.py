@@ -15,7 +15,7 @@ from gramian._data.dataset import Dataset
 from gramian._solvers.ols.polynomial import fit_basis
 
 
-def open_basis(
+def parse_basis(
     data: Dataset, degree: Any, interaction_only: bool = False, max_terms: int = MAX_FEATURES
 ) -> Basis:
     """Plain monomials in the data's columns. No row is read."""

@@ -6,18 +6,18 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._api.entry import backend_for
-from gramian._api.options import descent as options
-from gramian._api.options.arguments import SweepArguments
-from gramian._api.options.forecast import ForecastSettings
-from gramian._api.options.penalty import open_penalty
-from gramian._api.options.training import open_training
 from gramian._core import limits
 from gramian._core.backend import run, xp
 from gramian._core.rows import Rows
 from gramian._data.checks import has_tracer, in_dtype, numbers
 from gramian._data.dataset import export
 from gramian._data.threads import narrow_blas
+from gramian._models.descent import options
+from gramian._models.descent.arguments import SweepArguments
+from gramian._models.entry import backend_for
+from gramian._models.forecast.options import ForecastSettings
+from gramian._models.options.penalty import parse_penalty
+from gramian._models.options.training import parse_training
 from gramian._results.forecast import Forecast
 from gramian._solvers.forecast.curves import Curves, curves
 from gramian._solvers.forecast.groups import Pace, groups_of
@@ -33,13 +33,13 @@ def survey_rows(
     """
     reaching = given.y, given.weights, given.lam, given.penalty_factor, given.init
     with backend_for(None if on_host else given.X, reaching):
-        data = open_training(given.X, given.y, given.weights, given.fit_intercept, given.init)
+        data = parse_training(given.X, given.y, given.weights, given.fit_intercept, given.init)
         lams = numbers("lam", given.lam, ndim=(0, 1), at_least=0).reshape(-1)
         _check_rows(data.rows, settings, len(lams))
-        spec = options.open_spec(given, data, full_batch=True)
-        start = options.open_start(data, given.init, spec)
+        spec = options.parse_spec(given, data, full_batch=True)
+        start = options.parse_start(data, given.init, spec)
         start = None if isinstance(given.init, str) else start
-        penalty = open_penalty(data, 0, given.standardize, given.penalty_factor)
+        penalty = parse_penalty(data, 0, given.standardize, given.penalty_factor)
         switches = {"scale": spec.scale, "fit_intercept": spec.fit_intercept}
         with narrow_blas(data.rows, data.rows.n_features):
             stack = data.run(landscapes, start, lams, penalty, **switches)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._api.warn import warn
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import listing, suggestion
 from gramian._data.kinds import is_frame, is_series
+from gramian._data.warn import warn
 
 
 def by_feature(

@@ -7,12 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gramian._api.options.arguments import RunArguments, SweepArguments
-from gramian._api.options.family import FamilyOptions, check_labels, open_glm, with_indicators
-from gramian._api.options.labels import by_feature, by_response
-from gramian._api.options.models import open_model, schema_of
-from gramian._api.options.training import open_training
-from gramian._api.types import Integer
 from gramian._core.backend import backend
 from gramian._core.family import FAMILIES, Family
 from gramian._core.loss import LOSSES, Loss, loss_named
@@ -23,7 +17,13 @@ from gramian._data.checks import choice, in_dtype, integer, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._data.host import HostRows
 from gramian._data.kinds import is_frame, is_series, is_stream
-from gramian._data.open import check_columns, open_data
+from gramian._data.parse import check_columns, parse_data
+from gramian._models.descent.arguments import RunArguments, SweepArguments
+from gramian._models.glm.options import FamilyOptions, check_labels, parse_glm_rows, with_indicators
+from gramian._models.options.labels import by_feature, by_response
+from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Integer
 from gramian._results.descent import Descent
 from gramian._results.fit import Fit
 from gramian._solvers.descent.models import PyTree
@@ -31,7 +31,7 @@ from gramian._solvers.descent.problem import Stopping
 from gramian._solvers.descent.survey import ModelSpec
 
 
-def open_loss(given: SweepArguments) -> Loss | None:
+def parse_loss(given: SweepArguments) -> Loss | None:
     """None for the user's own."""
     delta = numbers("delta", given.delta, above=0)
     quantile = numbers("quantile", given.quantile, above=0, below=1)
@@ -45,12 +45,14 @@ def open_loss(given: SweepArguments) -> Loss | None:
     return None
 
 
-def open_rows(given: SweepArguments, loss: Loss | None) -> Dataset:
+def parse_rows(given: SweepArguments, loss: Loss | None) -> Dataset:
     X, y, weights, init = given.X, given.y, given.weights, given.init
     if not isinstance(loss, Family):
-        return open_training(X, y, weights, given.fit_intercept, init)
+        return parse_training(X, y, weights, given.fit_intercept, init)
     known = schema_of(init), getattr(init, "classes", None)
-    return with_indicators(open_glm(X, y, weights, None, loss, given.fit_intercept, *known), loss)
+    return with_indicators(
+        parse_glm_rows(X, y, weights, None, loss, given.fit_intercept, *known), loss
+    )
 
 
 def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:
@@ -65,7 +67,7 @@ def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:
         )
 
 
-def open_watched(rows: Rows) -> tuple[Array, Array]:
+def metric_rows(rows: Rows) -> tuple[Array, Array]:
     """The X and y that metrics take."""
     if rows.n_rows is None:
         raise TypeError(
@@ -74,7 +76,7 @@ def open_watched(rows: Rows) -> tuple[Array, Array]:
     return (next(rows.pieces(rows.n_rows)) if isinstance(rows, HostRows) else rows.whole())[:2]
 
 
-def open_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSpec:
+def parse_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSpec:
     init, own_loss = given.init, given.loss if callable(given.loss) else None
     if isinstance(init, str):
         choice("init", init, ["mean"])
@@ -102,7 +104,7 @@ def default_tol(loss: Loss | None, batched: bool) -> float:
     return 1e-3 if batched else double if backend.dtype == np.float64 else single
 
 
-def open_stopping(given: RunArguments, default: float) -> Stopping:
+def parse_stopping(given: RunArguments, default: float) -> Stopping:
     if given.patience is not None and given.validation is None:
         raise ValueError("patience stops on held-out loss, so it needs validation=(X, y)")
     tol = numbers("tol", default if given.tol is None else given.tol, at_least=0)
@@ -110,7 +112,7 @@ def open_stopping(given: RunArguments, default: float) -> Stopping:
     return Stopping(used, tol > 0, optional_integer("patience", given.patience))
 
 
-def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
+def parse_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
     """The first parameters. For a sweep that is continued, those of its first run."""
     p, k = data.rows.n_features, data.rows.n_responses
     if isinstance(init, Descent):
@@ -121,7 +123,7 @@ def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
         return in_dtype(Params(np.zeros((p, k)), np.zeros(k)))
     init = Params(init, 0.0) if _is_coef(init) else init
     coef = by_feature("init.coef", init.coef, data)
-    fit, _ = open_model(Params(coef, by_response("init.intercept", init.intercept, data)))
+    fit, _ = parse_model(Params(coef, by_response("init.intercept", init.intercept, data)))
     if fit.coef.shape != (p, k):
         shape = (p,) if data.vector else (p, k)
         raise ValueError(f"init.coef must have shape {shape}, not {np.shape(coef)}")
@@ -130,7 +132,7 @@ def open_start(data: Dataset, init: PyTree, spec: ModelSpec) -> PyTree:
     return Params(fit.coef, fit.intercept * spec.fit_intercept)
 
 
-def open_held_out(data: Dataset, validation: object, loss: Loss | None = None) -> Rows | None:
+def parse_held_out(data: Dataset, validation: object, loss: Loss | None = None) -> Rows | None:
     """Held-out rows, on the backend of the training rows."""
     if validation is None:
         return None
@@ -151,11 +153,11 @@ def open_held_out(data: Dataset, validation: object, loss: Loss | None = None) -
         if not backend.host and is_stream(X):
             raise TypeError("beside JAX training data, it must be arrays or moments")
         if isinstance(loss, Family):
-            held = open_glm(X, y, weights, None, loss, True, data.schema, data.classes)
+            held = parse_glm_rows(X, y, weights, None, loss, True, data.schema, data.classes)
             check_labels(held, data.classes, data.rows.n_responses)
             held = with_indicators(held, loss)
         else:
-            held = open_data(X, y, weights, data.schema)
+            held = parse_data(X, y, weights, data.schema)
         check_columns(held, data.rows.n_features)
         if held.rows.n_responses != data.rows.n_responses:
             raise ValueError(f"y has {held.rows.n_responses} responses, unlike the training y")

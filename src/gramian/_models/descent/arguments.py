@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 import optax
 from jax import Array
 
-from gramian._api.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._data.sharding import Devices
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.optimizer import Factory
 

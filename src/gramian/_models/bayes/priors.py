@@ -4,21 +4,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gramian._api.options.labels import by_feature, by_response
-from gramian._api.options.penalty import open_penalty
-from gramian._core.backend import (
-    backend,
-    xp,
-)
+from gramian._core.backend import backend, xp
 from gramian._core.limits import MAX_COVARIANCES
 from gramian._core.schema import Schema
 from gramian._data.alignment import spans
 from gramian._data.checks import Range, as_numeric, check_range, has_tracer, numbers
 from gramian._data.dataset import Dataset
+from gramian._models.options.labels import by_feature, by_response
+from gramian._models.options.penalty import parse_penalty
 from gramian._solvers.bayes.posterior import Prior
 
 
-def open_prior(
+def parse_prior(
     data: Dataset,
     k: int,
     mean: Any,
@@ -39,7 +36,7 @@ def open_prior(
     mean = shaped("prior_mean", mean, [(p,)] if data.vector else [(p,), (p, k)])
     noise_std = 1 if noise_std is None else by_response("noise_std", noise_std, data)
     noise_std = shaped("noise_std", noise_std, [] if data.vector else [(k,)], above=0)
-    penalty = open_penalty(data, 0, standardize, penalty_factor)
+    penalty = parse_penalty(data, 0, standardize, penalty_factor)
     return Prior(
         mean=(mean[:, None] if mean.ndim == 1 else mean) + np.zeros((p, k), backend.dtype),
         cov=_covariance(data, 1 if cov is None else cov),

@@ -11,14 +11,14 @@ from gramian._core.rows import SummaryRows
 from gramian._core.schema import Schema
 from gramian._core.summary import Summary
 from gramian._data.alignment import aligned, match_responses, responses_of
-from gramian._data.arrays import open_memory
+from gramian._data.arrays import parse_memory
 from gramian._data.batches import BatchReader
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import with_levels
 from gramian._data.formula.resolve import resolve
 from gramian._data.kinds import column_names, is_dask, is_stream
-from gramian._data.streams import StreamRows, open_stream
+from gramian._data.streams import StreamRows, parse_stream
 
 
 def shifted(X: Any, y: Any, *main: Any) -> tuple[Any, ...]:
@@ -36,7 +36,7 @@ def shifted(X: Any, y: Any, *main: Any) -> tuple[Any, ...]:
     return (None, y, *main[:free], *main[free + 1 :])
 
 
-def open_data(
+def parse_data(
     X: Any,
     y: Any,
     weights: Any = None,
@@ -60,7 +60,7 @@ def open_data(
             "y is missing: pass X and y, a frame and a column's name, or moments or batches "
             "in place of both"
         )
-    data = _open(X, y, weights, schema, new_levels=new_levels)
+    data = _parse(X, y, weights, schema, new_levels=new_levels)
     if not schema and (not fit_intercept or width == data.rows.n_features + 1):
         data = _with_all_levels(data, X, y, weights)
     if data.rows.n_rows == 0:
@@ -75,11 +75,11 @@ def open_data(
     return data
 
 
-def open_features(X: Any, schema: Schema | None = None, *, width: int | None = None) -> Dataset:
+def parse_features(X: Any, schema: Schema | None = None, *, width: int | None = None) -> Dataset:
     """Rows without a response, for a model with this ``schema``."""
     if isinstance(X, Summary):
         raise TypeError(f"this needs the rows themselves: pass X, not {type(X).__name__}")
-    data = _open(X, None, None, schema, responses=False)
+    data = _parse(X, None, None, schema, responses=False)
     return data if schema or width != data.rows.n_features + 1 else _with_all_levels(data, X)
 
 
@@ -95,12 +95,12 @@ def _with_all_levels(data: Dataset, X: Any, y: Any = None, weights: Any = None) 
     if not data.schema or (schema := data.schema.without_intercept()) == data.schema:
         return data
     if not isinstance(data.rows, StreamRows):
-        return _open(X, y, weights, schema)
+        return _parse(X, y, weights, schema)
     data.rows.encode_by(schema)  # an iterator cannot be opened again
     return data._replace(schema=schema)
 
 
-def _open(
+def _parse(
     X: Any,
     y: Any,
     weights: Any,
@@ -111,19 +111,19 @@ def _open(
 ) -> Dataset:
     if isinstance(X, Summary):
         grown = with_levels(schema, X._schema) if new_levels and schema and X._schema else schema
-        return _open_summary(X, y, weights, grown)
+        return _parse_summary(X, y, weights, grown)
     if not (is_dask(X) or is_stream(X)):
-        return open_memory(X, y, weights, schema, new_levels)
+        return parse_memory(X, y, weights, schema, new_levels)
     if not backend.host:
         raise TypeError("rows that are not in memory cannot be traced: pass their gm.moments")
     if not is_dask(X):
-        return open_stream(X, BatchReader(y, weights, responses, schema, new_levels=new_levels))
-    from gramian._data.cluster import open_cluster
+        return parse_stream(X, BatchReader(y, weights, responses, schema, new_levels=new_levels))
+    from gramian._data.cluster import parse_cluster
 
-    return open_cluster(X, y, weights, responses, schema, new_levels)
+    return parse_cluster(X, y, weights, responses, schema, new_levels)
 
 
-def _open_summary(summary: Summary, y: Any, weights: Any, model: Schema | None) -> Dataset:
+def _parse_summary(summary: Summary, y: Any, weights: Any, model: Schema | None) -> Dataset:
     kind = type(summary).__name__
     if y is not None or weights is not None:
         raise TypeError(f"{kind} already holds y and the weights: do not pass them again")

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramian._api.descent_groups import Task, check_size, run_groups, saved_runs
-from gramian._api.options import descent as options
-from gramian._api.options.arguments import SweepArguments
-from gramian._api.options.budget import open_budget, open_metrics
-from gramian._api.options.grid import open_grid
-from gramian._api.options.penalty import open_penalty
 from gramian._core.backend import backend, compiling
 from gramian._core.family import Family
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._data.blocks import on_cpu
 from gramian._data.checks import in_dtype
+from gramian._models.descent import options
+from gramian._models.descent.arguments import SweepArguments
+from gramian._models.descent.budget import parse_budget, parse_metrics
+from gramian._models.descent.grid import parse_grid
+from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
+from gramian._models.options.penalty import parse_penalty
 from gramian._results.descent import Sweep
 from gramian._results.glm import GLMSweep
 from gramian._solvers.descent.driver import Budget
@@ -25,16 +25,16 @@ from gramian._solvers.descent.survey import not_a_mean, survey
 
 
 def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
-    grid, loss = open_grid(given, sweeping), options.open_loss(given)
-    data = options.open_rows(given, loss)
-    rows, held_out = data.rows, options.open_held_out(data, given.validation, loss)
+    grid, loss = parse_grid(given, sweeping), options.parse_loss(given)
+    data = options.parse_rows(given, loss)
+    rows, held_out = data.rows, options.parse_held_out(data, given.validation, loss)
     sizes = np.unique(grid.settings["batch_size"])
     batched = (sizes > 0) & (sizes < (rows.n_rows or np.inf))
     options.check_passes(rows, loss, bool(batched.any()))
-    spec = options.open_spec(given, data, not batched.all())
-    penalty = open_penalty(data, 0, given.standardize, given.penalty_factor, given.bounds)
-    params, metrics = options.open_start(data, given.init, spec), open_metrics(given.metrics)
-    watched = options.open_watched(rows if held_out is None else held_out) if metrics else None
+    spec = options.parse_spec(given, data, not batched.all())
+    penalty = parse_penalty(data, 0, given.standardize, given.penalty_factor, given.bounds)
+    params, metrics = options.parse_start(data, given.init, spec), parse_metrics(given.metrics)
+    watched = options.metric_rows(rows if held_out is None else held_out) if metrics else None
     buffer = options.optional_integer("shuffle_buffer", given.shuffle_buffer)
 
     def plan(config: Config) -> tuple[Config, Stopping, Budget]:
@@ -46,14 +46,14 @@ def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
             replace(
                 config, optimizer=optimizer, batch_size=size, fused=fused, shuffle_buffer=buffer
             ),
-            options.open_stopping(given, options.default_tol(loss, size is not None)),
-            open_budget(given, size, _default_epochs(size, rows.n_rows)),
+            options.parse_stopping(given, options.default_tol(loss, size is not None)),
+            parse_budget(given, size, _default_epochs(size, rows.n_rows)),
         )
 
     # What can be refused without reading the rows is refused now.
-    options.open_stopping(given, 1.0)
+    options.parse_stopping(given, 1.0)
     check_size(
-        given, grid, params, 0 if given.record_every else open_budget(given, 1, 0).epochs or 0
+        given, grid, params, 0 if given.record_every else parse_budget(given, 1, 0).epochs or 0
     )
     saved = in_dtype(saved_runs(given.init, grid))
     with compiling(False):

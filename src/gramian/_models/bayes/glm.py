@@ -3,16 +3,16 @@
 import numpy as np
 from jax import Array
 
-from gramian._api.options.family import FamilyOptions, glm_spec
-from gramian._api.options.penalty import FitOptions
-from gramian._api.types import Number
-from gramian._api.warn import warn
 from gramian._core.backend import backend, xp
 from gramian._core.family import Family
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
+from gramian._models.glm.options import FamilyOptions, glm_spec
+from gramian._models.options.penalty import FitOptions
+from gramian._models.options.types import Number
 from gramian._results.glm_uncertainty import GLMPosterior
 from gramian._solvers.bayes.laplace import laplace_posterior
 from gramian._solvers.bayes.posterior import Prior

@@ -4,21 +4,21 @@ import itertools
 
 import numpy as np
 
-from gramian._api.options.models import schema_of
-from gramian._api.types import Data
-from gramian._api.warn import warn
 from gramian._core.backend import backend
 from gramian._data.dataset import Dataset
 from gramian._data.host import ArrayRows
-from gramian._data.open import open_data
+from gramian._data.parse import parse_data
+from gramian._data.warn import warn
+from gramian._models.options.models import schema_of
+from gramian._models.options.types import Data
 from gramian._solvers.ols.direct import Solution
 
 
-def open_training(
+def parse_training(
     X: Data, y: Data, weights: Data, fit_intercept: bool, start: object = None
 ) -> Dataset:
     """A model to ``start`` from sets the encoding, if it has one."""
-    data = open_data(X, y, weights, schema_of(start), fit_intercept=bool(fit_intercept))
+    data = parse_data(X, y, weights, schema_of(start), fit_intercept=bool(fit_intercept))
     if data is not X:
         warn_of_leak(data)
     return data

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from gramian._api.options.labels import by_feature
-from gramian._api.types import Interval
 from gramian._core.backend import backend, xp
 from gramian._core.penalty import Bounds
 from gramian._data.checks import as_numeric, has_tracer, numbers
 from gramian._data.dataset import Dataset
+from gramian._models.options.labels import by_feature
+from gramian._models.options.types import Interval
 
 
-def open_bounds(data: Dataset, given: Interval | None) -> Bounds | None:
+def parse_bounds(data: Dataset, given: Interval | None) -> Bounds | None:
     """Both sides (p,), or None if no coefficient is bounded."""
     if given is None:
         return None

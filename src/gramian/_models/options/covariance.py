@@ -6,13 +6,13 @@ from typing import Any, Literal, NamedTuple, cast, get_args
 import numpy as np
 from jax import Array
 
-from gramian._api.types import Data, Integer
-from gramian._api.warn import warn
 from gramian._core import limits
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.groups import GroupedRows, check_ordered, open_groups, row_count
+from gramian._data.groups import GroupedRows, check_ordered, parse_groups, row_count
 from gramian._data.host import HostRows
+from gramian._data.warn import warn
+from gramian._models.options.types import Data, Integer
 from gramian._solvers.dependence import autocorrelated, clustered, clustered_traced
 from gramian._solvers.sandwich import Sandwich, Scored, heteroscedastic
 
@@ -46,7 +46,7 @@ class CovarianceOptions(NamedTuple):
             check_ordered(data.rows, "times")
             lags = self._lags(row_count(data.rows))
             return Sandwich(data.run(autocorrelated, model, lags=lags), lags=lags)
-        groups = open_groups(data.rows, self.X, self.groups)
+        groups = parse_groups(data.rows, self.X, self.groups)
         if not isinstance(data.rows, HostRows):
             return Sandwich(*data.run(clustered_traced, model, groups))
         shape, count = clustered(GroupedRows(data.rows, cast(np.ndarray, groups)), model)

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._api.options.arguments import RunArguments
-from gramian._api.options.budget import open_goal, showing
-from gramian._api.options.grid import Grid
 from gramian._core.backend import backend, run, xp
 from gramian._core.penalty import Penalty
 from gramian._core.rows import Rows
 from gramian._data.checks import is_zero
 from gramian._data.sharding import mesh_of
+from gramian._models.descent.arguments import RunArguments
+from gramian._models.descent.budget import parse_goal, showing
+from gramian._models.descent.grid import Grid
 from gramian._results.descent import Descent, Sweep
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import Budget, descend_all
@@ -44,7 +44,7 @@ class Task(NamedTuple):
 
 
 def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
-    goal, groups = open_goal(given, task.model.metric_names()), list(grid.groups())
+    goal, groups = parse_goal(given, task.model.metric_names()), list(grid.groups())
     switches = bool(given.shuffle), bool(given.record_path), not backend.host
     base = Config(grid.optimizers[0][0], None, *switches, mesh_of(given.devices))
     plans = [

@@ -14,7 +14,7 @@ from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.optimizer import Frozen, frozen
 
 
-def open_examples(name: str, data: PyTree) -> Examples:
+def parse_examples(name: str, data: PyTree) -> Examples:
     def is_rows(node: object) -> bool:  # a list of numbers is one array, not a tree of scalars
         return isinstance(node, list) and all(
             np.isscalar(leaf) for leaf in jax.tree.leaves(node[:1])
@@ -44,7 +44,7 @@ def open_examples(name: str, data: PyTree) -> Examples:
     return Examples(data=data)
 
 
-def open_init(init: PyTree, wide: bool) -> Callable[[Array], tuple[PyTree, Frozen | None]]:
+def parse_init(init: PyTree, wide: bool) -> Callable[[Array], tuple[PyTree, Frozen | None]]:
     """For a seed: the parameters that are trained, and the other leaves if there are any.
 
     ``init`` runs under the settings that JAX has now, as it would in the caller's own loop.

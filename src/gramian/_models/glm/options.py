@@ -6,10 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._api.options.models import schema_of, width_of
-from gramian._api.options.penalty import MAX_ITER, FitOptions
-from gramian._api.options.training import open_training
-from gramian._api.types import Data, Number, Numbers
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.family import FAMILIES, Family
@@ -23,7 +19,11 @@ from gramian._data.encoding import listing
 from gramian._data.formula.resolve import resolve, with_response
 from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._data.kinds import column_names, is_dask, is_frame, is_stream
-from gramian._data.open import open_data, open_features
+from gramian._data.parse import parse_data, parse_features
+from gramian._models.options.models import schema_of, width_of
+from gramian._models.options.penalty import MAX_ITER, FitOptions
+from gramian._models.options.training import parse_training
+from gramian._models.options.types import Data, Number, Numbers
 from gramian._results.glm import Linked
 from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.routes import GLMSpec
@@ -62,11 +62,11 @@ class FamilyOptions(NamedTuple):
         """The training rows, and the family unless plain least squares will do."""
         family = self.family()
         if family.quadratic and offset is None and metric is None:
-            return open_training(X, y, weights, fit_intercept), None
-        return open_glm(X, y, weights, offset, family, fit_intercept), family
+            return parse_training(X, y, weights, fit_intercept), None
+        return parse_glm_rows(X, y, weights, offset, family, fit_intercept), family
 
 
-def open_glm(
+def parse_glm_rows(
     X: Data,
     y: Any,
     weights: Data,
@@ -94,7 +94,7 @@ def open_glm(
         raise TypeError("offset is a column's name, so y must be one too")
     if offset is not None and is_dask(X) and hasattr(y, "chunks"):
         y, offset, named = np.stack([y, np.broadcast_to(offset, np.shape(y))], 1), None, True
-    data = open_data(
+    data = parse_data(
         X, [y, offset] if target and named else y, weights, schema, fit_intercept=fit_intercept
     )
     if not family.joint and data.rows.n_responses != 1 + named:
@@ -127,12 +127,12 @@ def check_offset(model: object, offset: Data) -> None:
         raise TypeError("offset is for a fit with a family, other than the multinomial")
 
 
-def open_inputs(model: object, X: Data, offset: Data) -> Dataset:
+def parse_inputs(model: object, X: Data, offset: Data) -> Dataset:
     """Rows to predict from, with the offset as their y if there is one."""
     check_offset(model, offset)
     if isinstance(offset, str):
-        return open_data(X, offset, None, schema_of(model))
-    data = open_features(X, schema_of(model), width=width_of(model))
+        return parse_data(X, offset, None, schema_of(model))
+    data = parse_features(X, schema_of(model), width=width_of(model))
     return data if offset is None else data._replace(rows=with_offset(data.rows, X, offset))
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import optax
 from jax import Array
 
-from gramian._api.options.arguments import SweepArguments
-from gramian._api.options.grid import Grid, open_grid
 from gramian._core import limits
 from gramian._core.backend import xp
 from gramian._data.checks import check_range, has_tracer, integer, is_zero
+from gramian._models.descent.arguments import SweepArguments
+from gramian._models.descent.grid import Grid, parse_grid
 from gramian._results.descent import Descent
 
 #: What is modelled, or cannot change an expectation. Any other argument must keep its default.
@@ -40,9 +40,9 @@ class ForecastSettings(NamedTuple):
     epochs: int
 
 
-def open_settings(given: SweepArguments) -> ForecastSettings:
+def parse_settings(given: SweepArguments) -> ForecastSettings:
     _refuse_the_rest(given)
-    grid = open_grid(dataclasses.replace(given, seed=0), sweeping=True)
+    grid = parse_grid(dataclasses.replace(given, seed=0), sweeping=True)
     epochs = integer("epochs", given.epochs, 1)
     if epochs > limits.MAX_FORECAST_EPOCHS:
         raise ValueError(

@@ -4,15 +4,15 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
 
-from gramian._api.options.arguments import Average, RunArguments
-from gramian._api.options.descent import optional_integer
 from gramian._core import limits
 from gramian._core.backend import backend
 from gramian._data.checks import choice, integer, numbers
+from gramian._models.descent.arguments import Average, RunArguments
+from gramian._models.descent.options import optional_integer
 from gramian._solvers.descent.driver import Budget
 
 
-def open_budget(given: RunArguments, size: int | None, default_epochs: int | None) -> Budget:
+def parse_budget(given: RunArguments, size: int | None, default_epochs: int | None) -> Budget:
     epochs = None if given.epochs is None else integer("epochs", given.epochs)
     updates = None if given.updates is None else integer("updates", given.updates)
     if epochs is not None and updates is not None:
@@ -39,7 +39,7 @@ def _average(given: Average) -> tuple[float | None, float] | None:
     return (number, 1.0) if kind == "tail" else (None, number)
 
 
-def open_metrics(given: object) -> tuple[tuple[str, Callable[..., object]], ...]:
+def parse_metrics(given: object) -> tuple[tuple[str, Callable[..., object]], ...]:
     if given is None:
         return ()
     if not isinstance(given, Mapping) or not all(map(callable, given.values())):
@@ -47,7 +47,7 @@ def open_metrics(given: object) -> tuple[tuple[str, Callable[..., object]], ...]
     return tuple((str(name), metric) for name, metric in given.items())
 
 
-def open_goal(given: RunArguments, metrics: tuple[str, ...]) -> tuple[str, bool] | None:
+def parse_goal(given: RunArguments, metrics: tuple[str, ...]) -> tuple[str, bool] | None:
     """The measure that ``best`` goes by, and whether more is better."""
     if given.best_by is None:
         if given.maximize:

@@ -1,0 +1,1 @@
+"""Descent, for a linear model or for any other."""
