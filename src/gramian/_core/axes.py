@@ -1,0 +1,42 @@
+"""The axes of a grid of settings, for sweeps, forecasts and the candidates of a selection."""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from gramian._core.record import Record, Values, static
+
+
+class Axes(Record):
+    """Each axis has a name, and its ``values`` along the last dimension of an array.
+
+    Values have further dimensions where they differ along earlier axes, as the rates of several
+    optimisers may. A setting that is no number has places as its values, and texts in ``labels``.
+    """
+
+    names: tuple[str, ...] = static(default=())
+    values: tuple[Values, ...] = ()
+    labels: tuple[tuple[str, tuple[str, ...]], ...] = static(default=())
+
+    @classmethod
+    def of(cls, values: Mapping[str, Values], **labels: tuple[str, ...] | None) -> "Axes":
+        given = tuple((name, texts) for name, texts in labels.items() if texts)
+        return cls(names=tuple(values), values=tuple(values.values()), labels=given)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(values.shape[-1] for values in self.values)
+
+    @property
+    def by_name(self) -> dict[str, Values]:
+        return dict(zip(self.names, self.values, strict=True))
+
+    def labelled(self) -> dict[str, Values | tuple[str, ...]]:
+        """As users see them, with texts in place of places."""
+        axes: dict[str, Values | tuple[str, ...]] = dict(self.by_name)
+        for name, texts in self.labels:
+            if (places := self.by_name.get(name)) is not None:
+                traced = isinstance(places, jax.core.Tracer) or np.ndim(places) > 1
+                axes[name] = texts if traced else tuple(texts[i] for i in np.asarray(places))
+        return axes
