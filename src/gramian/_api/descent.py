@@ -1,19 +1,10 @@
 """Batch, stochastic and mini-batch descent, alone or as a sweep."""
 
-import dataclasses
-
-import numpy as np
-
 from gramian._api.signature import takes
-from gramian._core.backend import backend
-from gramian._core.status import Status
-from gramian._data.parse import shifted
-from gramian._data.warn import warn
 from gramian._models.descent.arguments import DescendArguments, SweepArguments
-from gramian._models.descent.run import run_grid
+from gramian._models.descent.run import fit_descent, fit_sweep
 from gramian._models.entry import entry_point
 from gramian._results.descent import Descent, Sweep
-from gramian._results.glm import Linked
 
 
 @entry_point
@@ -64,15 +55,7 @@ def descend(given: DescendArguments) -> Descent:
     >>> print(fit.coef.round(6), fit.intercept.round(6), fit.status.name)
     [1.4] 0.9 OK
     """
-    options = dict(vars(given))
-    rate = options.pop("learning_rate")
-    rate = None if isinstance(rate, str) and rate == "auto" else rate
-    options["y"], rate, options["epochs"] = shifted(given.X, given.y, rate, given.epochs)
-    alone = SweepArguments(**options, learning_rates="auto" if rate is None else rate)
-    fit = run_grid(alone, sweeping=False)[()]
-    if backend.host:
-        _warn_of(fit, given)
-    return fit
+    return fit_descent(given)
 
 
 @entry_point
@@ -96,45 +79,4 @@ def sweep(given: SweepArguments) -> Sweep:
     >>> print(result.best, [gm.Status(code).name for code in result.status])
     1 ['NOT_CONVERGED', 'OK', 'DIVERGED']
     """
-    y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
-    result = run_grid(dataclasses.replace(given, y=y, learning_rates=rates, epochs=epochs), True)
-    warn_if_all_failed(result)
-    return result
-
-
-def warn_if_all_failed(result: Sweep) -> None:
-    if backend.host and np.all(result.status >= Status.DIVERGED):
-        lowest = np.min(result.learning_rate)
-        warn(f"every run diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
-
-
-def _warn_of(fit: Descent, given: DescendArguments) -> None:
-    pace = f"at the rate {fit.learning_rate:.3g}{_limit(fit)}"
-    if fit.status == Status.DIVERGED:
-        warn(f"descent diverged {pace}: lower it")
-    elif given.tol is not None and given.tol == 0:
-        return
-    elif fit.status == Status.RANK_DEFICIENT:
-        warn(
-            "the minimiser is not unique, so these coefficients depend on init and scale: drop "
-            "dependent columns, add a penalty, or take the shortest from gm.ols"
-        )
-    elif fit.status == Status.NOT_CONVERGED:
-        found = f"its optimality is {fit.optimality:.1e}"
-        if fit.excess is not None and np.isfinite(fit.excess):
-            found += f", but its loss of {fit.loss:.3g} may be {fit.excess:.2g} above the least"
-        if len(fit.history) > 1 and fit.updates[-1] == fit.updates[-2]:
-            remedy = "no bound shows that this is a minimum, so lower tol or start elsewhere"
-        elif given.batch_size is not None:
-            remedy = "run more epochs under a decaying schedule, or raise tol"
-        else:
-            remedy = "run more epochs, or " + ("add momentum" if given.scale else "use scale=True")
-        if isinstance(fit, Linked):
-            remedy += ". gm.glm tells whether the likelihood has a maximum at all"
-        warn(f"descent did not converge in {fit.epochs_run} epochs {pace}; {found}: {remedy}")
-
-
-def _limit(fit: Descent) -> str:
-    if fit.stability_limit is None:
-        return ""
-    return f" (plain full-batch descent is stable below {fit.stability_limit:.3g})"
+    return fit_sweep(given)

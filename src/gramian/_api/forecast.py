@@ -1,25 +1,16 @@
 """The expected loss of descent without running it, and the schedule that minimises it."""
 
-from dataclasses import replace
 from typing import Literal
 
-import jax
-
 from gramian._api.signature import takes
-from gramian._core.backend import NUMPY, backend, using
 from gramian._core.model import Params
-from gramian._data.checks import has_tracer
 from gramian._data.parse import shifted
-from gramian._data.warn import warn
 from gramian._models.descent.arguments import SweepArguments
 from gramian._models.entry import entry_point
-from gramian._models.forecast.options import parse_settings
-from gramian._models.forecast.run import forecast_grid, survey_rows
+from gramian._models.forecast.run import fit_design, fit_forecast
 from gramian._models.options.types import Data, Integer, Labelled, Number
 from gramian._results.fit import Fit
-from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
-from gramian._solvers.forecast.design import design
-from gramian._solvers.forecast.groups import groups_of
+from gramian._results.forecast import Forecast, ScheduleDesign
 
 
 @entry_point
@@ -38,16 +29,7 @@ def forecast(given: SweepArguments) -> Forecast:
     >>> print(found.best, found.floor.round(2), gm.Status(found.status[2]).name)
     1 1.05 DIVERGED
     """
-    y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
-    given = replace(given, y=y, learning_rates=rates, epochs=epochs)
-    settings = parse_settings(given)
-    result = forecast_grid(settings, *survey_rows(given, settings))
-    if backend.host and result.best is None:
-        warn(
-            "every setting is forecast to diverge, and descent is stable below the rate "
-            f"{result.stability_limit.min():.3g}: go lower"
-        )
-    return result
+    return fit_forecast(given)
 
 
 def design_schedule(
@@ -91,16 +73,4 @@ def design_schedule(
         scale=scale,
         init=init,
     )
-    if has_tracer(list(vars(given).values())):
-        raise TypeError("design_schedule cannot be traced: call it first, or optimise gm.forecast")
-    with using(NUMPY):
-        settings = parse_settings(given)
-        for name in settings.grid.axes:
-            raise ValueError(f"design_schedule takes one {name}, not a list")
-        stack, n_rows = survey_rows(given, settings, on_host=True)
-        groups = groups_of(n_rows, settings.run_sets[0].batch_size)
-        counts, rates = design(jax.tree.map(lambda a: a[0], stack), groups, settings.epochs)
-        schedule = PiecewiseLinear(counts=counts, multipliers=rates / rates.max())
-        chosen = parse_settings(replace(given, learning_rates=rates.max(), schedule=schedule))
-        found = vars(forecast_grid(chosen, stack, n_rows))
-    return ScheduleDesign(**found, schedule=schedule, updates=settings.epochs * groups.steps)
+    return fit_design(given)

@@ -1,4 +1,4 @@
-"""What ``descend`` and ``sweep`` share: from their arguments to a grid of finished runs."""
+"""``descend`` and ``sweep``: from their arguments to a grid of finished runs."""
 
 from dataclasses import replace
 
@@ -10,13 +10,16 @@ from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._data.blocks import on_cpu
 from gramian._data.checks import in_dtype
+from gramian._data.dataset import Dataset
+from gramian._data.parse import shifted
 from gramian._models.descent import options
-from gramian._models.descent.arguments import SweepArguments
+from gramian._models.descent.arguments import DescendArguments, SweepArguments
 from gramian._models.descent.budget import parse_budget, parse_metrics
 from gramian._models.descent.grid import parse_grid
 from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
+from gramian._models.descent.report import warn_of_run, warn_of_sweep
 from gramian._models.options.penalty import parse_penalty
-from gramian._results.descent import Sweep
+from gramian._results.descent import Descent, Sweep
 from gramian._results.glm import GLMSweep
 from gramian._solvers.descent.driver import Budget
 from gramian._solvers.descent.models import OwnModel, PyTree
@@ -24,9 +27,33 @@ from gramian._solvers.descent.problem import Config, Stopping
 from gramian._solvers.descent.survey import not_a_mean, survey
 
 
-def run_grid(given: SweepArguments, sweeping: bool) -> Sweep:
+def fit_descent(given: DescendArguments) -> Descent:
+    named = dict(vars(given))
+    rate = named.pop("learning_rate")
+    rate = None if isinstance(rate, str) and rate == "auto" else rate
+    named["y"], rate, named["epochs"] = shifted(given.X, given.y, rate, given.epochs)
+    alone = SweepArguments(**named, learning_rates="auto" if rate is None else rate)
+    fit = _run_grid(alone, sweeping=False)[()]
+    if backend.host:
+        warn_of_run(fit, given)
+    return fit
+
+
+def fit_sweep(given: SweepArguments) -> Sweep:
+    y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
+    result = _run_grid(replace(given, y=y, learning_rates=rates, epochs=epochs), sweeping=True)
+    warn_of_sweep(result)
+    return result
+
+
+def run_sweep(data: Dataset, given: SweepArguments) -> Sweep:
+    """A sweep that never warns. ``data`` are from ``parse_rows``, for its X, y and weights."""
+    return _run_grid(given, sweeping=True, data=data)
+
+
+def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None) -> Sweep:
     grid, loss = parse_grid(given, sweeping), options.parse_loss(given)
-    data = options.parse_rows(given, loss)
+    data = options.parse_rows(given, loss) if data is None else data
     rows, held_out = data.rows, options.parse_held_out(data, given.validation, loss)
     sizes = np.unique(grid.settings["batch_size"])
     batched = (sizes > 0) & (sizes < (rows.n_rows or np.inf))

@@ -1,30 +1,63 @@
-"""What ``forecast`` and ``design_schedule`` share: two passes, and then the curves of a grid."""
+"""``forecast`` and ``design_schedule``: two passes, and then the curves of a grid."""
 
 import operator
+from dataclasses import replace
 
 import jax
 import numpy as np
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import run, xp
+from gramian._core.backend import NUMPY, backend, run, using, xp
 from gramian._core.rows import Rows
 from gramian._data.checks import has_tracer, in_dtype, numbers
 from gramian._data.dataset import export
+from gramian._data.parse import shifted
 from gramian._data.threads import narrow_blas
+from gramian._data.warn import warn
 from gramian._models.descent import options
 from gramian._models.descent.arguments import SweepArguments
 from gramian._models.entry import backend_for
-from gramian._models.forecast.options import ForecastSettings
+from gramian._models.forecast.options import ForecastSettings, parse_settings
 from gramian._models.options.penalty import parse_penalty
 from gramian._models.options.training import parse_training
-from gramian._results.forecast import Forecast
+from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
 from gramian._solvers.forecast.curves import Curves, curves
+from gramian._solvers.forecast.design import design
 from gramian._solvers.forecast.groups import Pace, groups_of
 from gramian._solvers.forecast.landscape import Landscape, landscapes
 
 
-def survey_rows(
+def fit_forecast(given: SweepArguments) -> Forecast:
+    y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
+    given = replace(given, y=y, learning_rates=rates, epochs=epochs)
+    settings = parse_settings(given)
+    result = _forecast_grid(settings, *_survey_rows(given, settings))
+    if backend.host and result.best is None:
+        warn(
+            "every setting is forecast to diverge, and descent is stable below the rate "
+            f"{result.stability_limit.min():.3g}: go lower"
+        )
+    return result
+
+
+def fit_design(given: SweepArguments) -> ScheduleDesign:
+    if has_tracer(list(vars(given).values())):
+        raise TypeError("design_schedule cannot be traced: call it first, or optimise gm.forecast")
+    with using(NUMPY):
+        settings = parse_settings(given)
+        for name in settings.grid.axes:
+            raise ValueError(f"design_schedule takes one {name}, not a list")
+        stack, n_rows = _survey_rows(given, settings, on_host=True)
+        groups = groups_of(n_rows, settings.run_sets[0].batch_size)
+        counts, rates = design(jax.tree.map(lambda a: a[0], stack), groups, settings.epochs)
+        schedule = PiecewiseLinear(counts=counts, multipliers=rates / rates.max())
+        chosen = parse_settings(replace(given, learning_rates=rates.max(), schedule=schedule))
+        found = vars(_forecast_grid(chosen, stack, n_rows))
+    return ScheduleDesign(**found, schedule=schedule, updates=settings.epochs * groups.steps)
+
+
+def _survey_rows(
     given: SweepArguments, settings: ForecastSettings, on_host: bool = False
 ) -> tuple[Landscape, int]:
     """The landscape of each penalty, and the number of rows in an epoch.
@@ -47,7 +80,7 @@ def survey_rows(
         return stack, int(np.nan_to_num(count or 0)) or 1
 
 
-def forecast_grid(settings: ForecastSettings, stack: Landscape, n_rows: int) -> Forecast:
+def _forecast_grid(settings: ForecastSettings, stack: Landscape, n_rows: int) -> Forecast:
     grid, stack, parts = settings.grid, in_dtype(stack), []
     for own in settings.run_sets:
         land = jax.tree.map(operator.itemgetter(own.penalty), stack)

@@ -1,0 +1,48 @@
+"""The warnings of a run and of a sweep."""
+
+import numpy as np
+
+from gramian._core.backend import backend
+from gramian._core.status import Status
+from gramian._data.warn import warn
+from gramian._models.descent.arguments import DescendArguments
+from gramian._results.descent import Descent, Sweep
+from gramian._results.glm import Linked
+
+
+def warn_of_sweep(result: Sweep) -> None:
+    if backend.host and np.all(result.status >= Status.DIVERGED):
+        lowest = np.min(result.learning_rate)
+        warn(f"every run diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
+
+
+def warn_of_run(fit: Descent, given: DescendArguments) -> None:
+    rate = f"at the rate {fit.learning_rate:.3g}{_limit(fit)}"
+    if fit.status == Status.DIVERGED:
+        warn(f"descent diverged {rate}: lower it")
+    elif given.tol is not None and given.tol == 0:
+        return
+    elif fit.status == Status.RANK_DEFICIENT:
+        warn(
+            "the minimiser is not unique, so these coefficients depend on init and scale: drop "
+            "dependent columns, add a penalty, or take the shortest from gm.ols"
+        )
+    elif fit.status == Status.NOT_CONVERGED:
+        found = f"its optimality is {fit.optimality:.1e}"
+        if fit.excess is not None and np.isfinite(fit.excess):
+            found += f", but its loss of {fit.loss:.3g} may be {fit.excess:.2g} above the least"
+        if len(fit.history) > 1 and fit.updates[-1] == fit.updates[-2]:
+            remedy = "no bound shows that this is a minimum, so lower tol or start elsewhere"
+        elif given.batch_size is not None:
+            remedy = "run more epochs under a decaying schedule, or raise tol"
+        else:
+            remedy = "run more epochs, or " + ("add momentum" if given.scale else "use scale=True")
+        if isinstance(fit, Linked):
+            remedy += ". gm.glm tells whether the likelihood has a maximum at all"
+        warn(f"descent did not converge in {fit.epochs_run} epochs {rate}; {found}: {remedy}")
+
+
+def _limit(fit: Descent) -> str:
+    if fit.stability_limit is None:
+        return ""
+    return f" (plain full-batch descent is stable below {fit.stability_limit:.3g})"
