@@ -1,28 +1,18 @@
 """Ridge, the lasso, the elastic net and their paths."""
 
-from typing import Any, Literal
-
-import jax
+from typing import Literal
 
 from gramian._api.glm import path_of
-from gramian._api.ols import bounded_doubt
-from gramian._core.backend import backend
 from gramian._core.family import FamilyName
-from gramian._core.rows import Rows
-from gramian._core.status import Status
-from gramian._core.summary import intercept_of
 from gramian._data.checks import choice, numbers
-from gramian._data.dataset import Dataset
 from gramian._data.parse import shifted
-from gramian._data.threads import narrow_blas
-from gramian._data.warn import warn
 from gramian._models.entry import entry_point
 from gramian._models.glm.options import FamilyOptions, glm_spec
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
+from gramian._models.penalized import penalized_fit, penalized_path
 from gramian._results.penalized import Path, PenalizedFit
-from gramian._solvers.path import PathSpec, fit_path
 
 
 @entry_point
@@ -159,60 +149,4 @@ def path(
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
     if linked:
         return path_of(data, glm_spec(data, linked, lams, l1_ratio, options))
-    spec = options.spec(data, lams, l1_ratio)
-    with narrow_blas(data.rows, data.rows.n_features):
-        return data.deliver(Path(**data.run(_fields, spec), l1_ratio=spec.penalty.l1_ratio))
-
-
-def penalized_fit(
-    data: Dataset,
-    lam: Number | None,
-    l1_ratio: Number | None,
-    options: FitOptions,
-    normal: bool = False,
-) -> PenalizedFit:
-    if lam is None or l1_ratio is None:
-        name = "lam" if lam is None else "l1_ratio"
-        raise TypeError(f"{name} is missing: give it after the data, or see gm.path")
-    spec = options.spec(data, numbers("lam", lam, at_least=0)[None], l1_ratio)
-    if normal and spec.solver == "ridge":
-        spec = spec._replace(solver="normal")
-    with narrow_blas(data.rows, data.rows.n_features):
-        fields = jax.tree.map(lambda leaf: leaf[0], data.run(_fields, spec))
-    fit = PenalizedFit(lam=fields.pop("lams"), l1_ratio=spec.penalty.l1_ratio, **fields)
-    fit = data.deliver(fit)
-    if backend.host and fit.status != Status.OK:
-        remedy = "Raise lam or drop nearly dependent columns"
-        bounded = spec.solver == "bounded"
-        warn(
-            bounded_doubt(Status(fit.status), remedy)
-            if bounded
-            else _doubt(data, fit, normal, remedy)
-        )
-    return fit
-
-
-def _fields(rows: Rows, spec: PathSpec) -> dict[str, Any]:
-    lams, solution, centre, _ = fit_path(rows, spec)
-    intercept = intercept_of(centre, solution.coef, spec.fit_intercept)
-    return solution._asdict() | {"lams": lams, "intercept": intercept}
-
-
-def _doubt(data: Dataset, fit: PenalizedFit, normal: bool, remedy: str) -> str:
-    if fit.status == Status.NOT_CONVERGED:
-        return (
-            f"The duality gap is {fit.gap:.1e} of the null objective, above tol. Raise max_iter, "
-            "tol or lam."
-        )
-    if fit.status == Status.NONFINITE_INPUT:
-        return "X, y or the penalty is too large or too small for float64: rescale it."
-    if fit.df is not None and not data.rows.has_factor:
-        remedy += ", or fit the rows or a gm.qr_factor of them, which keep twice the digits"
-    elif normal:
-        remedy += ', or use method="auto"'
-    if fit.status == Status.RANK_DEFICIENT:
-        return (
-            "X has constant or linearly dependent columns that the penalty is too small to "
-            f"settle, so many coefficients fit equally well and these are the shortest. {remedy}."
-        )
-    return f"X is so ill-conditioned that under half of the digits can be trusted. {remedy}."
+    return penalized_path(data, lams, l1_ratio, options)

@@ -3,7 +3,6 @@
 from typing import Any, get_args
 
 from gramian._api.likelihood import gaussian_nll
-from gramian._api.penalized import penalized_fit
 from gramian._core.backend import backend, run
 from gramian._core.model import Params
 from gramian._core.record import Values
@@ -17,6 +16,7 @@ from gramian._models.options.models import parse_model, parse_rows_for
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
+from gramian._models.penalized import penalized_fit
 from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
 from gramian._solvers.bayes.priors import PriorName, as_penalty, log_prior

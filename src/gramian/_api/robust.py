@@ -1,30 +1,11 @@
 """Quantile and Huber regression."""
 
-from typing import Any
-
-import jax
-import numpy as np
-
-from gramian._api.ols import dependence
-from gramian._core import limits
-from gramian._core.backend import backend
-from gramian._core.record import Values
-from gramian._core.status import Status
-from gramian._data.checks import integer, numbers
-from gramian._data.dataset import Dataset
 from gramian._data.parse import shifted
-from gramian._data.threads import narrow_blas
-from gramian._data.warn import warn
 from gramian._models.entry import entry_point
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Number, Numbers
+from gramian._models.robust import MAX_ITER, THRESHOLD, huber_fit, quantile_fit
 from gramian._results.robust import RobustFit
-from gramian._solvers.ols.spectrum import Spectrum
-from gramian._solvers.robust.fit import robust_fits
-from gramian._solvers.robust.huber import fit_huber
-from gramian._solvers.robust.quantile import fit_quantile
-
-_SOLVERS = {"quantile": fit_quantile, "threshold": fit_huber}
 
 
 @entry_point
@@ -36,7 +17,7 @@ def quantile(
     weights: Data = None,
     fit_intercept: bool = True,
     level: Number = 0.95,
-    max_iter: Integer = 500,
+    max_iter: Integer = MAX_ITER,
 ) -> RobustFit:
     """The linear model of a ``quantile`` of y, by default its median, or of each of several.
 
@@ -49,11 +30,8 @@ def quantile(
     [1.  1.5] [1.  1.5]
     """
     y, quantile = shifted(X, y, quantile)
-    data = _opened("quantile", X, y, weights, fit_intercept)
-    tau = numbers("quantile", 0.5 if quantile is None else quantile, ndim=(0, 1), above=0, below=1)
-    if not tau.size:
-        raise ValueError("quantile is empty: pass a number between 0 and 1, or several")
-    return _fit(data, "quantile", tau, (tau > 0) & (tau < 1), fit_intercept, level, max_iter)
+    data = parse_training(X, y, weights, fit_intercept)
+    return quantile_fit(data, quantile, bool(fit_intercept), level, max_iter)
 
 
 @entry_point
@@ -61,11 +39,11 @@ def huber(
     X: Data,
     y: Data = None,
     *,
-    threshold: Number = 1.345,
+    threshold: Number = THRESHOLD,
     weights: Data = None,
     fit_intercept: bool = True,
     level: Number = 0.95,
-    max_iter: Integer = 500,
+    max_iter: Integer = MAX_ITER,
 ) -> RobustFit:
     """A fit whose loss is squared up to ``threshold`` times the residuals' scale, and then linear.
 
@@ -78,74 +56,5 @@ def huber(
     >>> print(fit.coef.round(3), fit.intercept.round(3), fit.scale.round(3))
     [0.929] 1.499 1.272
     """
-    data = _opened("huber", X, y, weights, fit_intercept)
-    corner = numbers("threshold", threshold, above=0)
-    valid = (corner > 0) & (corner < np.inf)
-    fit = _fit(data, "threshold", corner, valid, fit_intercept, level, max_iter)
-    if backend.host and fit.status < Status.NOT_CONVERGED and np.any(fit.scale == 0):
-        warn(
-            "more than half of the rows are fitted exactly, so the scale is zero: this is the "
-            "median regression, and its standard errors are NaN. If y is mostly one value, model "
-            "the other rows apart"
-        )
-    return fit
-
-
-def _opened(loss: str, X: Data, y: Data, weights: Data, fit_intercept: bool) -> Dataset:
     data = parse_training(X, y, weights, fit_intercept)
-    n, p = data.rows.n_rows, data.rows.n_features
-    remedy = f"a sample of them, or use gm.descend(..., loss={loss!r}), which reads batches"
-    if n is None:
-        raise TypeError(
-            f"gm.{loss} ranks all residuals at each step, so it needs the rows in memory: pass "
-            f"arrays or a frame of the rows or of {remedy}"
-        )
-    if n * p > limits.MAX_VALUES:
-        raise ValueError(
-            f"gm.{loss} holds dense copies of X, which has {n:,} x {p:,} values; the limit is "
-            f"{limits.MAX_VALUES:,}. Drop rows to leave {remedy}"
-        )
-    return data
-
-
-def _fit(
-    data: Dataset,
-    name: str,
-    setting: Values,
-    valid: Any,
-    fit_intercept: bool,
-    level: Number,
-    max_iter: Integer,
-) -> RobustFit:
-    """``setting`` is the option called ``name``: one value, or a vector that gives as many fits."""
-    level = numbers("level", level, above=0, below=1)
-    options = setting.ravel(), valid, level, np.int32(min(integer("max_iter", max_iter), 2**31 - 1))
-    with narrow_blas(data.rows, data.rows.n_features):
-        fields, squares = data.run(
-            robust_fits, *options, method=_SOLVERS[name], fit_intercept=bool(fit_intercept)
-        )
-    fields = fields if setting.ndim else jax.tree.map(lambda leaf: leaf[0], fields)
-    fit = data.deliver(RobustFit(**fields, **{name: setting}, _fit_intercept=bool(fit_intercept)))
-    if backend.host:
-        _warn_of(data, fit, squares.spectrum)
-    return fit
-
-
-def _warn_of(data: Dataset, fit: RobustFit, spectrum: Spectrum) -> None:
-    worst = np.max(fit.status)
-    if worst == Status.NONFINITE_INPUT:
-        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
-    if spectrum.rank < data.rows.n_features:
-        warn(f"{dependence(data.label, spectrum)}. Drop columns or add rows.")
-    if worst == Status.ILL_CONDITIONED:
-        warn(
-            "fewer than half of the digits can be trusted, as X has condition number "
-            f"{float(spectrum.condition):.1e} or the fit passes through a few huge values of y. "
-            "Drop nearly dependent columns, and such rows."
-        )
-    if worst == Status.NOT_CONVERGED:
-        short = "" if fit.gap is None else f", with a duality gap of {np.max(fit.gap):.1e}"
-        warn(
-            f"the fit stopped short of the solution after {np.max(fit.iterations):,} iterations"
-            f"{short}. Raise max_iter if that was its limit, or else drop extreme rows of X."
-        )
+    return huber_fit(data, threshold, bool(fit_intercept), level, max_iter)

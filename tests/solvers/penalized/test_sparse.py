@@ -38,7 +38,7 @@ def iterative(monkeypatch):
 def too_large(iterative, monkeypatch):
     """As if the direct routes could not take the rows."""
     monkeypatch.setattr("gramian._solvers.path.factorable", lambda rows: False)
-    monkeypatch.setattr("gramian._api.ols.factorable", lambda rows: False)
+    monkeypatch.setattr("gramian._models.least_squares.factorable", lambda rows: False)
 
 
 def assert_same(ours, dense, A, y, tol, w=None):
