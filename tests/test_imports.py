@@ -6,11 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 import gramian
+from gramian import _for_command
 
 PACKAGE = Path(gramian.__file__).parent
 LAYERS = ["_core", "_data", "_solvers", "_selection", "_results", "_io", "_models", "_api"]
 #: What stands on the library, and what each of those may use of the others.
-USERS = {"datasets": set(), "plot": set(), "sklearn": set()}
+USERS = {"datasets": set(), "plot": set(), "sklearn": set(), "_for_command": {"plot"}}
 
 
 def imports(path):
@@ -36,6 +37,14 @@ def test_imports_point_one_way():
 
 def test_the_library_does_not_know_the_command():
     assert not [p for p in PACKAGE.rglob("*.py") if any("_gramian_cli" in n for n in imports(p))]
+
+
+def test_the_command_uses_the_public_names_and_one_module():
+    sources = list((PACKAGE.parent / "_gramian_cli").rglob("*.py"))
+    used = {name for path in sources for name in imports(path) if name.split(".")[0] == "gramian"}
+    assert used == {"gramian", "gramian._for_command"}
+    text = "".join(path.read_text(encoding="utf-8") for path in sources)
+    assert [name for name in _for_command.__all__ if not re.search(rf"\b{name}\b", text)] == []
 
 
 def test_the_pure_core_knows_only_its_numerical_libraries():

@@ -15,7 +15,9 @@ OptimizerName = Literal["sgd", "momentum", "nesterov", "adam", "rmsprop", "adagr
 PENALISED = ("ridge", "lasso", "elastic-net")
 ROBUST = ("quantile", "huber")
 DESCENTS = ("gd", "sgd", "minibatch")
-#: The library's own, whose import would make --help wait for JAX.
+#: These three are the library's own, whose import would make --help wait for JAX.
+SCHEDULES = ("constant", "cosine", "linear", "exponential", "inverse-time", "warmup-stable-decay")
+CLASSIFIERS = ("binomial", "probit", "multinomial")
 Likelihood = Literal[
     "gaussian",
     "binomial",

@@ -7,19 +7,23 @@ import jax
 
 from _gramian_cli.arguments import FitArguments
 from _gramian_cli.reading import read_options
-from gramian._core.family import FAMILIES
-from gramian._core.rows import Rows
-from gramian._core.schema import Column, Schema
-from gramian._data.classes import find_classes
-from gramian._data.coded import Batch
-from gramian._data.encoding import listing
-from gramian._io.tables.formats import find_files
-from gramian._io.tables.inputs import read_inputs
-from gramian._io.tables.options import Patterns, title
-from gramian._io.tables.source import where
-from gramian._io.tables.table import Table
-from gramian._models.options.models import parse_model
-from gramian._selection.glm import MetricName, score_glm
+from _gramian_cli.tables.formats import find_files
+from _gramian_cli.tables.inputs import read_inputs
+from _gramian_cli.tables.options import Patterns, title
+from _gramian_cli.tables.source import where
+from _gramian_cli.tables.table import Table
+from gramian._for_command import (
+    FAMILIES,
+    Batch,
+    Column,
+    MetricName,
+    Rows,
+    Schema,
+    find_classes,
+    listing,
+    parse_model,
+    score_glm,
+)
 
 
 def settle_target(given: FitArguments, table: Table) -> None:

@@ -4,15 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import gramian as gm
-from gramian._core import limits
-from gramian._core.record import add_response_axis
-from gramian._core.schema import Schema
-from gramian._data.alignment import aligned
-from gramian._data.coded import Batch
-from gramian._data.encoding import Coded
-from gramian._data.threads import in_threads, one_blas_thread
-from gramian._io.tables.table import Table
-from gramian._models.entry import backend_for
+from _gramian_cli import limits
+from _gramian_cli.tables.table import Table
+from gramian._for_command import (
+    NARROW,
+    Batch,
+    Coded,
+    Schema,
+    add_response_axis,
+    aligned,
+    backend_for,
+    in_threads,
+    one_blas_thread,
+)
 
 
 def early_moments(batches: Iterator[tuple[Batch, Schema]]) -> gm.Moments | None:
@@ -41,7 +45,7 @@ def settled(moments: gm.Moments, table: Table) -> gm.Moments:
 
 def _moments(item: tuple[Batch, Schema]) -> gm.Moments | None:
     (values, y, *weights), schema = item
-    if (X := Coded(values, schema)).shape[1] > limits.NARROW:  # each new level costs a recoding
+    if (X := Coded(values, schema)).shape[1] > NARROW:  # each new level costs a recoding
         return None
     try:
         return gm.moments(X, y, weights=weights[0] if weights else None)._replace(_schema=schema)

@@ -4,19 +4,15 @@ import functools
 from typing import Any
 
 import gramian as gm
-from _gramian_cli.arguments import DESCENTS, PENALISED, ROBUST, FitArguments
+from _gramian_cli import limits
+from _gramian_cli.arguments import CLASSIFIERS, DESCENTS, PENALISED, ROBUST, FitArguments
 from _gramian_cli.families import check_range, settle_target
 from _gramian_cli.fit_report import describe, finite, print_json, print_scores, print_text
 from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
 from _gramian_cli.reading import check_output, opened, read_table
 from _gramian_cli.terminal import notice, progress
-from gramian._api.validation_glm import strata_of
-from gramian._core import limits
-from gramian._core.family import FAMILIES
-from gramian._core.schema import Column
-from gramian._data.dataset import Dataset
-from gramian._selection.folds import Folds, parse_folds
+from gramian._for_command import FAMILIES, Column, Dataset, Folds, parse_folds, strata_of
 
 #: The options that only some models take.
 _TAKEN_BY = {
@@ -44,7 +40,7 @@ def run(given: FitArguments) -> None:
     model, folds, settings = given.model, given.folds, _settings(given) | _family_settings(given)
     if given.save is not None:
         check_output(given.save, "--save", [*given.files, *filter(None, [given.test])])
-    labels = FAMILIES[given.family].classifies
+    labels = given.family in CLASSIFIERS
     reading = given.fit_intercept, _one_pass(given), labels or computed
     table = read_table(given.files, given.target, given, *reading)
     if given.linked and not computed:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
+from _gramian_cli.tables.table import Table
 from _gramian_cli.terminal import say, show_table
-from gramian._io.tables.table import Table
-from gramian._results.glm import Linked
+from gramian._for_command import Linked
 
 #: The single numbers that some kinds of model have, and their names in text.
 _MEASURES = {

@@ -10,18 +10,24 @@ import gramian as gm
 from _gramian_cli.arguments import FitArguments
 from _gramian_cli.families import check_range, measures
 from _gramian_cli.reading import as_dataset, read_options
+from _gramian_cli.tables.inputs import read_inputs
+from _gramian_cli.tables.table import Table
 from _gramian_cli.terminal import notice
-from gramian._core.schema import Column, Schema
-from gramian._data.coded import Batch, CodedBatches
-from gramian._data.dataset import Dataset
-from gramian._data.encoding import Coded
-from gramian._data.parse import parse_data
-from gramian._io.tables.inputs import read_inputs
-from gramian._io.tables.table import Table
-from gramian._results.glm import Linked
-from gramian._selection.folds import Folds, check_refits
-from gramian._selection.imputed import split_batches
-from gramian._selection.splits import Split
+from gramian._for_command import (
+    Batch,
+    Coded,
+    CodedBatches,
+    Column,
+    Dataset,
+    Folds,
+    Linked,
+    Schema,
+    Split,
+    check_refits,
+    formulas,
+    parse_data,
+    split_batches,
+)
 
 Scores = dict[str, float]
 
@@ -32,7 +38,7 @@ def open_test(given: FitArguments, table: Table, target: Column) -> CodedBatches
     file, inputs = given.test, table.schema.columns
     others = [given.weights]
     if formula := table.schema.formula:
-        from _gramian_cli.formula import inputs_schema, with_terms
+        inputs_schema, with_terms = formulas().inputs_schema, formulas().with_terms
 
         inputs = tuple(c for c in inputs_schema(table.schema).columns if c.name != target.name)
         others = [*(name for name in formula.outputs if name != target.name), *others]

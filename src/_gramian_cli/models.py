@@ -10,13 +10,15 @@ from _gramian_cli.arguments import DESCENTS, ROBUST, FitArguments
 from _gramian_cli.families import measures
 from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.terminal import notice
-from gramian._core.limits import MIN_GAIN
-from gramian._core.rows import SummaryRows
-from gramian._data.coded import CodedRows
-from gramian._data.dataset import Dataset
-from gramian._data.host import ArrayRows
-from gramian._models.options.training import warn_of_leak
-from gramian._models.polynomial import on_monomials
+from gramian._for_command import (
+    MIN_GAIN,
+    ArrayRows,
+    CodedRows,
+    Dataset,
+    SummaryRows,
+    on_monomials,
+    warn_of_leak,
+)
 
 _L1_RATIO = {"ridge": 0.0, "lasso": 1.0, "elastic-net": 0.5}
 _BATCH_SIZE = {"gd": None, "sgd": 1, "minibatch": 32}

@@ -14,15 +14,19 @@ import numpy as np
 import gramian as gm
 from _gramian_cli.arguments import PredictArguments
 from _gramian_cli.reading import check_output, read_options
+from _gramian_cli.tables.inputs import Inputs, read_inputs
+from _gramian_cli.tables.options import title
 from _gramian_cli.terminal import notice, progress
 from _gramian_cli.writing import Columns, write_csv, write_parquet
-from gramian._data.encoding import Coded, listing
-from gramian._data.threads import one_blas_thread
-from gramian._io.atomic import atomic
-from gramian._io.tables.inputs import Inputs, read_inputs
-from gramian._io.tables.options import title
-from gramian._results.glm import Linked
-from gramian._results.glm_uncertainty import LinkedCovariance
+from gramian._for_command import (
+    Coded,
+    Linked,
+    LinkedCovariance,
+    atomic,
+    formulas,
+    listing,
+    one_blas_thread,
+)
 
 
 def run(given: PredictArguments) -> None:
@@ -40,7 +44,7 @@ def run(given: PredictArguments) -> None:
     doing, notices = f"Predicting {title(files)}", list[str]()
     schema = fit._schema
     if schema.formula:
-        from _gramian_cli.formula import inputs_schema, terms_of
+        inputs_schema, terms_of = formulas().inputs_schema, formulas().terms_of
     wanted = inputs_schema(schema) if schema.formula else schema
     batches = read_inputs(files, wanted, read_options(given), given.keep or (), notices.append)
 

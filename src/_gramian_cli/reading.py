@@ -8,19 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from _gramian_cli import limits
 from _gramian_cli.arguments import FitArguments, ReadArguments, StudyArguments
 from _gramian_cli.first_pass import early_moments, settled
+from _gramian_cli.tables.formats import find_files
+from _gramian_cli.tables.options import Patterns, ReadOptions, title
+from _gramian_cli.tables.table import Table, open_table
 from _gramian_cli.terminal import notice, progress
-from gramian._core import limits
-from gramian._core.moments import Moments
-from gramian._core.schema import Schema
-from gramian._data.coded import Batch, CodedBatches
-from gramian._data.dataset import Dataset
-from gramian._data.encoding import Coded, tally
-from gramian._data.parse import parse_data
-from gramian._io.tables.formats import find_files
-from gramian._io.tables.options import Patterns, ReadOptions, title
-from gramian._io.tables.table import Table, open_table
+from gramian import Moments
+from gramian._for_command import Batch, Coded, CodedBatches, Dataset, Schema, parse_data, tally
 
 
 def check_output(path: Path, flag: str, files: Patterns, *others: Path) -> None:

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from gramian._core import limits
-from gramian._data.threads import in_threads
-from gramian._io.tables.source import as_text
+from _gramian_cli import limits
+from _gramian_cli.tables.source import as_text
+from gramian._for_command import in_threads
 
 T = TypeVar("T")
 Columns = dict[str, pa.Array | np.ndarray]

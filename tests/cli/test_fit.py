@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from support import reference_file, some_weights
 
 import gramian as gm
+from _gramian_cli import limits
 from _gramian_cli.arguments import ModelName
-from gramian._core import limits
 
 NAMES = ["a", "b", "town[Bath]", "town[York]"]
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from support import reference_file
 
 import gramian as gm
-from gramian._core import limits
+from _gramian_cli import limits
 
 
 def predicted(result):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gramian as gm
-from gramian._core import limits
+from _gramian_cli import limits
 
 FIT = "fit", "table.csv", "--target", "y", "--model"
 

@@ -11,7 +11,7 @@ from sklearn.datasets import load_diabetes
 from support import reference_file
 
 import gramian as gm
-from gramian._core import limits
+from _gramian_cli import limits
 
 
 def repeat(printed, **names):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
+from _gramian_cli import limits
 from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.study.models import Candidate, is_exact, plain_name
 from _gramian_cli.study.run import Findings
 from _gramian_cli.study.trial import Choice, advised
-from gramian._core import limits
 
 CREDIT = (
     "The diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004), "

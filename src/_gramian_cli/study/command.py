@@ -2,14 +2,13 @@
 
 from importlib import resources
 
-from _gramian_cli.arguments import StudyArguments
+from _gramian_cli.arguments import CLASSIFIERS, StudyArguments
 from _gramian_cli.reading import check_output, read_table
 from _gramian_cli.study.dataset import check_table
 from _gramian_cli.study.output import print_summary, write_files
 from _gramian_cli.study.plan import parse_plan
 from _gramian_cli.study.run import studying
 from _gramian_cli.terminal import progress
-from gramian._core.family import FAMILIES
 
 OUTPUTS = ("report.html", "results.csv", "models.csv")
 
@@ -21,7 +20,7 @@ def run(given: StudyArguments) -> None:
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out takes a folder, and {out} is a file.")
     path = file or str(resources.files("gramian") / "data" / "diabetes.csv")
-    labels = FAMILIES[given.family].classifies
+    labels = given.family in CLASSIFIERS
     table = read_table(path, given.target or "progression", given, labels=labels)
     check_table(table, given.family)
     out.mkdir(parents=True, exist_ok=True)

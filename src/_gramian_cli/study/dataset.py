@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gramian as gm
-from gramian._core import limits
-from gramian._core.family import FamilyName
-from gramian._data.dataset import Dataset
-from gramian._io.tables.table import Table
+from _gramian_cli import limits
+from _gramian_cli.arguments import Likelihood
+from _gramian_cli.tables.table import Table
+from gramian._for_command import Dataset
 
 
 class Arrays(NamedTuple):
@@ -29,7 +29,7 @@ class StudyData:
     sample: Arrays
     step: int
     moments: gm.Moments
-    family: FamilyName
+    family: Likelihood
     #: Least squares on all rows, or another loss's minimiser on the sample; and its loss there.
     exact: Any
     floor: float
@@ -68,7 +68,7 @@ class StudyData:
         return np.sqrt(np.diag(self.moments.xx) / self.moments.weight)
 
 
-def check_table(table: Table, family: FamilyName) -> None:
+def check_table(table: Table, family: Likelihood) -> None:
     if table.classes is not None and len(table.classes) > 2 and family != "multinomial":
         raise ValueError(
             f"--family {family} takes two labels, and the target has {len(table.classes):,}. "
@@ -86,7 +86,7 @@ def check_table(table: Table, family: FamilyName) -> None:
         )
 
 
-def study_data(table: Table, file: str | None, data: Dataset, family: FamilyName) -> StudyData:
+def study_data(table: Table, file: str | None, data: Dataset, family: Likelihood) -> StudyData:
     moments = gm.moments(data)
     if moments.yy == 0:
         raise ValueError(
@@ -105,7 +105,7 @@ def study_data(table: Table, file: str | None, data: Dataset, family: FamilyName
 
 
 def _newton(
-    sample: Arrays, family: FamilyName, target: object
+    sample: Arrays, family: Likelihood, target: object
 ) -> tuple[gm.GLMFit, float, float, float]:
     X, y, weights = sample
     options: dict[str, Any] = {"weights": weights}

@@ -15,8 +15,7 @@ from _gramian_cli.study.advice import finalists
 from _gramian_cli.study.run import Findings
 from _gramian_cli.study.trial import advised
 from gramian import plot
-from gramian.plot._contours import draw_paths
-from gramian.plot._runs import ORDERED
+from gramian._for_command import draw_paths
 
 # The browser sets the text, so names in any script show. A fixed salt keeps the file the same.
 _STYLE = {
@@ -77,7 +76,8 @@ def _curves(found: Findings) -> Figure:
         # Two rates for each decade, counted from the largest.
         places = range(len(trial.rates) - 1, -1, -3)
         runs = {f"{trial.rates[i]:.3g}": trial.sweep[i, 0] for i in places}
-        colours = ORDERED(np.linspace(1, 0, len(places)))
+        # Viridis ends in a yellow that is lost on white.
+        colours = matplotlib.colormaps["viridis"](np.linspace(0.9, 0, len(places)))
         with matplotlib.rc_context({"axes.prop_cycle": cycler(color=list(map(to_hex, colours)))}):
             plot.loss_curves(runs, floor=trial.floor, ax=ax)
         if (forecast := trial.forecast) is not None:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
+from _gramian_cli import limits
 from _gramian_cli.study.dataset import StudyData
-from gramian._core import limits
-from gramian._data.dataset import Dataset
+from gramian._for_command import Dataset
 
 FOLDS = 10
 _POLYNOMIAL_LAMS = np.geomspace(100, 1e-6, 25)

@@ -16,7 +16,7 @@ from _gramian_cli.study import advice, models, paths, tables
 from _gramian_cli.study.run import Findings
 from _gramian_cli.study.trial import TIE
 from _gramian_cli.terminal import plain, say, show_table
-from gramian._io.atomic import atomic
+from gramian._for_command import atomic
 
 
 def print_summary(found: Findings, out: Path, names: Sequence[str]) -> None:

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from _gramian_cli.arguments import OptimizerName, StudyArguments
+from _gramian_cli import limits
+from _gramian_cli.arguments import SCHEDULES, OptimizerName, StudyArguments
 from _gramian_cli.optimizers import OPTIMIZERS
-from gramian._core import limits
-from gramian._solvers.descent.schedules import SCHEDULES
 
 
 class Plan(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import gramian as gm
+from _gramian_cli import limits
 from _gramian_cli.arguments import OptimizerName
 from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.study.dataset import StudyData
 from _gramian_cli.study.plan import Plan
 from _gramian_cli.study.trial import RateTrial
-from gramian._core import limits
-from gramian._data.dataset import Dataset
+from gramian._for_command import Dataset
 
 _MANTISSAS = (1, 1.5, 2.2, 3.3, 4.7, 6.8)
 _DECADES = 4

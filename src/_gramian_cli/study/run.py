@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import gramian as gm
+from _gramian_cli.arguments import Likelihood
 from _gramian_cli.reading import opened
 from _gramian_cli.study.dataset import StudyData, study_data
 from _gramian_cli.study.models import Comparison, compare_models
@@ -14,8 +15,7 @@ from _gramian_cli.study.paths import Paths, first_updates
 from _gramian_cli.study.plan import Plan
 from _gramian_cli.study.rates import rate_trials
 from _gramian_cli.study.trial import RateTrial
-from gramian._core.family import FamilyName
-from gramian._io.tables.table import Table
+from _gramian_cli.tables.table import Table
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Findings:
 
 @contextlib.contextmanager
 def studying(
-    table: Table, file: str | None, family: FamilyName, plan: Plan, update: Callable[[str], None]
+    table: Table, file: str | None, family: Likelihood, plan: Plan, update: Callable[[str], None]
 ) -> Iterator[Findings]:
     """The sweeps are mostly compilation, so they go on in threads while the caller draws."""
     data = opened(table, lambda at: update(f"Reading all rows: {at}"))

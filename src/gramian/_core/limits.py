@@ -6,8 +6,6 @@
 MAX_FEATURES = 10_000
 #: The different texts in a column that becomes indicators: as many as moments can hold.
 MAX_LEVELS = MAX_FEATURES
-#: A row of a text file, which is also about what is parsed at a time.
-MAX_ROW_BYTES = 2**21
 MAX_DEGREE = 1_000
 #: For ``polynomial_features``. A fit takes ``MAX_FEATURES`` terms.
 MAX_TERMS = 100_000
@@ -37,31 +35,15 @@ MAX_FORECAST_VALUES = 2**26
 MAX_FORECAST_EPOCHS = 100_000
 #: The rows in memory that an epoch permutes, with 32-bit integers.
 MAX_SHUFFLED = 2**30 - 1
-#: ``gramian study`` holds rows out, and sweeps on the moments.
-MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
-#: A study's pairs of an optimiser and a batch size, and its epochs at one rate over all settings.
-MAX_STUDY_TRIALS, MAX_STUDY_EPOCHS = 24, 1_000_000
 #: With fewer clusters than this, their standard errors get a warning.
 FEW_CLUSTERS = 30
 
 # What is held.
 
-#: A file of up to this many values (32 MiB) is held in memory, where every route is open.
-HELD_VALUES = 2**22
-#: The values in a batch of a file's rows: 4 MiB.
+#: The values in a batch of coded rows: 4 MiB.
 BATCH_VALUES = 2**19
-#: One thread splits a file into cells, and it keeps no more than this many others busy.
-FILE_THREADS = 4
-#: A fit that leaves out more than this share of a file's rows suggests imputing.
-MANY_DROPPED = 0.05
 #: Sparse rows in memory with up to this many values keep their pieces between passes.
 KEPT_VALUES = 2**23
-#: A study's sample has about this many values, within these bounds on its rows.
-SAMPLE_VALUES, SAMPLE_ROWS = 2**19, (2_000, 25_000)
-#: The polynomials that a study tries.
-STUDY_DEGREE, STUDY_TERMS = 8, 300
-#: Past this a forecast's steps, which are quadratic in the features, would outlast the sweeps.
-STUDY_FORECAST_FEATURES = 200
 #: Each holds one to four hundred mapped regions, and Linux ends a process at 65,530.
 MAX_EXECUTABLES = 32
 #: Past this a pass is bound by memory and the interpreter, and pieces in flight only add up.

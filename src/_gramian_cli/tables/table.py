@@ -10,19 +10,26 @@ from pathlib import Path
 
 import numpy as np
 
-from gramian._core import limits
-from gramian._core.moments import Moments
-from gramian._core.schema import Column, Schema
-from gramian._data.coded import Batch, CodedBatches
-from gramian._data.encoding import MISSING_LEVEL, encode, listing, tally
-from gramian._io.tables.formats import find_files, open_source
-from gramian._io.tables.levels import Codes, Floats
-from gramian._io.tables.meaning import Field, choose_fields, count_cells
-from gramian._io.tables.options import Patterns, ReadOptions, title
-from gramian._io.tables.scan import Chunk, scan
-from gramian._io.tables.source import Source
-from gramian._io.tables.spelling import find_spelling, missing_spellings
-from gramian._io.tables.suspects import Totals, missing_codes
+from _gramian_cli import limits
+from _gramian_cli.tables.formats import find_files, open_source
+from _gramian_cli.tables.levels import Codes, Floats
+from _gramian_cli.tables.meaning import Field, choose_fields, count_cells
+from _gramian_cli.tables.options import Patterns, ReadOptions, title
+from _gramian_cli.tables.scan import Chunk, scan
+from _gramian_cli.tables.source import Source
+from _gramian_cli.tables.spelling import find_spelling, missing_spellings
+from _gramian_cli.tables.suspects import Totals, missing_codes
+from gramian import Moments
+from gramian._for_command import (
+    MISSING_LEVEL,
+    Batch,
+    CodedBatches,
+    Column,
+    Schema,
+    encode,
+    listing,
+    tally,
+)
 
 _SEEKING = threading.Lock()
 #: Follows the first pass: its batches have codes, for the levels that the schema has so far.

@@ -20,11 +20,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from gramian._core import limits
-from gramian._data.encoding import show
-from gramian._io.tables.header import TOP_ROWS, named_row, parse_rows, usual_width
-from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Cells, Row, Source, in_batches, tidy, where
+from _gramian_cli import limits
+from _gramian_cli.tables.header import TOP_ROWS, named_row, parse_rows, usual_width
+from _gramian_cli.tables.options import ReadOptions
+from _gramian_cli.tables.source import Cells, Row, Source, in_batches, tidy, where
+from gramian._for_command import show
 
 _ALIGNED = "  "  # any run of spaces and tabs
 

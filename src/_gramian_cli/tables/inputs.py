@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gramian._core.schema import Schema
-from gramian._data.encoding import MISSING_LEVEL, tally
-from gramian._io.tables.formats import find_files, open_source
-from gramian._io.tables.levels import Floats, KnownCodes
-from gramian._io.tables.meaning import Field
-from gramian._io.tables.options import Patterns, ReadOptions
-from gramian._io.tables.scan import scan
-from gramian._io.tables.spelling import find_spelling, missing_spellings
+from _gramian_cli.tables.formats import find_files, open_source
+from _gramian_cli.tables.levels import Floats, KnownCodes
+from _gramian_cli.tables.meaning import Field
+from _gramian_cli.tables.options import Patterns, ReadOptions
+from _gramian_cli.tables.scan import scan
+from _gramian_cli.tables.spelling import find_spelling, missing_spellings
+from gramian._for_command import MISSING_LEVEL, Schema, tally
 
 
 class Inputs(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Literal
 
 import pyarrow as pa
 
-from gramian._data.encoding import find_level, listing
+from gramian._for_command import find_level, listing
 
 Storage = Literal["text", "number", "dates", "durations", "nested or binary values"]
 #: Some rows, by the position of the column.

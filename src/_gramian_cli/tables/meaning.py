@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gramian._data.encoding import listing, show
-from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Source, as_text, tidy
-from gramian._io.tables.spelling import PLAIN, missing_spellings
+from _gramian_cli.tables.options import ReadOptions
+from _gramian_cli.tables.source import Source, as_text, tidy
+from _gramian_cli.tables.spelling import PLAIN, missing_spellings
+from gramian._for_command import listing, show
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(

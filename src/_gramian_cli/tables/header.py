@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from gramian._data.encoding import listing
-from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Cells, Row, Source
-from gramian._io.tables.spelling import PLAIN, missing_spellings
+from _gramian_cli.tables.options import ReadOptions
+from _gramian_cli.tables.source import Cells, Row, Source
+from _gramian_cli.tables.spelling import PLAIN, missing_spellings
+from gramian._for_command import listing
 
 TOP_ROWS = 200
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramian._data.encoding import show
-from gramian._io.tables.options import ReadOptions
-from gramian._io.tables.source import Source, as_text, tidy, where
+from _gramian_cli.tables.options import ReadOptions
+from _gramian_cli.tables.source import Source, as_text, tidy, where
+from gramian._for_command import show
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "?")
 PLAIN = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eEdD][-+]?\d+)?|[-+]?(?i:inf|infinity)")

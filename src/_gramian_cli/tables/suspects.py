@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramian._data.encoding import listing, show
-from gramian._io.tables.meaning import Field
-from gramian._io.tables.scan import Chunk
-from gramian._io.tables.source import Source, as_text, tidy, where
+from _gramian_cli.tables.meaning import Field
+from _gramian_cli.tables.scan import Chunk
+from _gramian_cli.tables.source import Source, as_text, tidy, where
+from gramian._for_command import listing, show
 
 _LABEL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 

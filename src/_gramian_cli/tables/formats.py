@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from gramian._core import limits
-from gramian._data.encoding import STORED_INDEX, find_level, listing, show
-from gramian._io.tables.delimited import open_delimited
-from gramian._io.tables.header import TOP_ROWS, parse_rows
-from gramian._io.tables.options import Patterns, ReadOptions, listed
-from gramian._io.tables.source import Cells, Source, Storage, in_batches, tidy
+from _gramian_cli import limits
+from _gramian_cli.tables.delimited import open_delimited
+from _gramian_cli.tables.header import TOP_ROWS, parse_rows
+from _gramian_cli.tables.options import Patterns, ReadOptions, listed
+from _gramian_cli.tables.source import Cells, Source, Storage, in_batches, tidy
+from gramian._for_command import STORED_INDEX, find_level, listing, show
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _OTHERS = re.compile(r"\.(zip|bz2|xz|zst|jsonl?|np[yz]|feather|arrow|numbers)")

@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramian._core import limits
-from gramian._data.encoding import listing, show
-from gramian._data.threads import in_threads
-from gramian._io.tables.levels import Codes, Floats, KnownCodes
-from gramian._io.tables.meaning import Field, looks_numeric
-from gramian._io.tables.source import Cells, Source, as_text, tidy, where
-from gramian._io.tables.spelling import Spelling, as_numpy
+from _gramian_cli import limits
+from _gramian_cli.tables.levels import Codes, Floats, KnownCodes
+from _gramian_cli.tables.meaning import Field, looks_numeric
+from _gramian_cli.tables.source import Cells, Source, as_text, tidy, where
+from _gramian_cli.tables.spelling import Spelling, as_numpy
+from gramian._for_command import in_threads, listing, show
 
 
 class Chunk(NamedTuple):

@@ -12,11 +12,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from support import reference_file
 
-from gramian._core import limits
+from _gramian_cli import limits
+from _gramian_cli.tables.inputs import read_inputs
+from _gramian_cli.tables.table import ReadOptions, open_table
 from gramian._core.schema import Column, Schema
 from gramian._data.encoding import encode
-from gramian._io.tables.inputs import read_inputs
-from gramian._io.tables.table import ReadOptions, open_table
 
 SCHEMA = Schema((Column("x"), Column("g", ("a", "b", "c"))), "y")
 
@@ -281,7 +281,7 @@ def test_prediction_errors(write, text, message):
 def test_needs_no_data_frame_library(write):
     script = (
         "import sys; sys.modules.update(pandas=None, narwhals=None, polars=None)\n"
-        "from gramian._io.tables.table import open_table\n"
+        "from _gramian_cli.tables.table import open_table\n"
         "print([y.tolist() for _, y in open_table(sys.argv[1], 'y')])"
     )
     command = [sys.executable, "-c", script, write("x,g,y\n1,a,2\n3,b,4\n")]

@@ -6,12 +6,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import pyarrow as pa
 
-from gramian._core import limits
-from gramian._core.schema import Column
-from gramian._data.encoding import MISSING_LEVEL, find_level, listing
-from gramian._io.tables.meaning import looks_numeric
-from gramian._io.tables.source import as_text, tidy
-from gramian._io.tables.spelling import as_numpy
+from _gramian_cli import limits
+from _gramian_cli.tables.meaning import looks_numeric
+from _gramian_cli.tables.source import as_text, tidy
+from _gramian_cli.tables.spelling import as_numpy
+from gramian._for_command import MISSING_LEVEL, Column, find_level, listing
 
 Floats = np.ndarray
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
