@@ -10,7 +10,7 @@ from gramian._data import checks
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
 from gramian._data.parse import shifted
-from gramian._models.entry import entry_point
+from gramian._models.entry import entry_point, strict_booleans
 from gramian._models.options.candidates import parse_candidates
 from gramian._models.options.labels import by_response
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
@@ -28,6 +28,7 @@ _NOTE = (
 )
 
 
+@strict_booleans
 def bias_variance(
     X: Data,
     y: Data = None,

@@ -6,7 +6,7 @@ from gramian._api.signature import takes
 from gramian._core.model import Params
 from gramian._data.parse import shifted
 from gramian._models.descent.arguments import SweepArguments
-from gramian._models.entry import entry_point
+from gramian._models.entry import entry_point, strict_booleans
 from gramian._models.forecast.run import fit_design, fit_forecast
 from gramian._models.options.types import Data, Integer, Labelled, Number
 from gramian._results.fit import Fit
@@ -32,6 +32,7 @@ def forecast(given: SweepArguments) -> Forecast:
     return fit_forecast(given)
 
 
+@strict_booleans
 def design_schedule(
     X: Data,
     y: Data = None,

@@ -3,9 +3,11 @@
 from gramian._api.signature import takes
 from gramian._models.descent.arguments import TrainArguments
 from gramian._models.descent.train import fit_any
+from gramian._models.entry import strict_booleans
 from gramian._results.descent import Sweep
 
 
+@strict_booleans
 @takes(TrainArguments)
 def train(given: TrainArguments) -> Sweep:
     """``sweep`` for any model: minimise ``loss(params, batch, key)`` over a grid of settings.

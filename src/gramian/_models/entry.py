@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gramian._core.backend import NUMPY, Backend, using
 from gramian._core.rows import T
@@ -41,7 +42,33 @@ def entry_point(function: Callable[P, T]) -> Callable[P, T]:
         with backend_for(data, (args, kwargs, probe(kwargs.get("schedule")))):
             return function(*args, **kwargs)
 
-    return call
+    return strict_booleans(call)
+
+
+def strict_booleans(function: Callable[P, T]) -> Callable[P, T]:
+    """Its boolean keywords take only booleans. Python would take ``scale="none"`` as true."""
+    options = {
+        name: option
+        for name, option in inspect.signature(function).parameters.items()
+        if isinstance(option.default, bool) or option.annotation == bool | None
+    }
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in options.keys() & kwargs:
+            if not _suits(value := kwargs[name], options[name]):
+                raise TypeError(f"{name} must be True or False, not {value!r:.60}")
+        return function(*args, **kwargs)
+
+    return call if options else function
+
+
+def _suits(value: object, option: inspect.Parameter) -> bool:
+    if callable(value):  # progress may be a function to report to
+        return "Callable" in str(option.annotation)
+    if isinstance(value, jax.Array):
+        return value.dtype == np.bool_ and not value.ndim
+    return isinstance(value, bool | np.bool_) or value is option.default
 
 
 def backend_for(data: object, others: object = None) -> AbstractContextManager[None]:

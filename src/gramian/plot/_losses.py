@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 from gramian._data.checks import choice
+from gramian._models.entry import strict_booleans
 from gramian._results.descent import Descent, Sweep
 from gramian.plot import _canvas as canvas
 from gramian.plot._grids import Line, lines_along
@@ -26,6 +27,7 @@ class _Curve(NamedTuple):
     style: dict[str, Any]
 
 
+@strict_booleans
 def loss_curves(
     result: Descent | Mapping[str, Descent],
     *,
@@ -88,6 +90,7 @@ def loss_curves(
     return canvas.finish(ax, against, shown.label)
 
 
+@strict_booleans
 def final_loss(
     result: Sweep,
     *,
