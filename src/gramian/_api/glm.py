@@ -105,7 +105,7 @@ def _fields(data: Dataset, spec: GLMSpec, found: GLMSolution) -> dict[str, objec
         "iterations": found.iterations,
         "classes": data.classes,
         "_family": spec.family,
-        "_offset": not spec.family.joint and data.rows.n_responses > 1,
+        "_offset": data.rows.has_offset,
     }
 
 

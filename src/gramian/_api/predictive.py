@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from gramian._core.block import Block
 from gramian._core.rows import Rows
 from gramian._core.tails import critical_value
 from gramian._data.checks import numbers
@@ -62,6 +63,11 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
 
 
 def _linked_intervals(rows: Rows, model: LinkedCovariance, level: Array) -> dict[str, Array | None]:
-    """Rows that have a y hold in it the offset."""
     critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
-    return rows.map(lambda block: model._band(block.X, block.y.sum(1, keepdims=True), critical))
+
+    def band(block: Block) -> dict[str, Array | None]:
+        return model._band(
+            block.X, 0.0 if block.offset is None else block.offset[:, None], critical
+        )
+
+    return rows.map(band)

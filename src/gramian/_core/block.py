@@ -1,5 +1,6 @@
 """The unit in which rows reach a kernel."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -9,3 +10,16 @@ class Block(NamedTuple):
     X: Any
     y: Any
     w: Any
+    #: (b,), which is added to each row's linear predictor.
+    offset: Any = None
+    #: (b, groupings): the number of each row's cluster.
+    groups: Any = None
+
+    def each(self, function: Callable[..., object], *others: "Block") -> "Block":
+        """``function`` of each array that the block has, and of the same one of the ``others``."""
+        parts = zip(self, *others, strict=True)
+        return Block(*(None if part[0] is None else function(*part) for part in parts))
+
+    def at(self, index: object) -> "Block":
+        """The rows that a slice or an index array picks."""
+        return self.each(lambda part: part[index])

@@ -31,7 +31,7 @@ class Factor(Summary):
 def block_root(block: Block) -> Factor:
     """The centred, weighted rows themselves: a root with b rows, the short one for wide data."""
     fields = centre_of(block)
-    X, y, w = centred(block, Summary(**fields))
+    X, y, w = centred(block, Summary(**fields))[:3]
     return Factor(**fields, rx=_root(w)[:, None] * X, ry=_root(w)[:, None] * y)
 
 

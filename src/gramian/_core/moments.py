@@ -47,7 +47,7 @@ def block_moments(block: Block) -> Moments:
 def plain_moments(block: Block) -> Moments:
     """By their definition: more arithmetic than ``block_moments``, and less to compile."""
     fields = centre_of(block)
-    X, y, w = centred(block, Summary(**fields))
+    X, y, w = centred(block, Summary(**fields))[:3]
     wX, wy = w[:, None] * X, w[:, None] * y
     return Moments(**fields, xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))
 

@@ -17,7 +17,7 @@ Transform = Callable[[Block, Any], Block]
 
 
 class Rows:
-    """Rows of X (n, p), y (n, k) and weights."""
+    """Rows of X (n, p), y (n, k) and weights, and perhaps an offset."""
 
     n_features: int
     n_responses: int
@@ -27,6 +27,7 @@ class Rows:
     rereadable: bool = True
     #: Whether the rows are held as a QR factor, so that their moments would only lose digits.
     factored: bool = False
+    has_offset: bool = False
     #: About how many values a row stores, where passes can take X as a ``SparseMatrix``.
     stored: float | None = None
 

@@ -24,6 +24,6 @@ class Spread(Summary):
 @kernel()
 def block_spread(block: Block) -> Spread:
     fields = centre_of(block)
-    X, y, w = centred(block, Summary(**fields))
+    X, y, w = centred(block, Summary(**fields))[:3]
     xx = X.squares(w) if isinstance(X, SparseMatrix) else (w[:, None] * X * X).sum(0)
     return Spread(**fields, xx=xx, yy=(w[:, None] * y * y).sum(0))

@@ -57,7 +57,7 @@ def merge(a: S, b: S) -> S:
 
 def origin_of(block: Block) -> dict[str, Any]:
     """The fields of a ``Summary`` but its offsets. Negative weights make them NaN."""
-    X, y, w = block
+    X, y, w = block[:3]
     heaviest = xp.argmax(w)
     return {
         "weight": xp.where(xp.any(w < 0), xp.nan, w.sum())[()],
@@ -81,7 +81,7 @@ def centre_of(block: Block) -> dict[str, Any]:
 def centred(block: Block, summary: Summary) -> Block:
     """The block less the summary's means."""
     X = (block.X - summary._x_origin) - summary._x_offset
-    return Block(X, (block.y - summary._y_origin) - summary._y_offset, block.w)
+    return block._replace(X=X, y=(block.y - summary._y_origin) - summary._y_offset)
 
 
 def mean_shift(a: Summary, b: Summary) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gramian._core.backend import backend
+from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.limits import MAX_DENSE_CELLS, SPARSE_FEATURES
 from gramian._core.schema import Schema
@@ -16,9 +16,11 @@ from gramian._data.alignment import match_responses, responses_of, with_response
 from gramian._data.checks import (
     as_numeric,
     check_finite,
+    check_offset_shape,
     check_shapes,
     check_weights,
     has_tracer,
+    numbers,
 )
 from gramian._data.dataset import Dataset
 from gramian._data.devices import traced_rows
@@ -72,7 +74,12 @@ class SparseInput:
 
 
 def parse_memory(
-    X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool = False
+    X: Any,
+    y: Any,
+    weights: Any,
+    schema: Schema | None,
+    new_levels: bool = False,
+    offset: Any = None,
 ) -> Dataset:
     """Without a ``y`` the rows have no responses. Those that have names follow ``schema``."""
     named = _response_names(y)
@@ -80,9 +87,9 @@ def parse_memory(
     if is_frame(X) or (is_series(X) and _is_column(X, schema)):
         from gramian._data.frames import parse_frame
 
-        X, y, weights, schema = parse_frame(X, y, weights, schema, new_levels)
+        X, y, weights, offset, schema = parse_frame(X, y, weights, offset, schema, new_levels)
     else:
-        if isinstance(y, str) or column_names(weights):
+        if isinstance(y, str) or column_names(weights) or column_names(offset):
             raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
         if schema and schema.formula and not isinstance(X, Coded):
             raise TypeError(
@@ -101,13 +108,17 @@ def parse_memory(
     weights = None if weights is None else _array("weights", weights)
     check_shapes(X.shape, y.shape, None if weights is None else weights.shape)
     vector = y.ndim == 1
+    if offset is not None:
+        offset = numbers("offset", offset, ndim=None)
+        check_offset_shape(offset.shape, len(y))
+        offset = xp.broadcast_to(offset, (len(y),))
     if backend.host:
         check_finite("y", y)
         if weights is not None:
             weights = np.asarray(weights, np.float64)
             check_weights(weights)
         names = schema.features if schema else None
-        rows = ArrayRows(_matrix(X), _matrix(y), weights, names)
+        rows = ArrayRows(_matrix(X), _matrix(y), weights, names, offset=offset)
         return Dataset(rows=rows, schema=schema, vector=vector)
     if not hasattr(X, "dtype"):
         X = X[:]
@@ -115,7 +126,7 @@ def parse_memory(
     if weights is None:  # within a trace these are free, and outside one they would compile
         weights = (jnp if has_tracer(X) else np).ones(len(y), backend.dtype)
     parts = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
-    return Dataset(rows=traced_rows(Block(*parts)), schema=schema, vector=vector)
+    return Dataset(rows=traced_rows(Block(*parts, offset)), schema=schema, vector=vector)
 
 
 def _response_names(y: Any) -> tuple[str, ...] | None:

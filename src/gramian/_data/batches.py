@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from gramian._core.schema import Schema
 from gramian._data.alignment import match_responses, responses_of, with_responses
@@ -12,6 +14,15 @@ from gramian._data.dataset import Dataset
 from gramian._data.encoding import Survey, UnseenLevel, settle, with_levels
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import ImputedFrame, column_names, is_frame
+
+
+class Parts(NamedTuple):
+    """A batch's arguments."""
+
+    X: Any
+    y: Any = None
+    weights: Any = None
+    offset: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +43,9 @@ class BatchReader:
     new_levels: bool = False
     #: The first batch's ``Rows.stored``.
     stored: float | None = None
+    #: A column's name or a number.
+    offset: Any = None
+    has_offset: bool = False
 
     def __post_init__(self) -> None:
         for role, value in (("y", self.y), ("weights", self.weights)):
@@ -40,18 +54,20 @@ class BatchReader:
                     f"X is a stream, so {role} must be a column's name or be left out: each batch "
                     "is (X, y), (X, y, weights) or a frame. For rows in memory, pass arrays."
                 )
+        if np.ndim(self.offset):
+            raise TypeError("for rows that are not in memory, offset must be a column's name")
 
     def survey(self, batch: Any, number: int) -> Survey:
         """What a batch that is a frame with rows has that is not yet settled."""
         with self.naming(number):
-            X, y, weights = self._parts(batch)
+            X, y, weights, offset = self._parts(batch)
             if isinstance(X, ImputedFrame) and not self.schema:
                 raise TypeError("gm.impute takes all the rows as one frame, not each batch")
             if not is_frame(X) or (self.schema and not self.new_levels):
                 return {}
             from gramian._data.frames import Frame
 
-            return Frame(X).under(self.schema, y).survey(y, weights, self.schema)
+            return Frame(X).under(self.schema, y).survey((y, weights, offset), self.schema)
 
     def settled(self, survey: Survey, *, unseen: bool = False) -> "BatchReader":
         found = settle(survey, unseen=unseen)
@@ -61,10 +77,10 @@ class BatchReader:
     def open(self, batch: Any, number: int) -> Dataset | None:
         """None for a batch with no rows, whatever its columns are."""
         with self.naming(number):
-            X, y, weights = self._parts(batch)
+            X, y, weights, offset = self._parts(batch)
             if not _length(X) and (y is None or column_names(y) or not _length(y)):
                 return None
-            opened = parse_memory(X, y, weights, self.schema)
+            opened = parse_memory(X, y, weights, self.schema, offset=offset)
             shape = opened.rows.n_features, opened.rows.n_responses
             if self.shape not in (None, shape):
                 raise ValueError(
@@ -84,7 +100,10 @@ class BatchReader:
         assert opened is not None
         shape = opened.rows.n_features, opened.rows.n_responses
         schema = with_responses(self.schema or opened.schema, responses_of(opened.schema))
-        reader = dataclasses.replace(self, shape=shape, schema=schema, stored=opened.rows.stored)
+        stored, has_offset = opened.rows.stored, opened.rows.has_offset
+        reader = dataclasses.replace(
+            self, shape=shape, schema=schema, stored=stored, has_offset=has_offset
+        )
         return reader, opened
 
     @contextlib.contextmanager
@@ -96,7 +115,13 @@ class BatchReader:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{self.unit} {number}: {error}{advice}") from None
 
-    def _parts(self, batch: Any) -> tuple[Any, Any, Any]:
+    def _parts(self, batch: Any) -> Parts:
+        if not isinstance(batch, Parts):
+            return Parts(*self._unpacked(batch), self.offset)
+        named = None, self.y, self.weights, self.offset
+        return Parts(*(b if a is None else a for a, b in zip(batch, named, strict=True)))
+
+    def _unpacked(self, batch: Any) -> tuple[Any, Any, Any]:
         paired = isinstance(batch, tuple | list) and len(batch) in (2, 3)
         if not self.responses:
             return batch[0] if paired and isinstance(batch, tuple) else batch, None, None

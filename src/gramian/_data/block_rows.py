@@ -19,6 +19,7 @@ class BlockRows(Rows, Record):
     n_rows = property(lambda self: self.block.X.shape[0])
     n_features = property(lambda self: self.block.X.shape[1])
     n_responses = property(lambda self: self.block.y.shape[1])
+    has_offset = property(lambda self: self.block.offset is not None)
 
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         # Short sums, merged on two levels, keep float32 right at many millions of rows.
@@ -67,7 +68,11 @@ class BlockRows(Rows, Record):
     def _split(self, *counts: int) -> Block:
         n = len(self.block.w)
         size = -(-n // math.prod(counts))
-        extra = (0, size * math.prod(counts) - n)
-        X, y = (xp.pad(a, (extra, (0, 0)), mode="edge") for a in self.block[:2])
-        padded = Block(X, y, xp.pad(self.block.w, extra))
-        return jax.tree.map(lambda a: a.reshape(*counts, size, *a.shape[1:]), padded)
+        block = lengthened(self.block, size * math.prod(counts) - n)
+        return block.each(lambda a: a.reshape(*counts, size, *a.shape[1:]))
+
+
+def lengthened(block: Block, extra: int) -> Block:
+    """With ``extra`` copies of its last row, at weight zero."""
+    copies = block.each(lambda a: xp.pad(a, [(0, extra), *[(0, 0)] * (a.ndim - 1)], mode="edge"))
+    return copies._replace(w=xp.pad(block.w, (0, extra)))

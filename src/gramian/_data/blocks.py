@@ -65,16 +65,23 @@ def padded(block: Block, size: int) -> Block:
     n = len(block.w)
     if n == size:
         return block
-    X, y, w = (np.empty((size, *a.shape[1:])) for a in block)
-    X[:n], y[:n], w[:n] = block
-    X[n:], y[n:], w[n:] = (X[0], y[0], 0) if n else (0, 0, 0)
-    return Block(X, y, w)
+
+    def lengthened(part: np.ndarray) -> np.ndarray:
+        whole = np.empty((size, *part.shape[1:]), part.dtype)
+        whole[:n], whole[n:] = part, part[0] if n else 0
+        return whole
+
+    block = block.each(lengthened)
+    block.w[n:] = 0
+    return block
 
 
 def joined(parts: Sequence[Block]) -> Block:
-    X, y, w = zip(*parts, strict=True)
-    stack: Any = SparseMatrix.stacked if isinstance(X[0], SparseMatrix) else np.concatenate
-    return Block(stack(X), np.concatenate(y), np.concatenate(w))
+    def stacked(*arrays: Any) -> SparseMatrix | np.ndarray:
+        sparse = isinstance(arrays[0], SparseMatrix)
+        return SparseMatrix.stacked(arrays) if sparse else np.concatenate(arrays)
+
+    return parts[0].each(stacked, *parts[1:])
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:

@@ -158,6 +158,13 @@ def check_shapes(X: tuple[int, ...], y: tuple[int, ...], weights: tuple[int, ...
         raise ValueError(f"weights must have shape {X[:1]}, one for each row of X, not {weights}")
 
 
+def check_offset_shape(shape: tuple[int, ...], n_rows: int) -> None:
+    if len(shape) > 1:
+        raise ValueError(f"offset must be a number or a vector, but its shape is {shape}")
+    if shape not in ((), (n_rows,)):
+        raise ValueError(f"offset has {shape[0]:,} values but X has {n_rows:,} rows")
+
+
 def check_range(
     name: str,
     values: np.ndarray,

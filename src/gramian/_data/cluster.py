@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import dask
 import jax
+import numpy as np
 
 from gramian._core.backend import NUMPY, using
 from gramian._core.rows import Rows, S, T, Transform
 from gramian._core.schema import Schema
 from gramian._core.summary import merge
-from gramian._data.batches import BatchReader
-from gramian._data.checks import as_numeric, check_shapes
+from gramian._data.batches import BatchReader, Parts
+from gramian._data.checks import as_numeric, check_offset_shape, check_shapes
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys
 from gramian._data.host import HostRows, TransformedRows, add
@@ -89,21 +90,34 @@ class TransformedClusterRows(TransformedRows):
 
 
 def parse_cluster(
-    X: Any, y: Any, weights: Any, responses: bool, schema: Schema | None, new_levels: bool
+    X: Any,
+    y: Any,
+    weights: Any,
+    offset: Any,
+    responses: bool,
+    schema: Schema | None,
+    new_levels: bool,
 ) -> Dataset:
     """Fetch one row for the shapes. Text columns take a pass on the workers, for their levels."""
     X = _by_rows(X)
     if column_names(y) and not (weights is None or column_names(weights)):
         raise TypeError("y is a column's name, so weights must be one too")
+    by_row = is_dask(offset) or np.ndim(offset)
     beside = {
         role: _like(X, role, value)
-        for role, value in (("y", y), ("weights", weights))
+        for role, value in (("y", y), ("weights", weights), ("offset", offset if by_row else None))
         if not (value is None or column_names(value))
     }
     partitions = _paired(X, beside) if beside else _partitions(X.to_delayed())
     names = (value if column_names(value) else None for value in (y, weights))
     reader = BatchReader(
-        next(names), next(names), responses, schema, unit="partition", new_levels=new_levels
+        next(names),
+        next(names),
+        responses,
+        schema,
+        unit="partition",
+        new_levels=new_levels,
+        offset=None if by_row else offset,
     )
 
     for number, partition in enumerate(partitions):
@@ -127,7 +141,7 @@ def _by_rows(value: Any) -> Any:
 
 
 def _like(X: Any, role: str, value: Any) -> Any:
-    """``y`` or ``weights`` as a Dask collection, cut as X is where the sizes of both are known."""
+    """An argument as a Dask collection, cut as X is where the sizes of both are known."""
     sizes = X.chunks[0] if hasattr(X, "chunks") else ()
     known = sizes and all(isinstance(size, int) for size in sizes)
     if not is_dask(value):
@@ -139,13 +153,16 @@ def _like(X: Any, role: str, value: Any) -> Any:
 
         value = da.from_array(as_numeric(role, value))
     if known and hasattr(value, "chunks") and isinstance(value.shape[0], int):
-        check_shapes(X.shape, *((value.shape, None) if role == "y" else (X.shape, value.shape)))
+        if role == "offset":
+            check_offset_shape(value.shape, X.shape[0])
+        else:
+            check_shapes(X.shape, *((value.shape, None) if role == "y" else (X.shape, value.shape)))
         value = value.rechunk({0: sizes})
     return _by_rows(value)
 
 
 def _paired(X: Any, beside: dict[str, Any]) -> list[Any]:
-    """Partitions (X, y) or (X, y, weights) of one graph, in which what they share is run once."""
+    """Each partition's ``Parts``, in one graph, in which what they share is run once."""
     own = shuffles(X)
     for role, value in beside.items():
         theirs = shuffles(value)
@@ -165,7 +182,10 @@ def _paired(X: Any, beside: dict[str, Any]) -> list[Any]:
                 f"rows cannot be paired. Pass one frame and {role} as a column's name, not their "
                 ".values"
             )
-    return list(map(dask.delayed, zip(*partitions, strict=True)))
+    rows = (
+        dict(zip(("X", *beside), parts, strict=True)) for parts in zip(*partitions, strict=True)
+    )
+    return [dask.delayed(Parts)(**parts) for parts in rows]
 
 
 def _unfused(value: Any) -> Any:
@@ -184,8 +204,8 @@ def _partitions(delayed: Any) -> list[Any]:
 
 
 def _first_row(batch: Any) -> Any:
-    if isinstance(batch, tuple):
-        return tuple(map(_first_row, batch))
+    if isinstance(batch, Parts):
+        return Parts(*(part if part is None else _first_row(part) for part in batch))
     return getattr(batch, "iloc", batch)[:1]
 
 

@@ -24,6 +24,7 @@ class ShardedHostRows(HostRows):
         self.rows, self.mesh = rows, mesh
         self.n_features, self.n_responses = rows.n_features, rows.n_responses
         self.n_rows, self.rereadable = rows.n_rows, rows.rereadable
+        self.has_offset = rows.has_offset
 
     @property
     def block_size(self) -> int:

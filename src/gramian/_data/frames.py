@@ -52,12 +52,12 @@ class Frame:
     def __getitem__(self, name: str) -> Any:
         return self.table.get_column(self.keys[find_column(name, self.keys)])
 
-    def survey(self, y: Any, weights: Any, known: Schema | None = None) -> Survey:
-        """The input columns: all but a stored index, and those that ``y`` and ``weights`` name.
+    def survey(self, others: Iterable[object], known: Schema | None = None) -> Survey:
+        """The input columns: all but a stored index, and those that the ``others`` name.
 
         With a ``known`` schema, only its columns of text.
         """
-        named = [*(column_names(y) or ()), *(column_names(weights) or ())]
+        named = [name for other in others for name in column_names(other) or ()]
         taken = {find_column(name, self.keys) for name in named}
         if not len(self.table):
             return {}
@@ -266,12 +266,12 @@ class FrameValues:
 
 
 def parse_frame(
-    X: Any, y: Any, weights: Any, schema: Schema | None, new_levels: bool
-) -> tuple[Any, Any, Any, Schema]:
-    """X, y and weights as arrays, and the schema: the one given, or else the frame's own."""
+    X: Any, y: Any, weights: Any, offset: Any, schema: Schema | None, new_levels: bool
+) -> tuple[Any, Any, Any, Any, Schema]:
+    """X, y, weights and offset as arrays, and the schema: the one given, or the frame's own."""
     frame, fresh = Frame(X), not schema
     if not schema:
-        schema = settle(frame.survey(y, weights))
+        schema = settle(frame.survey((y, weights, offset)))
         schema = with_fills(schema, ()) if frame.imputed else schema  # until the rows are read
     elif frame.imputed and not schema.imputes:
         raise ValueError("the model was fitted without gm.impute, so it has no values for gaps")
@@ -279,7 +279,7 @@ def parse_frame(
         frame = Frame(frame.table.rename({frame.table.columns[0]: schema.inputs[0].name}))
     frame = frame.under(schema, y)
     if new_levels:
-        schema = with_levels(schema, settle(frame.survey(y, weights, schema)))
+        schema = with_levels(schema, settle(frame.survey((y, weights, offset), schema)))
     names = response_names(y) or [getattr(y, "name", "")]
     if len(names) == 1 and names[0]:
         schema = dataclasses.replace(schema, target=str(names[0]))
@@ -292,7 +292,7 @@ def parse_frame(
         if not backend.host:
             raise TypeError("gm.impute reads the rows on the host, so its fit cannot be traced")
         schema = with_fills(schema, in_pieces(values, _counting(weights, len(values))))
-    return Coded(values, schema), y, weights, schema
+    return Coded(values, schema), y, weights, frame.beside("offset", offset), schema
 
 
 def _counting(weights: Any, rows: int) -> np.ndarray | None:

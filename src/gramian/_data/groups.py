@@ -40,7 +40,7 @@ class Numbering:
 
 
 class GroupedRows(HostRows):
-    """Rows with the numbers of their clusters as the last ``ways`` columns of y.
+    """Rows with the numbers of their clusters in ``ways`` groupings.
 
     ``groups`` holds those numbers, or the names of the columns of a stream that give them.
     """
@@ -49,12 +49,15 @@ class GroupedRows(HostRows):
         self.rows, self.groups = rows, groups
         self.ways = 2 * len(groups) - 1 if isinstance(groups, list) else groups.shape[1]
         self.n_rows, self.n_features = rows.n_rows, rows.n_features
-        self.n_responses = rows.n_responses + self.ways
+        self.n_responses, self.has_offset = rows.n_responses, rows.has_offset
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         if isinstance(self.groups, list):
             return reblocked(self._by_name(self.groups, size, check), size)
         return _beside(self.rows.pieces(size, check), self.groups)
+
+    def subset(self, index: np.ndarray) -> "GroupedRows":
+        return GroupedRows(self.rows.subset(index), np.asarray(self.groups)[index])
 
     def _by_name(self, names: list[str], size: int, check: bool) -> Iterator[Block]:
         assert isinstance(self.rows, StreamRows)
@@ -107,7 +110,7 @@ def _traced_codes(labels: Array | np.ndarray) -> Array:
 def _beside(pieces: Iterator[Block], codes: np.ndarray) -> Iterator[Block]:
     start = 0
     for piece in pieces:
-        yield piece._replace(y=np.hstack([piece.y, codes[start : start + len(piece.w)]]))
+        yield piece._replace(groups=codes[start : start + len(piece.w)])
         start += len(piece.w)
 
 

@@ -187,27 +187,38 @@ class ArrayRows(HostRows):
         weights: np.ndarray | None,
         names: tuple[str, ...] | None = None,
         chosen: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
     ) -> None:
         X = HeldSparse(X) if isinstance(X, SparseMatrix) else X
         self.X, self.y, self.weights, self.names, self.chosen = X, y, weights, names, chosen
+        self.offset, self.groups, self.has_offset = offset, groups, offset is not None
         self.n_rows = len(y if chosen is None else chosen)
         self.n_features, self.n_responses = X.shape[1], y.shape[1]
         self.stored = getattr(X, "stored", None)
         self._clean = False
         self._kept: list[Block] = []
 
+    @staticmethod
+    def of(block: Block) -> "ArrayRows":
+        return ArrayRows(block.X, block.y, block.w, offset=block.offset, groups=block.groups)
+
+    def replaced(self, **changes: object) -> "ArrayRows":
+        """These rows, with other values for some of the constructor's arguments."""
+        fields = "X", "y", "weights", "names", "chosen", "offset", "groups"
+        return ArrayRows(**{name: vars(self)[name] for name in fields} | changes)
+
     def subset(self, index: np.ndarray) -> "ArrayRows":
-        chosen = index if self.chosen is None else self.chosen[index]
-        rows = ArrayRows(self.X, self.y, self.weights, self.names, chosen)
+        rows = self.replaced(chosen=index if self.chosen is None else self.chosen[index])
         rows._clean = self._clean
         return rows
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
-        for index, places, y, w in self._spans(size):
+        for index, places, rest in self._spans(size):
             X = self._dense(index)
             if check and not self._clean:
                 check_finite("X", X, places, self.names)
-            yield Block(X, y, w)
+            yield rest._replace(X=X)
         self._clean |= check
 
     def sparse_pieces(self, size: int, check: bool = True) -> Iterator[Block]:
@@ -216,12 +227,12 @@ class ArrayRows(HostRows):
             return
         # Newton's method comes back for the same pieces many times.
         keeps, kept = self.n_rows * (self.stored or self.n_features) <= limits.KEPT_VALUES, []
-        for index, places, y, w in self._spans(size):
+        for index, places, rest in self._spans(size):
             X = self.X.sparse_rows(index) if self.stored else SparseMatrix.of(self._dense(index))
             if check and not self._clean and (bad := np.isnan(X @ np.zeros(X.shape[1]))).any():
                 row = bad.argmax()
                 check_finite("X", X[row][None], places[row:], self.names)
-            block = Block(X.balanced(w), y, w)
+            block = rest._replace(X=X.balanced(rest.w))
             kept += [block] * keeps
             yield block
         self._clean, self._kept = self._clean or check, kept
@@ -233,14 +244,16 @@ class ArrayRows(HostRows):
     def _dense(self, index: slice | np.ndarray) -> np.ndarray:
         return np.asarray(_gather(self.X, index), np.float64)
 
-    def _spans(self, size: int) -> Iterator[tuple[slice | np.ndarray, Any, np.ndarray, np.ndarray]]:
-        """Each piece's index, its rows' numbers, its y and its weights."""
+    def _spans(self, size: int) -> Iterator[tuple[slice | np.ndarray, range | np.ndarray, Block]]:
+        """Each piece's index, its rows' numbers, and its block but for X."""
         for start in range(0, max(self.n_rows, 1), size):
             span = slice(start, start + size)
             index = span if self.chosen is None else self.chosen[span]
             y = np.asarray(_gather(self.y, index), np.float64)
             w = np.ones(len(y)) if self.weights is None else _gather(self.weights, index)
-            yield index, range(start, start + size) if self.chosen is None else index, y, w
+            others = (None if a is None else _gather(a, index) for a in (self.offset, self.groups))
+            places = range(start, start + size) if isinstance(index, slice) else index
+            yield index, places, Block(None, y, w, *others)
 
     def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
         summary = super().summarise(of_block, *args)
@@ -277,6 +290,7 @@ class TransformedRows(HostRows):
         self.rows, self.transform, self.argument = rows, transform, argument
         self.n_features, self.n_responses = width, rows.n_responses
         self.n_rows, self.rereadable = rows.n_rows, rows.rereadable
+        self.has_offset = rows.has_offset
         self.stored = rows.stored if rows.stays_sparse(transform) else None
 
     def subset(self, index: np.ndarray) -> HostRows:
@@ -294,4 +308,4 @@ def without_features(rows: Rows) -> Rows:
     """For a pass that reads only y and the weights, which then need not form X."""
     if not isinstance(rows, ArrayRows):
         return rows
-    return ArrayRows(rows.y[:, :0], rows.y, rows.weights, None, rows.chosen)
+    return rows.replaced(X=rows.y[:, :0], names=None)

@@ -45,6 +45,7 @@ def parse_data(
     fit_intercept: bool = True,
     width: int | None = None,
     new_levels: bool = False,
+    offset: Any = None,
 ) -> Dataset:
     """Rows to fit or to score. With a model's ``schema``, a frame's columns are matched by name,
     and with ``new_levels`` they may add to it.
@@ -54,15 +55,15 @@ def parse_data(
     """
     if isinstance(X, Dataset):
         return X
-    X, y, schema = resolve(X, y, weights, schema, fit_intercept)
+    X, y, schema = resolve(X, y, weights, schema, fit_intercept, offset)
     if y is None and not (is_stream(X) or isinstance(X, Summary)):
         raise TypeError(
             "y is missing: pass X and y, a frame and a column's name, or moments or batches "
             "in place of both"
         )
-    data = _parse(X, y, weights, schema, new_levels=new_levels)
+    data = _parse(X, y, weights, schema, new_levels=new_levels, offset=offset)
     if not schema and (not fit_intercept or width == data.rows.n_features + 1):
-        data = _with_all_levels(data, X, y, weights)
+        data = _with_all_levels(data, X, y, weights, offset)
     if data.rows.n_rows == 0:
         raise ValueError("X has no rows")
     if data.rows.n_responses == 0:
@@ -75,12 +76,18 @@ def parse_data(
     return data
 
 
-def parse_features(X: Any, schema: Schema | None = None, *, width: int | None = None) -> Dataset:
+def parse_features(
+    X: Any, schema: Schema | None = None, *, width: int | None = None, offset: Any = None
+) -> Dataset:
     """Rows without a response, for a model with this ``schema``."""
     if isinstance(X, Summary):
         raise TypeError(f"this needs the rows themselves: pass X, not {type(X).__name__}")
-    data = _parse(X, None, None, schema, responses=False)
-    return data if schema or width != data.rows.n_features + 1 else _with_all_levels(data, X)
+    data = _parse(X, None, None, schema, responses=False, offset=offset)
+    return (
+        data
+        if schema or width != data.rows.n_features + 1
+        else _with_all_levels(data, X, offset=offset)
+    )
 
 
 def check_columns(data: Dataset, width: int) -> None:
@@ -91,11 +98,13 @@ def check_columns(data: Dataset, width: int) -> None:
         )
 
 
-def _with_all_levels(data: Dataset, X: Any, y: Any = None, weights: Any = None) -> Dataset:
+def _with_all_levels(
+    data: Dataset, X: Any, y: Any = None, weights: Any = None, offset: Any = None
+) -> Dataset:
     if not data.schema or (schema := data.schema.without_intercept()) == data.schema:
         return data
     if not isinstance(data.rows, StreamRows):
-        return _parse(X, y, weights, schema)
+        return _parse(X, y, weights, schema, offset=offset)
     data.rows.encode_by(schema)  # an iterator cannot be opened again
     return data._replace(schema=schema)
 
@@ -108,19 +117,22 @@ def _parse(
     *,
     responses: bool = True,
     new_levels: bool = False,
+    offset: Any = None,
 ) -> Dataset:
     if isinstance(X, Summary):
         grown = with_levels(schema, X._schema) if new_levels and schema and X._schema else schema
         return _parse_summary(X, y, weights, grown)
     if not (is_dask(X) or is_stream(X)):
-        return parse_memory(X, y, weights, schema, new_levels)
+        return parse_memory(X, y, weights, schema, new_levels, offset)
     if not backend.host:
         raise TypeError("rows that are not in memory cannot be traced: pass their gm.moments")
     if not is_dask(X):
-        return parse_stream(X, BatchReader(y, weights, responses, schema, new_levels=new_levels))
+        return parse_stream(
+            X, BatchReader(y, weights, responses, schema, new_levels=new_levels, offset=offset)
+        )
     from gramian._data.cluster import parse_cluster
 
-    return parse_cluster(X, y, weights, responses, schema, new_levels)
+    return parse_cluster(X, y, weights, offset, responses, schema, new_levels)
 
 
 def _parse_summary(summary: Summary, y: Any, weights: Any, model: Schema | None) -> Dataset:

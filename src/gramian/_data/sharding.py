@@ -14,7 +14,7 @@ from gramian._core.backend.current import ambient_mesh
 from gramian._core.block import Block
 from gramian._core.record import static
 from gramian._core.rows import S, T
-from gramian._data.block_rows import BlockRows
+from gramian._data.block_rows import BlockRows, lengthened
 
 Devices: TypeAlias = int | Sequence[Any] | None
 
@@ -65,10 +65,8 @@ def sharded_summary(block: Block, *args: Any, of_block: Callable[..., S], mesh: 
         empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
         return lax.scan(lambda total, part: (total._merge(part), None), empty, parts)[0]
 
-    extra = (0, -len(block.w) % over.size)
-    X, y = (jnp.pad(a, (extra, (0, 0)), mode="edge") for a in (block.X, block.y))
     return jax.shard_map(local, mesh=over, in_specs=specs, out_specs=COPIED, check_vma=False)(
-        Block(X, y, jnp.pad(block.w, extra)), args
+        lengthened(block, -len(block.w) % over.size), args
     )
 
 

@@ -32,9 +32,10 @@ def ordered_by_index(values: Iterable[Any]) -> bool:
 
 def in_fixed_order(rows: ArrayRows) -> ArrayRows:
     """Sorted by a hash of their values: an order that is arbitrary, and the same on every run."""
-    width = rows.n_features + rows.n_responses + 1
+    width = rows.n_features + rows.n_responses + 1 + rows.has_offset
     odd = np.random.PCG64(0).random_raw(width) | np.uint64(1)
-    bits = (np.column_stack(piece).view(np.uint64) for piece in rows.pieces(rows.block_size))
+    pieces = rows.pieces(rows.block_size)
+    bits = (np.column_stack(piece[: 3 + rows.has_offset]).view(np.uint64) for piece in pieces)
     # The shift brings down the high bits, which are all that a whole number sets.
     hashes = np.concatenate([((b ^ (b >> np.uint64(32))) * odd).sum(1) for b in bits])
     return rows.subset(hashes.argsort())

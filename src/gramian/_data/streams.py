@@ -34,7 +34,7 @@ class StreamRows(HostRows):
         assert reader.shape is not None
         self.source, self.reader, self._begun = source, reader, begun
         self.n_features, self.n_responses = reader.shape
-        self.stored = reader.stored
+        self.stored, self.has_offset = reader.stored, reader.has_offset
         self.rereadable = not isinstance(source, Iterator)
         self.counted: int | None = None
 
@@ -116,16 +116,15 @@ def reblocked(parts: Iterator[Block], size: int) -> Iterator[Block]:
     for part in parts:
         start = 0
         while start < len(part.w):
-            block = block or Block(*(np.empty((size, *a.shape[1:])) for a in part))
+            block = block or part.each(lambda a: np.empty((size, *a.shape[1:]), a.dtype))
             n = min(size - filled, len(part.w) - start)
-            for into, values in zip(block, part, strict=True):
-                into[filled : filled + n] = values[start : start + n]
+            block.at(slice(filled, filled + n)).each(np.copyto, part.at(slice(start, start + n)))
             start, filled = start + n, filled + n
             if filled == size:
                 yield block
                 block, filled = None, 0
     if block:
-        yield Block(*(a[:filled] for a in block))
+        yield block.at(slice(filled))
 
 
 def _restacked(parts: Iterator[Block], size: int) -> Iterator[Block]:
@@ -133,16 +132,16 @@ def _restacked(parts: Iterator[Block], size: int) -> Iterator[Block]:
     held: list[Block] = []
 
     def emptied() -> Block:
-        X, y, w = joined(held)
+        block = joined(held)
         held.clear()
-        return Block(X.balanced(w), y, w)
+        return block._replace(X=block.X.balanced(block.w))
 
     room = size
     for part in parts:
         start = 0
         while start < len(part.w):
             n = min(room, len(part.w) - start)
-            held.append(copy.deepcopy(Block(*(a[start : start + n] for a in part))))
+            held.append(copy.deepcopy(part.at(slice(start, start + n))))
             start, room = start + n, room - n or size
             if room == size:
                 yield emptied()

@@ -23,7 +23,7 @@ def dual_leave_one_out(rows: Rows, spec: PathSpec) -> Trial | None:
     if spec.penalty.factor is not None or np.ptp(block.w) or spec.solver != "ridge":
         return None
     centre, n = Summary(**centre_of(block)), len(block.w)
-    X, y, _ = centred(block, centre) if spec.fit_intercept else block
+    X, y, *_ = centred(block, centre) if spec.fit_intercept else block
     lams: Any = penalties(*pose(rows, spec), spec) if spec.lams is None else spec.lams
     values, vectors = xp.linalg.eigh(products := X @ X.T / n)
     values, U = values[int(spec.fit_intercept) :], vectors[:, int(spec.fit_intercept) :]

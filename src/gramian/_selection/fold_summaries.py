@@ -54,9 +54,9 @@ def tally(
     total, pieces = Tally({}, 0, 0), rows.pieces(min(size, max(2**24 // width, 512)))
     if rows.stored is not None and basis is None and not factors:
         pieces = rows.sparse_pieces(sparse_size(None, rows.stored, folds.parts * width**2))
-    for X, y, w in pieces:
-        counts = w > 0
+    for piece in pieces:
+        counts = piece.w > 0
         ids = folds.deal(counts, row + total.rows, rank + total.counted)
-        found = by_part(ArrayRows(X, y, w), ids, basis, factors)
-        total = total.merge(Tally(found, len(w), int(counts.sum())))
+        found = by_part(ArrayRows.of(piece), ids, basis, factors)
+        total = total.merge(Tally(found, len(counts), int(counts.sum())))
     return total

@@ -76,8 +76,7 @@ def score_glm(rows: Rows, family: Family, models: Params, metric: Metric) -> tup
 
     @takes_sparse
     def per_row(block: Block) -> tuple[Array, ...]:
-        y = block.y if family.joint else block.y[:, :1]
-        return y, family.mean(fitted(block)[1]).swapaxes(0, 1), block.w
+        return block.y, family.mean(fitted(block)[1]).swapaxes(0, 1), block.w
 
     if not callable(metric):
         errors, weight = rows.total(total)

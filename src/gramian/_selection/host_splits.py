@@ -15,7 +15,7 @@ from gramian._core.block import Block
 from gramian._core.limits import MAX_SUMMARY_VALUES
 from gramian._core.moments import check_width
 from gramian._core.rows import Rows, T
-from gramian._data.host import ArrayRows, HostRows
+from gramian._data.host import HostRows
 from gramian._data.threads import read_ahead
 from gramian._selection.fold_summaries import by_part, tally
 from gramian._selection.folds import Folds
@@ -33,6 +33,7 @@ class FoldRows(HostRows):
     def __init__(self, rows: HostRows, folds: Folds, keeps: Callable[[np.ndarray], Any]) -> None:
         self.rows, self.folds, self.keeps = rows, folds, keeps
         self.n_features, self.n_responses = rows.n_features, rows.n_responses
+        self.has_offset = rows.has_offset
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         row = rank = 0
@@ -129,9 +130,7 @@ class HostSplits:
         trains, raw = split.trains(self.folds.ids), self.raw
         # Zero weights keep one shape for every split and size.
         weights = trains * (1.0 if raw.weights is None else raw.weights)
-        train = (
-            self._subset(trains) if self.gathered else ArrayRows(raw.X, raw.y, weights, raw.names)
-        )
+        train = self._subset(trains) if self.gathered else raw.replaced(weights=weights)
         test = self._subset(self.folds.ids == split.held)
         return TrainTest(features(train, basis), features(test, basis))
 

@@ -23,7 +23,7 @@ def refilled(rows: ArrayRows, trains: np.ndarray) -> ArrayRows:
     """All the rows, imputed from those that ``trains`` marks."""
     weights = trains * (1.0 if rows.weights is None else rows.weights)
     schema = with_fills(rows.X.schema, in_pieces(rows.X.values, weights))
-    return ArrayRows(Coded(rows.X.values, schema), rows.y, rows.weights, rows.names)
+    return rows.replaced(X=Coded(rows.X.values, schema))
 
 
 def split_batches(source: CodedBatches, folds: Folds, split: Split) -> list[CodedBatches]:

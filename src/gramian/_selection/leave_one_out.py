@@ -87,7 +87,7 @@ def _row_terms(block: Block, common: Common, fit_intercept: bool) -> tuple[Array
     """X and y as the fit sees them; and as columns s, κ, and the penalty's relative shortfall."""
     share = block.w[:, None] / common.centre.weight
     deviations = centred(block, common.centre)
-    X, y, _ = deviations if fit_intercept else block
+    X, y, *_ = deviations if fit_intercept else block
     X = X if common.active is None else X * common.active
     kappa = 1 / (1 - share) if fit_intercept else xp.ones_like(share)
     lost = share

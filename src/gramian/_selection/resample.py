@@ -91,13 +91,14 @@ def resample(
 
 def _draw(population: Population, key: Array) -> tuple[Block, Array, Array | float]:
     """The training rows, which rows (n, 1) test the fit, and the noise in their responses."""
-    X, y, w = population.block
+    block = population.block
+    y, w = block.y, block.w
     counts = w > 0
     if population.noise_std is not None:
         noise = population.noise_std * backend.normal(key, (len(y), 2, y.shape[1]), y.dtype)
-        return Block(X, y + noise[:, 0], w), counts[:, None], noise[:, 1]
+        return block._replace(y=y + noise[:, 0]), counts[:, None], noise[:, 1]
     draws = backend.integers(key, len(w), counts.sum())
     drawn = xp.where(xp.arange(len(w)) < counts.sum(), draws, len(w))
     times = backend.bincount(drawn, len(w) + 1).astype(w.dtype)
     times = times[counts.cumsum() - 1]
-    return Block(X, y, w * times), (counts & (times == 0))[:, None], 0.0
+    return block._replace(w=w * times), (counts & (times == 0))[:, None], 0.0

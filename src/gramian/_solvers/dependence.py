@@ -29,9 +29,8 @@ def clustered(rows: GroupedRows, model: Scored) -> tuple[Array, Array]:
     """The shape, and the number of clusters in the grouping that has fewer."""
 
     def add(totals: list[np.ndarray], block: Block) -> list[np.ndarray]:
-        y, codes = np.hsplit(block.y, [-rows.ways])
-        scores = _block_scores(Block(block.X, y, block.w), model)
-        return [_added(*pair, scores) for pair in zip(totals, codes.T.astype(int), strict=True)]
+        scores = _block_scores(block._replace(groups=None), model)
+        return [_added(*pair, scores) for pair in zip(totals, block.groups.T, strict=True)]
 
     empty = [np.zeros((0, 1 + np.prod(model.dimensions)))] * rows.ways
     return _combined(rows.reduce(add, empty), model)

@@ -23,10 +23,11 @@ class Predictor(Protocol):
 
 
 def predictions(rows: Rows, model: Predictor) -> Array:
-    """(..., n, k). Rows that have a y hold in it the offset, for a model that takes one."""
+    """(..., n, k)."""
 
     def of_block(block: Block) -> Array:
-        return xp.moveaxis(model._predict(*block[: 1 + bool(rows.n_responses)]), -2, 0)
+        offset = () if block.offset is None else (block.offset[:, None],)
+        return xp.moveaxis(model._predict(block.X, *offset), -2, 0)
 
     return xp.moveaxis(rows.map(_like(model, of_block)), 0, -2)
 

@@ -133,7 +133,7 @@ def _survey(formula: Formula, single: dict[str, bool], frame: Frame) -> Survey:
     survey: Survey = {}
     for name, forced in single.items():
         alone = Frame(Factors(frame, formula).series(name).to_frame().to_native())
-        survey |= {name: alone.as_category(name)} if forced else alone.survey(None, None)
+        survey |= {name: alone.as_category(name)} if forced else alone.survey(())
     return survey
 
 

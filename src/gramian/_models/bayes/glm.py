@@ -63,9 +63,8 @@ def glm_posterior(
     spec = glm_spec(data, family, np.ones(1, backend.dtype), 0, options)
     with narrow_blas(data.rows, data.rows.n_features * spec.width):
         fields, edge = data.run(laplace_posterior, spec, prior, level, learn=learn)
-    offset = not family.joint and data.rows.n_responses > 1
     post = data.deliver(
-        GLMPosterior(**fields, classes=data.classes, _family=family, _offset=offset)
+        GLMPosterior(**fields, classes=data.classes, _family=family, _offset=data.rows.has_offset)
     )
     if backend.host and post.status != Status.OK:
         edge = int(edge) * (post.status == Status.NOT_CONVERGED)

@@ -6,19 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian._core.backend import backend, xp
+from gramian._core.backend import backend
 from gramian._core.block import Block
 from gramian._core.family import FAMILIES, Family
-from gramian._core.rows import Rows
 from gramian._core.schema import Schema
 from gramian._core.summary import Summary
 from gramian._data import checks
-from gramian._data.block_rows import BlockRows
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import listing
 from gramian._data.formula.resolve import resolve, with_response
-from gramian._data.host import ArrayRows, HostRows, without_features
-from gramian._data.kinds import column_names, is_dask, is_frame, is_stream
+from gramian._data.host import HostRows, without_features
+from gramian._data.kinds import column_names, is_frame, is_stream
 from gramian._data.parse import parse_data, parse_features
 from gramian._models.options.models import schema_of, width_of
 from gramian._models.options.penalty import MAX_ITER, FitOptions
@@ -76,7 +74,7 @@ def parse_glm_rows(
     schema: Schema | None = None,
     classes: tuple[Any, ...] | None = None,
 ) -> Dataset:
-    """Rows whose y is as ``response`` reads it. ``schema`` and ``classes`` are a fitted model's."""
+    """Rows whose y the family can give. ``schema`` and ``classes`` are a fitted model's."""
     if isinstance(X, Dataset):
         return _checked(X, family)
     if isinstance(X, Summary | Iterator):
@@ -89,21 +87,13 @@ def parse_glm_rows(
     X, y, schema = resolve(X, y, weights, schema, fit_intercept, offset)
     if family.classifies and (y is not None or is_stream(X)) and not _are_columns(X, y):
         X, y, classes = _labelled(with_response(X, y, schema), y, family, classes)
-    target, named = y if isinstance(y, str) else None, isinstance(offset, str)
-    if named and target is None:
-        raise TypeError("offset is a column's name, so y must be one too")
-    if offset is not None and is_dask(X) and hasattr(y, "chunks"):
-        y, offset, named = np.stack([y, np.broadcast_to(offset, np.shape(y))], 1), None, True
-    data = parse_data(
-        X, [y, offset] if target and named else y, weights, schema, fit_intercept=fit_intercept
-    )
-    if not family.joint and data.rows.n_responses != 1 + named:
+    target = y if isinstance(y, str) else None
+    data = parse_data(X, y, weights, schema, fit_intercept=fit_intercept, offset=offset)
+    if not family.joint and data.rows.n_responses != 1:
         raise ValueError(
-            f"y has {data.rows.n_responses - named} columns, and a {family.name} fit takes one. "
+            f"y has {data.rows.n_responses} columns, and a {family.name} fit takes one. "
             "For successes out of trials, pass their proportion, with the trials as weights"
         )
-    if offset is not None and not named:
-        data = data._replace(rows=with_offset(data.rows, X, offset))
     if data.schema is not None:
         own = dataclasses.replace(data.schema, target=target or data.schema.target, responses=None)
         data = data._replace(schema=own or None)
@@ -128,30 +118,9 @@ def check_offset(model: object, offset: Data) -> None:
 
 
 def parse_inputs(model: object, X: Data, offset: Data) -> Dataset:
-    """Rows to predict from, with the offset as their y if there is one."""
+    """Rows to predict from."""
     check_offset(model, offset)
-    if isinstance(offset, str):
-        return parse_data(X, offset, None, schema_of(model))
-    data = parse_features(X, schema_of(model), width=width_of(model))
-    return data if offset is None else data._replace(rows=with_offset(data.rows, X, offset))
-
-
-def with_offset(rows: Rows, X: Data, offset: Any) -> Rows:
-    """Rows in memory, with a number, a vector or a frame's column as one more column of y."""
-    if not isinstance(rows, ArrayRows | BlockRows):
-        raise TypeError("for rows that are not in memory, offset must be a column's name")
-    if is_frame(X):
-        from gramian._data.frames import Frame
-
-        offset = Frame(X).beside("offset", offset)
-    offset = checks.numbers("offset", offset, ndim=(0, 1))
-    if offset.shape not in ((), (rows.n_rows,)):
-        raise ValueError(f"offset has {len(offset):,} values but X has {rows.n_rows:,} rows")
-    y = rows.y if isinstance(rows, ArrayRows) else rows.block.y
-    y = xp.column_stack([y, xp.broadcast_to(offset, (len(y),))])
-    if isinstance(rows, ArrayRows):
-        return ArrayRows(rows.X, np.asarray(y), rows.weights, rows.names)
-    return rows._replace(block=rows.block._replace(y=y))
+    return parse_features(X, schema_of(model), width=width_of(model), offset=offset)
 
 
 def with_indicators(data: Dataset, family: Family) -> Dataset:
@@ -226,7 +195,7 @@ def _checked(data: Dataset, family: Family) -> Dataset:
     ):
         for block in rows.pieces(rows.block_size):
             if (bad := outside(block)).any():
-                value = block.y[bad.argmax(), : width if family.joint else 1].squeeze()
+                value = block.y[bad.argmax()].squeeze()
                 raise ValueError(
                     f"y is {value} at row {before + bad.argmax()}, and for the {family.name} "
                     f"family it must be {family.support}"

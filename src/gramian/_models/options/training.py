@@ -52,7 +52,7 @@ def _equal_columns(rows: ArrayRows) -> np.ndarray:
     """(feature, response) pairs. The first few rows nearly always settle it."""
     head = next(rows.pieces(8, check=False))
     pairs = np.argwhere(head.X[0, :, None] == head.y[0])
-    for X, y, _ in itertools.chain([head], rows.pieces(rows.block_size, check=False)):
+    for X, y, *_ in itertools.chain([head], rows.pieces(rows.block_size, check=False)):
         pairs = pairs[(X[:, pairs[:, 0]] == y[:, pairs[:, 1]]).all(0)]
         if not len(pairs):
             return pairs

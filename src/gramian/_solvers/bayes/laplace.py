@@ -172,5 +172,5 @@ def _whitened(block: Block, whitening: Whitening) -> Block:
 
 
 def _whitened_with_offset(block: Block, whitening: Whitening) -> Block:
-    offset = block.y[:, 1:].sum(1) + block.X @ whitening.mean
-    return _whitened(block, whitening)._replace(y=xp.column_stack([block.y[:, 0], offset]))
+    offset = block.X @ whitening.mean + (0 if block.offset is None else block.offset)
+    return _whitened(block, whitening)._replace(offset=offset)

@@ -107,8 +107,8 @@ class Feed:
         """The next ``count`` batches. Only the last batch of a piece may be short."""
         while count > 0:
             piece, end = self.rest or next(self.pieces), count * self.size
-            self.rest = Block(*(a[end:] for a in piece)) if end < len(piece.w) else None
-            yield Block(*(a[:end] for a in piece))
+            self.rest = piece.at(slice(end, None)) if end < len(piece.w) else None
+            yield piece.at(slice(end))
             count = count + len(piece.w) // -self.size
 
     def _parts(self, first: Array, count: Array) -> Iterator[_Part]:

@@ -120,8 +120,8 @@ def _dealt(parts: list[Block], order: np.ndarray, size: int) -> Iterator[Block]:
 
 def take(block: Block, index: Array | np.ndarray) -> Block:
     if isinstance(block.X, SparseMatrix):
-        return Block(*(part[index] for part in block))
-    return Block(*(part.take(index, 0, mode="clip") for part in block))
+        return block.at(index)
+    return block.each(lambda part: part.take(index, 0, mode="clip"))
 
 
 def counted_first(block: Block) -> Block:

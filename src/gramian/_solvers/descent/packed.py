@@ -42,7 +42,7 @@ class PackedBatches(NamedTuple):
     rows: Block
 
     def apply(self, i: Array | int, model: Model, function: Callable[[Any], T]) -> T:
-        X, y, w = self.rows
+        X, y, w = self.rows[:3]
         own = X._replace(rows=X.rows[i], columns=X.columns[i], values=X.values[i])
         return function(Block(own, y[i], w[i]))
 
@@ -60,7 +60,7 @@ def is_packed(block: object) -> bool:
 
 def packed_batches(block: Block, model: Model, steps: int, size: int) -> PackedBatches:
     """As ``row_batches``, from a block whose X is a ``SparseMatrix``."""
-    X, y, w = _packed(block, model, steps, size)
+    X, y, w, *_ = _packed(block, model, steps, size)
     counts = np.maximum((w > 0).sum(1, keepdims=True), 1)
     return PackedBatches(Block(X, y, w / (model.mean_weight * counts)))
 
@@ -72,7 +72,7 @@ def packed_block(block: Block, model: Model) -> Block:
 
 
 def _packed(block: Block, model: Model, steps: int, size: int) -> Block:
-    Z, y, w = model.prepared(block._replace(X=block.X.balanced(block.w)))
+    Z, y, w, *_ = model.prepared(block._replace(X=block.X.balanced(block.w)))
     entries = Z.unsplit().tocoo()
     step, row = np.divmod(entries.row, size)
     counts = np.bincount(step, minlength=steps)

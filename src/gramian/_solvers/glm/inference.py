@@ -72,7 +72,7 @@ class GLMEstimate(Record):
         return 1, len(self.root)
 
     def scores(self, block: Block) -> tuple[Array, Array]:
-        ((X, y, w), eta), family = self.model.at(block), self.model.family
+        ((X, y, w, *_), eta), family = self.model.at(block), self.model.family
         Z, half = levers(X, self.root), w[:, None] / (2 * nonzero(self.dispersion))
         leverage = (half * family.curvature(eta, y) * (Z * Z).sum(0))[:, 0]
         return -(Z * (half * family.gradient(eta, y))).sum(-1)[None], leverage
@@ -152,7 +152,7 @@ def glm_influence(rows: Rows, fit: GLMEstimate) -> tuple[Array, ...]:
     """As for least squares, of the working weights and Pearson's residuals."""
 
     def of_block(block: Block) -> tuple[Array, ...]:
-        ((X, y, w), eta), family = fit.model.at(block, dropped=True), fit.model.family
+        ((X, y, w, *_), eta), family = fit.model.at(block, dropped=True), fit.model.family
         precision, mean = w[:, None] / fit.dispersion, family.mean(eta)
         working = family.working_weights(eta, y) / 2
         leverage = (precision * working * (levers(X, fit.root) ** 2).sum(0))[:, 0]

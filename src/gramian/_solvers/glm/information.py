@@ -97,7 +97,7 @@ def saturated(rows: Rows, model: CentredModel, dispersion: Array) -> Array:
 @takes_sparse
 def _block_information(block: Block, model: CentredModel, expected: bool) -> Information:
     (block, eta), family = model.at(block), model.family
-    X, y, w = block
+    X, y, w = block[:3]
     slope = -w[:, None] * family.gradient(eta, y) / 2
     gram, cross, own = block_hessian(block, 0 * model.centre, eta, family, bool(expected))
     mean = family.mean(eta)

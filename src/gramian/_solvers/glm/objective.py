@@ -104,4 +104,4 @@ def sample_of(rows: Rows) -> Rows | None:
     if rows.n_rows < limits.SAMPLED_ROWS * max(rows.n_features, 20):
         return None
     sample = rows.subset(np.arange(0, rows.n_rows, 17)).whole()  # a prime seldom follows a cycle
-    return ArrayRows(*sample) if np.count_nonzero(sample.w) > 20 * rows.n_features else None
+    return ArrayRows.of(sample) if np.count_nonzero(sample.w) > 20 * rows.n_features else None

@@ -74,14 +74,14 @@ class Sums(Record):
 
 
 def response(block: Block, family: Family, width: int) -> tuple[Array, Array]:
-    """y (b, K) and the offset (b, 1), which is a second column of the block's y if it has one.
+    """y (b, K) and the offset (b, 1).
 
-    A multinomial has no offset, and its y is the class's number or each class's proportion.
+    A multinomial's y is the class's number or each class's proportion.
     """
-    y, none = block.y, xp.zeros((len(block.w), 1), block.y.dtype)
-    if family.joint:
-        return (y if y.shape[1] == width else (y == xp.arange(width)).astype(y.dtype)), none
-    return y[:, :1], y[:, 1:] if y.shape[1] > 1 else none
+    y = block.y
+    if family.joint and y.shape[1] != width:
+        y = (y == xp.arange(width)).astype(y.dtype)
+    return y, (xp.zeros_like(block.w) if block.offset is None else block.offset)[:, None]
 
 
 def predictor(X: Array, shift: Array, model: Params) -> Array:

@@ -135,7 +135,7 @@ def _wide(objective: Objective, model: Params) -> tuple[Working, Block]:
     curvature = xp.maximum(family.curvature(fitted + offset, y), floor)
     block = Block(X, fitted - slope / curvature, block.w * curvature[:, 0])
     scale = 2 * objective.weight / block.w.sum()
-    working = ArrayRows(*block) if rows.compact else BlockRows(block=block)
+    working = ArrayRows.of(block) if rows.compact else BlockRows(block=block)
     return Working(working, objective.spec._replace(inexact=True), scale), block
 
 

@@ -49,6 +49,6 @@ def _normal_equation(
         gram, cross, _ = quadratic(m, fit_intercept)
         return m, lambda coef, c: c * cross - gram @ coef
     centre = Summary(**centre_of(rows.whole()))
-    X, y, w = centred(rows.whole(), centre) if fit_intercept else rows.whole()
+    X, y, w, *_ = centred(rows.whole(), centre) if fit_intercept else rows.whole()
     share = (w / centre.weight)[:, None]
     return centre, lambda coef, c: X.T @ (share * (c * y - X @ coef))

@@ -37,7 +37,7 @@ def robust_fits(
     squares = routes.solve(
         backend.stop_gradient(rows), None, "auto", fit_intercept, True, last_digits=False
     )
-    X, Y, w = rows.whole()
+    X, Y, w = rows.whole()[:3]
     design, loadings = _whitened(X, w, squares, fit_intercept)
     count, spectrum = squares.centre.count, squares.spectrum
     dof = count - spectrum.rank - fit_intercept
