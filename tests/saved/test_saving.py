@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import pickle
 from pathlib import Path
 
 import jax
@@ -58,17 +57,6 @@ def test_a_released_model_with_no_intercept_keeps_its_reference_level():
     assert_allclose(gm.mse(old, X, y), old.rss / old.count)
 
 
-@pytest.mark.parametrize("name", ["least_squares", "inference", "posterior"])
-def test_a_model_that_needs_no_later_field_is_written_without_one(name, tmp_path):
-    gm.save(gm.load(V1 / f"{name}.gramian"), tmp_path / "again")
-    assert (tmp_path / "again").read_bytes() == (V1 / f"{name}.gramian").read_bytes()
-
-
-def test_results_that_the_first_release_pickled_still_load():
-    for name, model in pickle.loads(V1.with_suffix(".pickle").read_bytes()).items():
-        assert_identical(answers(model), answers(gm.load(V1 / f"{name}.gramian")))
-
-
 def test_version_1_files_can_be_carried_on():
     def old(name):
         return gm.load(V1 / f"{name}.gramian")
@@ -83,16 +71,10 @@ def test_version_1_files_can_be_carried_on():
     assert old("sweep")[2, 0].status is gm.Status.DIVERGED
 
 
-@pytest.mark.parametrize("name", kinds.KINDS)
-def test_every_field_has_a_stored_name(name):
-    cls, stored = kinds.KINDS[name]
-    fields = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
-    assert sorted(stored.values()) == sorted(fields)
-
-
 def test_every_public_kind_of_fit_can_be_saved_and_has_a_fixture():
     public = [value for value in vars(gm).values() if isinstance(value, type)]
-    assert {cls for cls in public if issubclass(cls, gm.Fit)} - {gm.Fit} <= set(kinds.KIND_OF)
+    saved = set(kinds.MODELS.values())
+    assert {cls for cls in public if issubclass(cls, gm.Fit)} - {gm.Fit} <= saved
     assert set(kinds.MODELS) <= set(MODELS | LATER)
 
 

@@ -67,7 +67,7 @@ class Descent(Fit):
     _own_path: Any
     _checkpoint: Checkpoint
     #: Updates: before the "first" entry, in a "period" between two and in an "epoch"; and "rows".
-    _pace: dict[str, Values] | None = None
+    _pace: dict[str, Values]
     #: The measure that runs are judged by, and whether more is better.
     _goal: tuple[str, bool] | None = static(default=None)
     #: The leaves of a user's parameters that are not trained.
@@ -90,7 +90,7 @@ class Descent(Fit):
 
     @property
     def updates(self) -> Values:
-        xp, pace, entries = space(self.history), self._paces, np.arange(self.history.shape[-1])
+        xp, pace, entries = space(self.history), self._pace, np.arange(self.history.shape[-1])
         reached = pace["first"][..., None] + pace["period"][..., None] * entries
         return xp.minimum(reached, self._checkpoint.updates[..., None])
 
@@ -117,15 +117,6 @@ class Descent(Fit):
         return name, *known[name], maximize and name == goal
 
     @property
-    def _paces(self) -> dict[str, Any]:
-        """The first release recorded each epoch, and took no part of one."""
-        if self._pace is not None:
-            return self._pace
-        end = self._checkpoint
-        steps = np.maximum(end.updates // np.maximum(end.epoch, 1), 1)
-        return {"first": end.updates - steps * self.epochs_run, "period": steps, "epoch": steps}
-
-    @property
     def _n_inputs(self) -> int:
         if self.coef is None:
             raise TypeError(
@@ -140,7 +131,7 @@ class Descent(Fit):
         """Each entry of the history."""
         updates = np.asarray(self.updates)
         curves = {
-            "epoch": updates / np.asarray(self._paces["epoch"])[..., None],
+            "epoch": updates / np.asarray(self._pace["epoch"])[..., None],
             "updates": updates,
         }
         curves |= {"loss": self.history, "validation_loss": self.validation_history}
@@ -168,7 +159,7 @@ class Sweep(Descent):
     _schedule_names: tuple[str, ...] | None = static()
     _optimizer_names: tuple[str, ...] | None = static(default=None)
     #: As a ``Grid`` has them, for each run.
-    _settings: dict[str, Values] | None = None
+    _settings: dict[str, Values]
 
     @property
     def axes(self) -> dict[str, Any]:
@@ -181,10 +172,10 @@ class Sweep(Descent):
 
     @property
     def settings(self) -> dict[str, Any]:
-        varied: dict[str, Any] = {**self._varied, "learning_rate": self.learning_rate}
+        varied: dict[str, Any] = {**self._settings, "learning_rate": self.learning_rate}
         if "batch_size" in varied:
             varied["batch_size"] = (
-                varied["batch_size"] + (varied["batch_size"] == 0) * self._paces["rows"]
+                varied["batch_size"] + (varied["batch_size"] == 0) * self._pace["rows"]
             )
         for name in self._labels.keys() & varied:
             varied[name] = np.asarray(self._labels[name])[np.asarray(varied[name])]
@@ -209,7 +200,7 @@ class Sweep(Descent):
                     (slice(None),) * axis + (0,), self._axis_names, np.shape(self.status), "run"
                 )
             )
-        elif "seed" in self._varied and np.ptp(np.asarray(self._varied["seed"])):
+        elif "seed" in self._settings and np.ptp(np.asarray(self._settings["seed"])):
             raise ValueError("these runs were picked from several seeds: keep the seed axis whole")
         else:
             last, history, failed = (xp.expand_dims(a, axis) for a in (last, history, failed))
@@ -241,7 +232,7 @@ class Sweep(Descent):
             return self._part(index)
         run, optimizer = (
             taken(self, index, self._run_kind, _SHARED),
-            at(self._varied.get("optimizer"), index),
+            at(self._settings.get("optimizer"), index),
         )
         if self._optimizer_names is None or isinstance(optimizer, jax.core.Tracer):
             return run
@@ -257,7 +248,9 @@ class Sweep(Descent):
     def _part(self, index: tuple[Any, ...]) -> "Sweep":
         axes = axes_after(dict(zip(self._axis_names, self._axis_values, strict=True)), index, "run")
         labels = {"_axis_names": tuple(axes), "_axis_values": tuple(axes.values())}
-        return taken(self, index, type(self), _SHARED, _settings=at(self._varied, index), **labels)
+        return taken(
+            self, index, type(self), _SHARED, _settings=at(self._settings, index), **labels
+        )
 
     @property
     def _cost(self) -> Any:
@@ -269,17 +262,6 @@ class Sweep(Descent):
     def _labels(self) -> dict[str, tuple[str, ...]]:
         labels = {"optimizer": self._optimizer_names, "schedule": self._schedule_names}
         return {name: names for name, names in labels.items() if names}
-
-    @property
-    def _varied(self) -> dict[str, Any]:
-        """The first release kept only the axes."""
-        if self._settings is not None:
-            return self._settings
-        grids = np.meshgrid(*self._axis_values, indexing="ij")
-        return {
-            "learning_rate": self.learning_rate,
-            **dict(zip(self._axis_names, grids, strict=True)),
-        }
 
     def _setting_columns(self) -> dict[str, Any]:
         places = dict(zip(self._axis_names, np.indices(self.shape), strict=True))

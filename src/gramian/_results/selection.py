@@ -114,8 +114,6 @@ class CrossValidation(GridScores):
         return index[0] if len(index) == 1 else index
 
     def __getitem__(self, index: Any) -> Any:
-        if self._fits is None:
-            raise IndexError("this result is from a release that kept only the best fit")
         place = grid_index(index, self._axis_names, np.shape(self.status), "candidate")
         if is_single(place):
             flat = (jnp if has_tracer(place) else np).arange(self.status.size)

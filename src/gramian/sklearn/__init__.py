@@ -13,6 +13,7 @@ except ImportError as error:
         "gramian.sklearn needs scikit-learn: pip install 'gramian[sklearn]'"
     ) from error
 
+from gramian._io.pickles import keep_moved_names
 from gramian.sklearn._descent import DescentRegressor
 from gramian.sklearn._glm import LogisticRegression, LogisticRegressionCV, PoissonRegressor
 from gramian.sklearn._linear import BayesianRidge, ElasticNet, Lasso, LinearRegression, Ridge
@@ -33,3 +34,5 @@ __all__ = [
     "Ridge",
     "RidgeCV",
 ]
+
+keep_moved_names(globals())

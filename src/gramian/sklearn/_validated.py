@@ -15,9 +15,6 @@ from gramian._results.fit import Fit
 from gramian.sklearn._base import Estimator, listed, number, row_weights
 from gramian.sklearn._folds import Sample, Splits, as_folds, samples, splits_of
 
-# Pickles of the estimator name this module.
-from gramian.sklearn._ridge_cv import RidgeCV as RidgeCV
-
 
 class ElasticNetCV(Estimator):
     """``ElasticNet`` at the ``alpha_`` and ``l1_ratio_`` with the least held-out MSE.

@@ -11,7 +11,8 @@ import numpy as np
 from gramian._core.status import Status
 from gramian._io.saved.archive import Unreadable
 from gramian._io.saved.consistency import check_consistent
-from gramian._io.saved.kinds import KIND_OF, KINDS, LATER
+from gramian._io.saved.kinds import KIND_OF, SAVED, attributes, build, fields_of
+from gramian._io.saved.upgrade import Fields
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
@@ -20,12 +21,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
     def part(key: Any, item: Any) -> Any:
         return encode(item, arrays, f"{place}/{key}")
 
-    if kind := KIND_OF.get(type(value)):
-        fields = {
-            name: part(name, getattr(value, at))
-            for name, at in KINDS[kind].fields.items()
-            if name not in LATER.get(kind, ()) or getattr(value, at) is not getattr(type(value), at)
-        }
+    if (kind := KIND_OF.get(type(value))) in SAVED:
+        fields = {name: part(name, item) for name, item in fields_of(value).items()}
         return {"kind": kind, "fields": fields}
     if isinstance(value, Status):
         return {"status": value.name}
@@ -53,7 +50,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
 
 
 def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """The inverse of ``encode``. It builds only the classes in ``KINDS``."""
+    """The inverse of ``encode``. It builds only the library's own classes."""
     match node:
         case None | int() | float() | str():
             return node
@@ -78,22 +75,19 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
     raise ValueError(f"the header has the entry {node!r:.80}")
 
 
-def _build(kind: str, stored: dict[str, Any]) -> Any:
-    if kind not in KINDS:
-        raise Unreadable(f"it holds a {kind!r:.40}, which needs a newer gramian")
-    cls, attributes = KINDS[kind]
-    hints = typing.get_type_hints(cls)
-    for name, value in stored.items():
-        if name not in attributes:
-            raise Unreadable(f"its {kind} has the field {name!r:.40}, which needs a newer gramian")
-        if not _conforms(value, hints[attributes[name]]):
-            raise ValueError(f"the field {name!r} of {kind} is {value!r:.60}")
+def _build(kind: str, stored: Fields) -> object:
     if isinstance(stored.get("status"), np.integer):
         stored["status"] = Status(int(stored["status"]))
     try:
-        built = cls(**{attributes[name]: value for name, value in stored.items()})
-    except TypeError:
-        raise ValueError(f"{kind} lacks {sorted(attributes.keys() - stored.keys())}") from None
+        built = build(kind, stored)
+    except (AttributeError, IndexError, KeyError, TypeError) as error:  # from an upgrade
+        raise ValueError(f"{kind} has no usable {error!s:.60}") from None
+    kind, hints = KIND_OF[type(built)], typing.get_type_hints(type(built))
+    if kind not in SAVED:
+        raise Unreadable(f"it holds a {kind!r}, which needs a newer gramian")
+    for name, value in fields_of(built).items():
+        if not _conforms(value, hints[attributes(kind)[name]]):
+            raise ValueError(f"the field {name!r} of {kind} is {value!r:.60}")
     check_consistent(built)
     return built
 

@@ -156,7 +156,7 @@ def _laid_out(
 
 def _continued(grid: Grid, earlier: Sweep) -> Grid:
     """The axes of ``earlier``, and the settings that differed among its runs."""
-    varied = earlier._varied
+    varied = earlier._settings
     names = {"optimizer": earlier._optimizer_names, "schedule": earlier._schedule_names}
     now = {"optimizer": grid.optimizer_names, "schedule": grid.schedule_names}
     for name in {*varied, *grid.settings} - {"learning_rate"}:

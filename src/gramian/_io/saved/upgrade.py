@@ -1,0 +1,42 @@
+"""From what an earlier release stored to what this one does, for files and pickles alike.
+
+A step knows an earlier value by the names that it has or lacks, and leaves a present one alone. The
+parts of a value have been upgraded before it.
+"""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gramian._core.record import Record
+
+#: By their stored names.
+Fields = dict[str, Any]
+
+
+class LostFits(Record):
+    """The candidates of a cross-validation that was stored with its best fit alone."""
+
+    def pick(self, flat: object, degree: object = None) -> NoReturn:
+        raise IndexError("this result was stored with its best fit alone: cross-validate again")
+
+
+def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
+    fields = dict(fields)
+    if "checkpoint" in fields and fields.get("pace") is None:
+        fields["pace"] = _whole_epochs(fields)
+    if kind == "sweep" and fields.get("settings") is None:
+        grids = np.meshgrid(*fields["axis_values"], indexing="ij")
+        varied = dict(zip(fields["axis_names"], grids, strict=True))
+        fields["settings"] = {"learning_rate": fields["learning_rate"]} | varied
+    if kind == "cross_validation" and "fits" not in fields:
+        fields["places"] = np.arange(fields["mean"].size).reshape(fields["mean"].shape)
+        fields |= {"fits": LostFits(), "refits": {int(fields["best"]): fields["fit"]}}
+    return kind, fields
+
+
+def _whole_epochs(run: Fields) -> Fields:
+    """The counts of updates of a run that recorded each epoch, and took no part of one."""
+    end = run["checkpoint"]
+    steps = np.maximum(end.updates // np.maximum(end.epoch, 1), 1)
+    return {"first": end.updates - steps * run["epochs_run"], "period": steps, "epoch": steps}
