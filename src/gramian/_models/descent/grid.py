@@ -15,7 +15,7 @@ from gramian._models.descent.arguments import RunArguments, SweepArguments
 from gramian._models.descent.optimizers import parse_optimizers
 from gramian._results.descent import Sweep
 from gramian._solvers.descent.optimizer import Optimizer
-from gramian._solvers.descent.schedules import Schedules, named_schedules
+from gramian._solvers.descent.schedules import Schedules, is_named, listed_schedules, parse_schedule
 
 
 class Grid(NamedTuple):
@@ -187,19 +187,17 @@ def _rates(given: object, label: str, optimizers: list[str]) -> list[object]:
 
 def _schedules(given: object) -> tuple[list[object], tuple[str, ...] | None, np.ndarray]:
     """The schedules, their names if they have any, and the place of each that was listed."""
-    named = named_schedules(given)
-    if named is None:
+    listed = listed_schedules(given)
+    if listed is None:
         return [given], None, np.zeros((), np.int32)
-    listed = list(named.values())
+    places = np.arange(len(listed), dtype=np.int32)
     if isinstance(given, Mapping):
-        return listed, tuple(named), np.arange(len(named), dtype=np.int32)
-    if not any(isinstance(s, str) for s in listed) or not all(
-        isinstance(s, str | None) for s in listed
-    ):
-        return listed, None, np.arange(len(named), dtype=np.int32)
-    listed = [schedule or "constant" for schedule in listed]
-    names = tuple(dict.fromkeys(listed))
-    return list(names), names, np.array([names.index(name) for name in listed], np.int32)
+        return listed, tuple(map(str, given)), places
+    if not any(map(is_named, listed)) or not all(s is None or is_named(s) for s in listed):
+        return listed, None, places
+    named = [parse_schedule(schedule or "constant") for schedule in listed]
+    distinct = list(dict.fromkeys(named))
+    return [*distinct], tuple(map(str, distinct)), np.array([*map(distinct.index, named)], np.int32)
 
 
 def _batch_sizes(given: Any) -> np.ndarray:

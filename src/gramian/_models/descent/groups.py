@@ -11,6 +11,7 @@ from jax import Array
 
 from gramian._core.backend import backend, run, xp
 from gramian._core.penalty import Penalty
+from gramian._core.record import Values
 from gramian._core.rows import Rows
 from gramian._data.checks import is_zero
 from gramian._data.sharding import mesh_of
@@ -23,7 +24,7 @@ from gramian._solvers.descent.driver import Budget, descend_all
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import Hyperparameters
-from gramian._solvers.descent.outcome import Saved
+from gramian._solvers.descent.outcome import Checkpoint, Outcome, Saved
 from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
 
 
@@ -79,8 +80,29 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
     varied = [
         name for name, value in grid.settings.items() if np.ndim(value) or name == "learning_rate"
     ]
+    found = run(_joined, parts, order, shape=grid.shape, owners=owners)
+    linear = task.model.coordinates is not None
+    coef, intercept = found.params if linear else (None, None)
     return Sweep(
-        **run(_joined, parts, order, shape=grid.shape, owners=owners),
+        coef=coef,
+        intercept=intercept,
+        status=found.status,
+        loss=found.loss,
+        optimality=found.optimality,
+        excess=found.excess,
+        epochs_run=found.epochs_run,
+        learning_rate=found.learning_rate,
+        history=found.history,
+        validation_loss=found.validation_loss,
+        validation_history=found.validation_history,
+        stopped_early=found.stopped_early,
+        metrics=found.metrics,
+        metric_history=found.metric_history,
+        _linear_path=found.path if linear else None,
+        _own_params=None if linear else found.params,
+        _own_path=None if linear else found.path,
+        _checkpoint=found.checkpoint,
+        _pace=vars(found.counts),
         **labels | {"_axis_values": tuple(axes.values())},
         stability_limit=task.model.stability_limit,
         _goal=goal,
@@ -167,12 +189,12 @@ def _penalties(unit: Penalty, lam: Array, ratio: Array) -> Penalty:
 
 
 def _joined(
-    parts: list[dict[str, Any]],
+    parts: list[Outcome],
     order: Array,
     shape: tuple[int, ...],
     owners: tuple[str, ...] | None,
-) -> dict[str, Any]:
-    """The groups' fields on the grid's axes. ``owners`` names their optimisers, if several."""
+) -> Outcome:
+    """The groups' runs on the grid's axes. ``owners`` names their optimisers, if several."""
     if owners is not None:
         parts = _with_all_states(parts, owners)
 
@@ -189,16 +211,19 @@ def _joined(
     return jax.tree.map(joined, *parts)
 
 
-def _with_all_states(parts: list[dict[str, Any]], owners: tuple[str, ...]) -> list[dict[str, Any]]:
+def _with_all_states(parts: list[Outcome], owners: tuple[str, ...]) -> list[Outcome]:
     """Each group with the state of every optimiser, which for the others' is zeros."""
-    ends = [part["_checkpoint"] for part in parts]
+    ends = [part.checkpoint for part in parts]
     states = [
-        {f"{owner}/{name}": leaf for name, leaf in zip(end.opt_names, end.opt_state, strict=True)}
+        {
+            f"{owner}/{name}": leaf
+            for name, leaf in zip(end.opt_names or (), end.opt_state, strict=True)
+        }
         for owner, end in zip(owners, ends, strict=True)
     ]
     every = {name: leaf for state in states for name, leaf in state.items()}
 
-    def filled(end: Any, state: dict[str, Array]) -> Any:
+    def filled(end: Checkpoint, state: dict[str, Values]) -> Checkpoint:
         leaves = (
             state[name] if name in state else xp.zeros(end.epoch.shape + a.shape[2:], a.dtype)
             for name, a in every.items()
@@ -206,6 +231,6 @@ def _with_all_states(parts: list[dict[str, Any]], owners: tuple[str, ...]) -> li
         return end._replace(opt_state=tuple(leaves), opt_names=tuple(every))
 
     return [
-        part | {"_checkpoint": end}
+        part._replace(checkpoint=end)
         for part, end in zip(parts, map(filled, ends, states), strict=True)
     ]

@@ -24,8 +24,8 @@ from gramian._models.options.training import parse_training
 from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
 from gramian._solvers.forecast.curves import Curves, curves
 from gramian._solvers.forecast.design import design
-from gramian._solvers.forecast.groups import Pace, groups_of
-from gramian._solvers.forecast.landscape import Landscape, landscapes
+from gramian._solvers.forecast.groups import Rates, groups_of
+from gramian._solvers.forecast.quadratic import NoisyQuadratic, noisy_quadratics
 
 
 def fit_forecast(given: SweepArguments) -> Forecast:
@@ -59,8 +59,8 @@ def fit_design(given: SweepArguments) -> ScheduleDesign:
 
 def _survey_rows(
     given: SweepArguments, settings: ForecastSettings, on_host: bool = False
-) -> tuple[Landscape, int]:
-    """The landscape of each penalty, and the number of rows in an epoch.
+) -> tuple[NoisyQuadratic, int]:
+    """The noisy quadratic of each penalty, and the number of rows in an epoch.
 
     A traced rate or schedule does not reach the rows, which may then still be read on the host.
     """
@@ -75,19 +75,19 @@ def _survey_rows(
         penalty = parse_penalty(data, 0, given.standardize, given.penalty_factor)
         switches = {"scale": spec.scale, "fit_intercept": spec.fit_intercept}
         with narrow_blas(data.rows, data.rows.n_features):
-            stack = data.run(landscapes, start, lams, penalty, **switches)
+            stack = data.run(noisy_quadratics, start, lams, penalty, **switches)
         count = data.rows.n_rows if has_tracer(stack.n_rows) else stack.n_rows[0]
         return stack, int(np.nan_to_num(count or 0)) or 1
 
 
-def _forecast_grid(settings: ForecastSettings, stack: Landscape, n_rows: int) -> Forecast:
+def _forecast_grid(settings: ForecastSettings, stack: NoisyQuadratic, n_rows: int) -> Forecast:
     grid, stack, parts = settings.grid, in_dtype(stack), []
     for own in settings.run_sets:
-        land = jax.tree.map(operator.itemgetter(own.penalty), stack)
+        model = jax.tree.map(operator.itemgetter(own.penalty), stack)
         groups = groups_of(n_rows, own.batch_size)
         rate, schedule = (grid.flat(name)[own.places, 0] for name in ("learning_rate", "schedule"))
-        pace = Pace(rate, schedule, *groups.multipliers(grid.schedules, settings.epochs))
-        parts.append(run(curves, land, pace, groups, own.momentum, nesterov=own.nesterov))
+        rates = Rates(rate, schedule, *groups.multipliers(grid.schedules, settings.epochs))
+        parts.append(run(curves, model, rates, groups, own.momentum, nesterov=own.nesterov))
     order = np.argsort(np.concatenate([own.places for own in settings.run_sets]))
 
     varied = {name: grid.spread(name) for name, value in grid.settings.items() if np.ndim(value)}

@@ -1,7 +1,7 @@
 """A lower bound on the least objective, from a dual point that Newton's method finds.
 
 Corners of the loss and the L1 term are rounded over a width that shrinks, and bounds on the
-coefficients become walls that steepen with it. The slopes that a Newton step predicts balance
+coefficients become a barrier that steepens with it. The slopes that a Newton step predicts balance
 exactly, so wherever each is that of a tangent, those tangents add up to a bound.
 Nothing is kept for a row, so the rows may be a stream.
 """
@@ -18,9 +18,9 @@ from gramian._core.magnitude import nonzero
 from gramian._core.model import Params
 from gramian._core.moments import unit_scale
 from gramian._core.penalty import Penalty
+from gramian._solvers.descent.barrier import barrier_of
 from gramian._solvers.descent.models import LinearModel
 from gramian._solvers.descent.objective import Objective, QuadraticLoss
-from gramian._solvers.descent.walls import walls_of
 
 #: The steps that a line search tries, and the relative gap at which the bound is good enough.
 _STEPS = np.array([0, 4.0**-6, 4.0**-4, 4.0**-3, 1 / 16, 1 / 4, 1, 4])
@@ -70,9 +70,9 @@ def least_objective(
     damping = 4 * size * eps if on_moments else eps**1.5
     damping = damping * (model.loss.gradient_size(spread) / spread).min()
 
-    unit, walls = xp.diag(standard + 1 - free)[:, None], None
+    unit, barrier = xp.diag(standard + 1 - free)[:, None], None
     if penalty is not None and penalty.bounds is not None:
-        walls = walls_of(penalty.bounds, unit, xp.asarray(model.loss.gradient_size(spread)))
+        barrier = barrier_of(penalty.bounds, unit, xp.asarray(model.loss.gradient_size(spread)))
 
     def penalty_slopes(theta: Array, width: Array) -> tuple[Array, Array]:
         return absolute.smoothed(theta, 0 * l1, width * unit)
@@ -83,8 +83,8 @@ def least_objective(
         slope, bend = penalty_slopes(theta, now.width)
         gradient = gradient + 4 * l1 * slope + 2 * l2 * theta
         stiffness = 4 * l1 * bend + 2 * l2
-        if walls is not None:
-            push, give = walls.slopes(theta, now.width)
+        if barrier is not None:
+            push, give = barrier.slopes(theta, now.width)
             gradient, stiffness = gradient + push, stiffness + give
         if penalty is not None:
             hessian = hessian + to_theta.mT @ (stiffness.T[..., None] * to_theta)
@@ -94,15 +94,15 @@ def least_objective(
         slopes, value, gap = _trial(data, theta, step, now.width, model)
         along, end = theta + _STEPS.astype(step.dtype)[:, None, None] * step, theta + step
         pulled = 4 * l1 * penalty_slopes(along, now.width)[0] + 2 * l2 * along
-        pulled = pulled if walls is None else pulled + walls.slopes(along, now.width)[0]
+        pulled = pulled if barrier is None else pulled + barrier.slopes(along, now.width)[0]
         slopes = slopes + (pulled * step).sum((1, 2))
         dual = slope + bend * step
         value = value + Penalty(l1, l2).value(end)
         gap = gap + xp.where(l1 > 0, 4 * l1 * absolute.dual_gap(end, 0 * l1, dual), 0).sum()
         reached, pressed = value, now.pressed
-        if walls is not None:
-            unused, pressed = walls.gap(theta, step, now.width, spread)
-            inside, gap = walls.bounds.clip(end), gap + unused
+        if barrier is not None:
+            unused, pressed = barrier.gap(theta, step, now.width, spread)
+            inside, gap = barrier.bounds.clip(end), gap + unused
             reached = _trial(data, inside, 0 * step, now.width, model)[1]
             reached = reached + Penalty(l1, l2).value(inside)
         # The first basis is a guess, in which the step may be inexact.

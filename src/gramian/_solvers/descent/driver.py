@@ -17,7 +17,7 @@ from gramian._solvers.descent.examples import Examples
 from gramian._solvers.descent.loops import BlockLoop, ChunkLoop, Start, TracedLoop
 from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.objective import Objectives
-from gramian._solvers.descent.outcome import Saved
+from gramian._solvers.descent.outcome import Outcome, Saved
 from gramian._solvers.descent.problem import Averaging, Config, DescentProblem, Span
 from gramian._solvers.descent.schedules import Schedules
 
@@ -49,8 +49,8 @@ def descend_all(
     config: Config,
     budget: Budget,
     report: Callable[[float], None],
-) -> dict[str, PyTree]:
-    """``fields_of`` the runs. Leaves have the seeds first, here as in ``starts``."""
+) -> Outcome:
+    """Leaves have the seeds first, here as in ``starts``."""
     params, saved, seeds = starts
     if isinstance(rows, Examples) and seeds.ndim == 1:
         # A network's steps are many small operations, so one kernel takes all its seeds.
@@ -73,9 +73,7 @@ def descend_all(
     schedules = schedules.stretched(span.first + span.total)
     if budget.average is not None:
         tail, decay = budget.average
-        start = (
-            -1 if tail is None else xp.maximum(span.first, xp.floor((1 - tail) * schedules.total))
-        )
+        start = -1 if tail is None else schedules.tail_start(span.first, tail)
         problem = problem._replace(averaging=Averaging(start, decay))
 
     if config.traced:
@@ -90,7 +88,7 @@ def descend_all(
     batched = _resident(rows) if config.batch_size else None
     on_host = any(isinstance(part, HostRows) for part in (*data, batched))
 
-    def attempt(config: Config) -> dict[str, PyTree]:
+    def attempt(config: Config) -> Outcome:
         given = (
             problem,
             data,
@@ -128,7 +126,7 @@ def _traced(
     config: Config,
     periods: int,
     stride: int,
-) -> dict[str, PyTree]:
+) -> Outcome:
     loop = TracedLoop(problem, data, rows, span, config, periods, _kept(periods, stride), table)
     return backend.map(loop.run, starts, at_once=len(starts[2]) > 1)
 

@@ -20,7 +20,7 @@ from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere
 from gramian._solvers.descent.order import batch_order, counted_first
-from gramian._solvers.descent.outcome import Saved, fields_of, first_train, resumed
+from gramian._solvers.descent.outcome import Outcome, Saved, first_train, outcome_of, resumed
 from gramian._solvers.descent.periods import Source, one_period, run_network_periods, run_periods
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Span
 from gramian._solvers.descent.schedules import Schedules
@@ -59,7 +59,7 @@ class Loop:
         """The last states, and the history of each stretch of periods that was needed."""
         raise NotImplementedError
 
-    def run(self, start: Start) -> dict[str, PyTree]:
+    def run(self, start: Start) -> Outcome:
         (params, saved, seed), problem, config = start, self.problem, self.config
         train = first_train(params, saved, problem, config)
         first = begin(train, self.evaluated(train, seed), problem)
@@ -78,7 +78,7 @@ class Loop:
             return whole[np.minimum(self.kept, len(whole) - 1)].swapaxes(0, 1)
 
         history = jax.tree.map(joined, first.last.recorded(config), *parts)
-        return fields_of(first, states, history, self.verdict(states), problem, config)
+        return outcome_of(first, states, history, self.verdict(states), problem, config)
 
     def source(self, rows: Rows) -> tuple[Source, int]:
         """What batches are taken from, and the most updates that a period can have."""

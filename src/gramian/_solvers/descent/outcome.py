@@ -44,6 +44,37 @@ class Checkpoint(Record):
         return self._replace(opt_state=tuple(own.values()), opt_names=tuple(own))
 
 
+class UpdateCounts(Record):
+    """The updates before the ``first`` entry of a history, between two, and in an ``epoch``."""
+
+    first: Values
+    period: Values
+    epoch: Values
+    #: Those of an epoch. The first release did not keep them.
+    rows: OptionalValues = optional(default=None)
+
+
+class Outcome(NamedTuple):
+    """What each run reports, as ``Descent`` describes it."""
+
+    params: PyTree
+    path: PyTree
+    status: Array
+    loss: Array
+    optimality: Array
+    excess: Array
+    epochs_run: Array
+    learning_rate: Array
+    history: Array
+    validation_loss: Array | None
+    validation_history: Array | None
+    stopped_early: Array | None
+    metrics: dict[str, Array] | None
+    metric_history: dict[str, Array] | None
+    checkpoint: Checkpoint
+    counts: UpdateCounts
+
+
 class Saved(NamedTuple):
     """Where an earlier run stopped, and its objective there."""
 
@@ -120,10 +151,14 @@ def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkp
     average, mass = state.train.average or (None, None)
     squeeze = optimizer.vector and optimizer.entrywise  # others have seen no response axis
     each, z = xp.ones_like(state.reference)[..., None], model.coordinates
+
+    def stored(leaf: PyTree) -> PyTree:
+        return leaf[..., 0] if squeeze and leaf.ndim > 1 else plain(leaf)
+
     return Checkpoint(
         theta=tuple(jax.tree.leaves(state.train.theta)),
         best=tuple(jax.tree.leaves((state.best or state.last).theta)),
-        opt_state=tuple(a[..., 0] if squeeze and a.ndim > 1 else plain(a) for _, a in named),
+        opt_state=tuple(map(stored, jax.tree.leaves(state.train.opt_state))),
         opt_names=tuple(name.replace("/", ".") for name in names),
         average=None if mass is None else tuple(jax.tree.leaves(average)),
         mass=mass,
@@ -137,40 +172,37 @@ def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkp
     )
 
 
-def fields_of(
+def outcome_of(
     first: RunState,
     state: RunState,
     history: Snapshot,
     proof: Certificate,
     problem: DescentProblem,
     config: Config,
-) -> dict[str, PyTree]:
-    """Those of a result that each run has."""
+) -> Outcome:
     model, end, stopping = problem.model, state.best or state.last, problem.stopping
-    params, linear = model.to_user(end.theta), model.coordinates is not None
     small = state.last.optimality <= stopping.tol
-    steps = config.steps_per_epoch(model.n_rows)
-    pace = {"first": first.updates, "period": config.period or steps, "epoch": steps}
-    pace["rows"] = model.n_rows
-    path = None if history.theta is None else model.to_user(history.theta)
-    return {
-        "coef": params.coef if linear else None,
-        "intercept": params.intercept if linear else None,
-        "status": status_of(state, stopping, proof),
-        "loss": end.objective,
-        "optimality": end.optimality,
-        "excess": xp.where(small, xp.maximum(end.objective - proof.least, 0), xp.inf),
-        "epochs_run": state.epoch - first.epoch,
-        "learning_rate": problem.hyper.rate,
-        "history": history.objective,
-        "validation_loss": end.held_out,
-        "validation_history": history.held_out,
-        "stopped_early": None if state.best is None else out_of_patience(state, stopping),
-        "_linear_path": path if linear else None,
-        "_own_params": None if linear else params,
-        "_own_path": None if linear else path,
-        "_checkpoint": checkpoint_of(state, model, config.optimizer),
-        "metrics": end.metrics,
-        "metric_history": history.metrics,
-        "_pace": jax.tree.map(lambda count: count + 0 * first.updates, pace),
-    }
+    steps, each = config.steps_per_epoch(model.n_rows), 0 * first.updates
+    return Outcome(
+        params=model.to_user(end.theta),
+        path=None if history.theta is None else model.to_user(history.theta),
+        status=status_of(state, stopping, proof),
+        loss=end.objective,
+        optimality=end.optimality,
+        excess=xp.where(small, xp.maximum(end.objective - proof.least, 0), xp.inf),
+        epochs_run=state.epoch - first.epoch,
+        learning_rate=problem.hyper.rate,
+        history=history.objective,
+        validation_loss=end.held_out,
+        validation_history=history.held_out,
+        stopped_early=None if state.best is None else out_of_patience(state, stopping),
+        metrics=end.metrics,
+        metric_history=history.metrics,
+        checkpoint=checkpoint_of(state, model, config.optimizer),
+        counts=UpdateCounts(
+            first=first.updates,
+            period=each + (config.period or steps),
+            epoch=each + steps,
+            rows=each + model.n_rows,
+        ),
+    )

@@ -4,19 +4,22 @@ import contextlib
 import copy
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from numbers import Real
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Literal, Var
+from jax.typing import ArrayLike
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
-from gramian._data.checks import check_range, choice, numbers
+from gramian._data.checks import check_range, choice, integer, numbers
 
-#: What optax's schedules are made of. JAX would compile each of these operations on its own.
-_IN_NUMPY: dict[str, Callable[..., Any]] = {
+#: What optax's schedules are made of. JAX would compile each of these operations on its own, for
+#: each length of run, which adds half to the time of a first sweep or forecast.
+_IN_NUMPY: dict[str, Callable[..., ArrayLike]] = {
     **{name: getattr(np, name) for name in ["add", "cos", "exp", "floor", "log", "pow", "sqrt"]},
     **{name: getattr(operator, name) for name in ["sub", "mul", "neg", "lt", "le", "gt", "ge"]},
     "div": np.divide,  # which the cast to an integer result truncates, as in JAX
@@ -38,40 +41,77 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def named_schedules(given: Any) -> dict[Any, Any] | None:
-    """The schedules of a grid by name or position, or None where ``given`` is a single one."""
+class Named(NamedTuple):
+    """One of ``SCHEDULES`` over ``length`` updates, or if that is None over those of the run."""
+
+    name: str
+    length: int | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.length is None else f"{self.name} over {self.length}"
+
+
+#: An array has a multiplier for each update, and its last then holds.
+Schedule: TypeAlias = Named | Callable[[Array], Array] | Array
+
+
+def is_named(given: object) -> bool:
+    """Whether it is a name, or a name and a length."""
+    pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], str)
+    return isinstance(given, str | Named) or (pair and isinstance(given[1], Real))
+
+
+def listed_schedules(given: object) -> list[object] | None:
+    """The schedules of a grid, or None where ``given`` is a single one."""
     if isinstance(given, Mapping):
-        return {str(name): schedule for name, schedule in given.items()}
-    if isinstance(given, Sequence) and not isinstance(given, str):
-        whole = (s is None or callable(s) or isinstance(s, str) or np.ndim(s) for s in given)
-        several = not given or any(whole)
-    else:
-        several = np.ndim(given) == 2
-    return dict(enumerate(given)) if several else None
+        return list(given.values())
+    if isinstance(given, np.ndarray | jax.Array):
+        return list(given) if given.ndim == 2 else None
+    if not isinstance(given, Sequence) or is_named(given):
+        return None
+    whole = (s is None or callable(s) or is_named(s) or np.ndim(s) for s in given)
+    return list(given) if not given or any(whole) else None
 
 
 def probe(given: object) -> list[object]:
     """Values that are tracers if a schedule holds one."""
-    schedules = (named_schedules(given) or {0: given}).values()
-    return [_traced(s).consts if callable(s) else s for s in schedules]
+    return [_traced(s).consts if callable(s) else s for s in listed_schedules(given) or [given]]
+
+
+def parse_schedule(given: object) -> Schedule:
+    if callable(given):
+        return given
+    if isinstance(given, str | tuple) and is_named(given):
+        name, length = (given, None) if isinstance(given, str) else given
+        length = None if length is None else integer("a schedule's length", length, 1)
+        return Named(choice("schedule", name, list(SCHEDULES)), length)
+    values = numbers("schedule", [1] if given is None else given, ndim=1, at_least=0)
+    if len(values) == 0:
+        raise ValueError("schedule is an empty array")
+    return values
 
 
 class Schedules:
-    """Each is None, a name, a function of the update count, or an array whose last value holds.
+    """``warmup`` is a number of updates, or below 1 a share of a schedule's length."""
 
-    ``warmup`` is a number of updates, or below 1 a share of ``total``, to which names stretch.
-    """
-
-    def __init__(self, schedules: Sequence[Any], warmup: float = 0) -> None:
-        self.schedules, self.warmup = [_checked(schedule) for schedule in schedules], warmup
+    def __init__(self, schedules: Sequence[object], warmup: float = 0) -> None:
+        self.schedules, self.warmup = list(map(parse_schedule, schedules)), warmup
         self.constant = not warmup and all(schedule is None for schedule in schedules)
-        self.total: Any = None
-        self._jaxprs = [_traced(s) if callable(s) else None for s in schedules]
+        #: The updates by the end of the run, from the first part of a continued one on.
+        self.total: Array | int = 0
+        self._jaxprs = [_traced(s) if callable(s) else None for s in self.schedules]
 
-    def stretched(self, total: Any) -> "Schedules":
+    def stretched(self, total: Array | int) -> "Schedules":
         other = copy.copy(self)
         other.total = total
         return other
+
+    def tail_start(self, first: Array | int, share: float) -> Array:
+        """Where the last ``share`` of the updates begins, for a run that starts at ``first``."""
+        told = {s.length if isinstance(s, Named) else None for s in self.schedules}
+        length = told.pop() if len(told) == 1 else None
+        start = xp.floor((1 - share) * (length or self.total))
+        return start if length else xp.maximum(first, start)
 
     def whole(self, first: Array | int, steps: int, periods: int) -> Array:
         """For JAX input: all multipliers from update ``first``, or of any period if constant."""
@@ -84,17 +124,17 @@ class Schedules:
             )
         return self.table(0, length, 0) if self.constant else self.at(first + xp.arange(length))
 
-    def table(self, first: Any, length: int, used: int) -> Any:
+    def table(self, first: Array | int, length: int, used: int) -> Array:
         """(S, length) multipliers from update ``first``, of which the run takes ``used``."""
         if self.constant:
-            return np.ones((1, length), backend.dtype)
-        return np.pad(self.checked_at(first + np.arange(used)), [(0, 0), (0, length - used)])
+            return xp.ones((1, length), backend.dtype)
+        return xp.pad(self.checked_at(first + xp.arange(used)), [(0, 0), (0, length - used)])
 
-    def checked_at(self, counts: Any) -> Any:
+    def checked_at(self, counts: Array) -> Array:
         """(S, len(counts)). On the host, a negative or infinite multiplier is an error."""
         if not backend.host:
             return self.at(counts)
-        table = np.asarray(self.at(counts))
+        table = xp.asarray(self.at(counts))
         good = (np.isfinite(table) & (table >= 0)).all(0)
         if not good.all():
             at = int(np.argmin(good))
@@ -102,38 +142,30 @@ class Schedules:
             raise ValueError(f"the schedule at update {counts[at]} is infinite")
         return table
 
-    def at(self, counts: Any) -> Array:
-        ramp = (
-            self.warmup if self.warmup >= 1 else self.warmup and xp.round(self.warmup * self.total)
-        )
+    def at(self, counts: Array) -> Array:
+        def row(schedule: Schedule, jaxpr: ClosedJaxpr | None) -> Array:
+            total = (isinstance(schedule, Named) and schedule.length) or self.total
+            ramp = self.warmup if self.warmup >= 1 else xp.round(self.warmup * total)
+            if isinstance(schedule, Named):
+                done = (counts - ramp) / xp.maximum(total - ramp, 1)
+                values = SCHEDULES[schedule.name](xp.clip(done, 0, 1))
+            elif callable(schedule):
+                values = _called(schedule, jaxpr, counts)
+            else:
+                values = xp.asarray(schedule)[xp.minimum(counts, len(schedule) - 1)]
+            rise = xp.where(counts < ramp, counts / xp.maximum(ramp, 1), 1) if self.warmup else 1
+            return (rise * values.astype(backend.dtype)).astype(backend.dtype)
 
-        def row(schedule: Any, jaxpr: ClosedJaxpr | None) -> Any:
-            if isinstance(schedule, str):
-                done = (counts - ramp) / xp.maximum(self.total - ramp, 1)
-                return SCHEDULES[schedule](xp.clip(done, 0, 1))
-            if jaxpr is None:
-                return xp.asarray(schedule)[xp.minimum(counts, len(schedule) - 1)]
-            if not backend.host:
-                return jax.vmap(schedule)(counts)
-            with contextlib.suppress(KeyError):
-                return np.broadcast_to(_in_numpy(jaxpr, counts)[0], counts.shape)
-            few_shapes = np.resize(counts, 1 << len(counts).bit_length())
-            return np.asarray(jax.vmap(schedule)(jax.device_put(few_shapes)))[: len(counts)]
-
-        table = xp.stack(list(map(row, self.schedules, self._jaxprs))).astype(backend.dtype)
-        rise = xp.where(counts < ramp, counts / xp.maximum(ramp, 1), 1) if self.warmup else 1
-        return (rise * table).astype(backend.dtype)
+        return xp.stack(list(map(row, self.schedules, self._jaxprs)))
 
 
-def _checked(schedule: Any) -> Any:
-    if callable(schedule):
-        return schedule
-    if isinstance(schedule, str):
-        return choice("schedule", schedule, list(SCHEDULES))
-    values = numbers("schedule", [1] if schedule is None else schedule, ndim=1, at_least=0)
-    if len(values) == 0:
-        raise ValueError("schedule is an empty array")
-    return values
+def _called(schedule: Callable[[Array], Array], jaxpr: ClosedJaxpr | None, counts: Array) -> Array:
+    if jaxpr is None or not backend.host:
+        return jax.vmap(schedule)(counts)
+    with contextlib.suppress(KeyError):
+        return xp.broadcast_to(_in_numpy(jaxpr, counts)[0], counts.shape)
+    few_shapes = np.resize(counts, 1 << len(counts).bit_length())
+    return xp.asarray(jax.vmap(schedule)(jax.device_put(few_shapes)))[: len(counts)]
 
 
 def _traced(schedule: Callable[[Array], Array]) -> ClosedJaxpr:
@@ -146,12 +178,12 @@ def _traced(schedule: Callable[[Array], Array]) -> ClosedJaxpr:
         ) from error
 
 
-def _in_numpy(closed: ClosedJaxpr, *args: Any) -> list[Any]:
+def _in_numpy(closed: ClosedJaxpr, *args: ArrayLike) -> list[np.ndarray]:
     """A jaxpr of scalars, on whole arrays. An operation that is not listed is a ``KeyError``."""
     jaxpr = closed.jaxpr
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *args], strict=True))
 
-    def read(atom: Any) -> np.ndarray:
+    def read(atom: Literal | Var) -> np.ndarray:
         value = atom.val if isinstance(atom, Literal) else known[atom]
         return np.asarray(value).astype(atom.aval.dtype)
 

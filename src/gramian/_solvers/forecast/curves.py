@@ -9,8 +9,8 @@ from gramian._core.backend import backend, xp
 from gramian._core.backend.traced import Arrays
 from gramian._core.status import Status, all_finite, verdict
 from gramian._solvers.descent.state import LOST, WORSE
-from gramian._solvers.forecast.groups import Groups, Pace
-from gramian._solvers.forecast.landscape import Landscape
+from gramian._solvers.forecast.groups import Groups, Rates
+from gramian._solvers.forecast.quadratic import NoisyQuadratic
 from gramian._solvers.forecast.stochastic import stochastic_excess
 
 
@@ -26,35 +26,35 @@ class Curves(NamedTuple):
 
 
 def excess_curves(
-    land: Landscape, pace: Pace, groups: Groups, momentum: Array, nesterov: bool
+    model: NoisyQuadratic, rates: Rates, groups: Groups, momentum: Array, nesterov: bool
 ) -> Arrays:
     """The loss above the floor after each epoch, and its noise, both (epochs, runs)."""
-    ceiling = LOST * land.reference
+    ceiling = LOST * model.reference
     if len(groups.updates) > 1:
-        return stochastic_excess(land, pace, groups, ceiling)
-    excess = _full_batch_excess(land, pace, momentum, nesterov, ceiling)
+        return stochastic_excess(model, rates, groups, ceiling)
+    excess = _full_batch_excess(model, rates, momentum, nesterov, ceiling)
     return excess, xp.zeros_like(excess)
 
 
 def curves(
-    land: Landscape, pace: Pace, groups: Groups, momentum: Array, *, nesterov: bool
+    model: NoisyQuadratic, rates: Rates, groups: Groups, momentum: Array, *, nesterov: bool
 ) -> Curves:
-    excess, noise = excess_curves(land, pace, groups, momentum, nesterov)
-    history = land.directions.floor + xp.vstack([xp.full_like(excess[0], land.excess), excess])
+    excess, noise = excess_curves(model, rates, groups, momentum, nesterov)
+    history = model.directions.floor + xp.vstack([xp.full_like(excess[0], model.excess), excess])
     noise = xp.pad(noise, ((1, 0), (0, 0)))
 
-    shared = land.directions.floor, land.critical_batch_size()
-    land, pace, seen = backend.stop_gradient((land, pace, history))
-    rates = pace.rate * pace.mean[..., pace.schedule]
-    size = groups.rows[0] if len(groups.updates) > 1 else land.n_rows
-    limit = land.stability_limit(size) * (1 + momentum) / (1 + 2 * nesterov * momentum)
-    climbing = (seen[-1] > seen[-2] + 1e-6 * land.reference) & (rates[-1].min(0) > limit)
-    diverged = climbing | ~(seen[-1] <= WORSE * land.reference)
-    valid = all_finite(land) & (rates >= 0).all((0, 1)) & xp.isfinite(rates).all((0, 1))
+    shared = model.directions.floor, model.critical_batch_size()
+    model, rates, seen = backend.stop_gradient((model, rates, history))
+    taken = rates.base * rates.mean[..., rates.schedule]
+    size = groups.rows[0] if len(groups.updates) > 1 else model.n_rows
+    limit = model.stability_limit(size) * (1 + momentum) / (1 + 2 * nesterov * momentum)
+    climbing = (seen[-1] > seen[-2] + 1e-6 * model.reference) & (taken[-1].min(0) > limit)
+    diverged = climbing | ~(seen[-1] <= WORSE * model.reference)
+    valid = all_finite(model) & (taken >= 0).all((0, 1)) & xp.isfinite(taken).all((0, 1))
     status = verdict(diverged=diverged, nonfinite_input=~valid)
     # Under `jit` the rows of zero weight are not known when the updates are counted.
-    doubtful = land.unreliable(rates.max((0, 1)), size) | (
-        (len(groups.updates) > 1) & (xp.abs(groups.updates @ groups.rows / land.n_rows - 1) > 1e-6)
+    doubtful = model.unreliable(taken.max((0, 1)), size) | (
+        (len(groups.updates) > 1) & (xp.abs(groups.updates @ groups.rows / model.n_rows - 1) > 1e-6)
     )
     status = xp.where(doubtful & (status == Status.OK), Status.UNRELIABLE.value, status)
     floor, critical = jax.tree.map(lambda value: xp.full_like(limit, value), shared)
@@ -62,16 +62,16 @@ def curves(
 
 
 def _full_batch_excess(
-    land: Landscape, pace: Pace, momentum: Array, nesterov: bool, ceiling: Array
+    model: NoisyQuadratic, rates: Rates, momentum: Array, nesterov: bool, ceiling: Array
 ) -> Array:
     """Descent's own steps. A proximal step mixes the directions, so they are not taken apart."""
-    own, beta = land.directions, momentum[:, None, None]
+    own, beta = model.directions, momentum[:, None, None]
     root = own.basis * xp.sqrt(own.curvature / 2)
 
     def epoch(state: Arrays, multipliers: Array) -> tuple[Arrays, Array]:
         offset, trace, image, excess = state
-        rate = (pace.rate * multipliers[0, pace.schedule])[:, None, None]
-        gradient = 2 * _times(image, root.T) * land.proximal_factor(rate, own.ridge)
+        rate = (rates.base * multipliers[0, rates.schedule])[:, None, None]
+        gradient = 2 * _times(image, root.T) * model.proximal_factor(rate, own.ridge)
         trace = gradient + beta * trace
         moved = offset - rate * (gradient + beta * trace if nesterov else trace)
         offset = xp.where((excess < ceiling)[:, None, None], moved, offset)
@@ -79,9 +79,9 @@ def _full_batch_excess(
         excess = (image**2).sum((1, 2))
         return (offset, trace, image, excess), excess
 
-    offset = xp.broadcast_to(land.offset.T, (len(pace.rate), *land.offset.T.shape))
-    start: Arrays = offset, 0 * offset, _times(offset, root), xp.full_like(pace.rate, land.excess)
-    return backend.scan(epoch, start, pace.mean)[1]
+    offset = xp.broadcast_to(model.offset.T, (len(rates.base), *model.offset.T.shape))
+    start: Arrays = offset, 0 * offset, _times(offset, root), xp.full_like(rates.base, model.excess)
+    return backend.scan(epoch, start, rates.mean)[1]
 
 
 def _times(runs: Array, matrix: Array) -> Array:

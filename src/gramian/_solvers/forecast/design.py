@@ -6,13 +6,13 @@ from jax import Array
 
 from gramian._core.backend import compiled, xp
 from gramian._solvers.forecast.curves import excess_curves
-from gramian._solvers.forecast.groups import Groups, Pace
-from gramian._solvers.forecast.landscape import Landscape
+from gramian._solvers.forecast.groups import Groups, Rates
+from gramian._solvers.forecast.quadratic import NoisyQuadratic
 
 _KNOTS, _EPOCH_KNOTS, _ITERATIONS = 32, 10, 200
 
 
-def design(land: Landscape, groups: Groups, epochs: int) -> tuple[np.ndarray, np.ndarray]:
+def design(model: NoisyQuadratic, groups: Groups, epochs: int) -> tuple[np.ndarray, np.ndarray]:
     """Update counts, and the rates at those. Between them the rate is linear.
 
     An epoch's noise cancels only as far as its rows count alike at its end. So the rate gets a
@@ -26,14 +26,14 @@ def design(land: Landscape, groups: Groups, epochs: int) -> tuple[np.ndarray, np
         _interpolation(np.arange(epochs), chosen),
         _interpolation(groups.samples, places),
     )
-    given = jax.device_put((land, groups, across, within))
+    given = jax.device_put((model, groups, across, within))
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = _log_excess(xp.reshape(logs, (len(chosen), -1)), *given)
         return float(value), np.ravel(slope)
 
     # It starts from the best of a few falling schedules, since there are several minima.
-    top = np.log(0.999 * land.safe_rate(groups.rows[0]))
+    top = np.log(0.999 * model.safe_rate(groups.rows[0]))
     along = (chosen[:, None] + places / groups.steps).ravel()
     starts = [top - drop - fall * along / epochs for drop in range(0, 14, 2) for fall in (0, 3, 7)]
     start = min(starts, key=lambda logs: objective(logs)[0])
@@ -63,13 +63,13 @@ def _interpolation(at: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 @compiled()
 def _log_excess(
-    logs: Array, land: Landscape, groups: Groups, across: Array, within: Array
+    logs: Array, model: NoisyQuadratic, groups: Groups, across: Array, within: Array
 ) -> tuple[Array, Array]:
     def value(logs: Array) -> Array:
-        rates = xp.einsum("ek,gsk->egs", xp.exp(across @ logs), within)[..., None]
-        pace = Pace(xp.ones(1), xp.zeros(1, int), rates.mean(2), (rates**2).mean(2))
-        excess = excess_curves(land, pace, groups, xp.zeros(1), False)[0][-1, 0]
+        taken = xp.einsum("ek,gsk->egs", xp.exp(across @ logs), within)[..., None]
+        rates = Rates(xp.ones(1), xp.zeros(1, int), taken.mean(2), (taken**2).mean(2))
+        excess = excess_curves(model, rates, groups, xp.zeros(1), False)[0][-1, 0]
         # Nothing is gained below the rounding of the loss.
-        return xp.log(excess + 1e-16 * land.directions.floor + 1e-30 * land.reference)
+        return xp.log(excess + 1e-16 * model.directions.floor + 1e-30 * model.reference)
 
     return jax.value_and_grad(value)(logs)

@@ -7,7 +7,7 @@ from jax import Array
 from gramian._core.backend import xp
 from gramian._core.magnitude import nonzero
 from gramian._solvers.forecast.groups import Groups
-from gramian._solvers.forecast.landscape import Landscape
+from gramian._solvers.forecast.quadratic import NoisyQuadratic
 
 
 class Gains(NamedTuple):
@@ -27,12 +27,12 @@ class Gains(NamedTuple):
     others: Array
 
 
-def gains_of(land: Landscape, rate: Array, power: Array, groups: Groups) -> Gains:
+def gains_of(model: NoisyQuadratic, rate: Array, power: Array, groups: Groups) -> Gains:
     """For the rate's mean and mean square, (G, runs)."""
-    own, noise, n, rate = land.directions, land.noise, land.n_rows, rate[..., None]
+    own, noise, n, rate = model.directions, model.noise, model.n_rows, rate[..., None]
     assert noise is not None
     count, rows = (xp.asarray(a, rate.dtype)[:, None, None] for a in (groups.updates, groups.rows))
-    brake = land.proximal_factor(rate, own.ridge @ own.basis**2)
+    brake = model.proximal_factor(rate, own.ridge @ own.basis**2)
     rate, power = rate * brake, power[..., None] * brake**2
     x = rate * own.curvature
     # An epoch's batches have a fixed mean curvature, so the more they differ, the smaller is the

@@ -28,10 +28,10 @@ class Groups(NamedTuple):
         return table.mean(2), (table**2).mean(2)
 
 
-class Pace(NamedTuple):
-    """The rates of some runs: each has a ``rate``, and one of the schedules."""
+class Rates(NamedTuple):
+    """The rates of some runs: each has a ``base``, which one of the schedules multiplies."""
 
-    rate: Array
+    base: Array
     schedule: Array
     #: As from ``Groups.multipliers``.
     mean: Array

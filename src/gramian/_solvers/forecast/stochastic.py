@@ -22,8 +22,8 @@ from gramian._core.backend import backend, xp
 from gramian._core.backend.traced import Arrays
 from gramian._core.magnitude import nonzero
 from gramian._solvers.forecast.gains import Gains, gains_of
-from gramian._solvers.forecast.groups import Groups, Pace
-from gramian._solvers.forecast.landscape import Landscape
+from gramian._solvers.forecast.groups import Groups, Rates
+from gramian._solvers.forecast.quadratic import NoisyQuadratic
 
 
 class _Epoch(NamedTuple):
@@ -40,12 +40,14 @@ class _Epoch(NamedTuple):
     peak: Array
 
 
-def stochastic_excess(land: Landscape, pace: Pace, groups: Groups, ceiling: Array) -> Arrays:
+def stochastic_excess(
+    model: NoisyQuadratic, rates: Rates, groups: Groups, ceiling: Array
+) -> Arrays:
     """The excess loss after each epoch, and the part of it that is noise, both (epochs, runs).
 
     A run that passes the ``ceiling`` stays there.
     """
-    own, noise, n = land.directions, land.noise, land.n_rows
+    own, noise, n = model.directions, model.noise, model.n_rows
     assert noise is not None
     # m is held as its loss over the ceiling, so that float32 has room for a run that is lost.
     half = nonzero(own.curvature) / 2
@@ -69,8 +71,8 @@ def stochastic_excess(land: Landscape, pace: Pace, groups: Groups, ceiling: Arra
             drift = _held(g.decay * at.drift - pushed, 1)
             return _Epoch(A, Q, S, T, F, drift, xp.maximum(at.peak, Q + A * A * start)), None
 
-        level, square = (table[:, pace.schedule] for table in multipliers)
-        gains = gains_of(land, pace.rate * level, pace.rate**2 * square, groups)
+        level, square = (table[:, rates.schedule] for table in multipliers)
+        gains = gains_of(model, rates.base * level, rates.base**2 * square, groups)
         begun = _Epoch(zero + 1, zero, zero, zero, zero, xp.zeros_like(mean), peak)
         end = backend.scan(group, begun, gains)[0]
         mean = _held(end.A * mean + end.drift, 1)
@@ -79,10 +81,10 @@ def stochastic_excess(land: Landscape, pace: Pace, groups: Groups, ceiling: Arra
         found = tuple(xp.where(lost, 1, part.sum(1)) * ceiling for part in parts)
         return (mean, variance, end.peak), found
 
-    zero = xp.zeros((len(pace.rate), len(root)), root.dtype)
-    mean = (land.offset.T @ own.basis * root)[:, None] + zero
+    zero = xp.zeros((len(rates.base), len(root)), root.dtype)
+    mean = (model.offset.T @ own.basis * root)[:, None] + zero
     first: Arrays = mean, zero, zero
-    return backend.scan(epoch, first, (pace.mean, pace.square))[1]
+    return backend.scan(epoch, first, (rates.mean, rates.square))[1]
 
 
 def _feedback(v: Array, gain: Array, K: Array) -> Array:

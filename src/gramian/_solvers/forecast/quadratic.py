@@ -22,8 +22,8 @@ _MARGINS = 0.9, 0.5
 _KICKS = 5, 0.1
 
 
-class Landscape(NamedTuple):
-    """The objective under one penalty."""
+class NoisyQuadratic(NamedTuple):
+    """The objective's curvature and its gradient's noise, under one penalty."""
 
     directions: Directions
     #: None where the rows cannot be read again, which leaves only the full batch.
@@ -83,14 +83,14 @@ class Landscape(NamedTuple):
         return (batch_size < self.n_rows) & (near | (self.noise.heavy_tailed & (kick > _KICKS[1])))
 
 
-def landscapes(
+def noisy_quadratics(
     rows: Rows,
     start: Params | None,
     lams: Array,
     penalty: PenaltyOptions,
     scale: bool,
     fit_intercept: bool,
-) -> Landscape:
+) -> NoisyQuadratic:
     """One for each of ``lams``, stacked, from two passes. No ``start`` is the mean of y."""
     m = rows.moments()
     z = coordinates_of(m, scale, fit_intercept)
@@ -101,10 +101,10 @@ def landscapes(
     stack, noise = measure_noise(rows, m, z, stack) if rows.rereadable else (stack, None)
     largest = nonzero(2 * xp.linalg.eigvalsh(root.matrix.T @ root.matrix)[-1])
 
-    def finish(item: tuple[Directions, GradientNoise | None]) -> Landscape:
+    def finish(item: tuple[Directions, GradientNoise | None]) -> NoisyQuadratic:
         own, offset = item[0], theta - item[0].minimiser
         excess = own.curvature @ ((own.basis.T @ offset) ** 2).sum(1) / 2
         reference = nonzero(xp.maximum(own.floor + excess, m.yy.sum() / m.weight))
-        return Landscape(*item, m.count, largest, offset, excess, reference)
+        return NoisyQuadratic(*item, m.count, largest, offset, excess, reference)
 
     return backend.map(finish, (stack, noise))

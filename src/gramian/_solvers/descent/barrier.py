@@ -1,6 +1,6 @@
-"""Bounds on θ as smooth walls, so that Newton's method can find their multipliers.
+"""Bounds on θ as a smooth barrier, so that Newton's method can find their multipliers.
 
-A wall is a logarithmic barrier from far inside and a parabola from outside, so a step may cross
+Each side is logarithmic from far inside and a parabola from outside, so a step may cross
 it, and equal bounds need no case of their own.
 """
 
@@ -12,7 +12,7 @@ from gramian._core.backend import xp
 from gramian._core.penalty import Bounds
 
 
-class Walls(NamedTuple):
+class Barrier(NamedTuple):
     """``unit`` (d, 1) is the θ that moves a prediction by 1; ``size`` (k,) is a usual slope."""
 
     bounds: Bounds
@@ -20,7 +20,7 @@ class Walls(NamedTuple):
     size: Array
 
     def slopes(self, theta: Array, width: Array) -> tuple[Array, Array]:
-        """The first and second derivatives of both walls together."""
+        """The first and second derivatives of both sides together."""
         (_, up, lower_bend), (_, down, upper_bend) = self._sides(theta, width)
         return down - up, lower_bend + upper_bend
 
@@ -37,7 +37,7 @@ class Walls(NamedTuple):
         return gap, pressed.all(1)
 
     def _sides(self, theta: Array, width: Array) -> list[tuple[Array, Array, Array]]:
-        """For the lower wall and the upper: how far θ is beyond it, its push, and its curvature."""
+        """For the lower side and the upper: how far θ is beyond it, its push, and its curvature."""
         found, thickness = [], width * self.unit
         for beyond in (self.bounds.lower - theta, theta - self.bounds.upper):
             root = xp.hypot(beyond, thickness)
@@ -47,8 +47,8 @@ class Walls(NamedTuple):
         return found
 
 
-def walls_of(bounds: Bounds, unit: Array, size: Array) -> Walls:
+def barrier_of(bounds: Bounds, unit: Array, size: Array) -> Barrier:
     """With a last row for the intercepts, which are open."""
     endless = xp.full((1, 1), xp.inf, unit.dtype)
     padded = Bounds(xp.vstack([bounds.lower, -endless]), xp.vstack([bounds.upper, endless]))
-    return Walls(padded, unit, size)
+    return Barrier(padded, unit, size)
