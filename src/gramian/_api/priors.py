@@ -1,25 +1,21 @@
 """Gaussian and Laplace priors: the log posterior for a sampler, and its maximum."""
 
-from typing import Any, get_args
-
-from gramian._api.likelihood import gaussian_nll
-from gramian._core.backend import backend, run
 from gramian._core.model import Params
 from gramian._core.record import Values
-from gramian._core.rows import SummaryRows
-from gramian._data.checks import choice, numbers
-from gramian._data.dataset import Dataset, export
-from gramian._models.bayes.priors import shaped
+from gramian._data.dataset import export
+from gramian._models.bayes.densities import (
+    log_prior_of,
+    negative_log_likelihood_of,
+    parse_likelihood_rows,
+    posterior_mode,
+)
 from gramian._models.entry import entry_point
-from gramian._models.options.labels import by_feature
-from gramian._models.options.models import parse_model, parse_rows_for
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
-from gramian._models.penalized import penalized_fit
 from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
-from gramian._solvers.bayes.priors import PriorName, as_penalty, log_prior
+from gramian._solvers.bayes.priors import PriorName
 
 
 @entry_point
@@ -44,11 +40,9 @@ def log_posterior(
     >>> gm.log_posterior(line, [0, 1, 2, 3], [1, 3, 2, 6], noise_std=1, prior_scale=1).round(4)
     np.float64(-7.6747)
     """
-    choice("prior", prior, get_args(PriorName))
-    data = parse_rows_for(params, X, y, weights)
-    fit, scale = parse_model(params)[0], _parse_scale(data, prior_scale)
-    likelihood = -gaussian_nll(params, data, noise_std=noise_std)
-    return export(likelihood + run(log_prior, fit.coef, scale, prior=prior))
+    data = parse_likelihood_rows(params, X, y, weights)
+    density = log_prior_of(data, params, prior, prior_scale)
+    return export(density - negative_log_likelihood_of(data, params, noise_std))
 
 
 @entry_point
@@ -76,18 +70,6 @@ def map_estimate(
     >>> print(fit.lam, fit.coef)
     0.5 [1.]
     """
-    choice("prior", prior, get_args(PriorName))
     data = parse_training(X, y, weights, fit_intercept)
-    noise, scale = numbers("noise_std", noise_std, above=0), _parse_scale(data, prior_scale)
-    if backend.host and not (data.rows.rereadable or isinstance(data.rows, SummaryRows)):
-        data = data._replace(rows=SummaryRows(summary=data.rows.moments()))
-    lam, factor = data.run(as_penalty, noise, scale, prior=prior)
-    options = FitOptions(fit_intercept, False, factor, bounds=bounds)
-    if prior == "gaussian":
-        return penalized_fit(data, lam, 0.0, options)
-    return penalized_fit(data, lam, 1.0, options._replace(tol=tol, max_iter=max_iter))
-
-
-def _parse_scale(data: Dataset, scale: Any) -> Any:
-    scale = by_feature("prior_scale", scale, data)
-    return shaped("prior_scale", scale, [(data.rows.n_features,)], above=0, infinite=True)
+    options = FitOptions(fit_intercept, False, None, tol, max_iter, bounds)
+    return posterior_mode(data, noise_std, prior, prior_scale, options)

@@ -3,9 +3,9 @@
 import jax
 from jax import Array
 
-from gramian._core.backend import custom_jvp, kernel, xp
+from gramian._core.backend import backend, custom_jvp, kernel, xp
 from gramian._core.block import Block
-from gramian._core.moments import Moments
+from gramian._core.moments import Moments, unit_scale
 from gramian._core.record import Values, per_response
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
 
@@ -23,26 +23,57 @@ class Factor(Summary):
 
     def _merge(self, other: "Factor") -> "Factor":
         fields, between = merge_centres(self, other)
+        centre = Summary(**fields)
         dx, dy = (_root(between) * shift[None] for shift in mean_shift(self, other))
         rx, ry = xp.vstack([self.rx, other.rx, dx]), xp.vstack([self.ry, other.ry, dy])
-        return _triangular(Factor(**fields, rx=rx, ry=ry))
+        return _triangular(Factor(**vars(centre), rx=rx, ry=ry))
 
 
 def block_root(block: Block) -> Factor:
     """The centred, weighted rows themselves: a root with b rows, the short one for wide data."""
-    fields = centre_of(block)
-    X, y, w = centred(block, Summary(**fields))[:3]
-    return Factor(**fields, rx=_root(w)[:, None] * X, ry=_root(w)[:, None] * y)
+    centre = Summary(**centre_of(block))
+    X, y, w = centred(block, centre)[:3]
+    return Factor(**vars(centre), rx=_root(w)[:, None] * X, ry=_root(w)[:, None] * y)
 
 
 @kernel()
 def block_factor(block: Block) -> Factor:
-    return _triangular(block_root(block))
+    factor = _triangular(block_root(block))
+    return backend.with_derivative(factor, lambda: _with_dropped_rows(factor, block))
+
+
+def _with_dropped_rows(factor: Factor, block: Block) -> Factor:
+    """The root of a zero weight has no derivative. RᵀR + w zzᵀ has, and R follows it."""
+    X, y, w = centred(block, factor)[:3]
+    R, p = xp.hstack([factor.rx, factor.ry]), X.shape[1]
+    pivoted = R + xp.diag(xp.diag(R) == 0)
+    U = backend.solve_triangular(pivoted, xp.hstack([X, y]).T, lower=False, transposed=True)
+    gain = (U * xp.where(w == 0, w, 0)) @ U.T
+    R = R + (xp.triu(gain) - xp.diag(xp.diag(gain)) / 2) @ R
+    return factor._replace(rx=R[:, :p], ry=R[:, p:])
 
 
 def factor_moments(factor: Factor) -> Moments:
     rx, ry = factor.rx, factor.ry
     return Moments(**vars(factor._centre), xx=rx.T @ rx, xy=rx.T @ ry, yy=(ry * ry).sum(0))
+
+
+def moments_root(m: Moments) -> tuple[Factor, Array]:
+    """Rows with these moments, and whether they may have lost over a quarter of their digits."""
+    k, eps = m.xy.shape[1], xp.finfo(m.xx.dtype).eps
+    squares = xp.diag(m.xx)
+    scale = unit_scale(squares)
+    values, vectors = xp.linalg.eigh(m.xx / scale / scale[:, None])
+    kept = (values > 4 * eps * values.max(initial=0))[:, None]
+    s = xp.sqrt(xp.where(kept, values[:, None], 1))
+    rx = xp.where(kept, s * vectors.T * xp.sqrt(squares), 0)
+    ry = xp.where(kept, vectors.T @ (m.xy / scale[:, None]) / s, 0)
+    # The residual is a difference of terms of this size, and unknown below their rounding.
+    size = m.yy + ((ry / s) ** 2).sum(0)
+    rss = xp.maximum(m.yy - (ry**2).sum(0), eps * size)
+    rx, ry = xp.pad(rx, ((0, k), (0, 0))), xp.vstack([ry, xp.diag(xp.sqrt(rss))])
+    root = Factor(**vars(m._centre), rx=rx, ry=ry)
+    return root, (values < eps**0.25).any() | (rss < eps**0.25 * size).any()
 
 
 def pseudo_rows(factor: Factor, fit_intercept: bool) -> tuple[Array, Array]:
@@ -53,11 +84,18 @@ def pseudo_rows(factor: Factor, fit_intercept: bool) -> tuple[Array, Array]:
     return xp.vstack([factor.x_mean, A]), xp.vstack([factor.y_mean, b])
 
 
-def _triangular(root: Factor) -> Factor:
-    R = _upper(xp.hstack([root.rx, root.ry]))
-    (m, width), p = R.shape, root.rx.shape[1]
-    R = xp.pad(R, ((0, width - m), (0, 0))) if m < width else R
+def rotated(root: Factor) -> Factor:
+    """The same products from triangular rows, no more than there were. None is a row of data."""
+    R, p = _upper(xp.hstack([root.rx, root.ry])), root.rx.shape[1]
     return root._replace(rx=R[:, :p], ry=R[:, p:])
+
+
+def _triangular(root: Factor) -> Factor:
+    root = rotated(root)
+    if not (short := root.rx.shape[1] + root.ry.shape[1] - len(root.rx)):
+        return root
+    rx, ry = (xp.pad(part, ((0, short), (0, 0))) for part in (root.rx, root.ry))
+    return root._replace(rx=rx, ry=ry)
 
 
 # JAX's own rule, which alone would multiply at the default precision.

@@ -6,11 +6,21 @@ from jax import Array
 
 from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
+from gramian._core.double import exact_sum
 from gramian._core.limits import MAX_FEATURES
 from gramian._core.magnitude import nonzero
 from gramian._core.record import Values, per_response
 from gramian._core.sparse import SparseMatrix, takes_sparse
-from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres, origin_of
+from gramian._core.summary import (
+    Summary,
+    centre_of,
+    centred,
+    heaviest_row,
+    mean_shift,
+    merge_centres,
+    summary_of,
+    weights_of,
+)
 
 
 class Moments(Summary):
@@ -27,9 +37,10 @@ class Moments(Summary):
 
     def _merge(self, other: "Moments") -> "Moments":
         fields, between = merge_centres(self, other)
+        centre = Summary(**fields)
         dx, dy = mean_shift(self, other)
         return Moments(
-            **fields,
+            **vars(centre),
             xx=(between * dx)[:, None] * dx + self.xx + other.xx,
             xy=(between * dx)[:, None] * dy + self.xy + other.xy,
             yy=(between * dy) * dy + self.yy + other.yy,
@@ -46,34 +57,33 @@ def block_moments(block: Block) -> Moments:
 
 def plain_moments(block: Block) -> Moments:
     """By their definition: more arithmetic than ``block_moments``, and less to compile."""
-    fields = centre_of(block)
-    X, y, w = centred(block, Summary(**fields))[:3]
+    centre = Summary(**centre_of(block))
+    X, y, w = centred(block, centre)[:3]
     wX, wy = w[:, None] * X, w[:, None] * y
-    return Moments(**fields, xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))
+    return Moments(**vars(centre), xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))
 
 
 def _in_one_product(block: Block) -> Moments:
     """One copy of the rows, about a rough mean, serves as both operands and gives the true mean."""
-    fields, root = origin_of(block), xp.sqrt(block.w)
-    x_origin, y_origin, weight = fields["_x_origin"], fields["_y_origin"], nonzero(fields["weight"])
+    weights, root = weights_of(block.w), xp.sqrt(block.w)
+    (x_row, y_row), weight = heaviest_row(block), nonzero(weights[0])
     stride = max(len(root) // 64, 1)
-    # With the origin's weight counted in, the rough mean cannot be an outlier of little weight.
+    # With that row's weight counted in, the rough mean cannot be an outlier of little weight.
     share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
     if isinstance(block.X, SparseMatrix):
-        x_rough = block.X.rough_mean(x_origin, share, stride)
+        x_rough = block.X.rough_mean(x_row, share, stride)
     else:
-        x_rough = x_origin + share @ (block.X[::stride] - x_origin)
-    y_rough = y_origin + share @ (block.y[::stride] - y_origin)
+        x_rough = x_row + share @ (block.X[::stride] - x_row)
+    y_rough = y_row + share @ (block.y[::stride] - y_row)
 
     others = xp.vstack([root, (block.y - y_rough).T * root])
     root, y = others[0], others[1:]
     xx, products = backend.gram(block.X, x_rough, root, others)
     x_sum, y_sum = products[0], y @ root
     half, dy = x_sum / xp.sqrt(weight), y_sum / weight
+    centre = summary_of(weights, exact_sum(x_rough, x_sum / weight), exact_sum(y_rough, dy))
     return Moments(
-        **fields,
-        _x_offset=(x_rough - x_origin) + x_sum / weight,
-        _y_offset=(y_rough - y_origin) + dy,
+        **vars(centre),
         xx=xx - xp.outer(half, half),
         xy=products[1:].T - xp.outer(x_sum, dy),
         yy=xp.einsum("ki,ki->k", y, y) - y_sum * dy,

@@ -15,15 +15,16 @@ class Spread(Summary):
 
     def _merge(self, other: "Spread") -> "Spread":
         fields, between = merge_centres(self, other)
+        centre = Summary(**fields)
         dx, dy = mean_shift(self, other)
         xx, yy = self.xx + other.xx + between * dx * dx, self.yy + other.yy + between * dy * dy
-        return Spread(**fields, xx=xx, yy=yy)
+        return Spread(**vars(centre), xx=xx, yy=yy)
 
 
 @takes_sparse
 @kernel()
 def block_spread(block: Block) -> Spread:
-    fields = centre_of(block)
-    X, y, w = centred(block, Summary(**fields))[:3]
+    centre = Summary(**centre_of(block))
+    X, y, w = centred(block, centre)[:3]
     xx = X.squares(w) if isinstance(X, SparseMatrix) else (w[:, None] * X * X).sum(0)
-    return Spread(**fields, xx=xx, yy=(w[:, None] * y * y).sum(0))
+    return Spread(**vars(centre), xx=xx, yy=(w[:, None] * y * y).sum(0))

@@ -6,6 +6,7 @@ from jax import Array
 
 from gramian._core.backend import xp
 from gramian._core.block import Block
+from gramian._core.double import Double, exact_sum
 from gramian._core.magnitude import nonzero
 from gramian._core.record import Record, Values, per_response, static
 from gramian._core.schema import Schema
@@ -14,8 +15,9 @@ from gramian._core.schema import Schema
 class Summary(Record):
     """A mergeable digest of rows. One of weight zero, such as all zeros, changes no merge.
 
-    A mean is kept as an origin, which is one of the rows, plus an offset. Differences from the
-    origin are exact where the data sit far from zero, and a constant column centres to exactly 0.
+    A mean is kept in two floats: the origin is its rounded value, and the offset what rounding
+    left. Differences from the origin are exact where the data sit far from zero, and a constant
+    column centres to exactly 0.
     """
 
     weight: Values
@@ -55,27 +57,36 @@ def merge(a: S, b: S) -> S:
     return a._merge(b)
 
 
-def origin_of(block: Block) -> dict[str, Any]:
-    """The fields of a ``Summary`` but its offsets. Negative weights make them NaN."""
-    X, y, w = block[:3]
-    heaviest = xp.argmax(w)
-    return {
-        "weight": xp.where(xp.any(w < 0), xp.nan, w.sum())[()],
-        "count": (w > 0).sum(dtype=w.dtype),
-        "_log_weight": xp.log(xp.where(w > 0, w, 1)).sum(),
-        "_x_origin": X[heaviest].copy(),  # a view would keep the whole block
-        "_y_origin": y[heaviest].copy(),
-    }
+def weights_of(w: Array) -> tuple[Array, Array, Array]:
+    """A summary's ``weight``, ``count`` and ``_log_weight``. A negative weight makes it NaN."""
+    weight = xp.where(xp.any(w < 0), xp.nan, w.sum())[()]
+    return weight, (w > 0).sum(dtype=w.dtype), xp.log(xp.where(w > 0, w, 1)).sum()
+
+
+def summary_of(weights: tuple[Array, Array, Array], x_mean: Double, y_mean: Double) -> Summary:
+    return Summary(
+        weight=weights[0],
+        count=weights[1],
+        _log_weight=weights[2],
+        _x_origin=x_mean.hi,
+        _x_offset=x_mean.lo,
+        _y_origin=y_mean.hi,
+        _y_offset=y_mean.lo,
+    )
+
+
+def heaviest_row(block: Block) -> tuple[Array, Array]:
+    """Its x and y, or zeros if no row counts. A constant column differs from it by exactly 0."""
+    at = xp.argmax(block.w)
+    counts = block.w[at] > 0
+    return xp.where(counts, block.X[at], 0), xp.where(counts, block.y[at], 0)
 
 
 def centre_of(block: Block) -> dict[str, Any]:
-    """The fields of a ``Summary``."""
-    fields = origin_of(block)
-    share = block.w / nonzero(fields["weight"])
-    return fields | {
-        "_x_offset": share @ (block.X - fields["_x_origin"]),
-        "_y_offset": share @ (block.y - fields["_y_origin"]),
-    }
+    weights, (x, y) = weights_of(block.w), heaviest_row(block)
+    share = block.w / nonzero(weights[0])
+    means = exact_sum(x, share @ (block.X - x)), exact_sum(y, share @ (block.y - y))
+    return vars(summary_of(weights, *means))
 
 
 def centred(block: Block, summary: Summary) -> Block:
@@ -91,23 +102,17 @@ def mean_shift(a: Summary, b: Summary) -> tuple[Array, Array]:
 
 
 def merge_centres(a: Summary, b: Summary) -> tuple[dict[str, Any], Array]:
-    """The merged ``Summary`` fields, and the weight that ``mean_shift`` has in the products."""
-    weight = a.weight + b.weight
-    total = nonzero(weight)
+    """The merged summary, and the weight that ``mean_shift`` has in the products."""
+    weights = a.weight + b.weight, a.count + b.count, a._log_weight + b._log_weight
+    total = nonzero(weights[0])
     dx, dy = mean_shift(a, b)
-    # The heavier side keeps its origin: the lighter may be empty, or an outlier.
+    # From the heavier side's mean: the lighter may be empty, or an outlier.
     first = a.weight >= b.weight
     share = xp.where(first, b.weight, -a.weight) / total
-    fields = {
-        "weight": weight,
-        "count": a.count + b.count,
-        "_log_weight": a._log_weight + b._log_weight,
-        "_x_origin": xp.where(first, a._x_origin, b._x_origin),
-        "_x_offset": xp.where(first, a._x_offset, b._x_offset) + share * dx,
-        "_y_origin": xp.where(first, a._y_origin, b._y_origin),
-        "_y_offset": xp.where(first, a._y_offset, b._y_offset) + share * dy,
-        "_schema": a._schema,
-    }
+    x, x_rest = xp.where(first, a._x_origin, b._x_origin), xp.where(first, a._x_offset, b._x_offset)
+    y, y_rest = xp.where(first, a._y_origin, b._y_origin), xp.where(first, a._y_offset, b._y_offset)
+    means = exact_sum(x, x_rest + share * dx), exact_sum(y, y_rest + share * dy)
+    fields = vars(summary_of(weights, *means)) | {"_schema": a._schema}
     return fields, a.weight * (b.weight / total)
 
 

@@ -9,9 +9,10 @@ from gramian._core.backend import compiled, xp
 from gramian._core.block import Block
 from gramian._core.likelihood import negative_log_likelihood
 from gramian._core.model import Params, squared, squared_grad, summary_mse
+from gramian._core.moments import Moments
 from gramian._core.rows import Rows, SummaryRows, T
 from gramian._core.sparse import F, sparse_if, takes_sparse
-from gramian._core.summary import intercept_of, origin_of
+from gramian._core.summary import intercept_of, weights_of
 from gramian._core.tails import critical_value
 
 
@@ -62,12 +63,11 @@ def mse_gradient(rows: Rows, params: Params) -> Params:
     return Params(2 * (m.xx @ params.coef - m.xy) / m.weight + xp.outer(m.x_mean, miss), miss)
 
 
-def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> Array:
-    """Minus its logarithm, summed over the responses."""
+def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> tuple[Array, Array]:
+    """Minus its logarithm, summed over the responses, and whether it is resolved or else NaN."""
 
     def sums(block: Block) -> tuple[Array, ...]:
-        own, errors = origin_of(block), squared(model._predict(block.X) - block.y, block.w)
-        return errors, block.w.sum(), own["count"], own["_log_weight"]
+        return squared(model._predict(block.X) - block.y, block.w), *weights_of(block.w)
 
     errors: Array
     weights: list[Array]
@@ -76,7 +76,15 @@ def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> Array:
         errors, *weights = summary_mse(model.params, m) * m.weight, m.weight, m.count, m._log_weight
     else:
         errors, *weights = rows.total(_like(model, sums))
-    return negative_log_likelihood(errors / weights[0] / sigma**2, sigma, *weights).sum(-1)
+    value = negative_log_likelihood(errors / weights[0] / sigma**2, sigma, *weights).sum(-1)
+    if not (isinstance(rows, SummaryRows) and isinstance(m := rows.summary, Moments)):
+        return value, xp.asarray(True)
+    # The errors are what is left of terms of this size. Their rounding must not reach the log
+    # likelihood's units, unless that of the errors themselves nearly would.
+    size = m.yy + xp.diag(m.xx) @ model.params.coef**2
+    rounding = xp.finfo(size.dtype).eps * size * m.count / m.weight
+    lost = ((rounding > sigma**2) & (size > 100 * errors)).any(-1)
+    return value * xp.where(lost, xp.nan, 1), ~lost.any()
 
 
 @compiled()

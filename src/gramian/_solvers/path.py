@@ -28,6 +28,7 @@ from gramian._solvers.penalized.problem import (
     block_problem,
     factor_problem,
     moments_problem,
+    with_dropped_rows,
 )
 from gramian._solvers.penalized.ridge import (
     normal_equation,
@@ -131,7 +132,10 @@ def _on_sparse(rows: Rows, spec: PathSpec, start: Array | None) -> PathFit | Non
 def pose(rows: Rows, spec: PathSpec) -> tuple[Problem, Summary]:
     """The problem on the smaller of the rows and their moments, and the rows' means."""
     if rows.wide:
-        return block_problem(rows.whole(), spec.penalty, spec.fit_intercept)
+        problem, centre = block_problem(block := rows.whole(), spec.penalty, spec.fit_intercept)
+        if not backend.host:
+            problem = with_dropped_rows(problem, block, centre, spec.penalty)
+        return problem, centre
     plain = spec.solver == "normal" and type(rows) is BlockRows
     moments = plain_moments(rows.whole()) if plain else rows.moments()
     return moments_problem(moments, spec.penalty, spec.fit_intercept), moments._centre

@@ -15,6 +15,7 @@ from gramian._core.family import FAMILIES
 from gramian._core.model import Params
 from gramian._core.moments import Moments
 from gramian._core.schema import Column, Formula, Schema, Term, TransformState
+from gramian._core.summary import Summary
 from gramian._io.saved.archive import Unreadable
 from gramian._io.saved.upgrade import Fields, LostFits, upgrade
 from gramian._results.candidates import CandidateFits
@@ -99,6 +100,12 @@ KINDS: dict[str, type] = SAVED | {
 #: The stored name of an attribute of a class and its subclasses, where it is not the attribute's.
 RENAMED: dict[tuple[type, str], str] = {
     (Descent, "_linear_path"): "path",
+    (Summary, "_x_origin"): "x_mean",
+    (Summary, "_x_offset"): "x_rest",
+    (Summary, "_y_origin"): "y_mean",
+    (Summary, "_y_offset"): "y_rest",
+    (PredictionCovariance, "_origin"): "mean",
+    (PredictionCovariance, "_offset"): "rest",
 }
 
 KIND_OF = {cls: kind for kind, cls in KINDS.items()}

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gramian._core.double import exact_sum
 from gramian._core.record import Record
 
 #: By their stored names.
@@ -23,6 +24,12 @@ class LostFits(Record):
 
 def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
     fields = dict(fields)
+    if kind == "factor" and "x_origin" in fields and np.tril(fields["rx"], -1).any():
+        fields |= _rotated(fields["rx"], fields["ry"])
+    for prefix in ("", "x_", "y_"):
+        if f"{prefix}origin" in fields:  # which was a row of the data
+            mean = exact_sum(fields.pop(f"{prefix}origin"), fields.pop(f"{prefix}offset"))
+            fields |= {f"{prefix}mean": mean.hi, f"{prefix}rest": mean.lo}
     if "checkpoint" in fields and fields.get("pace") is None:
         fields["pace"] = _whole_epochs(fields)
     if kind == "sweep" and fields.get("settings") is None:
@@ -33,6 +40,12 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
         fields["places"] = np.arange(fields["mean"].size).reshape(fields["mean"].shape)
         fields |= {"fits": LostFits(), "refits": {int(fields["best"]): fields["fit"]}}
     return kind, fields
+
+
+def _rotated(rx: np.ndarray, ry: np.ndarray) -> Fields:
+    """A posterior of wide data held its centred rows as their own factor."""
+    Q, R = np.linalg.qr(rx, mode="complete")
+    return {"rx": R, "ry": (Q.mT @ ry.reshape(*Q.shape[:-1], -1)).reshape(ry.shape)}
 
 
 def _whole_epochs(run: Fields) -> Fields:

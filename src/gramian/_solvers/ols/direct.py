@@ -65,7 +65,10 @@ def from_moments(m: Moments, fit_intercept: bool) -> Solution:
         coef = xp.where(spectrum.rank == len(gram), solved, coef)
 
     squares = xp.concatenate([xp.diag(gram), null])
-    varies = xp.concatenate([m._x_offset, m._y_offset]) != 0
+    # Squares can vanish by underflow only about a tiny mean, or one of zero beside other products.
+    means, crossed = xp.abs(xp.concatenate([m.x_mean, m.y_mean])), m.xy != 0
+    varies = xp.concatenate([crossed.any(1), crossed.any(0)])
+    varies = varies | ((means > 0) & (means < info.tiny**0.5 / info.eps))
     small = xp.minimum(squares, squares * m.weight) < info.tiny / info.eps
     underflow = (small & (varies | (squares > 0))).any()
     error = xp.where(underflow, xp.inf, info.eps * spectrum.condition**2)

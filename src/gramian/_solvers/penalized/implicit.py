@@ -16,6 +16,9 @@ def _tangent(
 
     def imbalance(problem: Problem, lams: Array, coef: Array) -> Array:
         neg_gradient = jax.vmap(problem.form.neg_gradient)(coef)[0]
+        if problem.dropped is not None:
+            X, y, w = problem.dropped[:3]
+            neg_gradient = neg_gradient + X.T @ (w[:, None] * (y - X @ coef))
         return neg_gradient - lams[:, None, None] * problem.penalty.slope(coef)
 
     def condition(problem: Problem, lams: Array) -> tuple[Array, Array]:

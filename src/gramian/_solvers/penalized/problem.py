@@ -10,7 +10,7 @@ from gramian._core.factor import Factor, block_root, pseudo_rows
 from gramian._core.moments import Moments, quadratic, unit_scale
 from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.status import all_finite
-from gramian._core.summary import Summary
+from gramian._core.summary import Summary, centred
 from gramian._solvers.penalized.forms import Gram, Root
 
 
@@ -23,6 +23,8 @@ class Problem(NamedTuple):
     form: Any
     penalty: Penalty
     scale: Array
+    #: For derivatives: the centred rows, with zeros for weights that move as the zero ones do.
+    dropped: Block | None = None
 
     @property
     def wide(self) -> bool:
@@ -78,6 +80,22 @@ def block_problem(
     """From wide rows, with the means that give the intercept."""
     root = block_root(block)
     return factor_problem(root, options, fit_intercept), root._centre
+
+
+def with_dropped_rows(
+    problem: Problem, block: Block, centre: Summary, options: PenaltyOptions
+) -> Problem:
+    """A root of the rows has no derivative in a weight of zero, so that comes from the rows."""
+    X, y, w = centred(block, centre)[:3]
+    share = w / centre.weight
+
+    def penalty() -> Penalty:
+        return options.on((share[:, None] * X * X).sum(0)).rescaled(problem.scale)
+
+    return problem._replace(
+        penalty=backend.with_derivative(problem.penalty, penalty),
+        dropped=Block(X / problem.scale.T, y, xp.where(w == 0, share, 0)),
+    )
 
 
 def column_scale(mean_squares: Array) -> Array:
