@@ -11,7 +11,6 @@ from _gramian_cli.tables.formats import find_files
 from _gramian_cli.tables.inputs import read_inputs
 from _gramian_cli.tables.options import Patterns, title
 from _gramian_cli.tables.source import where
-from _gramian_cli.tables.table import Table
 from gramian._for_command import (
     FAMILIES,
     Batch,
@@ -19,31 +18,9 @@ from gramian._for_command import (
     MetricName,
     Rows,
     Schema,
-    find_classes,
-    listing,
     parse_model,
     score_glm,
 )
-
-
-def settle_target(given: FitArguments, table: Table) -> None:
-    """Find the classes of a target of numbers, and refuse one that the family cannot give."""
-    kind, about = FAMILIES[given.family], f"Column {given.target!r}"
-    if kind.classifies and table.classes is None:
-        try:
-            found: Any = find_classes(table.coded, None, binary=not kind.joint)
-        except ValueError as error:
-            raise ValueError(f"{about} cannot be a {given.family}'s target: {error}.") from None
-        if found:
-            table.number_classes(tuple(label if label % 1 else int(label) for label in found))
-    if table.classes is None:
-        return check_range(given, table.coded(), given.files, given.target)
-    labels = listing([str(label) for label in table.classes], 6)
-    if len(table.classes) < 2:
-        raise ValueError(f"{about} has only the class {labels}, so there is nothing to tell apart.")
-    if len(table.classes) > 2 and not kind.joint:
-        raise ValueError(f"{about} has more than two classes, {labels}. Pass --family multinomial.")
-    return None
 
 
 def check_range(

@@ -6,13 +6,13 @@ from typing import Any
 import gramian as gm
 from _gramian_cli import limits
 from _gramian_cli.arguments import CLASSIFIERS, DESCENTS, PENALISED, ROBUST, FitArguments
-from _gramian_cli.families import check_range, settle_target
+from _gramian_cli.families import check_range
 from _gramian_cli.fit_report import describe, finite, print_json, print_scores, print_text
 from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
 from _gramian_cli.reading import check_output, opened, read_table
 from _gramian_cli.terminal import notice, progress
-from gramian._for_command import FAMILIES, Column, Dataset, Folds, parse_folds, strata_of
+from gramian._for_command import FAMILIES, Dataset, Folds, parse_folds, strata_of
 
 #: The options that only some models take.
 _TAKEN_BY = {
@@ -41,11 +41,11 @@ def run(given: FitArguments) -> None:
     if given.save is not None:
         check_output(given.save, "--save", [*given.files, *filter(None, [given.test])])
     labels = given.family in CLASSIFIERS
-    reading = given.fit_intercept, _one_pass(given), labels or computed
+    reading = given.fit_intercept, _one_pass(given), computed
     table = read_table(given.files, given.target, given, *reading)
-    if given.linked and not computed:
-        settle_target(given, table)
-    target = Column(given.target, tuple(map(str, table.classes or ())) or None)
+    if given.linked and not (computed or table.classes):
+        check_range(given, table.coded(), given.files, given.target)
+    target = table.target
     if given.formula is not None:
         apply_formula(table, given, target)
     if given.linked and computed:

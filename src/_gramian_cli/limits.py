@@ -8,12 +8,17 @@ from gramian import _for_command as library
 MAX_FEATURES = MAX_LEVELS = library.MAX_FEATURES
 #: The cells that a model which needs its rows in memory takes: 4 GB.
 MAX_VALUES = 500_000_000
-#: A row of a text file, which is also about what is parsed at a time.
+#: A cell of a text file, which is also about what is parsed at a time.
 MAX_ROW_BYTES = 2**21
+#: A line of several long cells.
+MAX_LINE = 8 * MAX_ROW_BYTES
 #: ``gramian study`` holds rows out, and sweeps on the moments.
 MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
 #: A study's pairs of an optimiser and a batch size, and its epochs at one rate over all settings.
 MAX_STUDY_TRIALS, MAX_STUDY_EPOCHS = 24, 1_000_000
+
+#: Missing text is a level of its own from so many rows, with so many of each class among them.
+MIN_GAPS, MIN_GAPS_OF_CLASS = 5, 3
 
 # What is held.
 

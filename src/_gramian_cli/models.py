@@ -16,6 +16,7 @@ from gramian._for_command import (
     CodedRows,
     Dataset,
     SummaryRows,
+    joined,
     on_monomials,
     warn_of_leak,
 )
@@ -76,8 +77,7 @@ def _held(data: Dataset) -> Dataset:
     rows: Any = data.rows
     if rows.n_rows is not None:
         return data
-    X, y, w = map(np.concatenate, zip(*rows.pieces(rows.block_size), strict=True))
-    return data._replace(rows=ArrayRows(X, y, w))
+    return data._replace(rows=ArrayRows.of(joined(list(rows.pieces(rows.block_size)))))
 
 
 def _flat_model(data: Dataset) -> gm.Params:

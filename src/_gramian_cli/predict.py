@@ -66,7 +66,10 @@ def run(given: PredictArguments) -> None:
         return batch.kept, columns
 
     with _whole(out) as output, progress(doing) as update, one_blas_thread():
-        (write_parquet if suffix == ".parquet" else write_csv)(output, predicted, counted())
+        if suffix == ".parquet":
+            write_parquet(output, predicted, counted())
+        else:
+            write_csv(output, predicted, counted(), printed=out is None)
     for text in notices:
         notice(text)
     if incomplete:

@@ -3,11 +3,9 @@
 import contextlib
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 import jax
@@ -19,8 +17,6 @@ from _gramian_cli import interrupts
 from _gramian_cli.terminal import notice
 
 A = TypeVar("A")
-
-_UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
 
 def run_reported(command: Callable[[A], None], arguments: A) -> None:
@@ -35,7 +31,7 @@ def run_reported(command: Callable[[A], None], arguments: A) -> None:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("default", category=UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _warn(str(message))
+            warnings.showwarning = lambda message, *_, **__: notice(str(message), "warning")
             command(arguments)
             sys.stdout.flush()
     except Exception as error:
@@ -55,17 +51,6 @@ def _explain(error: Exception) -> str:
     if isinstance(error, ValueError):
         return str(error)
     return f"{type(error).__name__}: {error} (set GRAMIAN_TRACEBACK=1 to see where)"
-
-
-def _warn(message: str) -> None:
-    # JAX never overwrites an entry, so one that it cannot read would stay for good.
-    if damaged := _UNREADABLE.match(message):
-        with contextlib.suppress(OSError):
-            folder = Path(jax.config.values["jax_compilation_cache_dir"])
-            for entry in folder.glob(f"{damaged[1]}-*-cache"):
-                entry.unlink(missing_ok=True)
-            return
-    notice(message, "warning")
 
 
 def _keep_compilations() -> None:

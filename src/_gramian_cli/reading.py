@@ -12,11 +12,18 @@ from _gramian_cli import limits
 from _gramian_cli.arguments import FitArguments, ReadArguments, StudyArguments
 from _gramian_cli.first_pass import early_moments, settled
 from _gramian_cli.tables.formats import find_files
+from _gramian_cli.tables.meaning import TargetKind
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
 from _gramian_cli.tables.table import Table, open_table
 from _gramian_cli.terminal import notice, progress
 from gramian import Moments
 from gramian._for_command import Batch, Coded, CodedBatches, Dataset, Schema, parse_data, tally
+
+_KINDS: dict[str, TargetKind] = {
+    "binomial": "two classes",
+    "probit": "two classes",
+    "multinomial": "classes",
+}
 
 
 def check_output(path: Path, flag: str, files: Patterns, *others: Path) -> None:
@@ -41,7 +48,7 @@ def read_table(
     given: FitArguments | StudyArguments,
     fit_intercept: bool = True,
     one_pass: bool = False,
-    labels: bool = False,
+    computed: bool = False,
 ) -> Table:
     """For a fit of ``one_pass`` the moments are taken on the way, and the rows are not copied."""
     impute, doing = isinstance(given, FitArguments) and given.impute, f"Reading {title(file)}"
@@ -68,7 +75,7 @@ def read_table(
             options=read_options(given, given.categorical or ()),
             fit_intercept=fit_intercept,
             impute=impute,
-            labels=labels,
+            kind="anything" if computed else _KINDS.get(given.family, "numbers"),
             copy=not one_pass,
             watch=watch,
         )

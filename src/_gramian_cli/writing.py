@@ -2,9 +2,8 @@
 
 import csv
 import io
-import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow.parquet
 
 from _gramian_cli import limits
 from _gramian_cli.tables.source import as_text
+from _gramian_cli.terminal import plain
 from gramian._for_command import in_threads
 
 T = TypeVar("T")
@@ -24,11 +24,15 @@ Work = Callable[[T], tuple[Columns, Columns]]
 
 #: How a cell that a spreadsheet would run starts. A plain number with a sign is none.
 _FORMULA, _NUMBER = r"^(\s*[-+=@]|[\t\r])", r"^\s*[-+]\d*\.?\d+([eE][-+]?\d+)?$"
+#: What a terminal would obey: control characters, and those that turn the direction of text.
+_ESCAPES = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\x{202a}-\x{202e}\x{2066}-\x{2069}]"
 
 
-def write_csv(file: IO[bytes], work: Work[T], batches: Iterator[T]) -> None:
+def write_csv(file: IO[bytes], work: Work[T], batches: Iterator[T], printed: bool) -> None:
     """Numbers read back exactly. A gap is NaN, since most readers skip an empty line."""
-    shown = sys.stdout.isatty() and not isinstance(getattr(file, "name", None), str)
+    # A pipe may end on a terminal too, but its reader needs the line ends and joiners in a cell.
+    hidden = r"[\p{Cc}\p{Cf}]" if sys.stdout.isatty() else _ESCAPES
+    shown = hidden if printed else None
 
     def formatted(batch: T) -> tuple[list[str], bytes]:
         kept, computed = work(batch)
@@ -45,7 +49,7 @@ def write_csv(file: IO[bytes], work: Work[T], batches: Iterator[T]) -> None:
     for number, (names, lines) in enumerate(in_threads(formatted, batches, limits.FILE_THREADS)):
         if not number:
             header = io.StringIO()
-            names = ["'" * bool(re.match(_FORMULA, name)) + name for name in names]
+            names = _inert(_texts(names), shown).to_pylist()
             csv.writer(header, lineterminator="\n").writerow(names)
             file.write(header.getvalue().encode())
         file.write(lines)
@@ -78,10 +82,18 @@ def _arrow(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.float64(), len(values), [None, buffer])
 
 
-def _inert(cells: pa.Array, shown: bool) -> pa.Array:
-    """With an apostrophe before what would be a formula, and no escape codes for a terminal."""
-    if shown:
-        cells = pc.replace_substring_regex(cells, r"[\p{Cc}\p{Cf}]", "\ufffd")
+def _texts(texts: Iterable[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(encoded), *map(pa.py_buffer, (ends, b"".join(encoded))))
+
+
+def _inert(cells: pa.Array, hidden: str | None) -> pa.Array:
+    """With an apostrophe before what would be a formula, and what is ``hidden`` spelt out."""
+    if hidden and pc.any(found := pc.match_substring_regex(cells, hidden)).as_py():
+        cells = pc.replace_with_mask(
+            cells, found, _texts(map(plain, cells.filter(found).to_pylist()))
+        )
     if not pc.any(risky := pc.match_substring_regex(cells, _FORMULA)).as_py():
         return cells
     risky = pc.and_not(risky, pc.match_substring_regex(cells, _NUMBER))

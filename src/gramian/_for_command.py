@@ -9,6 +9,7 @@ from gramian._core.record import add_response_axis
 from gramian._core.rows import Rows, SummaryRows
 from gramian._core.schema import Column, Schema
 from gramian._data.alignment import aligned
+from gramian._data.blocks import joined
 from gramian._data.coded import Batch, CodedBatches, CodedRows
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import (
@@ -65,10 +66,10 @@ __all__ = [
     "check_refits",
     "draw_paths",
     "encode",
-    "find_classes",
     "find_level",
     "formulas",
     "in_threads",
+    "joined",
     "listing",
     "on_monomials",
     "one_blas_thread",
@@ -94,9 +95,3 @@ def formulas() -> Any:
     from gramian._data.formula import coded
 
     return coded
-
-
-def find_classes(*arguments: Any, binary: bool) -> Any:
-    from gramian._data.classes import find_classes
-
-    return find_classes(*arguments, binary=binary)

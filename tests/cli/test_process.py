@@ -145,15 +145,16 @@ def test_an_interrupt_is_never_lost_and_saves_nothing(table, how, event, name):
     assert [path.read_text() for path in Path().glob("*model")] == ["earlier"]
 
 
-def test_a_named_cache_is_used_and_a_damaged_entry_is_replaced(table):
+def test_a_named_cache_is_used_and_a_damaged_entry_only_warns(table):
     def fit():
         with started("fit", "table.csv", "--target", "y", "--model", "gd", cache="kept") as process:
             return process.communicate()
 
-    first = fit()
+    first, _ = fit()
     entries = list(Path("kept").iterdir())
     assert entries
     for entry in entries:
         entry.write_bytes(b"cut short")
-    assert fit() == first
-    assert all(entry.stat().st_size > 100 for entry in entries)
+    again, told = fit()
+    assert again == first
+    assert "compilation cache" in told

@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from _gramian_cli.arguments import CLASSIFIERS, StudyArguments
+from _gramian_cli.arguments import StudyArguments
 from _gramian_cli.reading import check_output, read_table
 from _gramian_cli.study.dataset import check_table
 from _gramian_cli.study.output import print_summary, write_files
@@ -20,9 +20,8 @@ def run(given: StudyArguments) -> None:
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out takes a folder, and {out} is a file.")
     path = file or str(resources.files("gramian") / "data" / "diabetes.csv")
-    labels = given.family in CLASSIFIERS
-    table = read_table(path, given.target or "progression", given, labels=labels)
-    check_table(table, given.family)
+    table = read_table(path, given.target or "progression", given)
+    check_table(table)
     out.mkdir(parents=True, exist_ok=True)
     for name in OUTPUTS:
         check_output(out / name, "--out", path)

@@ -68,12 +68,7 @@ class StudyData:
         return np.sqrt(np.diag(self.moments.xx) / self.moments.weight)
 
 
-def check_table(table: Table, family: Likelihood) -> None:
-    if table.classes is not None and len(table.classes) > 2 and family != "multinomial":
-        raise ValueError(
-            f"--family {family} takes two labels, and the target has {len(table.classes):,}. "
-            "Pass --family multinomial."
-        )
+def check_table(table: Table) -> None:
     if table.rows_used < limits.MIN_STUDY_ROWS:
         raise ValueError(
             f"A study needs {limits.MIN_STUDY_ROWS} rows to hold some out, and there are "

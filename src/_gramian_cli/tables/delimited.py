@@ -9,6 +9,7 @@ import codecs
 import collections
 import contextlib
 import csv
+import functools
 import gzip
 import itertools
 import re
@@ -16,6 +17,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv
@@ -32,15 +34,23 @@ _ALIGNED = "  "  # any run of spaces and tabs
 def open_delimited(path: Path, options: ReadOptions) -> Source:
     csv.field_size_limit(limits.MAX_ROW_BYTES)
     with _lines(path, options) as lines:
-        head = list(itertools.islice(lines, TOP_ROWS))
+        head = list(_head(lines))
         if head and 4 * head[0].count("\0") > len(head[0]):  # as in UTF-16
             raise UnicodeError
-    head = head[: max(20, 2**20 // (1 + max(map(len, head), default=0)))]  # fewer if they are long
     separator, top, ends = _split(head, options)
     mark = re.escape(separator)
     padded = separator != " " and bool(re.search(f'{mark} +"|" +{mark}', "".join(head)))
     text = _Text(path, options, separator, padded, usual_width(top)[1], ends)
     return parse_rows(path, top, separator[0], options, text.batches, [])
+
+
+def _head(lines: Iterator[str]) -> Iterator[str]:
+    """The first lines: fewer if they are long."""
+    size = 0
+    for count, line in enumerate(itertools.islice(lines, TOP_ROWS), 1):
+        yield line
+        if (size := size + len(line)) > (limits.MAX_LINE if count < 20 else 2**20):
+            return
 
 
 def _split(head: list[str], options: ReadOptions) -> tuple[str, list[Row], list[int]]:
@@ -152,7 +162,7 @@ def _lines(path: Path, options: ReadOptions) -> Iterator[Iterator[str]]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding) as text:
-            yield itertools.islice(text, options.skip or 0, None)
+            yield itertools.islice(_bounded(path, text), options.skip or 0, None)
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {options.encoding} text. Name the file's encoding with --encoding, "
@@ -160,3 +170,12 @@ def _lines(path: Path, options: ReadOptions) -> Iterator[Iterator[str]]:
         ) from error
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{path} cannot be read: {error}.") from error
+
+
+def _bounded(path: Path, text: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(functools.partial(text.readline, limits.MAX_LINE), ""), 1):
+        if len(line) == limits.MAX_LINE:
+            raise ValueError(
+                f"{path}, line {number:,} is longer than the limit of 16 MB, or 2 MB for a cell."
+            )
+        yield line

@@ -71,6 +71,7 @@ def parse_rows(
         unnamed=frozenset(unnamed if header else ()),
         separator=separator,
         notices=tuple(notices),
+        above=start,
     )
 
 

@@ -38,7 +38,7 @@ def read_inputs(
     codes = {j: KnownCodes(c, missing) for j, c in enumerate(schema.columns) if c.levels}
     imputed = {j: column for j, column in enumerate(schema.columns) if column.fill is not None}
     gaps, unseen = Counter[str](), Counter[str]()
-    for path in find_files(patterns):
+    for path in find_files(patterns, tell):
         source = open_source(path, options)
         kept = {source.names[i]: i for i in source.find_all(keep)}
         numeric = [source.find(field.name) for field in fields if not field.categorical]

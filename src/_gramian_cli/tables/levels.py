@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from _gramian_cli import limits
-from _gramian_cli.tables.meaning import looks_numeric
+from _gramian_cli.tables.meaning import Field, looks_numeric
 from _gramian_cli.tables.source import as_text, tidy
-from _gramian_cli.tables.spelling import as_numpy
+from _gramian_cli.tables.spelling import MISSING, as_numpy
 from gramian._for_command import MISSING_LEVEL, Column, find_level, listing
 
 Floats = np.ndarray
@@ -29,6 +30,7 @@ class Codes(dict[str | None, float]):
         self.name = name
         self.missing = missing
         self.labels: dict[str, int] = {}
+        self.written: dict[str, str] = {}  # how each label was first spelt
         self.counts = np.zeros(limits.MAX_LEVELS, np.int64)  # of usable rows, by code
         self.padded = False
 
@@ -45,6 +47,7 @@ class Codes(dict[str | None, float]):
             self[cell] = np.nan
         else:
             self.padded |= text in self.labels
+            self.written.setdefault(text, tidy(cell))
             self[cell] = self.code(text)
         return self[cell]
 
@@ -56,21 +59,21 @@ class Codes(dict[str | None, float]):
             )
         return self.labels.setdefault(text, len(self.labels))
 
-    def settle(self, forced: bool, notices: list[str]) -> tuple[Column, Floats]:
+    def settle(self, field: Field, notices: list[str]) -> tuple[Column, Floats]:
         """The column, and each code's level."""
         used = +Counter(dict(zip(self.labels, self.counts.tolist(), strict=False)))
         last = [MISSING_LEVEL] * bool(used.pop(MISSING_LEVEL, 0))
-        if not forced and len(used) > 1 and looks_numeric(used):
+        if field.role == "feature" and not field.forced and len(used) > 1 and looks_numeric(used):
             raise ValueError(
                 f"Column {self.name!r} mixes numbers and text: {listing(list(used), 6)}. Name the "
-                f"text with --missing, or pass --categorical {self.name!r}."
+                f"text with --missing, or the column with --categorical or --exclude."
             )
         groups = defaultdict(list)
         for text in sorted(used, key=lambda text: (-used[text], text)):
-            groups[text if forced else text.casefold()].append(text)
+            groups[text if field.forced else text.casefold()].append(text)
         levels = sorted(group[0] for group in groups.values())
         if all(map(_PLAIN_NUMBER.fullmatch, levels)):
-            levels.sort(key=float)
+            levels.sort(key=Decimal)
         levels, groups[MISSING_LEVEL] = levels + last, last
         position = {level: i for i, level in enumerate(levels)}
         lookup = np.zeros(len(self.labels))
@@ -87,6 +90,14 @@ class Codes(dict[str | None, float]):
                 f"Column {self.name!r}: merged levels that differ only by surrounding spaces, "
                 "the form of an accent or a final .0."
             )
+        if kept := [text for text in MISSING if text in used]:
+            notices.append(
+                f"Column {self.name!r}: kept {listing(kept)} as a level. If it stands for a "
+                f"missing value, pass --missing {kept[0]}."
+            )
+        # A final .0 is the writer's habit in a column of codes, and part of the label beside 1.1.
+        if any(re.fullmatch(r"-?\d+\.\d+", level) for level in levels):
+            levels = [self.written.get(level, level) for level in levels]
         return Column(self.name, tuple(levels)), lookup
 
 
@@ -94,9 +105,8 @@ class KnownCodes(Codes):
     """The levels of a fitted model. One that it has not seen is −1 if it imputes, or infinite."""
 
     def __init__(self, column: Column, missing: frozenset[str]) -> None:
-        super().__init__(column.name, missing)
         self.levels, self.unseen = column.levels or (), np.inf if column.fill is None else -1
-        # A model fitted on a data frame can have a level such as "NA".
+        super().__init__(column.name, missing - set(filter(None, self.levels)))  # such as NA
         self.update({level: i for i, level in enumerate(self.levels) if level})
 
     def code(self, text: str) -> float:

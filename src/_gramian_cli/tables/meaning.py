@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from _gramian_cli.tables.options import ReadOptions
 from _gramian_cli.tables.source import Source, as_text, tidy
@@ -24,12 +24,33 @@ _DRESSED = re.compile(
     r"([eEdD][-+]?\d+)?(?!(st|nd|rd|th)\b|-\w)([^\d.,]\D{0,11}|[a-zA-Z/ ]{1,8}[23])?"
 )
 _JOINED = re.compile(r"\d[\d.]*([a-zA-Z]\w*)")
+#: The words of a name, in lower case and apart, that call a column an identifier.
+_IDENTIFIER = re.compile(
+    r"id .*|(.* )?(u?u?id|guid|identifier|key|no|nr|number|serial|#)|index|idx|row( ?names?| num)?"
+    r"|obs|seq|([cfgops]|(user|cust(omer)?|client|member|person|patient|subject|student|passenger"
+    r"|emp(loyee)?|account|order|item|product|row|record|case|sample|object))id"
+)
+#: What the target is to be. Those of "anything" are what the column looks like.
+TargetKind = Literal["numbers", "two classes", "classes", "anything"]
+
+
+class Wanted(NamedTuple):
+    """The columns that the user has asked for."""
+
+    target: str
+    kind: TargetKind = "numbers"
+    weights: str | None = None
+    columns: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
 
 
 class Field(NamedTuple):
     name: str
     categorical: bool = False
     role: str = "feature"  # or "target", "weights", or the "input" of a fitted model
+    #: Whether the user has called it categorical, and whether NA is then one of its levels.
+    forced: bool = False
+    keeps_na: bool = False
 
 
 def looks_numeric(counts: Mapping[str, int]) -> bool:
@@ -47,35 +68,30 @@ def looks_numeric(counts: Mapping[str, int]) -> bool:
 
 
 def choose_fields(
-    source: Source,
-    cells: Sequence[Counter[str]],
-    target: str,
-    weights: str | None,
-    columns: Sequence[str] | None,
-    exclude: Sequence[str],
-    options: ReadOptions,
-    labels: bool,
+    source: Source, cells: Sequence[Counter[str]], wanted: Wanted, options: ReadOptions
 ) -> tuple[list[Field], list[str]]:
     """The features, then the target, then the weights; and notices of columns left out."""
+    target, columns = wanted.target, wanted.columns
     roles = {source.find(target): "target"}
-    if weights is not None and roles.setdefault(source.find(weights), "weights") != "weights":
+    if wanted.weights and roles.setdefault(source.find(wanted.weights), "weights") != "weights":
         raise ValueError(f"Column {target!r} cannot be both the target and the weights.")
     forced = source.find_all(options.categorical)
-    excluded = set(source.find_all(exclude))
+    excluded = set(source.find_all(wanted.exclude))
     named = source.find_all(columns or ())
+
+    def field(i: int, categorical: bool, role: str = "feature") -> Field:
+        # Among numbers NA is a gap, as R writes one. Among words it may be Namibia.
+        words = i in forced and not all(map(PLAIN.fullmatch, cells[i]))
+        return Field(source.names[i], categorical, role, i in forced, words)
+
     last = []
     for i, role in roles.items():
-        name, kind = source.names[i], _kind(source, i, cells[i])
-        last.append(Field(name, kind != "numbers", role))
-        for flag, chosen in (("columns", named), ("categorical", forced), ("exclude", excluded)):
+        for flag, chosen in (("columns", named), ("exclude", excluded)):
             if i in chosen:
+                name = source.names[i]
                 raise ValueError(f"Column {name!r} is the {role}, so take it out of --{flag}.")
-        if kind != "numbers" and not (labels and role == "target" and kind == "categories"):
-            example = f", such as {show(next(iter(cells[i])))}" if cells[i] else ""
-            raise ValueError(
-                f"{source.path}: the {role} must be numbers, but column {name!r} holds "
-                f"{'text' if kind in ('categories', 'names') else kind}{example}."
-            )
+        asked = wanted.kind if role == "target" else "numbers"
+        last.append(field(i, _holds_classes(source, i, cells[i], role, asked, i in forced), role))
 
     fields, left_out = [], defaultdict(list)
     for i in range(len(source.names)) if columns is None else named:
@@ -90,7 +106,7 @@ def choose_fields(
                 left_out[f"{held}. To use one, name it in --columns."].append(name)
             continue
         if kind in ("numbers", "categories"):
-            fields.append(Field(name, kind == "categories"))
+            fields.append(field(i, kind == "categories"))
         elif columns is None:
             left_out[f"{kind}.{advice}"].append(name)
         else:
@@ -98,8 +114,41 @@ def choose_fields(
     notices = [f"Left out {listing(names, 5)}, with {why}" for why, names in left_out.items()]
     if not fields:
         reason = f"{source.path} has no column left to predict {target!r} from."
-        raise ValueError(" ".join([reason, *notices]))
+        raise ValueError(" ".join([reason, *notices]) + source.other)
     return fields + last, notices
+
+
+def _holds_classes(
+    source: Source, i: int, counts: Counter[str], role: str, asked: TargetKind, forced: bool
+) -> bool:
+    """Whether the target or the weights are read as labels, which are never numbers first."""
+    name, kind = source.names[i], _kind(source, i, counts)
+    numbers = bool(counts) and all(map(PLAIN.fullmatch, counts))
+    if asked == "numbers" and (kind != "numbers" or forced):
+        family = "binomial" if len(counts) == 2 else "multinomial"
+        advice = f" To predict classes, pass --family {family}." * (role == "target")
+        if forced:
+            raise ValueError(
+                f"Column {name!r} is the {role}, so take it out of --categorical.{advice}"
+            )
+        example = f", such as {show(next(iter(counts)))}" if counts else ""
+        raise ValueError(
+            f"{source.path}: the {role} must be numbers, but column {name!r} holds "
+            f"{'text' if kind in ('categories', 'names') else kind}{example}."
+            + advice
+            * (kind == "categories")
+        )
+    if forced or asked in ("numbers", "anything"):
+        return forced or kind != "numbers"
+    if asked == "two classes":  # or else proportions
+        return not (kind == "numbers" and len(counts) > 2)
+    fractions = numbers and any(re.search(r"[.,]\d*[1-9]", cell) for cell in counts)
+    if kind != "categories" and (not counts or _seldom_repeats(counts)) and numbers == fractions:
+        raise ValueError(
+            f"Column {name!r} holds {'amounts' if fractions else kind} rather than classes. If "
+            f"they are classes, pass --categorical {name!r}."
+        )
+    return True
 
 
 def count_cells(source: Source, options: ReadOptions) -> list[Counter[str]]:
@@ -133,10 +182,19 @@ def _kind(source: Source, i: int, counts: Counter[str]) -> str:
         return "dates"
     if looks_numeric(counts):
         return "numbers"
-    # An indicator for a level that is seen once only fits that row exactly.
-    if len(counts) == total > 2 or len(counts) > max(8, total / 2):
-        return "names"
-    return "categories"
+    return "names" if _seldom_repeats(counts) else "categories"
+
+
+def _seldom_repeats(counts: Counter[str]) -> bool:
+    """An indicator for a level that is seen once only fits that row exactly."""
+    return len(counts) == counts.total() > 2 or len(counts) > max(8, counts.total() / 2)
+
+
+def _identifies(name: str, counts: Counter[str]) -> bool:
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)
+    named = _IDENTIFIER.fullmatch(" ".join(words).lower())
+    distinct = named and len(counts) == counts.total() > 2
+    return bool(distinct) and all(re.fullmatch(r"\d+(\.0+)?", cell) for cell in counts)
 
 
 def _not_a_feature(source: Source, i: int, counts: Counter[str]) -> str | None:
@@ -145,7 +203,10 @@ def _not_a_feature(source: Source, i: int, counts: Counter[str]) -> str | None:
     if i in source.unnamed:
         return "no name of its own"
     if held := source.reserved.get(name):
-        return f"the same partition, {held}, in every file" if "=" in held else held
+        return held
+    answer = name.casefold() == "no" and "yes" in map(str.casefold, source.names)
+    if _identifies(name, counts) and not answer:
+        return "the name of an identifier, and whole numbers that are all different"
     # A spreadsheet's day counts, or dates like 20240131.
     dated = counts and re.search(r"(?<![a-zA-Z])(date|DATE)(?![a-z])|Date(?![a-z])", name)
     numbers = dated and all(re.fullmatch(days, cell) for cell in counts)

@@ -50,6 +50,10 @@ def scan(
     for cells, values, coded in in_threads(convert, batches, limits.FILE_THREADS):
         for j, labels in coded.items():
             values[:, j] = codes[j].of(labels)
+        if source.stored is not None:  # the flags that say how text spells a number are not for it
+            stored = source.stored[start : start + len(values), positions]
+            numbers = ~np.isnan(stored) & [not field.categorical for field in fields]
+            values[numbers] = spelling.without_codes(stored[numbers])
         blank, negative = None, (values[:, weights] < 0).any()
         if negative or not np.isfinite(values).all():
             bad = np.isinf(values)
@@ -86,5 +90,8 @@ def _fault(cell: str, value: float, field: Field, spelling: Spelling, codes: Cod
     if looks_numeric({cell: 1}):
         advice = "Write it as a plain number, with no unit and any minus sign in front."
     if field.role == "feature":
-        advice += f" If the column holds labels, pass --categorical {field.name!r}."
+        name = repr(field.name)
+        advice += (
+            f" If the column holds labels, pass --categorical {name}; or else --exclude {name}."
+        )
     return f"is not a number. {advice}"

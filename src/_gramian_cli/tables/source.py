@@ -1,5 +1,6 @@
 """One file as Arrow batches, and its columns by name."""
 
+import contextlib
 import difflib
 import functools
 import itertools
@@ -9,9 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
-from gramian._for_command import find_level, listing
+from gramian._for_command import find_level, listing, show
 
 Storage = Literal["text", "number", "dates", "durations", "nested or binary values"]
 #: Some rows, by the position of the column.
@@ -29,8 +31,15 @@ class Source:
     unnamed: frozenset[int] = frozenset()
     #: The columns that are used only on request, each with what it holds.
     reserved: dict[str, str] = field(default_factory=dict)
-    separator: str | None = None  # None for Parquet
+    partitions: dict[str, str] = field(default_factory=dict)
+    separator: str | None = None  # None for Parquet, and empty for a sheet
     notices: tuple[str, ...] = ()
+    #: The rows above the data.
+    above: int = 0
+    #: A sheet's cells that hold numbers, by data row and column. The others are NaN.
+    stored: np.ndarray | None = None
+    #: Where else to look for the table.
+    other: str = ""
 
     @functools.cached_property
     def sample(self) -> list[pa.Array]:
@@ -44,10 +53,20 @@ class Source:
         columns = ([part[i] for part in parts] for i in range(width))
         return [pa.chunked_array(column, pa.string()) for column in columns]
 
+    def written(self, i: int) -> list[str | None]:
+        """The cells of a column's sample that were written as text, with None for the others."""
+        cells = self.sample[i].to_pylist()
+        if self.stored is None:
+            return cells
+        return np.where(
+            np.isnan(self.stored[: len(cells), i]), np.array(cells, object), None
+        ).tolist()
+
     def find(self, name: str) -> int:
         """The position of a column. Letter case counts only where it tells two columns apart."""
         if (found := find_level(tidy(name), self.names, str.casefold)) is None:
-            raise ValueError(f"{self.path} has no column {name!r}. {self._advice(tidy(name))}")
+            advice = self._advice(tidy(name)) + self.other
+            raise ValueError(f"{self.path} has no column {name!r}. {advice}")
         return found
 
     def find_all(self, names: Sequence[str]) -> list[int]:
@@ -64,8 +83,19 @@ class Source:
                 return f"Did you mean {nearest!r}?"
         advice = f"Its columns are {listing(self.names)}."
         if self.separator is not None:
-            advice += " If that is wrong, pass --separator, --skip, --header or --no-header."
+            flags = "--separator, " * bool(self.separator) + "--skip, --header or --no-header"
+            advice += f" If that is wrong, pass {flags}."
         return advice
+
+
+@contextlib.contextmanager
+def reading(path: Path, fault: type[Exception] = pa.ArrowException) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, fault) as error:
+        damage = f"it may be damaged or cut short ({show(str(error))})"
+        reason = getattr(error, "strerror", None) or damage
+        raise ValueError(f"{path} cannot be read: {reason}.") from error
 
 
 def where(path: Path, row: int) -> str:

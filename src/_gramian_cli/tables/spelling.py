@@ -25,8 +25,10 @@ _AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = re.compile(r"[-+−]?(?:\d*|\d{1,3}(?:[., '’\u202f]\d{3})+)([.,])\d+(?:[eE][-+]?\d+)?")
 
 
-def missing_spellings(options: ReadOptions) -> frozenset[str]:
-    return frozenset((*MISSING, *map(tidy, options.missing)))
+def missing_spellings(options: ReadOptions, keep_na: bool = False) -> frozenset[str]:
+    """With ``keep_na``, letters stand for a missing cell only where the user has said so."""
+    usual = (text for text in MISSING if not (keep_na and text[:1].isalpha()))
+    return frozenset((*usual, *map(tidy, options.missing)))
 
 
 def as_numpy(cells: pa.Array) -> np.ndarray:
@@ -52,7 +54,10 @@ class Spelling:
             values = as_numpy(self._parsed(as_text(cells), text))
         else:
             values = as_numpy(cells.dictionary_decode() if hasattr(cells, "indices") else cells)
-        # A code such as -999 is missing however it is written, and in the column's own precision.
+        return self.without_codes(values)
+
+    def without_codes(self, values: np.ndarray) -> np.ndarray:
+        """A code such as -999 is missing however it is written, in the column's own precision."""
         codes = (code.replace(self.decimal, ".") for code in self.missing)
         if numbers := [c for c in codes if re.fullmatch(rf"{_NUMBER}|[-+]?(?i:inf(inity)?)", c)]:
             kind = values.dtype if values.dtype.kind == "f" else float
@@ -111,7 +116,7 @@ def find_spelling(source: Source, numeric: Sequence[int], options: ReadOptions) 
     """Take the decimal mark from the options, or else from cells that can mean only one thing."""
     decimal = options.decimal or {",": ".", ".": ","}.get(options.thousands or "")
     if decimal is None:
-        text = {i: source.sample[i].to_pylist() for i in numeric if source.storage[i] == "text"}
+        text = {i: source.written(i) for i in numeric if source.storage[i] == "text"}
         commas = any("," in cell for column in text.values() for cell in column if cell)
         semicolons = source.separator == ";"
         marks = _decimal_marks(text.values() if commas or semicolons else ())
@@ -132,10 +137,10 @@ def _decimal_marks(columns: Iterable[list[str | None]]) -> Counter[str]:
     return marks
 
 
-def _refuse_ambiguous(source: Source, columns: dict[int, list[str]]) -> None:
+def _refuse_ambiguous(source: Source, columns: dict[int, list[str | None]]) -> None:
     # Semicolon files come from places where 1.234 is often a whole number.
     for i, cells in columns.items():
-        for row, cell in enumerate(map(tidy, cells)):
+        for row, cell in enumerate(tidy(cell or "") for cell in cells):
             if _AMBIGUOUS.fullmatch(cell):
                 place = f"{where(source.path, row)}, column {source.names[i]!r}"
                 raise ValueError(f"{place}: {show(cell)} is ambiguous. {_either(cell)}")

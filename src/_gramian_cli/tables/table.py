@@ -1,5 +1,8 @@
 """Tables for the command line: files as batches of encoded rows."""
 
+import contextlib
+import math
+import re
 import tempfile
 import threading
 import weakref
@@ -13,8 +16,9 @@ import numpy as np
 from _gramian_cli import limits
 from _gramian_cli.tables.formats import find_files, open_source
 from _gramian_cli.tables.levels import Codes, Floats
-from _gramian_cli.tables.meaning import Field, choose_fields, count_cells
+from _gramian_cli.tables.meaning import Field, TargetKind, Wanted, choose_fields, count_cells
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
+from _gramian_cli.tables.parquet import hive_partitions
 from _gramian_cli.tables.scan import Chunk, scan
 from _gramian_cli.tables.source import Source
 from _gramian_cli.tables.spelling import find_spelling, missing_spellings
@@ -31,6 +35,7 @@ from gramian._for_command import (
     tally,
 )
 
+_PROPORTION = re.compile(r"0|0?[.,]\d+|1([.,]0+)?")
 _SEEKING = threading.Lock()
 #: Follows the first pass: its batches have codes, for the levels that the schema has so far.
 Watch = Callable[[Iterator[tuple[Batch, Schema]]], object]
@@ -48,14 +53,17 @@ class Table:
         self, files: list[Path], fields: list[Field], options: ReadOptions, impute: bool, copy: bool
     ) -> None:
         self.schema, self.impute = Schema(()), impute
+        self.target = Column("")
         self.classes: tuple[str | float, ...] | None = None
-        self._numbered = False
         self.rows_read = self.rows_used = 0
         self.missing, self.notices = Counter[str](), list[str]()
         self._files, self._fields, self._options, self._copy = files, fields, options, copy
         self._inputs = sum(field.role == "feature" for field in fields)
-        missing = missing_spellings(options)
-        self._coded = {j: Codes(f.name, missing) for j, f in enumerate(fields) if f.categorical}
+        self._coded = {
+            j: Codes(field.name, missing_spellings(options, field.keeps_na))
+            for j, field in enumerate(fields)
+            if field.categorical
+        }
         self.moments: Moments | None = None  # for whoever watched the first pass to set
         self.lookups: dict[int, Floats] = {}  # from a column's codes to its levels' positions
         self._rows = tempfile.SpooledTemporaryFile(8 * limits.HELD_VALUES + 1)  # noqa: SIM115
@@ -72,15 +80,7 @@ class Table:
         for values in self._parsed() if self._rows.closed else self._held():
             for j, lookup in self.lookups.items():
                 values[:, j] = lookup[values[:, j].astype(np.intp)]
-            if self._numbered:
-                values[:, self._inputs] = np.searchsorted(
-                    self.classes or (), values[:, self._inputs]
-                )
             yield self._batch(values)
-
-    def number_classes(self, classes: tuple[float, ...]) -> None:
-        """From now on a target of numbers is each one's place among these, which are sorted."""
-        self.classes, self._numbered = classes, True
 
     def _batch(self, values: Floats) -> Batch:
         return values[:, : self._inputs], *values[:, self._inputs :].T.copy()
@@ -167,16 +167,35 @@ class Table:
             raise
         return Schema(tuple(columns[: self._inputs]))
 
-    def _finish(self, name: str, forced: set[str], fit_intercept: bool) -> None:
+    def _settle_classes(self, labels: tuple[str, ...], kind: TargetKind) -> None:
+        about, found = f"Column {self.target.name!r}", listing(labels, 6)
+        if len(labels) < 2:
+            raise ValueError(
+                f"{about} has only the class {found}, so there is nothing to tell apart."
+            )
+        if kind == "two classes" and all(map(_PROPORTION.fullmatch, labels)):
+            shares = np.array([label.replace(",", ".") for label in labels], float)
+            self.lookups[self._inputs] = shares[self.lookups[self._inputs].astype(np.intp)]
+            self.target = Column(self.target.name)
+        elif kind == "two classes" and len(labels) > 2:
+            raise ValueError(
+                f"{about} has more than two classes, {found}. Pass --family multinomial."
+            )
+        else:
+            self.classes = _as_numbers(labels)
+
+    def _finish(self, name: str, kind: TargetKind, fit_intercept: bool) -> None:
         if not self.rows_used:
             why = f"each of its {self.rows_read:,} has a missing cell, in {tally(self.missing)}."
             advice = " Pass --impute, or leave columns out with --exclude." * (not self.impute)
             raise ValueError(f"{name} has no usable rows: {why}{advice}")
         columns = [Column(field.name) for field in self._fields]
         for j, codes in self._coded.items():
-            columns[j], self.lookups[j] = codes.settle(codes.name in forced, self.notices)
+            columns[j], self.lookups[j] = codes.settle(self._fields[j], self.notices)
         target = columns[self._inputs]
-        schema, self.classes = Schema(tuple(columns[: self._inputs]), target.name), target.levels
+        schema, self.target = Schema(tuple(columns[: self._inputs]), target.name), target
+        if target.levels and kind != "anything":
+            self._settle_classes(target.levels, kind)
         self.schema = schema = schema if fit_intercept else schema.without_intercept()
         if fixed := [c.name for c in schema.columns if not c.features]:
             self.notices.append(f"No feature comes from {listing(fixed, 5)}, with only one level.")
@@ -198,24 +217,33 @@ def open_table(
     options: ReadOptions | None = None,
     fit_intercept: bool = True,
     impute: bool = False,
-    labels: bool = False,
+    kind: TargetKind = "numbers",
     copy: bool = True,
     watch: Watch = iter,
 ) -> Table:
-    """Read and check every row. With ``labels`` the target may be text."""
-    files, options = find_files(patterns), replace(options or ReadOptions(), wanted=(target,))
+    """Read and check every row."""
+    options, passed_over = replace(options or ReadOptions(), wanted=(target,)), list[str]()
+    files = find_files(patterns, passed_over.append)
     first, cells = _survey(files, options)
     if not any(cells):
-        raise ValueError(f"{title(patterns)} has no data rows.")
-    chosen = target, weights, columns, exclude
-    fields, notices = choose_fields(first, cells, *chosen, options, labels)
+        raise ValueError(f"{title(patterns)} has no data rows.{first.other}")
+    wanted = Wanted(target, kind, weights, columns, exclude)
+    fields, notices = choose_fields(first, cells, wanted, options)
     table = Table(files, fields, options, impute, copy)
-    table.notices += notices
+    table.notices += passed_over + notices
     watch(batches := table._first_pass(first, columns is None))
     deque(batches, 0)
-    forced = {first.names[i] for i in first.find_all(options.categorical)}
-    table._finish(title(patterns), forced, fit_intercept)
+    table._finish(title(patterns), kind, fit_intercept)
     return table
+
+
+def _as_numbers(labels: tuple[str, ...]) -> tuple[str | float, ...]:
+    """Where each would be written again just as it was."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            if all(str(kind(text)) == text and math.isfinite(float(text)) for text in labels):
+                return tuple(map(kind, labels))
+    return labels
 
 
 def _survey(files: Sequence[Path], options: ReadOptions) -> tuple[Source, list[Counter[str]]]:
@@ -229,6 +257,10 @@ def _survey(files: Sequence[Path], options: ReadOptions) -> tuple[Source, list[C
         for name, counts in zip(first.names, cells, strict=True):
             counts.update(more.get(name, ()) if counts.total() < 10_000 else ())
     # A partition that differs between the files is a column like any other.
-    folders = set.intersection(*(set(path.parts) for path in files))
-    reserved = {k: v for k, v in first.reserved.items() if v in folders or "=" not in v}
+    varied = {
+        key
+        for path in {path.parent: path for path in files if first.partitions}.values()
+        for key, _ in first.partitions.items() - hive_partitions(path).items()
+    }
+    reserved = {name: held for name, held in first.reserved.items() if name not in varied}
     return replace(first, reserved=reserved), cells
