@@ -1,11 +1,15 @@
 """The axes of a grid of settings, for sweeps, forecasts and the candidates of a selection."""
 
 from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from gramian._core.record import Record, Values, static
+
+#: The values along each axis: an array, or a tuple of texts.
+Labelled: TypeAlias = dict[str, Any]
 
 
 class Axes(Record):
@@ -32,9 +36,30 @@ class Axes(Record):
     def by_name(self) -> dict[str, Values]:
         return dict(zip(self.names, self.values, strict=True))
 
-    def labelled(self) -> dict[str, Values | tuple[str, ...]]:
+    def texts(self, name: str) -> tuple[str, ...] | None:
+        """Those for which the places of a setting stand, also where it is no axis."""
+        return dict(self.labels).get(name)
+
+    def with_values(self, values: Mapping[str, Values]) -> "Axes":
+        """Other axes, with the same labels."""
+        return self._replace(names=tuple(values), values=tuple(values.values()))
+
+    def spelled(self, settings: Mapping[str, Values]) -> dict[str, Values]:
+        """Each run's settings, the axes' first, with texts in place of places."""
+
+        def shown(name: str) -> Values:
+            texts = self.texts(name)
+            return np.asarray(texts)[np.asarray(settings[name])] if texts else settings[name]
+
+        return {name: shown(name) for name in (*self.names, *settings) if name in settings}
+
+    def columns(self, settings: Mapping[str, Values]) -> dict[str, Values]:
+        """The same for a table, in which an axis that is no setting has each run's place."""
+        return dict(zip(self.names, np.indices(self.shape), strict=True)) | self.spelled(settings)
+
+    def labelled(self) -> Labelled:
         """As users see them, with texts in place of places."""
-        axes: dict[str, Values | tuple[str, ...]] = dict(self.by_name)
+        axes: Labelled = dict(self.by_name)
         for name, texts in self.labels:
             if (places := self.by_name.get(name)) is not None:
                 traced = isinstance(places, jax.core.Tracer) or np.ndim(places) > 1

@@ -4,7 +4,11 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
+from gramian._core.axes import Axes, Labelled
+from gramian._solvers.descent.models import PyTree
 from gramian._core.model import Params
 from gramian._core.record import (
     OptionalValues,
@@ -15,15 +19,15 @@ from gramian._core.record import (
     static,
 )
 from gramian._core.status import Status
-from gramian._data.checks import choice
+from gramian._data.checks import choice, has_tracer
 from gramian._results.fit import Fit
-from gramian._results.indexing import at, axes_after, grid_index, is_single, taken
-from gramian._results.ranking import best_place, labelled, space, top_places
+from gramian._results.indexing import GridIndex, at, axes_after, grid_index, is_single, taken
+from gramian._results.ranking import Best, best_place, ranks, space, top_places
 from gramian._results.seeds import SeedSummary, mean_and_stderr
 from gramian._results.tidy import coef_columns, frame_of, grid_columns
 from gramian._solvers.descent.examples import with_fixed
 from gramian._solvers.descent.optimizer import Frozen
-from gramian._solvers.descent.outcome import Checkpoint
+from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts
 
 _SHARED = "stability_limit", "_family"
 
@@ -63,22 +67,21 @@ class Descent(Fit):
     metrics: dict[str, Values] | None = None
     metric_history: dict[str, Values] | None = None
     _linear_path: Params | None = per_response()
-    _own_params: Any
-    _own_path: Any
+    _own_params: PyTree
+    _own_path: PyTree
     _checkpoint: Checkpoint
-    #: Updates: before the "first" entry, in a "period" between two and in an "epoch"; and "rows".
-    _pace: dict[str, Values]
+    _counts: UpdateCounts
     #: The measure that runs are judged by, and whether more is better.
     _goal: tuple[str, bool] | None = static(default=None)
     #: The leaves of a user's parameters that are not trained.
     _fixed: Frozen | None = static(default=None)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> PyTree:
         return with_fixed(self._own_params, self._fixed) if self.coef is None else super().params
 
     @property
-    def path(self) -> Any:
+    def path(self) -> PyTree:
         return self._own_path if self.coef is None else self._linear_path
 
     @property
@@ -90,8 +93,8 @@ class Descent(Fit):
 
     @property
     def updates(self) -> Values:
-        xp, pace, entries = space(self.history), self._pace, np.arange(self.history.shape[-1])
-        reached = pace["first"][..., None] + pace["period"][..., None] * entries
+        xp, counts, entries = space(self.history), self._counts, np.arange(self.history.shape[-1])
+        reached = counts.first[..., None] + counts.period[..., None] * entries
         return xp.minimum(reached, self._checkpoint.updates[..., None])
 
     def steps_to(self, target: float, measure: str | None = None) -> Values:
@@ -105,7 +108,7 @@ class Descent(Fit):
         steps = xp.where(reached, self.updates, np.inf).min(-1)
         return xp.where(self.status < Status.DIVERGED, steps, np.inf)[()]
 
-    def _measure(self, name: str | None = None) -> tuple[str, Any, Any, bool]:
+    def _measure(self, name: str | None = None) -> tuple[str, Values, Values, bool]:
         """Its name, its last values, their history, and whether more is better."""
         known = {"loss": (self.loss, self.history)}
         if self.validation_loss is not None and self.validation_history is not None:
@@ -127,11 +130,11 @@ class Descent(Fit):
     def _columns(self) -> dict[str, Any]:
         return super()._columns() if self.coef is not None else grid_columns({}, **self._curves())
 
-    def _curves(self) -> dict[str, Any]:
+    def _curves(self) -> dict[str, ArrayLike]:
         """Each entry of the history."""
         updates = np.asarray(self.updates)
-        curves = {
-            "epoch": updates / np.asarray(self._pace["epoch"])[..., None],
+        curves: dict[str, ArrayLike | None] = {
+            "epoch": updates / np.asarray(self._counts.epoch)[..., None],
             "updates": updates,
         }
         curves |= {"loss": self.history, "validation_loss": self.validation_history}
@@ -147,59 +150,45 @@ class Sweep(Descent):
     - ``settings``: for the rate and all else that differs among the runs, each run's value.
     - ``best``: the index of the best run that did not fail, by the metric ``best_by``, or else by
       ``validation_loss``, or else by ``loss``. It is a tuple for several axes. If all failed it is
-      None, or −1 for JAX input. With several seeds it is the luckiest: see ``over_seeds``.
+      None, or −1 for JAX input. With several seeds it is the best run of the setting that is best
+      on their mean, among those at which the fewest failed.
     - ``result[index]``: as for an array, a smaller ``Sweep``, or one run as a ``Descent``.
     - ``to_frame()``: a row for each run. ``history_frame()``: a row for each entry of its history.
     """
 
     _run_kind: ClassVar[type[Descent]] = Descent
 
-    _axis_names: tuple[str, ...] = static()
-    _axis_values: tuple[Values, ...]
-    _schedule_names: tuple[str, ...] | None = static()
-    _optimizer_names: tuple[str, ...] | None = static(default=None)
+    _axes: Axes
     #: As a ``Grid`` has them, for each run.
     _settings: dict[str, Values]
 
     @property
-    def axes(self) -> dict[str, Any]:
-        axes = dict(zip(self._axis_names, self._axis_values, strict=True))
-        return labelled(axes, self._labels)
+    def axes(self) -> Labelled:
+        return self._axes.labelled()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(axis.shape[-1] for axis in self._axis_values)
+        return self._axes.shape
 
     @property
-    def settings(self) -> dict[str, Any]:
-        varied: dict[str, Any] = {**self._settings, "learning_rate": self.learning_rate}
-        if "batch_size" in varied:
-            varied["batch_size"] = (
-                varied["batch_size"] + (varied["batch_size"] == 0) * self._pace["rows"]
-            )
-        for name in self._labels.keys() & varied:
-            varied[name] = np.asarray(self._labels[name])[np.asarray(varied[name])]
-        return {name: varied[name] for name in (*self._axis_names, *varied) if name in varied}
+    def settings(self) -> dict[str, Values]:
+        return self._axes.spelled(self._as_run)
 
     @property
-    def best(self) -> Any:
-        return best_place(self._cost, self.shape)
+    def best(self) -> Best:
+        return best_place(self._ranking, self.shape)
 
-    def top(self, count: int) -> tuple[Any, ...]:
-        """An index of the best ``count`` runs that did not fail, best first."""
-        return top_places(self._cost, count)
+    def top(self, count: int) -> tuple[Values, ...]:
+        """An index of the best ``count`` runs that did not fail, in the order of ``best``."""
+        return top_places(self._ranking, count)
 
     def over_seeds(self, measure: str | None = None) -> SeedSummary:
         """Means and standard errors over the seeds, of a ``measure`` as for ``steps_to``."""
         (name, last, history, maximize), xp = self._measure(measure), space(self.loss)
         failed, runs, axis = self.status >= Status.DIVERGED, self, np.ndim(self.status)
-        if "seed" in self._axis_names:
-            axis = self._axis_names.index("seed")
-            runs = self._part(
-                grid_index(
-                    (slice(None),) * axis + (0,), self._axis_names, np.shape(self.status), "run"
-                )
-            )
+        if "seed" in self._axes.names:
+            axis = self._axes.names.index("seed")
+            runs = self._part(self._checked((slice(None),) * axis + (0,)))
         elif "seed" in self._settings and np.ptp(np.asarray(self._settings["seed"])):
             raise ValueError("these runs were picked from several seeds: keep the seed axis whole")
         else:
@@ -213,7 +202,8 @@ class Sweep(Descent):
             history=curves[0],
             history_stderr=curves[1],
             diverged=failed.sum(axis),
-            _runs=runs,
+            _axes=runs._axes,
+            _settings=runs._as_run,
             _maximize=maximize,
         )
 
@@ -226,18 +216,14 @@ class Sweep(Descent):
         columns |= {name: np.asarray(curve)[real] for name, curve in curves.items()}
         return frame_of(grid_columns({}, **columns), backend)
 
-    def __getitem__(self, index: Any) -> Any:
-        index = grid_index(index, self._axis_names, np.shape(self.status), "run", arrays=True)
-        if not is_single(index):
-            return self._part(index)
-        run, optimizer = (
-            taken(self, index, self._run_kind, _SHARED),
-            at(self._settings.get("optimizer"), index),
-        )
-        if self._optimizer_names is None or isinstance(optimizer, jax.core.Tracer):
+    def __getitem__(self, index: object) -> Any:
+        place = self._checked(index)
+        if not is_single(place):
+            return self._part(place)
+        run, names = taken(self, place, self._run_kind, _SHARED), self._axes.texts("optimizer")
+        if names is None or has_tracer(optimizer := at(self._settings["optimizer"], place)):
             return run
-        own = run._checkpoint.of_optimizer(self._optimizer_names[int(optimizer)])
-        return run._replace(_checkpoint=own)
+        return run._replace(_checkpoint=run._checkpoint.of_optimizer(names[int(optimizer)]))
 
     def __repr__(self) -> str:
         best = brief(self.best) if np.ndim(self.status) < 2 else self.best
@@ -245,27 +231,44 @@ class Sweep(Descent):
             super().__repr__().replace("(\n", f"(\n  axes={brief(self.axes)},\n  best={best},\n", 1)
         )
 
-    def _part(self, index: tuple[Any, ...]) -> "Sweep":
-        axes = axes_after(dict(zip(self._axis_names, self._axis_values, strict=True)), index, "run")
-        labels = {"_axis_names": tuple(axes), "_axis_values": tuple(axes.values())}
-        return taken(
-            self, index, type(self), _SHARED, _settings=at(self._settings, index), **labels
-        )
+    def _checked(self, index: object) -> GridIndex:
+        return grid_index(index, self._axes.names, np.shape(self.status), "run", arrays=True)
+
+    def _part(self, index: GridIndex) -> "Sweep":
+        return taken(self, index, type(self), _SHARED, _axes=axes_after(self._axes, index, "run"))
 
     @property
-    def _cost(self) -> Any:
+    def _as_run(self) -> dict[str, Values]:
+        """The settings with the rates that were chosen, and the full batch as its size."""
+        settings = self._settings | {"learning_rate": self.learning_rate}
+        if (size := settings.get("batch_size")) is not None:
+            settings["batch_size"] = size + (size == 0) * self._counts.rows
+        return settings
+
+    @property
+    def _cost(self) -> Array:
+        """Of each run. It is infinite for one that failed."""
         (_, last, _, maximize), xp = self._measure(), space(self.loss)
         usable = (self.status < Status.DIVERGED) & xp.isfinite(last)
         return xp.where(usable, -last if maximize else last, np.inf)
 
     @property
-    def _labels(self) -> dict[str, tuple[str, ...]]:
-        labels = {"optimizer": self._optimizer_names, "schedule": self._schedule_names}
-        return {name: names for name, names in labels.items() if names}
+    def _setting_cost(self) -> tuple[Array, Array]:
+        """For each run, how many seeds failed at its setting, and the mean cost of the others."""
+        cost, xp, names = self._cost, space(self.loss), self._axes.names
+        seeds = (names.index("seed") - len(names),) if "seed" in names else ()
+        usable = xp.isfinite(cost)
+        share = usable / xp.maximum(usable.sum(seeds, keepdims=True), 1)
+        mean = (share * xp.where(usable, cost, 0)).sum(seeds, keepdims=True)
+        return xp.broadcast_arrays((~usable).sum(seeds, keepdims=True), mean)
+
+    @property
+    def _ranking(self) -> Array:
+        seeded = "seed" in self._axes.names
+        return ranks(self._cost, self.shape, *self._setting_cost) if seeded else self._cost
 
     def _setting_columns(self) -> dict[str, Any]:
-        places = dict(zip(self._axis_names, np.indices(self.shape), strict=True))
-        return grid_columns({}, **places | self.settings)
+        return grid_columns({}, **self._axes.columns(self._as_run))
 
     def _columns(self) -> dict[str, Any]:
         names = "status", "loss", "validation_loss", "optimality", "epochs_run"

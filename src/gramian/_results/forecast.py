@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
 from gramian._core.record import (
@@ -13,7 +14,8 @@ from gramian._core.record import (
     static,
 )
 from gramian._core.status import Status
-from gramian._results.ranking import best_place, labelled, space
+from gramian._results.ranking import Best, best_place, ranks, space
+from gramian._core.axes import Axes, Labelled
 from gramian._results.tidy import Tabular, grid_columns
 
 
@@ -28,7 +30,8 @@ class Forecast(Record, Tabular):
     - ``stability_limit``: the constant rate above which the expected loss grows without bound.
     - ``critical_batch_size``: no larger batch can save more than half of the updates that bring
       a constant rate within 1% of the floor. None if the rows could not be read twice.
-    - ``axes``, ``best``, ``learning_rate`` and ``to_frame()``: as for a ``Sweep``.
+    - ``axes``, ``best``, ``learning_rate`` and ``to_frame()``: as for a ``Sweep``. An
+      ``UNRELIABLE`` setting is ``best`` only where none is ``OK``.
 
     ``floor`` and the two limits are single numbers unless an axis changes them.
     """
@@ -41,35 +44,26 @@ class Forecast(Record, Tabular):
     critical_batch_size: OptionalValues
     history: Values
     noise: Values
-    _axis_names: tuple[str, ...] = static()
-    _axis_values: tuple[Values, ...]
-    _schedule_names: tuple[str, ...] | None = static()
-    _optimizer_names: tuple[str, ...] | None = static()
+    _axes: Axes
     #: Each run's value of what differs among them.
     _settings: dict[str, Values]
 
     @property
-    def axes(self) -> dict[str, Any]:
-        return labelled(dict(zip(self._axis_names, self._axis_values, strict=True)), self._labels)
+    def axes(self) -> Labelled:
+        return self._axes.labelled()
 
     @property
-    def best(self) -> Any:
+    def best(self) -> Best:
         cost = space(self.loss).where(self._failed, np.inf, self.loss)
-        return best_place(cost, tuple(axis.shape[-1] for axis in self._axis_values))
+        doubtful, shape = self.status == Status.UNRELIABLE, self._axes.shape
+        return best_place(ranks(cost, shape, doubtful), shape)
 
     @property
-    def _failed(self) -> Any:
+    def _failed(self) -> Array:
         return (self.status >= Status.DIVERGED) & (self.status != Status.UNRELIABLE)
 
-    @property
-    def _labels(self) -> dict[str, tuple[str, ...]]:
-        labels = {"optimizer": self._optimizer_names, "schedule": self._schedule_names}
-        return {name: names for name, names in labels.items() if names}
-
     def _columns(self) -> dict[str, Any]:
-        columns: dict[str, Any] = dict.fromkeys(self._axis_names) | self._settings
-        for name in self._labels.keys() & columns:
-            columns[name] = np.take(self._labels[name], columns[name])
+        columns = self._axes.spelled(self._settings)
         for name in ("learning_rate", "status", "loss", "floor", "stability_limit"):
             columns[name] = np.broadcast_to(getattr(self, name), self.loss.shape)
         return grid_columns({}, **columns, noise=self.noise[..., -1])

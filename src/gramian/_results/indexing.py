@@ -3,23 +3,25 @@
 import dataclasses
 import operator
 from collections.abc import Collection, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import numpy as np
 
-from gramian._core.record import Record
+from gramian._core.record import Record, Values
+from gramian._core.axes import Axes
+from gramian._core.rows import T
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
 
 R = TypeVar("R", bound=Record)
 
 #: For each axis an integer, which may be traced, a slice, or where allowed an array of integers.
-GridIndex = tuple[Any, ...]
+GridIndex: TypeAlias = tuple[Any, ...]
 
 
 def grid_index(
-    index: Any, names: Sequence[str], shape: Sequence[int], noun: str, arrays: bool = False
+    index: object, names: Sequence[str], shape: Sequence[int], noun: str, arrays: bool = False
 ) -> GridIndex:
     """The index, checked. Axes that it leaves out, or skips by ``...``, are kept whole.
 
@@ -29,7 +31,7 @@ def grid_index(
         raise IndexError(f"every {noun} failed, so there is no best one")
     if len(shape) != len(names):
         raise IndexError("this is a stack of results: index each one inside jax.vmap")
-    given = list(index) if isinstance(index, tuple) else [index]
+    given: list[Any] = list(index) if isinstance(index, tuple) else [index]
     given = [part for i in given for part in _as_arrays(i)] if arrays else given
     gap = next((at for at, i in enumerate(given) if i is ...), len(given))
     before, after = given[:gap], given[gap + 1 :]
@@ -64,30 +66,31 @@ def taken(
     return kind(**fields)
 
 
-def at(tree: Any, index: GridIndex) -> Any:
+def at(tree: T, index: GridIndex) -> T:
     if has_tracer(index):  # which NumPy's arrays do not take
         tree = jax.tree.map(jax.numpy.asarray, tree)
     return jax.tree.map(operator.itemgetter(index), tree) if index else tree
 
 
-def axes_after(axes: dict[str, Any], index: GridIndex, noun: str) -> dict[str, Any]:
+def axes_after(grid: Axes, index: GridIndex, noun: str) -> Axes:
     """The axes that NumPy's rules leave. Arrays that index several at once make one, ``noun``.
 
     An axis of two dimensions has a row for each place along the first axis.
     """
+    axes = grid.by_name
     chosen = {
         name: i if isinstance(i, slice) or not np.ndim(i) else i.ravel()
         for name, i in zip(axes, index, strict=True)
     }
 
-    def values(name: str) -> Any:
+    def values(name: str) -> Values:
         own = axes[name][next(iter(chosen.values()))] if axes[name].ndim > 1 else axes[name]
         return own[..., chosen[name]]
 
     kept = [(name, values(name)) for name, i in chosen.items() if isinstance(i, slice)]
     arrays = {name: i for name, i in zip(axes, index, strict=True) if np.ndim(i)}
     shape = np.broadcast_shapes(*map(np.shape, arrays.values()))
-    made: list[tuple[str, Any]] = []
+    made: list[tuple[str, Values]] = []
     for axis, length in enumerate(shape, -len(shape)):
         along = [n for n, a in arrays.items() if a.ndim >= -axis and a.shape[axis] == length]
         along = [n for n in along if length > 1 or arrays[n].size == 1]
@@ -98,16 +101,15 @@ def axes_after(axes: dict[str, Any], index: GridIndex, noun: str) -> dict[str, A
         made.append((name, values(along[0]) if alone else np.arange(length)))
     places = [at for at, i in enumerate(index) if not isinstance(i, slice)]
     first = places[0] if places and places[-1] - places[0] < len(places) else 0
-    return dict(kept[:first] + made + kept[first:])
+    return grid.with_values(dict(kept[:first] + made + kept[first:]))
 
 
-def _as_arrays(i: Any) -> Sequence[Any]:
-    if i is ... or isinstance(i, slice | jax.core.Tracer) or not np.ndim(i):
+def _as_arrays(i: object) -> Sequence[object]:
+    if i is ... or isinstance(i, slice | jax.core.Tracer) or not (array := np.asarray(i)).ndim:
         return [i]
-    array = np.asarray(i)
     return array.nonzero() if array.dtype == bool else [array]
 
 
-def _is_index(i: Any, arrays: bool) -> bool:
+def _is_index(i: object, arrays: bool) -> bool:
     kind = getattr(getattr(i, "dtype", None), "kind", "")
-    return type(i) in (int, slice) or (kind in ("i", "u") and (arrays or np.ndim(i) == 0))
+    return type(i) in (int, slice) or (kind in ("i", "u") and (arrays or getattr(i, "ndim", 1) == 0))

@@ -1,32 +1,27 @@
 """The best places in a grid of settings."""
 
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from gramian._core.record import Values
 from gramian._data.checks import integer
 
+#: An integer, a tuple of them for several axes, or None. Only the call tells which.
+Best: TypeAlias = Any
 
-def space(values: object) -> Any:
+
+def space(values: object) -> ModuleType:
     return jnp if isinstance(values, jax.Array) else np
 
 
-def labelled(axes: dict[str, Any], labels: dict[str, tuple[str, ...]]) -> dict[str, Any]:
-    """The axes, with names in place of the places of optimisers and schedules."""
-    axes = dict(axes)
-    for name in labels.keys() & axes:
-        names, places = labels[name], axes[name]
-        traced = isinstance(places, jax.core.Tracer) or np.ndim(places) > 1
-        axes[name] = names if traced else tuple(names[i] for i in np.asarray(places))
-    return axes
-
-
-def best_place(cost: Any, grid: tuple[int, ...]) -> Any:
+def best_place(cost: Array, grid: tuple[int, ...]) -> Best:
     """Where ``cost`` is least; if it is nowhere finite, None, or −1 for JAX arrays."""
-    xp = space(cost)
-    cost = cost.reshape((*cost.shape[: cost.ndim - len(grid)], -1))  # a vmap adds axes in front
+    xp, cost = space(cost), _flat(cost, grid)
     found = xp.isfinite(cost).any(-1)
     if xp is np and not found:
         return None
@@ -35,9 +30,21 @@ def best_place(cost: Any, grid: tuple[int, ...]) -> Any:
     return best[0] if len(best) == 1 else best
 
 
-def top_places(cost: Any, count: int) -> tuple[Any, ...]:
+def top_places(cost: Array, count: int) -> tuple[Values, ...]:
     xp = space(cost)
     ranked = xp.argsort(cost.ravel(), stable=True)[: integer("count", count, 1)]
     return xp.unravel_index(
         ranked[np.isfinite(cost.ravel()[ranked])] if xp is np else ranked, cost.shape
     )
+
+
+def ranks(cost: Array, grid: tuple[int, ...], *first: Array) -> Array:
+    """A cost that orders the finite ones by each of ``first`` in turn, and then by their own."""
+    xp = space(cost)
+    keys = [_flat(xp.broadcast_to(key, cost.shape), grid) for key in (cost, *reversed(first))]
+    places = xp.argsort(xp.lexsort(keys)).reshape(cost.shape)
+    return xp.where(xp.isfinite(cost), places, np.inf)
+
+
+def _flat(cost: Array, grid: tuple[int, ...]) -> Array:
+    return cost.reshape((*cost.shape[: cost.ndim - len(grid)], -1))  # a vmap adds axes in front

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from gramian._core.record import Record, Values, static
-from gramian._results.ranking import best_place, space, top_places
-from gramian._results.tidy import Tabular
+from gramian._results.ranking import Best, best_place, space, top_places
+from gramian._results.tidy import Tabular, grid_columns
+from gramian._core.axes import Axes, Labelled
 
 
 class SeedSummary(Record, Tabular):
@@ -27,36 +29,37 @@ class SeedSummary(Record, Tabular):
     history: Values
     history_stderr: Values
     diverged: Values
-    #: The runs of the first seed, which have the axes and the settings.
-    _runs: Any
+    _axes: Axes
+    #: Those of the first seed's runs, with optimisers and schedules by their places.
+    _settings: dict[str, Values]
     _maximize: bool = static()
 
     @property
-    def axes(self) -> dict[str, Any]:
-        return self._runs.axes
+    def axes(self) -> Labelled:
+        return self._axes.labelled()
 
     @property
-    def best(self) -> Any:
-        return best_place(self._cost, self._runs.shape)
+    def best(self) -> Best:
+        return best_place(self._cost, self._axes.shape)
 
-    def top(self, count: int) -> tuple[Any, ...]:
+    def top(self, count: int) -> tuple[Values, ...]:
         """An index of the best ``count`` settings that did not fail, best first."""
         return top_places(self._cost, count)
 
     @property
-    def _cost(self) -> Any:
+    def _cost(self) -> Array:
         xp = space(self.mean)
         return xp.where(xp.isfinite(self.mean), -self.mean if self._maximize else self.mean, np.inf)
 
     def _columns(self) -> dict[str, Any]:
-        settings = self._runs._setting_columns()
+        settings = grid_columns({}, **self._axes.columns(self._settings))
         settings.pop("seed", None)
         return settings | {
             name: np.ravel(getattr(self, name)) for name in ("mean", "stderr", "diverged")
         }
 
 
-def mean_and_stderr(values: Any, axis: int) -> tuple[Any, Any]:
+def mean_and_stderr(values: Array, axis: int) -> tuple[Array, Array]:
     count, xp = values.shape[axis], space(values)
     with np.errstate(all="ignore"):
         mean = values.mean(axis)

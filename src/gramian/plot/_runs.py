@@ -83,7 +83,7 @@ def scores(run: Descent, measure: str | None, floor: Any = None, average: bool =
         band,
         *curves,
         by_seed(run.updates).max(axis),
-        by_seed(np.broadcast_to(run._pace["epoch"], shape)).max(axis),
+        by_seed(np.broadcast_to(run._counts.epoch, shape)).max(axis),
         failed,
         {name: grids[name] for name in names},
         grids,

@@ -127,7 +127,7 @@ def test_a_rare_level_sets_the_limit_and_heavy_tails_are_flagged():
     found = gm.forecast(X, y, np.array([0.05, 1, 4]) / sharpest, 10, batch_size=1)
     assert found.stability_limit == pytest.approx(2 / sharpest, rel=0.02)
     assert [gm.Status(s).name for s in found.status] == ["OK", "UNRELIABLE", "DIVERGED"]
-    assert found.best == 1
+    assert found.best == 0  # the reliable one, though the next is forecast lower
     with pytest.warns(gm.FitWarning, match="every setting is forecast to diverge"):
         far = gm.forecast(X, y, np.geomspace(10, 3000, 30) / sharpest, 4, batch_size=1)
     assert (far.status == gm.Status.DIVERGED).all()

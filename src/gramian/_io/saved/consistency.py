@@ -82,10 +82,10 @@ def check_consistent(value: Any) -> None:
         if given and _shape(value, name) != np.shape(value.status):
             raise ValueError(f"the shape of {name!r} does not match the other arrays")
     if isinstance(value, Sweep):
-        grid = tuple(np.shape(axis)[-1:] for axis in value._axis_values)
+        grid = tuple(np.shape(axis)[-1:] for axis in value._axes.values)
         had = tuple((length,) for length in np.shape(value.status))
-        if len(grid) != len(value._axis_names) or had[len(had) - len(grid) :] != grid:
-            raise ValueError("the sweep's axes do not match its lanes")
+        if len(grid) != len(value._axes.names) or had[len(had) - len(grid) :] != grid:
+            raise ValueError("the sweep's axes do not match its runs")
     if isinstance(value, Fit | Summary) and value._schema and "p" in lengths:
         width = value._n_inputs if isinstance(value, Fit) else lengths["p"]
         if len(value._schema.features) != width:

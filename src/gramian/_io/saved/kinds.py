@@ -9,6 +9,7 @@ import dataclasses
 import functools
 from typing import Any
 
+from gramian._core.axes import Axes
 from gramian._core.basis import Basis
 from gramian._core.factor import Factor
 from gramian._core.family import FAMILIES
@@ -38,7 +39,7 @@ from gramian._results.selection import BiasVariance, CrossValidation, LearningCu
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
 from gramian._solvers.descent.optimizer import Frozen
-from gramian._solvers.descent.outcome import Checkpoint
+from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts
 
 #: What ``save`` takes.
 MODELS: dict[str, type] = {
@@ -75,6 +76,8 @@ SAVED: dict[str, type] = MODELS | {
     "prior": Prior,
     "observed": Observed,
     "checkpoint": Checkpoint,
+    "update_counts": UpdateCounts,
+    "axes": Axes,
 }
 
 #: What a pickle may hold: the other results too, and their parts.

@@ -8,8 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gramian._core.axes import Axes
 from gramian._core.double import exact_sum
 from gramian._core.record import Record
+from gramian._solvers.descent.outcome import UpdateCounts
 
 #: By their stored names.
 Fields = dict[str, Any]
@@ -30,12 +32,16 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
         if f"{prefix}origin" in fields:  # which was a row of the data
             mean = exact_sum(fields.pop(f"{prefix}origin"), fields.pop(f"{prefix}offset"))
             fields |= {f"{prefix}mean": mean.hi, f"{prefix}rest": mean.lo}
-    if "checkpoint" in fields and fields.get("pace") is None:
-        fields["pace"] = _whole_epochs(fields)
+    if "checkpoint" in fields and "counts" not in fields:
+        fields["counts"] = UpdateCounts(**fields.pop("pace", None) or _whole_epochs(fields))
+    if kind in ("sweep", "glm_sweep", "forecast", "schedule_design") and "axes" not in fields:
+        fields["axes"] = _axes(fields)
     if kind == "sweep" and fields.get("settings") is None:
-        grids = np.meshgrid(*fields["axis_values"], indexing="ij")
-        varied = dict(zip(fields["axis_names"], grids, strict=True))
+        grids = np.meshgrid(*fields["axes"].values, indexing="ij")
+        varied = dict(zip(fields["axes"].names, grids, strict=True))
         fields["settings"] = {"learning_rate": fields["learning_rate"]} | varied
+    if kind == "seed_summary" and (runs := fields.pop("runs", None)) is not None:
+        fields |= {"axes": runs._axes, "settings": runs._as_run}
     if kind == "cross_validation" and "fits" not in fields:
         fields["places"] = np.arange(fields["mean"].size).reshape(fields["mean"].shape)
         fields |= {"fits": LostFits(), "refits": {int(fields["best"]): fields["fit"]}}
@@ -46,6 +52,13 @@ def _rotated(rx: np.ndarray, ry: np.ndarray) -> Fields:
     """A posterior of wide data held its centred rows as their own factor."""
     Q, R = np.linalg.qr(rx, mode="complete")
     return {"rx": R, "ry": (Q.mT @ ry.reshape(*Q.shape[:-1], -1)).reshape(ry.shape)}
+
+
+def _axes(grid: Fields) -> Axes:
+    """It takes the fields that held them out of the ``grid``."""
+    labels = {name: grid.pop(f"{name}_names", None) for name in ("optimizer", "schedule")}
+    values = zip(grid.pop("axis_names"), grid.pop("axis_values"), strict=True)
+    return Axes.of(dict(values), **labels)
 
 
 def _whole_epochs(run: Fields) -> Fields:

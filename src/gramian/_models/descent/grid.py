@@ -2,15 +2,19 @@
 
 import math
 import operator
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from gramian._core.axes import Axes
+from gramian._core.record import Values
+from gramian._results.ranking import space
 from gramian._core import limits
-from gramian._data.checks import has_tracer, integer, numbers
+from gramian._data.checks import Range, has_tracer, integer, numbers
 from gramian._models.descent.arguments import RunArguments, SweepArguments
 from gramian._models.descent.optimizers import parse_optimizers
 from gramian._results.descent import Sweep
@@ -25,38 +29,26 @@ class Grid(NamedTuple):
     no rate where it is automatic.
     """
 
-    axes: dict[str, Any]
-    settings: dict[str, Any]
+    axes: Axes
+    settings: dict[str, Values]
     #: Each with the names of its numeric options.
     optimizers: list[tuple[Optimizer, tuple[str, ...]]]
     schedules: Schedules
-    optimizer_names: tuple[str, ...] | None
-    schedule_names: tuple[str, ...] | None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(axis.shape[-1] for axis in self.axes.values())
+        return self.axes.shape
 
     @property
     def seeds(self) -> int:
         """The replicates of each run, along a last axis."""
-        return self.shape[-1] if list(self.axes)[-1:] == ["seed"] else 1
+        return self.shape[-1] if self.axes.names[-1:] == ("seed",) else 1
 
-    @property
-    def labels(self) -> dict[str, Any]:
-        """The fields of a result that describe its grid."""
-        names, values = tuple(self.axes), tuple(self.axes.values())
-        return {
-            "_axis_names": names,
-            "_axis_values": values,
-            "_schedule_names": self.schedule_names,
-        }
-
-    def spread(self, name: str) -> Any:
+    def spread(self, name: str) -> Values:
         value = self.settings[name]
-        return (jnp if isinstance(value, jax.Array) else np).broadcast_to(value, self.shape)
+        return space(value).broadcast_to(value, self.shape)
 
-    def flat(self, name: str) -> Any:
+    def flat(self, name: str) -> Values:
         """(runs, seeds)."""
         return self.spread(name).reshape(-1, self.seeds)
 
@@ -91,20 +83,20 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
         raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
     optimizers, optimizer = parse_optimizers(given.optimizer, given.optimizer_options)
     schedules, schedule_names, schedule = _schedules(given.schedule)
-    values: dict[str, Any] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
+    values: dict[str, Values] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
     for name, value in (*values.items(), ("schedule", schedule)):
         if value.ndim and not sweeping:
             raise ValueError(f"descend takes one {name}: use gm.sweep to compare several")
 
     own: set[str] = set()  # the settings that have a row for each optimiser
 
-    def add(name: str, label: str, each: list[object], **bounds: Any) -> None:
+    def add(name: str, label: str, each: list[object], **bounds: Unpack[Range]) -> None:
         rows = [np.nan if v is None else numbers(label, v, ndim=ndim, **bounds) for v in each]
         if len({np.shape(row) for row in rows} - {()}) > 1:
             raise ValueError(f"{label} must have as many values for one optimizer as for another")
-        space = jnp if has_tracer(rows) else np
+        xp = jnp if has_tracer(rows) else np
         alike = all(value is each[0] for value in each)
-        values[name] = rows[0] if alike else space.stack(space.broadcast_arrays(*rows))
+        values[name] = rows[0] if alike else xp.stack(xp.broadcast_arrays(*rows))
         own.update(() if alike else [name])
 
     label = "learning_rates" if sweeping else "learning_rate"
@@ -119,24 +111,23 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     values["seed"] = _seeds(given.seed, sweeping)
 
     axes, settings = ({}, values) if resuming else _laid_out(values, own, bool(given.paired))
+    optimizer_names = tuple(optimizers) if optimizer.ndim else None
     grid = Grid(
-        axes=axes,
+        axes=Axes.of(axes, optimizer=optimizer_names, schedule=schedule_names),
         settings=settings,
         optimizers=[(one, tuple(numeric)) for one, numeric in optimizers.values()],
         schedules=Schedules(schedules, float(numbers("warmup", given.warmup, at_least=0))),
-        optimizer_names=tuple(optimizers) if optimizer.ndim else None,
-        schedule_names=schedule_names,
     )
     return _continued(grid, given.init) if resuming else grid
 
 
 def _laid_out(
-    values: dict[str, Any], own: set[str], paired: bool
-) -> tuple[dict[str, Any], dict[str, Any]]:
+    values: dict[str, Values], own: set[str], paired: bool
+) -> tuple[dict[str, Values], dict[str, Values]]:
     """The axes, and the settings along them."""
     lists = [name for name, value in values.items() if value.ndim > (name in own)]
     axis_of = {name: "run" if paired and name != "seed" else name for name in lists}
-    axes: dict[str, Any] = {}
+    axes: dict[str, Values] = {}
     for name, axis in axis_of.items():
         if (length := values[name].shape[-1]) == 0:
             raise ValueError(f"the grid is empty: {name} has no values")
@@ -146,7 +137,7 @@ def _laid_out(
                 f"{len(axes[axis])} and {name} has {length}"
             )
     places = dict(zip(axes, np.ix_(*axes.values()), strict=True))
-    settings: dict[str, Any] = {}
+    settings: dict[str, Values] = {}
     for name, value in values.items():
         index = [settings["optimizer"]] if name in own else []
         index += [places[axis_of[name]]] if name in axis_of else []
@@ -157,17 +148,16 @@ def _laid_out(
 def _continued(grid: Grid, earlier: Sweep) -> Grid:
     """The axes of ``earlier``, and the settings that differed among its runs."""
     varied = earlier._settings
-    names = {"optimizer": earlier._optimizer_names, "schedule": earlier._schedule_names}
-    now = {"optimizer": grid.optimizer_names, "schedule": grid.schedule_names}
     for name in {*varied, *grid.settings} - {"learning_rate"}:
         if name not in varied and np.ndim(grid.settings[name]):
             raise ValueError(f"a continued sweep cannot gain an axis, and {name} is a list")
-        listed = name not in names or name not in varied or np.ndim(grid.settings[name])
-        if name not in grid.settings or not listed or names.get(name) != now.get(name):
+        listed = name not in ("optimizer", "schedule") or name not in varied
+        listed = listed or np.ndim(grid.settings[name]) > 0
+        same = earlier._axes.texts(name) == grid.axes.texts(name)
+        if name not in grid.settings or not listed or not same:
             raise ValueError(f"the runs of init differ in {name}: repeat that option as it was")
-    axes = dict(zip(earlier._axis_names, earlier._axis_values, strict=True))
     kept = {name: v if has_tracer(v) else np.asarray(v) for name, v in varied.items()}
-    return grid._replace(axes=axes, settings=grid.settings | kept)
+    return grid._replace(axes=earlier._axes, settings=grid.settings | kept)
 
 
 def _rates(given: object, label: str, optimizers: list[str]) -> list[object]:
@@ -200,14 +190,15 @@ def _schedules(given: object) -> tuple[list[object], tuple[str, ...] | None, np.
     return [*distinct], tuple(map(str, distinct)), np.array([*map(distinct.index, named)], np.int32)
 
 
-def _batch_sizes(given: Any) -> np.ndarray:
+def _batch_sizes(given: object) -> np.ndarray:
     def checked(size: object) -> int:
         return 0 if size is None else min(integer("batch_size", size, 1), 2**31 - 1)
 
-    return np.array(list(map(checked, given)) if np.ndim(given) else checked(given), np.int32)
+    listed = isinstance(given, Iterable) and np.asarray(given, object).ndim
+    return np.array(list(map(checked, given)) if listed else checked(given), np.int32)
 
 
-def _seeds(seed: Any, sweeping: bool) -> Any:
+def _seeds(seed: object, sweeping: bool) -> Array | np.ndarray:
     if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
         seed = jax.random.bits(seed, dtype=jnp.uint32)
     if (count := operator.length_hint(seed)) > limits.MAX_SEEDS:

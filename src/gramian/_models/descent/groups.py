@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
+from gramian._solvers.descent.loops import Start
 from gramian._core.backend import backend, run, xp
 from gramian._core.penalty import Penalty
 from gramian._core.record import Values
@@ -54,7 +55,7 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
         )
         for _, i, size in groups
     ]
-    n: Any = task.rows.n_rows if not backend.host else int(task.model.n_rows)
+    n = int(task.model.n_rows) if backend.host else task.rows.n_rows or 0
     entries = max(
         b.entries(c.steps_per_epoch(n)) if c.batch_size else b.total(1) for c, _, b in plans
     )
@@ -73,8 +74,8 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
             parts.append(descend_all(problem, task.data, task.rows, starts, *given_too))
 
     order = np.argsort(np.concatenate([runs for runs, _, _ in groups]))
-    owners = tuple(grid.optimizer_names[i] for _, i, _ in groups) if grid.optimizer_names else None
-    labels, axes = grid.labels, dict(grid.axes)
+    names, axes = grid.axes.texts("optimizer"), grid.axes.by_name
+    owners = names and tuple(names[i] for _, i, _ in groups)
     if "batch_size" in axes:
         axes["batch_size"] = xp.where(axes["batch_size"] == 0, n, axes["batch_size"])
     varied = [
@@ -102,12 +103,11 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
         _own_params=None if linear else found.params,
         _own_path=None if linear else found.path,
         _checkpoint=found.checkpoint,
-        _pace=vars(found.counts),
-        **labels | {"_axis_values": tuple(axes.values())},
+        _counts=found.counts,
+        _axes=grid.axes.with_values(axes),
         stability_limit=task.model.stability_limit,
         _goal=goal,
         _settings={name: grid.spread(name) for name in varied},
-        _optimizer_names=grid.optimizer_names,
     )
 
 
@@ -130,15 +130,14 @@ def saved_runs(init: object, grid: Grid) -> Saved | None:
     return Saved(init._checkpoint, init.history[..., -1])
 
 
-def _starts(task: Task, grid: Grid, runs: np.ndarray, init: object, optimizer: int) -> Any:
+def _starts(task: Task, grid: Grid, runs: np.ndarray, init: object, optimizer: int) -> Start:
     """The parameters and the saved state of each of (seeds, runs), and the seeds."""
     seeds, saved = grid.flat("seed")[runs[0]], task.saved
-    if saved is not None and isinstance(init, Sweep) and init._optimizer_names:
-        if init._optimizer_names != grid.optimizer_names:
+    names = init._axes.texts("optimizer") if isinstance(init, Sweep) else None
+    if saved is not None and names:
+        if names != grid.axes.texts("optimizer"):
             raise ValueError("the runs of init differ in optimizer: repeat that option as it was")
-        saved = saved._replace(
-            checkpoint=saved.checkpoint.of_optimizer(init._optimizer_names[optimizer])
-        )
+        saved = saved._replace(checkpoint=saved.checkpoint.of_optimizer(names[optimizer]))
     firsts = [task.start(seeds[i]) if task.start else task.params for i in range(len(seeds))]
     return *run(_spread, firsts, saved, runs, shape=grid.shape), seeds
 
@@ -162,13 +161,13 @@ def _spread(
 def _hyperparameters(
     grid: Grid, runs: np.ndarray, options: tuple[str, ...], unit: Penalty | None
 ) -> Hyperparameters:
-    def setting(name: str) -> Any:
+    def setting(name: str) -> Array:
         return grid.flat(name)[runs, 0].astype(backend.dtype)
 
-    rate: Any = (
+    rate = (
         setting("learning_rate")
         if "learning_rate" in grid.settings
-        else np.ones(len(runs), backend.dtype)
+        else xp.ones(len(runs), backend.dtype)
     )
     schedule = grid.flat("schedule")[runs, 0] * (not grid.schedules.constant)
     hyper = Hyperparameters(rate, schedule, None, {name: setting(name) for name in options})

@@ -46,7 +46,7 @@ def fit_design(given: SweepArguments) -> ScheduleDesign:
         raise TypeError("design_schedule cannot be traced: call it first, or optimise gm.forecast")
     with using(NUMPY):
         settings = parse_settings(given)
-        for name in settings.grid.axes:
+        for name in settings.grid.axes.names:
             raise ValueError(f"design_schedule takes one {name}, not a list")
         stack, n_rows = _survey_rows(given, settings, on_host=True)
         groups = groups_of(n_rows, settings.run_sets[0].batch_size)
@@ -111,9 +111,8 @@ def _forecast_grid(settings: ForecastSettings, stack: NoisyQuadratic, n_rows: in
         critical_batch_size=None if critical is None else shared(critical, "lam"),
         history=found.history,
         noise=found.noise,
-        _optimizer_names=grid.optimizer_names,
         _settings=varied,
-        **grid.labels,
+        _axes=grid.axes,
     )
     return export(result)
 
