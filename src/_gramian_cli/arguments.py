@@ -141,8 +141,13 @@ class FitArguments(TableArguments):
         _penalty("--l1-ratio", "X", "The lasso's share: 0.5 for elastic-net, 0 for descent."),
     ] = None
     standardize: Annotated[
-        bool, _penalty("--standardize", None, "Penalise columns as if each had unit variance.")
-    ] = False
+        bool | None,
+        _penalty(
+            "--standardize/--no-standardize",
+            None,
+            "Penalise columns as if each had unit variance, as a --lam that is chosen does.",
+        ),
+    ] = None
     folds: Annotated[
         int | None,
         _scores("--folds", "N", "Score on N folds. Also for choosing --lam, by 10.", min=2),

@@ -1,5 +1,6 @@
 """``gramian fit``: from a table to a model."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -57,6 +58,7 @@ def run(given: FitArguments) -> None:
         if table.rows_used < 2:
             raise ValueError("Choosing --lam needs two rows, and the table has one. Pass --lam.")
         settings["folds"] = folds or min(10, table.rows_used)
+        settings.setdefault("standardize", True)  # a file's columns come in all sorts of units
     if model in ROBUST and table.rows_used * len(table.schema.features) > limits.MAX_VALUES:
         raise ValueError(
             f"--model {model} holds all rows in memory, up to {limits.MAX_VALUES:,} values. Fit a "
@@ -69,6 +71,8 @@ def run(given: FitArguments) -> None:
         data = data._replace(classes=table.classes)
         fitted, facts = fit_model(given, data, **settings)
     report = describe(model_name, table, fitted, facts)
+    if model in PENALISED:
+        report["standardize"] = settings.get("standardize", False)
     if _failed(report):
         if given.as_json:
             print_json(report)
@@ -86,7 +90,8 @@ def run(given: FitArguments) -> None:
         if test is not None:
             report["test"] = finite(scores([(fitted, test)], f"{given.test}"))
     if given.save is not None:
-        gm.save(fitted, given.save)
+        schema = dataclasses.replace(fitted._schema, reading=table.reading)
+        gm.save(fitted._replace(_schema=schema), given.save)
         notice(f"Saved the model as {given.save}.")
     if given.as_json:
         print_json(report)
@@ -140,7 +145,7 @@ def _remedy(report: dict[str, Any]) -> str:
 
 def _settings(arguments: FitArguments) -> dict[str, Any]:
     """The options that were given. One that would have no effect is a mistake."""
-    given = {n: v for n in _TAKEN_BY if (v := vars(arguments)[n]) is not None and v is not False}
+    given = {n: v for n in _TAKEN_BY if (v := vars(arguments)[n]) is not None}
     for name in given:
         if arguments.model not in _TAKEN_BY[name]:
             raise ValueError(

@@ -88,6 +88,8 @@ def print_text(report: dict[str, Any], fit: Any) -> None:
     else:
         _print_coefficients(report, fit)
     say(", ".join(f"{_MEASURES[name]} {_readable(report[name], 6)}" for name in shown))
+    if report.get("standardize"):
+        say("The penalty is on standardised columns, and the coefficients are in the file's units.")
 
 
 def _print_coefficients(report: dict[str, Any], fit: Any) -> None:

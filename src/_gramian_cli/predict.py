@@ -1,6 +1,7 @@
 """``gramian predict``: from a saved model and a table to CSV or Parquet."""
 
 import contextlib
+import dataclasses
 import itertools
 import shutil
 import sys
@@ -46,6 +47,7 @@ def run(given: PredictArguments) -> None:
     if schema.formula:
         inputs_schema, terms_of = formulas().inputs_schema, formulas().terms_of
     wanted = inputs_schema(schema) if schema.formula else schema
+    wanted = dataclasses.replace(wanted, reading=schema.reading)
     batches = read_inputs(files, wanted, read_options(given), given.keep or (), notices.append)
 
     def counted() -> Iterator[Inputs]:

@@ -7,7 +7,7 @@ from gramian._core.family import FAMILIES
 from gramian._core.limits import MAX_FEATURES, MIN_GAIN, NARROW
 from gramian._core.record import add_response_axis
 from gramian._core.rows import Rows, SummaryRows
-from gramian._core.schema import Column, Schema
+from gramian._core.schema import Column, Reading, Schema
 from gramian._data.alignment import aligned
 from gramian._data.blocks import joined
 from gramian._data.coded import Batch, CodedBatches, CodedRows
@@ -55,6 +55,7 @@ __all__ = [
     "Linked",
     "LinkedCovariance",
     "MetricName",
+    "Reading",
     "Rows",
     "Schema",
     "Split",

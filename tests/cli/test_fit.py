@@ -70,15 +70,22 @@ def test_each_model_is_the_library_s_and_is_saved(fit, table, options):
 
 def test_an_absent_penalty_is_cross_validated(fit, table):
     report = fit("--model lasso --folds 3 --seed 1")
-    choice = gm.cross_validate(table, "y", folds=3, seed=1)
+    choice = gm.cross_validate(table, "y", folds=3, seed=1, standardize=True)
     assert_reported(report, choice.fit)
     assert report["lam"] == pytest.approx(choice.lams[choice.best])
     assert report["held_out_mse"] == pytest.approx(choice.mean[choice.best])
 
 
+def test_a_chosen_penalty_does_not_depend_on_the_units(fit, table):
+    before = fit("--model ridge")
+    table.assign(b=1e5 * table.b).to_csv("table.csv", index=False)
+    assert before["standardize"]
+    assert fit("--model ridge")["mse"] == pytest.approx(before["mse"])
+
+
 def test_the_grid_of_penalties_reaches_past_a_column_in_large_units(fit, table):
     table.assign(b=1e5 * table.b).to_csv("table.csv", index=False)
-    assert fit("--model lasso --folds 3")["mse"] < 1.1 * fit()["mse"]
+    assert fit("--model lasso --folds 3 --no-standardize")["mse"] < 1.1 * fit()["mse"]
 
 
 def test_a_penalty_falls_on_the_monomials(fit, table):

@@ -56,7 +56,7 @@ def test_folds_score_any_model(gramian, table, monkeypatch, options, call, held)
 def test_a_chosen_penalty_and_its_score_impute_by_fold(gramian, gappy, monkeypatch, held):
     monkeypatch.setattr(limits, "HELD_VALUES", held)
     report = fit(gramian, "--model ridge --impute --folds 3 --save model")
-    choice = gm.cross_validate(gm.impute(gappy), "y", report["lam"], 0, folds=3)
+    choice = gm.cross_validate(gm.impute(gappy), "y", report["lam"], 0, folds=3, standardize=True)
     assert report["held_out_mse"] == pytest.approx(float(choice.mean))
     assert report["cross_validation"]["rmse"] ** 2 == pytest.approx(float(choice.mean))
     assert gm.load("model").names == choice.fit.names

@@ -80,6 +80,35 @@ def test_a_failed_write_names_its_file(gramian, model, monkeypatch, out):
     assert told == f"error: {out}: No space left on device.\n"
 
 
+@pytest.mark.parametrize(
+    ("chosen", "flags", "new", "expected"),
+    [
+        ("--target=y", "--missing=-999 --impute", "-999", 3),
+        ("--formula=y~x", "--missing=-999", "-999.0", np.nan),
+        ("--target=y", "--missing=-999 --thousands .", "1.000", 1400.9),
+    ],
+)
+def test_a_model_remembers_how_its_file_was_read(gramian, chosen, flags, new, expected):
+    Path("table.csv").write_text("x,y\n0,1\n1,3\n2,2\n3,6\n-999,3\n")
+    Path("new.csv").write_text(f"x\n{new}\n")
+    gramian("fit", "table.csv", chosen, *flags.split(), "--save", "model")
+    result = gramian("predict", "model", "new.csv")
+    assert_allclose(read(result.stdout).prediction, expected)
+    assert "--missing=-999, as the model's own file was" in result.stderr
+    if "thousands" in flags:
+        told = gramian("predict", "model", "new.csv", "--decimal", ".").stdout
+        assert_allclose(read(told).prediction, 2.3)
+
+
+@pytest.mark.parametrize(("new", "far"), [(-999, True), (1e6, True), (0, False), (9e4, False)])
+def test_a_value_far_outside_the_training_range_gets_a_notice(gramian, new, far):
+    Path("table.csv").write_text("x,y\n1300.25,1\n2000,3\n2100,2\n81234.5,6\n")
+    Path("new.csv").write_text(f"x\n2000\nNA\n{new}\n")
+    gramian("fit", "table.csv", "--target", "y", "--save", "model")
+    told = gramian("predict", "model", "new.csv").stderr
+    assert ("1 value far outside its training range of about 1000 to 82000" in told) == far
+
+
 def test_no_rows_give_a_header(gramian, model):
     Path("new.csv").write_text("a,b,town\n")
     assert gramian("predict", "model", "new.csv", "--out", "-").stdout == "prediction\n"

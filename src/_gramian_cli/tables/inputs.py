@@ -12,9 +12,10 @@ from _gramian_cli.tables.formats import find_files, open_source
 from _gramian_cli.tables.levels import Floats, KnownCodes
 from _gramian_cli.tables.meaning import Field
 from _gramian_cli.tables.options import Patterns, ReadOptions
+from _gramian_cli.tables.remembered import FarValues, recalled
 from _gramian_cli.tables.scan import scan
 from _gramian_cli.tables.spelling import find_spelling, missing_spellings
-from gramian._for_command import MISSING_LEVEL, Schema, tally
+from gramian._for_command import MISSING_LEVEL, Reading, Schema, tally
 
 
 class Inputs(NamedTuple):
@@ -33,7 +34,9 @@ def read_inputs(
 ) -> Iterator[Inputs]:
     """Each file starts with a batch of no rows, which has the names of the ``kept`` columns."""
     fields = [Field(c.name, c.levels is not None, role="input") for c in schema.columns]
-    options = replace(options, wanted=tuple(field.name for field in fields))
+    names, remembered = tuple(field.name for field in fields), schema.reading or Reading()
+    options = replace(recalled(options, remembered, tell), wanted=names)
+    far = FarValues(remembered, names)
     missing = missing_spellings(options)
     codes = {j: KnownCodes(c, missing) for j, c in enumerate(schema.columns) if c.levels}
     imputed = {j: column for j, column in enumerate(schema.columns) if column.fill is not None}
@@ -48,6 +51,7 @@ def read_inputs(
         yield Inputs(np.empty((0, len(fields))), np.empty(0, bool), nothing)
         spelling = find_spelling(source, numeric, options)
         for _, values, blank, cells in scan(source, fields, spelling, codes, [*kept.values()]):
+            far.add(values)
             complete: np.ndarray = np.ones(len(values), bool)
             if blank is not None:
                 absent = np.isnan(values)
@@ -61,6 +65,8 @@ def read_inputs(
                 unseen[fields[j].name] += int((new := values[:, j] < 0).sum())
                 values[new, j] = np.nan
             yield Inputs(values, complete, {name: cells[i] for name, i in kept.items()})
+    for notice in far.notices():
+        tell(notice)
     if +gaps:
         tell(f"Imputed missing cells in {tally(+gaps)}.")
     if +unseen:

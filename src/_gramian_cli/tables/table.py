@@ -19,6 +19,7 @@ from _gramian_cli.tables.levels import Codes, Floats
 from _gramian_cli.tables.meaning import Field, TargetKind, Wanted, choose_fields, count_cells
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
 from _gramian_cli.tables.parquet import hive_partitions
+from _gramian_cli.tables.remembered import remember
 from _gramian_cli.tables.scan import Chunk, scan
 from _gramian_cli.tables.source import Source
 from _gramian_cli.tables.spelling import find_spelling, missing_spellings
@@ -29,6 +30,7 @@ from gramian._for_command import (
     Batch,
     CodedBatches,
     Column,
+    Reading,
     Schema,
     encode,
     listing,
@@ -66,6 +68,7 @@ class Table:
         }
         self.moments: Moments | None = None  # for whoever watched the first pass to set
         self.lookups: dict[int, Floats] = {}  # from a column's codes to its levels' positions
+        self._lows, self._highs = np.full((2, len(fields)), np.nan)
         self._rows = tempfile.SpooledTemporaryFile(8 * limits.HELD_VALUES + 1)  # noqa: SIM115
         weakref.finalize(self, self._rows.close)
 
@@ -81,6 +84,17 @@ class Table:
             for j, lookup in self.lookups.items():
                 values[:, j] = lookup[values[:, j].astype(np.intp)]
             yield self._batch(values)
+
+    @property
+    def reading(self) -> Reading:
+        """For a model to keep."""
+        ends = zip(self._fields, self._lows.tolist(), self._highs.tolist(), strict=True)
+        ranges = {
+            field.name: (low, high)
+            for field, low, high in ends
+            if field.role == "feature" and not field.categorical and low <= high
+        }
+        return remember(self._options, ranges)
 
     def _batch(self, values: Floats) -> Batch:
         return values[:, : self._inputs], *values[:, self._inputs :].T.copy()
@@ -148,6 +162,8 @@ class Table:
 
     def _keep(self, values: Floats) -> Schema:
         self.rows_used += len(values)
+        self._lows = np.fmin(self._lows, np.fmin.reduce(values))
+        self._highs = np.fmax(self._highs, np.fmax.reduce(values))
         columns = [Column(field.name) for field in self._fields]
         for j, codes in self._coded.items():
             codes.counts += np.bincount(values[:, j].astype(np.intp), minlength=len(codes.counts))

@@ -1,7 +1,7 @@
 """What the columns of a table mean, and the names of the features that they become."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,18 @@ class Formula:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How the command read a model's file, and about where its numeric ``columns`` lay there."""
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    thousands: str | None = None
+    columns: tuple[str, ...] = ()
+    lows: tuple[float, ...] = ()
+    highs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
 class Schema:
     """The input columns in order, and the name of the response or the names of several.
 
@@ -83,6 +95,7 @@ class Schema:
     responses: tuple[str, ...] | None = None
     positional: bool = False
     formula: Formula | None = None
+    reading: Reading | None = field(default=None, compare=False)
 
     def __bool__(self) -> bool:
         return not self.positional

@@ -15,7 +15,7 @@ from gramian._core.factor import Factor
 from gramian._core.family import FAMILIES
 from gramian._core.model import Params
 from gramian._core.moments import Moments
-from gramian._core.schema import Column, Formula, Schema, Term, TransformState
+from gramian._core.schema import Column, Formula, Reading, Schema, Term, TransformState
 from gramian._core.summary import Summary
 from gramian._io.saved.archive import Unreadable
 from gramian._io.saved.upgrade import Fields, LostFits, upgrade
@@ -68,6 +68,7 @@ SAVED: dict[str, type] = MODELS | {
     **{str(name): family for name, family in FAMILIES.items()},
     "schema": Schema,
     "column": Column,
+    "reading": Reading,
     "formula": Formula,
     "term": Term,
     "transform_state": TransformState,
