@@ -4,7 +4,7 @@ The formulas here take plain arrays and ``Double`` alike.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 from jax import Array
@@ -16,6 +16,8 @@ from gramian._core.record import Record, Values, static
 from gramian._core.rows import Rows
 from gramian._core.schema import Schema
 from gramian._core.terms import Term, chain_table, factor_table, list_terms, name_terms
+
+N = TypeVar("N", Array, Double)
 
 
 class Basis(Record):
@@ -49,16 +51,15 @@ class Basis(Record):
         """The columns in double-double: rounding them would cost as much as a poor solver."""
         return self._columns(X, double)
 
-    def monomials(self, coef: Any) -> Any:
+    def monomials(self, coef: N) -> N:
         """(1 + terms, k) coefficients, the constant's first, as those of the powers of raw X."""
-        lift: Any = double if isinstance(coef, Double) else xp.asarray
         centre, scale = self.centre[:, None], self.scale[:, None]
 
-        def times_u(P: Any) -> Any:
+        def times_u(P: N) -> N:
             times_x = jax.tree.map(lambda a: xp.pad(a[:, :-1], ((0, 0), (1, 0))), P)
             return (times_x - P * centre) * scale
 
-        def substitute(coef: Any, feature: tuple[Any, Array]) -> tuple[Any, None]:
+        def substitute(coef: N, feature: tuple[N, Array]) -> tuple[N, None]:
             matrix, chains = feature
             old = jax.tree.map(
                 lambda a: xp.where(chains[..., None] < len(a) - 1, a[chains], 0), coef
@@ -67,7 +68,8 @@ class Basis(Record):
             return jax.tree.map(lambda a, b: backend.put(a, chains, b), coef, new), None
 
         one = xp.tile(xp.eye(1, self._top + 1, dtype=centre.dtype), (self.n_inputs, 1))
-        matrices = jax.tree.map(lambda a: a.swapaxes(0, 1), self._family(lift(one), times_u))
+        first = double(one) if isinstance(coef, Double) else one
+        matrices = jax.tree.map(lambda a: a.swapaxes(0, 1), self._family(first, times_u))
         chains = chain_table(self.terms, self.n_inputs, self._top)
         spare = jax.tree.map(lambda a: xp.pad(a, ((0, 1), (0, 0))), coef)  # for unused places
         return backend.scan(substitute, spare, (matrices, xp.asarray(chains)))[0][:-1]
@@ -77,10 +79,10 @@ class Basis(Record):
         """The highest power of a single feature."""
         return self.degree if 0 in self.groups else 1
 
-    def _family(self, one: Any, times_u: Callable[[Any], Any]) -> Any:
+    def _family(self, one: N, times_u: Callable[[N], N]) -> N:
         """P₀ to P_top along a new first axis. Chebyshev's have Pₖ₊₁ = 2u Pₖ − Pₖ₋₁."""
 
-        def advance(pair: tuple[Any, Any], _: Array) -> tuple[tuple[Any, Any], Any]:
+        def advance(pair: tuple[N, N], _: Array) -> tuple[tuple[N, N], N]:
             before, now = pair
             after = times_u(now)
             if self.chebyshev:
@@ -89,13 +91,13 @@ class Basis(Record):
 
         return backend.scan(advance, (one, times_u(one)), xp.arange(self._top + 1))[1]
 
-    def _columns(self, X: Array, lift: Callable[[Array], Any]) -> Any:
+    def _columns(self, X: Array, lift: Callable[[Array], N]) -> N:
         u = (lift(X) - self.centre) * self.scale
         family = self._family(lift(xp.ones_like(X)), lambda P: P * u)
         family = jax.tree.map(lambda a: a.swapaxes(0, 1), family)
         features, powers = xp.asarray(factor_table(self.terms))
 
-        def multiply(product: Any, factor: tuple[Array, Array]) -> tuple[Any, None]:
+        def multiply(product: N, factor: tuple[Array, Array]) -> tuple[N, None]:
             return product * family[:, factor[0], factor[1]], None
 
         return backend.scan(

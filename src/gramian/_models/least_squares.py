@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from gramian._core.backend import backend
+from gramian._core.backend import backend, xp
 from gramian._core.basis import Basis
 from gramian._core.rows import SummaryRows
 from gramian._core.status import Status
@@ -63,7 +63,7 @@ def _iterated(data: Dataset, fit_intercept: bool) -> LeastSquaresFit | None:
         factorable(data.rows),
     )
     problem, centre = pose_sparse(data.rows, spec)
-    found = conjugate_solve(problem, np.float64(0), None, spec.max_iter, direct)
+    found = conjugate_solve(problem, xp.zeros(()), None, spec.max_iter, direct)
     if direct and not found.sure:
         return None
     if found.status == Status.NONFINITE_INPUT:

@@ -1,5 +1,6 @@
 """Ridge, the lasso and the elastic net on parsed data: one fit or a path, and their warnings."""
 
+import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend
@@ -41,8 +42,16 @@ def penalized_fit(
 def penalized_path(
     data: Dataset, lams: Values | None, l1_ratio: Number, options: FitOptions
 ) -> Path:
-    """For ``lams`` that have been checked."""
-    return data.deliver(solve_path(data, options.spec(data, lams, l1_ratio)))
+    """For ``lams`` that have been checked. It warns once, as its worst fit would."""
+    spec = options.spec(data, lams, l1_ratio)
+    path = data.deliver(solve_path(data, spec))
+    if backend.host and (doubtful := np.count_nonzero(path.status)):
+        worst = path[int(np.argmax(path.status))]
+        warn(
+            f"Fits that are not OK: {doubtful:,} of the path's {len(path.lams):,}. "
+            f"At lam={worst.lam:.3g}: {_doubt(data, spec, worst)}"
+        )
+    return path
 
 
 def solve_path(data: Dataset, spec: PathSpec) -> Path:

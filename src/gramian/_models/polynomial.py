@@ -42,7 +42,9 @@ def fit_polynomial(
         answer = data.run(least_squares, basis, method=method, fit_intercept=fit_intercept)
     params, status = run(monomial_params, answer, basis)
     inner = fit_of(answer, fit_intercept)
-    fit = PolynomialFit(**params._asdict(), status=status, _basis=basis, _inner=inner)
+    fit = PolynomialFit(
+        coef=params.coef, intercept=params.intercept, status=status, _basis=basis, _inner=inner
+    )
     fit = data.deliver(fit)
     warn_of(data, answer._replace(params=params, status=status), method, basis)
     return fit

@@ -7,11 +7,12 @@ from gramian._core import limits
 from gramian._core.backend import backend
 from gramian._core.record import Values
 from gramian._core.status import Status
-from gramian._data.checks import integer, numbers
+from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
 from gramian._models.least_squares import dependence
+from gramian._models.options.penalty import parse_max_iter
 from gramian._models.options.types import Integer, Number, Numbers
 from gramian._results.robust import RobustFit
 from gramian._solvers.ols.spectrum import Spectrum
@@ -83,13 +84,14 @@ def _fit(
 ) -> RobustFit:
     """``setting`` is the option called ``name``: one value, or a vector that gives as many fits."""
     level = numbers("level", level, above=0, below=1)
-    options = setting.ravel(), valid, level, np.int32(min(integer("max_iter", max_iter), 2**31 - 1))
+    options = setting.ravel(), valid, level, parse_max_iter(max_iter)
     with narrow_blas(data.rows, data.rows.n_features):
         fields, squares = data.run(
             robust_fits, *options, method=_SOLVERS[name], fit_intercept=fit_intercept
         )
     fields = fields if setting.ndim else jax.tree.map(lambda leaf: leaf[0], fields)
-    fit = data.deliver(RobustFit(**fields, **{name: setting}, _fit_intercept=fit_intercept))
+    fields |= {name: setting, "_ordered": bool(setting.ndim)}
+    fit = data.deliver(RobustFit(**fields, _fit_intercept=fit_intercept))
     if backend.host:
         _warn_of(data, fit, squares.spectrum)
     return fit

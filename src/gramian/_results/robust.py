@@ -4,11 +4,14 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from jax import Array
 
-from gramian._core.record import OccasionalValues, Values, optional, per_response
+from gramian._core.backend import xp
+from gramian._core.record import OccasionalValues, Values, optional, per_response, static
+from gramian._core.sparse import takes_sparse
 from gramian._core.status import Status
 from gramian._results.estimates import Estimates, table
-from gramian._results.indexing import grid_index, taken
+from gramian._results.indexing import grid_index, is_single, taken
 
 
 class RobustFit(Estimates):
@@ -22,7 +25,8 @@ class RobustFit(Estimates):
     - ``threshold``, and ``scale``: the median absolute residual over 0.6745.
 
     Each fit leaves the other's two fields None. Several quantiles lie along a leading axis of
-    every field, and ``fit[i]`` is one of them. ``to_frame`` gives the table.
+    every field, and ``fit[i]`` is one of them. Their predictions are sorted in each row, so that
+    they never cross. ``to_frame`` gives the table.
     """
 
     loss: Values = per_response()
@@ -34,12 +38,23 @@ class RobustFit(Estimates):
     gap: OccasionalValues = per_response(default=None)
     threshold: OccasionalValues = optional(default=None)
     scale: OccasionalValues = per_response(default=None)
+    #: Whether the last axis of ``status`` holds quantiles of the same rows, unlike that of a stack.
+    _ordered: bool = static(default=False)
 
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: object) -> Self:
         if not np.ndim(self.status):
             raise TypeError("this is a single fit: only one of several quantiles has an index")
-        index = grid_index(index, ["quantile"], np.shape(self.status), "fit")
-        return taken(self, index, type(self))
+        place = grid_index(index, ["quantile"], np.shape(self.status), "fit")
+        return taken(self, place, type(self), _ordered=self._ordered and not is_single(place))
+
+    @takes_sparse
+    def _predict(self, X: Array) -> Array:
+        """Where lines cross they are sorted, which brings them nearer to the true quantiles."""
+        lines = super()._predict(X)
+        if not (self._ordered and np.ndim(self.status)):
+            return lines
+        ranks = xp.argsort(xp.argsort(self.quantile, -1), -1)
+        return xp.take_along_axis(xp.sort(lines, -3), ranks[..., None, None], -3)
 
     def __repr__(self) -> str:
         if np.ndim(self.status) == 1 and not isinstance(self.stderr, jax.core.Tracer):

@@ -1,11 +1,14 @@
 """What all plots share: their axes, labels that stay text, and marks for what is off the scale."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogFormatter
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
 
 GREY = "0.55"
 #: Longer legends hide the plot, and matplotlib's colours repeat after this many.
@@ -37,7 +40,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def plain(label: Any) -> str:
+def plain(label: object) -> str:
     """A label that shows as written, also in a legend that the user makes again."""
     text = "".join(char if char.isprintable() else " " for char in str(label))
     text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
@@ -62,16 +65,22 @@ def key(ax: Axes, label: str, **style: Any) -> None:
         ax.plot([], [], label=plain(label), **style)
 
 
-def mark_failed(ax: Axes, x: Any, label: str, color: Any, row: int = 0) -> None:
+def mark_failed(
+    ax: Axes,
+    x: ArrayLike,
+    label: str,
+    color: ColorType,
+    row: int = 0,
+) -> None:
     """Crosses along the top edge, in ``row``, for values that have no place on the scale."""
-    if len(x):
+    if count := np.size(x):
         style: dict[str, Any] = {"marker": "x", "linestyle": "none", "markersize": 5}
-        height = np.full(len(x), 0.975 - 0.025 * (row % 4))
+        height = np.full(count, 0.975 - 0.025 * (row % 4))
         ax.plot(x, height, color=color, transform=ax.get_xaxis_transform(), **style)
         key(ax, label, color=GREY, gid=LAST, **style)
 
 
-def fit_heights(ax: Axes, values: Any, *, log: bool, ceiling: float = np.inf) -> None:
+def fit_heights(ax: Axes, values: ArrayLike, *, log: bool, ceiling: float = np.inf) -> None:
     """Scale the y axis to ``values`` alone, with room for marks above."""
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
@@ -88,7 +97,7 @@ def fit_heights(ax: Axes, values: Any, *, log: bool, ceiling: float = np.inf) ->
     ax.set_ylim(*(10**limits if log else limits))
 
 
-def scale_settings(ax: Axes, name: str, values: Any) -> None:
+def scale_settings(ax: Axes, name: str, values: ArrayLike) -> None:
     """The x axis for a setting: penalties and rates span decades, and degrees are whole."""
     values = np.asarray(values)
     if name in ("lam", "learning_rate") and values.max() > 0:
@@ -102,14 +111,14 @@ def scale_settings(ax: Axes, name: str, values: Any) -> None:
         ax.locator_params("x", integer=True)
 
 
-def band(ax: Axes, x: Any, edges: Any, color: Any) -> None:
+def band(ax: Axes, x: ArrayLike, edges: Sequence[ArrayLike] | np.ndarray, color: ColorType) -> None:
     ax.fill_between(x, edges[0], edges[1], color=color, alpha=0.2, linewidth=0)
 
 
-def mark_best(ax: Axes, x: Any, y: Any, label: str = "best") -> None:
+def mark_best(ax: Axes, x: ArrayLike, y: ArrayLike, label: str = "best") -> None:
     ax.plot(x, y, "k*", markersize=10, label=label, zorder=3)
 
 
-def require(value: Any, kind: type, source: str) -> None:
+def require(value: object, kind: type, source: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"this plot takes the result of {source}, not {type(value).__name__}")

@@ -1,9 +1,9 @@
 """The features and responses that a plot is about: choosing them, and naming them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gramian._data.checks import choice, integer
 from gramian._results.fit import Fit
@@ -24,7 +24,7 @@ def feature_index(option: str, feature: int | str, names: Sequence[str]) -> int:
     return _below(option, feature, len(names))
 
 
-def of_response(fit: Fit, values: Any, response: int) -> np.ndarray:
+def of_response(fit: Fit, values: ArrayLike, response: int) -> np.ndarray:
     """One response's part of an array that has the fit's response axis, if it has one."""
     values = np.asarray(values, float)
     values = values[..., None] if fit._vector else values
@@ -37,7 +37,7 @@ def response_name(fit: Fit, response: int) -> str:
     return (fit._schema and fit._schema.target) or "y"
 
 
-def _below(option: str, value: Any, count: int) -> int:
+def _below(option: str, value: int, count: int) -> int:
     if integer(option, value) >= count:
         raise ValueError(f"{option} must be below {count}, but it is {value}")
     return int(value)

@@ -1,7 +1,6 @@
 """The paths of descent on the contours of the MSE."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +9,7 @@ from gramian._core.status import Status
 from gramian._data.parse import check_columns, parse_data
 from gramian._models.entry import entry_point
 from gramian._models.options.models import schema_of
+from gramian._models.options.types import Data
 from gramian._results.descent import Descent
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import feature_index, input_names, of_response
@@ -18,12 +18,12 @@ from gramian.plot._columns import feature_index, input_names, of_response
 @entry_point
 def descent_paths(
     runs: Mapping[str, Descent] | Descent,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     features: Sequence[int | str] | None = None,
     response: int = 0,
-    weights: Any = None,
+    weights: Data = None,
     fit_intercept: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -76,11 +76,11 @@ def descent_paths(
 
 def draw_paths(
     ax: Axes,
-    paths: Mapping[Any, np.ndarray],
+    paths: Mapping[str, np.ndarray],
     gram: np.ndarray,
     minimum: np.ndarray,
     axis_names: Sequence[str],
-    failed: Collection[Any] = (),
+    failed: Collection[str] = (),
 ) -> Axes:
     """Paths (steps, 2) by label, on the contours of (θ − minimum)ᵀ gram (θ − minimum)."""
     kept = [path[:1] if key in failed else path for key, path in paths.items()]
@@ -97,7 +97,7 @@ def draw_paths(
     return canvas.finish(ax, axis_names[0], axis_names[1])
 
 
-def _checked(runs: dict[Any, Descent]) -> Descent:
+def _checked(runs: dict[str, Descent]) -> Descent:
     if not runs:
         raise ValueError("there are no runs to draw")
     first = next(iter(runs.values()))

@@ -1,6 +1,6 @@
 """Whether a least-squares fit's assumptions hold: normal noise of one size, and no ruling row."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from gramian._api.inference import influence
 from gramian._api.score import parse_observed
 from gramian._models.entry import entry_point
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian.plot import _canvas as canvas
@@ -34,11 +35,11 @@ class _Points(NamedTuple):
 @entry_point
 def qq(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    weights: Any = None,
-    offset: Any = None,
+    weights: Data = None,
+    offset: Data = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -60,11 +61,11 @@ def qq(
 @entry_point
 def scale_location(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    weights: Any = None,
-    offset: Any = None,
+    weights: Data = None,
+    offset: Data = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -85,11 +86,11 @@ def scale_location(
 @entry_point
 def leverage(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    weights: Any = None,
-    offset: Any = None,
+    weights: Data = None,
+    offset: Data = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -117,7 +118,7 @@ def leverage(
     return canvas.finish(ax, "leverage", _RESIDUAL)
 
 
-def _points(fit: Fit, X: Any, y: Any, weights: Any, offset: Any, response: int) -> _Points:
+def _points(fit: Fit, X: Data, y: Data, weights: Data, offset: Data, response: int) -> _Points:
     data = parse_observed(fit, X, y, weights, offset)
     if isinstance(fit, Linked):
         found = influence(fit, X, y, weights=weights, offset=offset)

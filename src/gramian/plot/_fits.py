@@ -1,7 +1,5 @@
 """A fitted model: its coefficients along a path, its predictive band and its residuals."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 from matplotlib.axes import Axes
@@ -17,6 +15,7 @@ from gramian._core.summary import Summary
 from gramian._data.parse import check_columns, parse_data, parse_features
 from gramian._models.entry import entry_point
 from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.penalized import Path
@@ -30,7 +29,7 @@ from gramian.plot._sections import section_of
 
 
 def coefficient_paths(
-    path: Path, *, response: int = 0, ax: Axes | None = None, X: Any = None, weights: Any = None
+    path: Path, *, response: int = 0, ax: Axes | None = None, X: Data = None, weights: Data = None
 ) -> Axes:
     """Each coefficient against the penalty, from ``path``. The ten largest are named.
 
@@ -73,8 +72,8 @@ def coefficient_paths(
 @entry_point
 def predictive_band(
     model: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
     feature: int | str | None = None,
     level: float = 0.95,
@@ -134,10 +133,10 @@ def predictive_band(
 @entry_point
 def residuals(
     fit: Fit | Params,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     *,
-    offset: Any = None,
+    offset: Data = None,
     response: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -175,7 +174,7 @@ def residuals(
 
 
 @entry_point
-def _deviations(path: Path, X: Any, weights: Any) -> np.ndarray:
+def _deviations(path: Path, X: Data, weights: Data) -> np.ndarray:
     if isinstance(X, Summary):
         data = parse_data(X, None, weights, schema_of(path))
     elif weights is None:
@@ -186,7 +185,7 @@ def _deviations(path: Path, X: Any, weights: Any) -> np.ndarray:
     return np.asarray(data.run(deviations), float)
 
 
-def _check_responses(model: Fit, responses: Any) -> None:
+def _check_responses(model: Fit, responses: Array | np.ndarray) -> None:
     if responses.shape[1] != np.size(model.intercept):
         raise ValueError(
             f"y has {responses.shape[1]} responses but the model has {np.size(model.intercept)}"

@@ -1,9 +1,10 @@
 """A grid of settings as lines: one axis runs along each line, and the others tell lines apart."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gramian._data.checks import choice
 
@@ -13,7 +14,7 @@ _WORDS = {"learning_rate": "learning rate", "lam": "penalty (lam)", "batch_size"
 class Line(NamedTuple):
     label: str
     #: Takes the line's values from any array of the grid's shape, in the order of ``x``.
-    where: tuple[Any, ...]
+    where: tuple[int | np.ndarray, ...]
     x: np.ndarray
 
 
@@ -21,7 +22,7 @@ def axis_label(name: str) -> str:
     return _WORDS.get(name, name)
 
 
-def settings(axes: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> np.ndarray:
+def settings(axes: Mapping[str, ArrayLike], name: str, shape: tuple[int, ...]) -> np.ndarray:
     """One axis's value at each point of the grid."""
     if len(shape) != len(axes):
         raise ValueError("this is a stack of results: plot one of them at a time")
@@ -31,7 +32,9 @@ def settings(axes: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> np.n
     return np.broadcast_to(values, shape)
 
 
-def lines_along(axes: Mapping[str, Any], along: str, shape: tuple[int, ...]) -> Iterator[Line]:
+def lines_along(
+    axes: Mapping[str, ArrayLike], along: str, shape: tuple[int, ...]
+) -> Iterator[Line]:
     place = list(axes).index(choice("against", along, list(axes)))
     grids = {name: settings(axes, name, shape) for name in axes}
     for rest in np.ndindex(shape[:place] + shape[place + 1 :]):
@@ -42,7 +45,7 @@ def lines_along(axes: Mapping[str, Any], along: str, shape: tuple[int, ...]) -> 
         yield Line(", ".join(words), index, x[order])
 
 
-def word(name: str, value: Any) -> str:
+def word(name: str, value: object) -> str:
     if isinstance(value, str):
         return value
     return f"{name} {value:.3g}" if isinstance(value, np.floating) else f"{name} {value}"

@@ -1,7 +1,7 @@
 """A line through the rows along one feature, on which the others stand still."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gramian._data.kinds import is_frame
 from gramian._data.parse import check_columns, parse_data, parse_features
 from gramian._models.glm.options import parse_glm_rows
 from gramian._models.options.models import schema_of
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian.plot._columns import feature_index, input_names
@@ -19,17 +20,17 @@ class Section(NamedTuple):
     name: str
     #: The feature in each of the ``rows``, which are as ``predict`` takes them.
     x: np.ndarray
-    rows: Any
+    rows: Data
     responses: np.ndarray | None
     #: Such rows, from values of the feature.
-    held: Callable[[np.ndarray], Any]
+    held: Callable[[np.ndarray], Data]
     #: Where the others stand, in words, if there are any.
     others: str
     #: How far beyond the rows to draw, as a share of their range.
     margin: float
 
 
-def section_of(model: Fit, X: Any, y: Any, feature: int | str | None) -> Section:
+def section_of(model: Fit, X: Data, y: Data, feature: int | str | None) -> Section:
     schema = schema_of(model)
     formula = schema.formula if schema else None
     if y is None and formula and is_frame(X):
@@ -59,7 +60,7 @@ def section_of(model: Fit, X: Any, y: Any, feature: int | str | None) -> Section
 
 
 def _of_formula(
-    schema: Schema, X: Any, feature: int | str | None, responses: np.ndarray | None
+    schema: Schema, X: Data, feature: int | str | None, responses: np.ndarray | None
 ) -> Section:
     """A median, unlike a mean, is a value that ``C`` knows; and ``log`` may know none beyond."""
     from gramian._data.frames import Frame
@@ -70,14 +71,14 @@ def _of_formula(
     name = names[_chosen(feature, names)]
     x = frame.numbers(name).astype(float)
 
-    def typical(other: str) -> Any:
+    def typical(other: str) -> object:
         values = frame.values(other)
         if not frame.holds_text(other):
             return np.sort(values)[len(values) // 2]
         levels, counts = np.unique(values, return_counts=True)
         return levels[counts.argmax()]
 
-    def held(x: np.ndarray) -> Any:
+    def held(x: np.ndarray) -> Data:
         import pandas
 
         return pandas.DataFrame({other: x if other == name else typical(other) for other in names})

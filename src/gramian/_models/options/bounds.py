@@ -1,8 +1,7 @@
 """``bounds=(lower, upper)``, checked."""
 
-from typing import Any
-
 import numpy as np
+from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.penalty import Bounds
@@ -37,7 +36,7 @@ def parse_bounds(data: Dataset, given: Interval | None) -> Bounds | None:
     return Bounds(lower, upper) if np.isfinite([lower, upper]).any() else None
 
 
-def _side(data: Dataset, which: str, given: Any, open_: float) -> Any:
+def _side(data: Dataset, which: str, given: object, open_: float) -> Array:
     name, p = f"the {which} bound", data.rows.n_features
     given = open_ if given is None else by_feature(name, given, data, default=open_)
     if isinstance(given, list | tuple):

@@ -13,7 +13,7 @@ from gramian._data.warn import warn
 
 
 def by_feature(
-    name: str, value: Any, data: Dataset, *, default: object = None, square: bool = False
+    name: str, value: object, data: Dataset, *, default: object = None, square: bool = False
 ) -> Any:
     """The option ``name``, with its first axis in the order of the features.
 
@@ -29,7 +29,7 @@ def by_feature(
     return _ordered(name, value, features, features if square else _responses(data), default)
 
 
-def by_response(name: str, value: Any, data: Dataset) -> Any:
+def by_response(name: str, value: object, data: Dataset) -> Any:
     """As ``by_feature``, for one value for each response."""
     return _ordered(name, value, _responses(data), None, None)
 

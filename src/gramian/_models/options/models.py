@@ -13,16 +13,17 @@ from gramian._core.schema import Schema
 from gramian._data.checks import in_dtype, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._data.parse import check_columns, parse_data
+from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.selection import CrossValidation
 
 
-def schema_of(model: Any) -> Schema | None:
+def schema_of(model: object) -> Schema | None:
     return getattr(model, "_schema", None)
 
 
-def parse_rows_for(model: Any, X: Any, y: Any, weights: Any = None) -> Dataset:
+def parse_rows_for(model: object, X: Data, y: Data, weights: Data = None) -> Dataset:
     """Rows to score a model on, encoded as it takes them."""
     return parse_data(X, y, weights, schema_of(model), width=width_of(model))
 

@@ -1,11 +1,13 @@
 """The options that every penalised fit takes, checked."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from jax import Array
 
-from gramian._core.backend import backend
+from gramian._core.backend import backend, xp
 from gramian._core.penalty import PenaltyOptions
+from gramian._core.record import Values
 from gramian._data.checks import integer, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._models.options.bounds import parse_bounds
@@ -27,7 +29,7 @@ class FitOptions(NamedTuple):
     max_iter: Integer = MAX_ITER
     bounds: Interval | None = None
 
-    def spec(self, data: Dataset, lams: Any, l1_ratio: Numbers) -> PathSpec:
+    def spec(self, data: Dataset, lams: Array | np.ndarray | None, l1_ratio: Numbers) -> PathSpec:
         """For ``lams`` that have been checked."""
         penalty = parse_penalty(data, l1_ratio, self.standardize, self.penalty_factor, self.bounds)
         if lams is None and not data.rows.n_features:
@@ -37,13 +39,17 @@ class FitOptions(NamedTuple):
         )
         quadratic: Literal["ridge", "bounded"] = "ridge" if penalty.bounds is None else "bounded"
         return PathSpec(
-            lams=lams,
+            lams=None if lams is None else xp.asarray(lams),
             penalty=penalty._replace(l1_ratio=numbers("l1_ratio", 0)) if closed else penalty,
             tol=numbers("tol", self.tol, at_least=0),
-            max_iter=np.int32(min(integer("max_iter", self.max_iter, 1), 2**31 - 1)),
+            max_iter=parse_max_iter(self.max_iter, at_least=1),
             solver=quadratic if closed else "lasso",
             fit_intercept=bool(self.fit_intercept),
         )
+
+
+def parse_max_iter(given: Integer, at_least: int = 0) -> Array:
+    return xp.asarray(min(integer("max_iter", given, at_least), 2**31 - 1), np.int32)
 
 
 def parse_penalty(
@@ -58,7 +64,7 @@ def parse_penalty(
     return PenaltyOptions(ratio, np.asarray(bool(standardize)), factors, parse_bounds(data, bounds))
 
 
-def _factors(data: Dataset, given: Labelled) -> Any:
+def _factors(data: Dataset, given: Labelled) -> Values:
     given = by_feature("penalty_factor", given, data, default=1)
     factor = numbers("penalty_factor", given, ndim=1, at_least=0)
     if len(factor) != data.rows.n_features:

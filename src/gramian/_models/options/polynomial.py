@@ -1,7 +1,6 @@
 """Polynomial options on their way in: the size limits, and the data as terms."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,15 @@ from gramian._core.schema import Column, Schema
 from gramian._core.terms import ALONE, count_terms
 from gramian._data import checks
 from gramian._data.dataset import Dataset
+from gramian._models.options.types import Integer
 from gramian._solvers.ols.polynomial import fit_basis
 
 
 def parse_basis(
-    data: Dataset, degree: Any, interaction_only: bool = False, max_terms: int = MAX_FEATURES
+    data: Dataset,
+    degree: Integer | None,
+    interaction_only: bool = False,
+    max_terms: int = MAX_FEATURES,
 ) -> Basis:
     """Plain monomials in the data's columns. No row is read."""
     degree = checks.integer("degree", degree, at_least=1)

@@ -1,7 +1,5 @@
 """Least squares on polynomial terms, in a basis that suits the range of the data."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jax import Array
@@ -20,7 +18,7 @@ def fit_basis(rows: Rows, basis: Basis, *, fit_intercept: bool) -> Basis:
 
     They need the constant term, so without an intercept these are powers of x / max |x|.
     """
-    far: Any = np.full(rows.n_features, np.inf, basis.centre.dtype)
+    far = xp.full(rows.n_features, np.inf, basis.centre.dtype)
     return _on_range(basis, *rows.reduce(_widen, (far, -far)), fit_intercept)
 
 

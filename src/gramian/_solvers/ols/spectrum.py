@@ -5,7 +5,7 @@ the MSE. Without an intercept it is not centred.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jax import Array
@@ -87,7 +87,7 @@ def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
     return Spectrum(lower.T, inverse.T, scale, xp.zeros(p, bool), full, xp.maximum(condition, 1))
 
 
-def largest_eigenvalue(times: Callable[[Any], Any], size: int) -> Any:
+def largest_eigenvalue(times: Callable[[Array], Array], size: int) -> Array:
     """Of a symmetric matrix on the host, to about a percent."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
