@@ -24,7 +24,8 @@ def test_paths_show_every_name_as_written(ax):
 
 def test_a_long_path_names_ten_and_keeps_a_zero_penalty(ax):
     wider = np.c_[X, X**2, X**3, X[:, 0]]
-    plot.coefficient_paths(gm.path(wider, y, [0, 0.1, 1], 0), ax=ax)
+    with pytest.warns(gm.FitWarning, match="dependent"):
+        plot.coefficient_paths(gm.path(wider, y, [0, 0.1, 1], 0), ax=ax)
     assert "3 more" in texts(ax)
     assert (ax.get_xscale(), crosses(ax)) == ("symlog", [0])
 

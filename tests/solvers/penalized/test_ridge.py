@@ -173,6 +173,7 @@ def test_the_normal_equation_reports_what_the_default_does_or_says_that_it_canno
             assert gm.ridge(X, y, 0, method="normal").status == gm.Status.ILL_CONDITIONED
 
 
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")
 def test_wide_columns_twenty_decades_apart_are_right_or_not_ok():
     verdicts = []
     for seed in range(60):
@@ -189,3 +190,11 @@ def test_wide_columns_twenty_decades_apart_are_right_or_not_ok():
             error = np.linalg.norm(units * (fit.coef[0] - coef))
             assert error <= 1e-6 * np.linalg.norm(units * coef), seed
     assert sum(verdicts) >= 30
+
+
+def test_a_path_warns_once_as_its_worst_fit_would():
+    X, y = problem(0)
+    with pytest.warns(gm.FitWarning, match="2 of the path's 3. At lam=0: X has constant") as caught:
+        path = gm.path(np.c_[X, X[:, 0]], y, [1.0, 0.0, 0.0], 0)
+    assert len(caught) == 1
+    assert list(path.status) == [gm.Status.OK] + 2 * [gm.Status.RANK_DEFICIENT]

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -118,3 +119,26 @@ def test_every_backend_gives_the_optimum_whatever_the_offset(place):
     fit = gm.quantile(place(X + 1e9), y, 0.7, weights=w)
     assert (fit.status, type(fit.coef)) == (gm.Status.OK, type(place(X)))
     assert_allclose(fit.loss, least_loss(X, y, 0.7, w))
+
+
+def test_the_predictions_of_several_quantiles_never_cross(place, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 2, 80)
+    y, new = x * rng.standard_normal(80), np.array([-50.0, 1.5, 50.0])
+    band = gm.quantile(place(x), place(y), [0.5, 0.9, 0.1])
+    lines = np.array([gm.predict(band[i], new) for i in range(3)])
+    assert lines[2, 0] > lines[1, 0]
+    assert_allclose(lines, np.outer(band.coef, new) + band.intercept[:, None])
+    gm.save(band, tmp_path / "band")
+    for same in band, gm.load(tmp_path / "band"):
+        assert_allclose(gm.predict(same, place(new)), np.sort(lines, 0)[[1, 2, 0]])
+    assert_allclose(gm.predict(band[1:], new), np.sort(lines[1:], 0)[::-1])
+    assert_allclose(gm.score(band, new, 0 * new).mae, abs(np.sort(lines, 0)[[1, 2, 0]]).mean(1))
+
+
+def test_a_stack_of_fits_to_different_rows_is_not_sorted():
+    x, y = np.arange(5.0), np.array([1.0, 3, 2, 6, 5])
+    stack = jax.tree.map(lambda *a: np.array(a), gm.quantile(x, y, 0.3), gm.quantile(x, -y, 0.7))
+    low, high = gm.predict(stack, x)
+    assert_allclose(high, -low)
+    assert (low > 0).all()

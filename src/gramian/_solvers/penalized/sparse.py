@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import xp
@@ -28,9 +29,9 @@ class SparseColumns:
     """
 
     X: SparseMatrix
-    root: Any
-    scale: Any
-    live: Any
+    root: np.ndarray
+    scale: Array
+    live: Array
 
     __array_ufunc__ = None
 
@@ -56,11 +57,8 @@ def sparse_problem(
     share, deviations = block.w / centre.weight, centred(block, centre)
     variance = deviations.X.squares(share)
     squares = variance if fit_intercept else variance + centre.x_mean**2
-    (X, y, _), root, scale = (
-        deviations if fit_intercept else block,
-        share**0.5,
-        column_scale(squares),
-    )
+    X, y = (deviations if fit_intercept else block)[:2]
+    root, scale = np.sqrt(share), column_scale(squares)
     columns: Any = SparseColumns(X, root, scale, squares[:, None] > 0)
     form = Root(columns, root[:, None] * y)
     return Problem(form, options.on(variance).rescaled(scale), scale), centre
@@ -71,18 +69,18 @@ def is_sparse(problem: Problem) -> bool:
 
 
 def sparse_lasso(
-    problem: Problem, lams: Any, tol: Any, max_iter: Any, start: Any, inexact: bool
+    problem: Problem, lams: Array, tol: Array, max_iter: Array, start: Array | None, inexact: bool
 ) -> PathSolution:
     """Each of ``lams`` (L,) from the one above it, or a single one from ``start`` (1, p, k).
 
     An ``inexact`` solution, of one penalty and response, has a hundredth of the start's gap.
     """
     k, order = len(problem.form.null), np.argsort(-lams, kind="stable")
-    coef: Any = np.repeat(problem.origin(k)[None], len(lams), 0)
+    coef = xp.repeat(problem.origin(k)[None], len(lams), 0)
     if start is not None and len(lams) == 1:
         coef = problem.penalty.clip(start * problem.scale)
-    gaps: Any = np.zeros((len(lams), k))
-    rounds: Any = np.zeros((len(lams), k), np.int32)
+    gaps = xp.zeros((len(lams), k))
+    rounds = xp.zeros((len(lams), k), np.int32)
     for response in xp.arange(k):
         one, known = problem.response(response), None
         last = coef[0, :, response, None]
@@ -96,8 +94,8 @@ def sparse_lasso(
 
 
 def _minimise(
-    problem: Problem, lam: Any, now: Iterate, tol: Any, max_iter: Any
-) -> tuple[Iterate, Any, int]:
+    problem: Problem, lam: Array, now: Iterate, tol: Array, max_iter: Array
+) -> tuple[Iterate, tuple[Array, Array] | None, int]:
     """The last iterate, its negative gradient and MSE if a step was taken, and the rounds spent."""
     penalty, known, spent, idle = problem.penalty.times(lam), None, 0, 0
     while now.gap[0] > tol and spent < max_iter and idle < 4:
@@ -109,9 +107,9 @@ def _minimise(
             form = Root(problem.form.columns[chosen], problem.form.target)
             part = Problem(form, *jax.tree.map(operator.itemgetter(chosen), problem[1:]))
         # A set that leaves out features which should join is not worth solving well.
-        aim = np.maximum(0.8 * tol, 0 if complete else 0.01 * now.gap[0])
+        aim = xp.maximum(0.8 * tol, 0 if complete else 0.01 * now.gap[0])
         own, used = _on_set(part, lam, now.coef[chosen], aim, max_iter - spent)
-        coef: Any = np.zeros_like(now.coef)
+        coef = xp.zeros_like(now.coef)
         coef[chosen], residual = own, part.form.residual(own)
         found = problem.form.columns @ residual, (residual**2).sum(0)
         new, spent = assess(problem, lam, coef, found), spent + max(int(used[0]), 1)
@@ -121,7 +119,7 @@ def _minimise(
     return now, known, spent
 
 
-def _working_set(breach: Any, now: Iterate, l1: Any) -> tuple[np.ndarray, bool]:
+def _working_set(breach: Array, now: Iterate, l1: Array) -> tuple[np.ndarray, bool]:
     """The support and the features nearest to joining, and whether those are all that would."""
     support, p = int(np.count_nonzero(now.coef)), len(breach)
     urge = np.where(now.coef != 0, np.inf, breach)[:, 0]
@@ -131,7 +129,9 @@ def _working_set(breach: Any, now: Iterate, l1: Any) -> tuple[np.ndarray, bool]:
     return chosen, len(chosen) >= int(np.count_nonzero(urge > 0))
 
 
-def _on_set(part: Problem, lam: Any, start: Any, aim: Any, budget: Any) -> tuple[Any, Any]:
+def _on_set(
+    part: Problem, lam: Array, start: Array, aim: Array, budget: Array
+) -> tuple[Array, Array]:
     """On the Gram matrix where that is the smaller, or where steps on the columns have stalled."""
     X, spent = part.form.columns.X, xp.zeros(1, np.int32)
     if len(start) ** 2 > X.stored.nnz + X.dense.size + len(X):
