@@ -10,6 +10,7 @@ from support import D, problem, seeds, some_weights
 import gramian as gm
 
 both = pytest.mark.parametrize("summarise", [gm.moments, gm.qr_factor])
+slow = pytest.mark.slow
 
 
 def assert_same(a, b):
@@ -83,3 +84,18 @@ def test_merge_refuses_unlike_summaries():
 def test_too_many_features_are_refused():
     with pytest.raises(ValueError, match=r"10,001 features.*descend"):
         gm.moments(np.zeros((2, 10_001)), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("p", "fit"),
+    [
+        (12, lambda X, y, w: gm.ridge(X, y, 0.1, weights=w, standardize=True)),
+        pytest.param(12, lambda X, y, w: gm.lasso(X, y, 0.1, weights=w, tol=1e-14), marks=slow),
+        pytest.param(3, lambda X, y, w: gm.ols(gm.qr_factor(X, y, weights=w)), marks=slow),
+    ],
+)
+def test_a_weight_of_zero_has_its_derivative_through_a_root(p, fit):
+    (X, y), w, way = problem(n=8, p=p), 1.0 * (np.arange(8) != 2), 1 + np.eye(8)[2]
+    with jax.enable_x64(True):
+        slope = jax.jit(jax.grad(lambda w: fit(X, y, w).coef @ X[2]))(w) @ way
+    assert_allclose(slope, (fit(X, y, w + 1e-7 * way).coef - fit(X, y, w).coef) @ X[2] / 1e-7, 1e-4)

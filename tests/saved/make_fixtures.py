@@ -90,6 +90,12 @@ LATER = {
     "named_responses": lambda: gm.moments(X, pd.DataFrame(Y, columns=["u", "v"])),
     "named_responses_alone": lambda: gm.ols(np.eye(24, 4), pd.DataFrame(Y, columns=["u", "v"])),
 }
+#: Those that hold kinds or fields which version 0.1 lacked.
+NEWER = {
+    "moments_of_two_floats": MODELS["moments"],
+}
+#: By the suffix of their folder.
+FIXTURES = {"": MODELS, "-later": LATER, "-0.2": NEWER}
 
 
 def answers(model):
@@ -109,7 +115,7 @@ def answers(model):
 
 
 if __name__ == "__main__":
-    for suffix, models in (("", MODELS), ("-later", LATER)):
+    for suffix, models in FIXTURES.items():
         folder = Path(__file__).parent / f"v{VERSION}{suffix}"
         folder.mkdir(exist_ok=True)
         for name, make in models.items():

@@ -8,7 +8,18 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved.make_fixtures import ADAM, LATER, MODELS, NEW, OWN_START, X, answers, own_run, y
+from saved.make_fixtures import (
+    ADAM,
+    LATER,
+    MODELS,
+    NEW,
+    NEWER,
+    OWN_START,
+    X,
+    answers,
+    own_run,
+    y,
+)
 
 import gramian as gm
 from gramian._io.saved import kinds
@@ -32,20 +43,20 @@ def assert_identical(a, b):
         assert_array_equal(left, right, strict=True)
 
 
-@pytest.mark.parametrize("name", MODELS | LATER)
+@pytest.mark.parametrize("name", MODELS | LATER | NEWER)
 def test_a_loaded_model_is_the_saved_one(name, again):
-    model = (MODELS | LATER)[name]()
+    model = (MODELS | LATER | NEWER)[name]()
     loaded = again(model)
     assert_identical(loaded, model)
     assert_identical(answers(loaded), answers(model))
     assert repr(loaded) == repr(model)
 
 
-@pytest.mark.parametrize("name", [*MODELS, *LATER, "no_intercept_released"])
-def test_version_1_files_give_the_answers_that_they_gave(name):
-    folder = V1 if name in MODELS else V1_LATER
-    expected = json.loads((folder / f"{name}.json").read_text())
-    found = answers(gm.load(folder / f"{name}.gramian"))
+@pytest.mark.parametrize(
+    "path", sorted(V1.parent.glob("v1*/*.gramian")), ids=lambda path: path.stem
+)
+def test_version_1_files_give_the_answers_that_they_gave(path):
+    expected, found = json.loads(path.with_suffix(".json").read_text()), answers(gm.load(path))
     assert found.keys() == expected.keys()
     for key, value in expected.items():
         assert_allclose(found[key], value, rtol=1e-11)
@@ -75,7 +86,7 @@ def test_every_public_kind_of_fit_can_be_saved_and_has_a_fixture():
     public = [value for value in vars(gm).values() if isinstance(value, type)]
     saved = set(kinds.MODELS.values())
     assert {cls for cls in public if issubclass(cls, gm.Fit)} - {gm.Fit} <= saved
-    assert set(kinds.MODELS) <= set(MODELS | LATER)
+    assert set(kinds.MODELS) <= set(MODELS | LATER | NEWER)
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(again):

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -55,3 +56,16 @@ def test_a_bad_noise_level_is_refused():
         gm.gaussian_nll(gm.Params([1.4], 0.9), *D, 0)
     with pytest.raises(ValueError, match="2 values but y has 1"):
         gm.gaussian_nll(gm.Params([1.4], 0.9), *D, [1, 2])
+
+
+def test_float32_keeps_the_likelihood_of_a_close_fit_or_gives_none():
+    X, y = problem(n=3000, noise=0.003)
+    fit, m = gm.ols(X, y), gm.moments(X, y)
+    rounded = gm.Params(*map(jnp.float32, fit.params))
+    found = jax.jit(lambda params: gm.gaussian_nll(params, m, 0.003))(rounded)
+    assert_allclose(found, gm.gaussian_nll(fit, X, y, 0.003), atol=0.05)
+    in_float32 = jax.tree.map(jnp.float32, m)
+    assert np.isnan(gm.gaussian_nll(rounded, in_float32, 0.003))
+    assert_allclose(gm.gaussian_nll(rounded, in_float32, 1), gm.gaussian_nll(fit, m, 1), 1e-5)
+    with pytest.raises(ValueError, match="moments cannot resolve"):
+        gm.gaussian_nll(fit, m, 1e-9)
