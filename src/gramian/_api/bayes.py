@@ -10,6 +10,7 @@ from jax import Array
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, kernel
 from gramian._core.family import FamilyName
+from gramian._core.link import LinkName
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._core.status import Status
@@ -42,6 +43,7 @@ class BayesOptions(TypedDict, total=False):
     level: Number
     offset: Data
     theta: Number | None
+    link: LinkName | None
     student: bool
 
 
@@ -70,6 +72,7 @@ def bayes(
     offset: Data = None,
     theta: Number | None = None,
     student: bool = False,
+    link: LinkName | None = None,
 ) -> Posterior | GLMPosterior:
     """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
 
@@ -81,7 +84,7 @@ def bayes(
     - ``standardize`` puts the prior's spread on unit-variance columns, and ``penalty_factor``
       (p,) divides each feature's prior variance: zero makes it flat.
     - ``level``: the probability that each credible interval holds.
-    - ``family``, ``offset`` and ``theta``: as for ``glm``, but for the gamma and Tweedie families.
+    - ``family``, ``link``, ``offset`` and ``theta``: as for ``glm``, for classes and counts.
       The result is then Laplace's approximation, a ``GLMPosterior``, and weights count as given.
     - ``student``: integrate σ out under the prior 1/σ, which gives Student's t exactly. S is then
       in units of σ², as conjugacy needs.
@@ -96,7 +99,8 @@ def bayes(
     >>> print(post.coef, np.diag(post.cov))
     [1. 0.] [0.5 1. ]
     """
-    chosen, level = fixed_family(family, theta), numbers("level", level, above=0, below=1)
+    chosen = fixed_family(family, theta, link)
+    level = numbers("level", level, above=0, below=1)
     if chosen.quadratic and offset is not None:
         raise TypeError("offset is for a family other than the Gaussian: subtract it from y")
     if not chosen.quadratic and noise_std is not None:

@@ -29,7 +29,7 @@ def descend(given: DescendArguments) -> Descent:
       ``elastic_net``, applied by proximal steps.
     - ``loss``: ``"squared"``; ``"huber"``, which is r² up to ``delta`` and 2·delta·|r| − delta²
       beyond; ``"quantile"``, the pinball loss at ``quantile``; a family of ``glm``, with its
-      ``power`` or ``theta``, which starts from the mean of y and predicts through its link; or a
+      ``link`` and ``power`` or ``theta``, which starts from the mean of y and predicts it; or a
       pure function ``loss(params, X, y)`` that is a mean over rows.
     - ``scale``: run in centred, unit-variance coordinates. The minimiser is the same.
     - ``init``: ``Params``, a fit or coefficients by name to start from, in place of zero;

@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from gramian._api.glm import path_of
 from gramian._core.family import FamilyName
+from gramian._core.link import LinkName
 from gramian._data.checks import choice, numbers
 from gramian._data.parse import shifted
 from gramian._models.entry import entry_point
+from gramian._models.glm.fit import path_of
 from gramian._models.glm.options import FamilyOptions, glm_spec
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.training import parse_training
@@ -127,13 +128,14 @@ def path(
     offset: Data = None,
     power: Number = 1.5,
     theta: Number | None = None,
+    link: LinkName | None = None,
 ) -> Path:
     """``elastic_net`` at each of ``lams`` (L,), in the order given. Check ``status`` for each.
 
     Without ``lams`` it takes 100, falling from the smallest that keeps every penalised feature at
     zero to 1e-3 of that, or 1e-2 where there are no more rows than features. With ``l1_ratio=0``
     one factorisation serves all, and they run from almost no fit to almost no penalty. With a
-    ``family`` or an ``offset`` the fits are those of ``glm``.
+    ``family``, a ``link`` or an ``offset`` the fits are those of ``glm``.
 
     >>> path = gm.path([0, 1, 2, 3], [1, 3, 2, 6])
     >>> print(path.lams[0], path.coef[0], path.coef[-1])
@@ -142,7 +144,8 @@ def path(
     if y is not None and lams is not None and shifted(X, y, None)[0] is None:
         y, lams, l1_ratio = shifted(X, y, lams, None)  # path(m, lams, l1_ratio)
     y, lams = shifted(X, y, lams)
-    data, linked = FamilyOptions(family, power, theta).open(X, y, weights, offset, fit_intercept)
+    likelihood = FamilyOptions(family, power, theta, link)
+    data, linked = likelihood.open(X, y, weights, offset, fit_intercept)
     lams = None if lams is None else numbers("lams", lams, ndim=1, at_least=0)
     if lams is not None and len(lams) == 0:
         raise ValueError("lams is empty: give at least one penalty")

@@ -1,12 +1,25 @@
 """The likelihoods of generalised linear models, each as its deviance in the linear predictor η."""
 
+import math
 from typing import ClassVar, Literal
 
 from jax import Array
 from jax.typing import ArrayLike
 
 from gramian._core.backend import backend, xp
-from gramian._core.loss import Loss, Squared
+from gramian._core.link import (
+    CLOGLOG,
+    IDENTITY,
+    INVERSE,
+    LOG,
+    LOGIT,
+    PROBIT,
+    Link,
+    capped,
+    capped_exp,
+)
+from gramian._core.loss import Loss
+from gramian._core.record import static
 
 FamilyName = Literal[
     "gaussian",
@@ -23,13 +36,15 @@ FamilyName = Literal[
 class Family(Loss):
     """A loss that is twice the negative log-likelihood less its least value, at unit dispersion.
 
+    ``curvature`` is the observed one, which may be negative unless the family is ``convex``.
     ``working_weights`` is the curvature that y has on average: twice Fisher's information.
     """
 
-    linked = True
+    link: Link = static()
+
     name: ClassVar[FamilyName]
-    #: The most curvature that any row can have, if there is a most.
-    ceiling: ClassVar[float | None] = None
+    #: The links that make sense, with its own first.
+    links: ClassVar[tuple[Link, ...]]
     #: What y must be, for a message.
     support: ClassVar[str]
     #: Whether y stands for classes, and whether its columns are those of one row's distribution.
@@ -38,11 +53,44 @@ class Family(Loss):
     #: Whether y has a scale of its own to estimate, beyond what its mean implies.
     dispersed: ClassVar[bool] = False
 
-    def mean(self, eta: Array) -> Array:
-        raise NotImplementedError
+    @property
+    def edges(self) -> tuple[float, float]:
+        """The range of η that gives a possible mean. Past it, η counts as being on its edge."""
+        return -math.inf, math.inf
 
-    def link(self, mean: Array) -> Array:
-        raise NotImplementedError
+    @property
+    def bounded(self) -> bool:
+        return any(map(math.isfinite, self.edges))
+
+    @property
+    def convex(self) -> bool:
+        """Whether every row's curvature is positive, at every η."""
+        return not self.bounded
+
+    @property
+    def ceiling(self) -> float | None:
+        """The most curvature that any row can have, if there is a most."""
+        return None
+
+    def inside(self, eta: Array, margin: Array | float = 0.0) -> Array:
+        low, high = self.edges
+        return xp.clip(eta, low + margin, high - margin) if self.bounded else eta
+
+    def room(self, eta: Array) -> Array:
+        """The distance to the nearer edge."""
+        return xp.minimum(eta - self.edges[0], self.edges[1] - eta)
+
+    def unit(self, eta: Array) -> Array | float:
+        """About the change in η over which a row's curvature changes by its own size."""
+        unit = self.link.unit(eta)
+        return xp.minimum(unit, self.room(eta)) if self.bounded else unit
+
+    def predictor(self, mean: Array) -> Array:
+        """The η that gives this mean of y."""
+        return self.link(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return self.link.mean(self.inside(eta))
 
     def variance(self, mean: Array) -> Array:
         raise NotImplementedError
@@ -52,45 +100,29 @@ class Family(Loss):
 
     def escape(self, y: Array) -> Array:
         """+1 or −1 where a row's loss only falls as η runs off that way, and 0 where it cannot."""
-        return xp.zeros_like(y)
+        raise NotImplementedError
 
     def saturated(self, y: Array, precision: Array) -> Array:
         """The log-likelihood where the mean is y. ``precision`` is weight / dispersion."""
         raise NotImplementedError
 
 
-class Gaussian(Squared, Family):
-    name, support, dispersed = "gaussian", "finite", True
-    linked = False
-
-    def mean(self, eta: Array) -> Array:
-        return eta
-
-    def link(self, mean: Array) -> Array:
-        return mean
-
-    def variance(self, mean: Array) -> Array:
-        return xp.ones_like(mean)
-
-    def allows(self, y: Array) -> Array:
-        return xp.isfinite(y)
-
-    def saturated(self, y: Array, precision: Array) -> Array:
-        return xp.log(precision / (2 * xp.pi)) / 2
-
-
 class Binomial(Family):
-    """With the logit link."""
+    """Under the logit, terms go by the sign of η, so that a nearly certain row keeps its digits."""
+
+    link: Link = static(default=LOGIT)
 
     name: ClassVar[FamilyName] = "binomial"
+    links: ClassVar[tuple[Link, ...]] = LOGIT, PROBIT, CLOGLOG, LOG, IDENTITY
     support, classifies = "a proportion from 0 to 1, or one of two labels", True
-    ceiling = 0.5
 
-    def mean(self, eta: Array) -> Array:
-        return backend.sigmoid(eta)
+    @property
+    def edges(self) -> tuple[float, float]:
+        return {LOG: (-math.inf, 0.0), IDENTITY: (0.0, 1.0)}.get(self.link, super().edges)
 
-    def link(self, mean: Array) -> Array:
-        return xp.log(mean / (1 - mean))
+    @property
+    def ceiling(self) -> float | None:
+        return {LOGIT: 0.5, PROBIT: 2.0}.get(self.link)
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
@@ -99,61 +131,72 @@ class Binomial(Family):
         return (y >= 0) & (y <= 1)
 
     def escape(self, y: Array) -> Array:
-        return (y == 1).astype(y.dtype) - (y == 0)
+        down, up = map(math.isinf, self.edges)
+        return ((y == 1) & up).astype(y.dtype) - ((y == 0) & down).astype(y.dtype)
 
     def saturated(self, y: Array, precision: Array) -> Array:
         return _peak(precision * y) + _peak(precision * (1 - y)) - _peak(precision)
 
     def value(self, eta: Array, y: Array) -> Array:
-        # Written by the sign of η, so that a row that is nearly certain keeps its digits.
-        wrong = xp.where(eta > 0, 1 - y, y)
-        size = xp.where(eta > 0, eta, -eta)
-        return 2 * (xp.log1p(xp.exp(-size)) + wrong * size + _negative_entropy(y))
+        if self.link == LOGIT:
+            wrong = xp.where(eta > 0, 1 - y, y)
+            size = xp.where(eta > 0, eta, -eta)
+            return 2 * (xp.log1p(xp.exp(-size)) + wrong * size + _negative_entropy(y))
+        eta = self.inside(eta)
+        # The term that y leaves out may overflow.
+        yes = self.link.log_mean(xp.where(y > 0, eta, 0))
+        no = self.link.log_rest(xp.where(y < 1, eta, 0))
+        return 2 * (_negative_entropy(y) - (y * yes + (1 - y) * no))
 
     def gradient(self, eta: Array, y: Array) -> Array:
-        unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
-        return 2 * xp.where(eta > 0, (1 - y) - unlikely, unlikely - y)
+        if self.link == LOGIT:
+            unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
+            return 2 * xp.where(eta > 0, (1 - y) - unlikely, unlikely - y)
+        return -2 * (y * self.link.mean_slopes(eta)[0] + (1 - y) * self.link.rest_slopes(eta)[0])
 
     def curvature(self, eta: Array, y: Array) -> Array:
-        unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
-        return 2 * unlikely * (1 - unlikely)
+        if self.link == LOGIT:
+            return self.working_weights(eta, y)
+        return -2 * (y * self.link.mean_slopes(eta)[1] + (1 - y) * self.link.rest_slopes(eta)[1])
+
+    def working_weights(self, eta: Array, y: Array) -> Array:
+        if self.link == LOGIT:
+            unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
+            return 2 * unlikely * (1 - unlikely)
+        return -2 * self.link.mean_slopes(eta)[0] * self.link.rest_slopes(eta)[0]
 
 
 class Probit(Binomial):
-    name, ceiling = "probit", 2.0
+    """The binomial with the probit link, under a name of its own."""
 
-    def mean(self, eta: Array) -> Array:
-        return xp.exp(backend.log_ndtr(eta))
+    link: Link = static(default=PROBIT)
 
-    def link(self, mean: Array) -> Array:
-        return 2**0.5 * backend.erfinv(2 * mean - 1)
-
-    def value(self, eta: Array, y: Array) -> Array:
-        fitted = y * backend.log_ndtr(eta) + (1 - y) * backend.log_ndtr(-eta)
-        return 2 * (_negative_entropy(y) - fitted)
-
-    def gradient(self, eta: Array, y: Array) -> Array:
-        return 2 * ((1 - y) * _hazard(eta) - y * _hazard(-eta))
-
-    def curvature(self, eta: Array, y: Array) -> Array:
-        up, down = _hazard(eta), _hazard(-eta)
-        return 2 * xp.maximum((1 - y) * up * (up - eta) + y * down * (down + eta), 0)
-
-    def working_weights(self, eta: Array, y: Array) -> Array:
-        return 2 * _hazard(eta) * _hazard(-eta)
+    name, links = "probit", (PROBIT,)
 
 
-class Multinomial(Binomial):
-    """The softmax over the last axis. ``curvature`` is the diagonal of a row's Hessian."""
+class Multinomial(Family):
+    """The softmax over the last axis. ``curvature`` is the diagonal of a row's Hessian.
 
-    name, support, joint = "multinomial", "a label, or a row of proportions that sum to 1", True
-    ceiling = 1.0
+    Its link is the logit of each class against another.
+    """
+
+    link: Link = static(default=LOGIT)
+
+    name, support = "multinomial", "a label, or a row of proportions that sum to 1"
+    links, classifies, joint = (LOGIT,), True, True
+
+    @property
+    def ceiling(self) -> float:
+        return 1.0
+
+    def predictor(self, mean: Array) -> Array:
+        return xp.log(mean)
 
     def mean(self, eta: Array) -> Array:
         return xp.exp(_log_softmax(eta))
 
-    def link(self, mean: Array) -> Array:
-        return xp.log(mean)
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
 
     def allows(self, y: Array) -> Array:
         return (y >= 0) & (xp.abs(y.sum(-1, keepdims=True) - 1) < 1e-4)
@@ -171,45 +214,126 @@ class Multinomial(Binomial):
         return -2 * self.mean(eta) * xp.expm1(_log_softmax(eta))
 
 
-class Poisson(Family):
-    """With the log link, as the families that derive from it have."""
+class Amounts(Family):
+    """A family whose mean is positive. It gives its deviance and two derivatives in m = log μ."""
 
-    name: ClassVar[FamilyName] = "poisson"
+    link: Link = static(default=LOG)
+
+    links: ClassVar[tuple[Link, ...]] = LOG, IDENTITY
     support = "0 or more"
 
-    def mean(self, eta: Array) -> Array:
-        return _exp(eta)
-
-    def link(self, mean: Array) -> Array:
-        return xp.log(mean)
-
-    def variance(self, mean: Array) -> Array:
-        return mean
+    @property
+    def edges(self) -> tuple[float, float]:
+        return super().edges if self.link == LOG else (0.0, math.inf)
 
     def allows(self, y: Array) -> Array:
         return y >= 0
 
     def escape(self, y: Array) -> Array:
-        return -(y == 0).astype(y.dtype)
+        return _towards_zero(self.link, y)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return self._value(self.link.log_mean(eta), y)
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        slope = self._gradient(self.link.log_mean(eta), y)
+        return slope if self.link == LOG else slope * self.link.mean_slopes(eta)[0]
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        if self.link == LOG:
+            return self._curvature(eta, y)
+        m, (first, second) = self.link.log_mean(eta), self.link.mean_slopes(eta)
+        return self._curvature(m, y) * first**2 + self._gradient(m, y) * second
+
+    def working_weights(self, eta: Array, y: Array) -> Array:
+        m = self.link.log_mean(eta)
+        return self._curvature(m, capped_exp(m)) * self.link.mean_slopes(eta)[0] ** 2
+
+    def _value(self, m: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _gradient(self, m: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _curvature(self, m: Array, y: Array) -> Array:
+        raise NotImplementedError
+
+
+class Gaussian(Family):
+    """Under the identity it is the squared error. The other links give a positive mean."""
+
+    link: Link = static(default=IDENTITY)
+
+    name, support, dispersed = "gaussian", "finite", True
+    links = IDENTITY, LOG, INVERSE
+
+    @property
+    def quadratic(self) -> bool:
+        return self.link == IDENTITY
+
+    @property
+    def convex(self) -> bool:
+        return self.quadratic
+
+    @property
+    def edges(self) -> tuple[float, float]:
+        return (0.0, math.inf) if self.link == INVERSE else super().edges
+
+    def unit(self, eta: Array) -> Array | float:
+        return math.inf if self.quadratic else super().unit(eta)
+
+    def variance(self, mean: Array) -> Array:
+        return xp.ones_like(mean)
+
+    def allows(self, y: Array) -> Array:
+        return xp.isfinite(y)
+
+    def escape(self, y: Array) -> Array:
+        return _towards_zero(self.link, y)
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return xp.log(precision / (2 * xp.pi)) / 2
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return self._residual(eta, y) ** 2
+
+    def gradient(self, eta: Array, y: Array) -> Array:
+        return 2 * self._residual(eta, y) * self.link.slope(eta)
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        if self.quadratic:
+            return xp.full_like(eta - y, 2)
+        first, second = self.link.mean_slopes(eta)
+        return self.working_weights(eta, y) + self.gradient(eta, y) * (first + second / first)
+
+    def working_weights(self, eta: Array, y: Array) -> Array:
+        return 2 * self.link.slope(eta) ** 2
+
+    def _residual(self, eta: Array, y: Array) -> Array:
+        return (eta if self.quadratic else capped_exp(self.link.log_mean(eta))) - y
+
+
+class Poisson(Amounts):
+    name = "poisson"
+
+    def variance(self, mean: Array) -> Array:
+        return mean
 
     def saturated(self, y: Array, precision: Array) -> Array:
         return precision * _peak(y)
 
-    def value(self, eta: Array, y: Array) -> Array:
-        r = _log_ratio(eta, y)  # in which large counts do not cancel
-        return 2 * xp.where(y > 0, y * (_expm1(r) - r), _exp(eta))
+    def _value(self, m: Array, y: Array) -> Array:
+        r = _log_ratio(m, y)  # in which large counts do not cancel
+        return 2 * xp.where(y > 0, y * (_expm1(r) - r), capped_exp(m))
 
-    def gradient(self, eta: Array, y: Array) -> Array:
-        return 2 * (_exp(eta) - y)
+    def _gradient(self, m: Array, y: Array) -> Array:
+        return 2 * (capped_exp(m) - y)
 
-    def curvature(self, eta: Array, y: Array) -> Array:
-        return 2 * _exp(eta)
-
-    def working_weights(self, eta: Array, y: Array) -> Array:
-        return self.curvature(eta, _exp(eta))
+    def _curvature(self, m: Array, y: Array) -> Array:
+        return 2 * capped_exp(m)
 
 
-class NegativeBinomial(Poisson):
+class NegativeBinomial(Amounts):
     """Counts of variance μ + μ² / ``theta``."""
 
     theta: Array
@@ -223,26 +347,27 @@ class NegativeBinomial(Poisson):
         total = y + self.theta
         return precision * (_peak(y) + _peak(self.theta) - _peak(total) - xp.log1p(y / self.theta))
 
-    def value(self, eta: Array, y: Array) -> Array:
-        mean, total = _exp(eta), y + self.theta
+    def _value(self, m: Array, y: Array) -> Array:
+        mean, total = capped_exp(m), y + self.theta
         near = xp.abs(mean - y) < total / 2
         change = xp.log1p(xp.where(near, (mean - y) / total, 0))
         change = xp.where(near, change, xp.log((mean + self.theta) / total))
-        return 2 * (total * change - y * _log_ratio(eta, y))
+        return 2 * (total * (change + (m - capped(m))) - y * _log_ratio(m, y))
 
-    def gradient(self, eta: Array, y: Array) -> Array:
-        return 2 * (_exp(eta) - y) / (1 + _exp(eta) / self.theta)
+    def _gradient(self, m: Array, y: Array) -> Array:
+        return 2 * (capped_exp(m) - y) / (1 + capped_exp(m) / self.theta)
 
-    def curvature(self, eta: Array, y: Array) -> Array:
-        total = _exp(eta) + self.theta
-        return 2 * (_exp(eta) / total) * (self.theta / total) * (y + self.theta)
+    def _curvature(self, m: Array, y: Array) -> Array:
+        total = capped_exp(m) + self.theta
+        return 2 * (capped_exp(m) / total) * (self.theta / total) * (y + self.theta)
 
     def in_range(self) -> ArrayLike:
         return self.theta > 0
 
 
-class Gamma(Poisson):
+class Gamma(Amounts):
     name, support, dispersed = "gamma", "positive", True
+    links = LOG, IDENTITY, INVERSE
 
     def variance(self, mean: Array) -> Array:
         return mean**2
@@ -253,22 +378,23 @@ class Gamma(Poisson):
     def saturated(self, y: Array, precision: Array) -> Array:
         return _peak(precision) + xp.log(precision / y)
 
-    def value(self, eta: Array, y: Array) -> Array:
-        return 2 * (_expm1(-_log_ratio(eta, y)) + _log_ratio(eta, y))
+    def _value(self, m: Array, y: Array) -> Array:
+        return 2 * (_expm1(-_log_ratio(m, y)) + _log_ratio(m, y))
 
-    def gradient(self, eta: Array, y: Array) -> Array:
-        return -2 * _expm1(-_log_ratio(eta, y))
+    def _gradient(self, m: Array, y: Array) -> Array:
+        return -2 * _expm1(-_log_ratio(m, y))
 
-    def curvature(self, eta: Array, y: Array) -> Array:
-        return 2 * _exp(-_log_ratio(eta, y))
+    def _curvature(self, m: Array, y: Array) -> Array:
+        return 2 * capped_exp(-_log_ratio(m, y))
 
 
-class Tweedie(Poisson):
+class Tweedie(Amounts):
     """Amounts that may be zero, of variance proportional to μ to a ``power`` between 1 and 2."""
 
     power: Array
 
     name, dispersed = "tweedie", True
+    links = LOG, IDENTITY, INVERSE
 
     def variance(self, mean: Array) -> Array:
         return mean**self.power
@@ -287,17 +413,17 @@ class Tweedie(Poisson):
         top = terms.max(-1)
         return xp.where(y > 0, top + xp.log(xp.exp(terms - top[..., None]).sum(-1) / amount), 0)
 
-    def value(self, eta: Array, y: Array) -> Array:
-        a, b, r = 2 - self.power, 1 - self.power, _log_ratio(eta, y)
+    def _value(self, m: Array, y: Array) -> Array:
+        a, b, r = 2 - self.power, 1 - self.power, _log_ratio(m, y)
         positive = xp.where(y > 0, y, 1) ** a * (_expm1(a * r) / a - _expm1(b * r) / b)
-        return 2 * xp.where(y > 0, positive, _exp(a * eta) / a)
+        return 2 * xp.where(y > 0, positive, capped_exp(a * m) / a)
 
-    def gradient(self, eta: Array, y: Array) -> Array:
-        return 2 * (_exp((2 - self.power) * eta) - y * _exp((1 - self.power) * eta))
+    def _gradient(self, m: Array, y: Array) -> Array:
+        return 2 * (capped_exp((2 - self.power) * m) - y * capped_exp((1 - self.power) * m))
 
-    def curvature(self, eta: Array, y: Array) -> Array:
+    def _curvature(self, m: Array, y: Array) -> Array:
         a, b = 2 - self.power, 1 - self.power
-        return 2 * (a * _exp(a * eta) - b * y * _exp(b * eta))
+        return 2 * (a * capped_exp(a * m) - b * y * capped_exp(b * m))
 
     def in_range(self) -> ArrayLike:
         return (self.power > 1) & (self.power < 2)
@@ -309,22 +435,18 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 
-def _capped(x: Array) -> Array:
-    """A step that overshoots must leave sums finite, so that it can be judged and shortened."""
-    return xp.minimum(x, 0.4 * xp.log(xp.finfo(x.dtype).max))
-
-
-def _exp(x: Array) -> Array:
-    return xp.exp(_capped(x))
+def _towards_zero(link: Link, y: Array) -> Array:
+    """The way in which η takes a positive mean to zero without end, where y is not above that."""
+    return {LOG: -1, INVERSE: 1}.get(link, 0) * (y <= 0).astype(y.dtype)
 
 
 def _expm1(x: Array) -> Array:
-    return xp.expm1(_capped(x)) + (x - _capped(x))
+    return xp.expm1(capped(x)) + (x - capped(x))
 
 
-def _log_ratio(eta: Array, y: Array) -> Array:
+def _log_ratio(m: Array, y: Array) -> Array:
     """log(μ / y), for positive y."""
-    return eta - xp.log(xp.where(y > 0, y, 1))
+    return m - xp.log(xp.where(y > 0, y, 1))
 
 
 def _x_log_x(x: Array) -> Array:
@@ -342,11 +464,6 @@ def _peak(x: Array) -> Array:
 def _negative_entropy(y: Array) -> Array:
     mixed = ((y > 0) & (y < 1)).any()
     return backend.cond(mixed, lambda: _x_log_x(y) + _x_log_x(1 - y), lambda: xp.zeros_like(y))
-
-
-def _hazard(x: Array) -> Array:
-    """The normal density over its upper tail."""
-    return xp.exp(-x * x / 2 - backend.log_ndtr(-x)) / (2 * xp.pi) ** 0.5
 
 
 def _log_softmax(eta: Array) -> Array:

@@ -12,19 +12,20 @@ from gramian._core.record import Record
 
 
 class Loss(Record):
-    """Convex in η, on the scale of a deviance. Methods are elementwise, and derivatives are in η.
+    """On the scale of a deviance. Methods are elementwise, and derivatives are in η.
 
     The fields are the loss's parameters, named as the options that set them.
     """
 
-    #: Whether it is the squared error, so that moments can stand in for the rows.
-    quadratic: ClassVar[bool] = False
     #: False where the gradient jumps at η = y, and so does not fade near the minimum.
     smooth: ClassVar[bool] = True
-    #: Whether the mean of y is a function of η other than η itself.
-    linked: ClassVar[bool] = False
     #: The loss has the units of y to this power.
     degree: ClassVar[int] = 2
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether it is the squared error, so that moments can stand in for the rows."""
+        return False
 
     def value(self, eta: Array, y: Array) -> Array:
         raise NotImplementedError
@@ -38,10 +39,6 @@ class Loss(Record):
     def working_weights(self, eta: Array, y: Array) -> Array:
         """What reweighted least squares takes for the curvature. It is positive."""
         return self.curvature(eta, y)
-
-    def link(self, mean: Array) -> Array:
-        """The η that predicts this mean of y."""
-        return mean
 
     def smoothed(self, eta: Array, y: Array, width: Array) -> tuple[Array, Array]:
         """The gradient and a positive curvature, with any corner rounded over about ``width``."""
@@ -70,7 +67,9 @@ class Loss(Record):
 class Squared(Loss):
     """r², for r = η − y."""
 
-    quadratic = True
+    @property
+    def quadratic(self) -> bool:
+        return True
 
     def value(self, eta: Array, y: Array) -> Array:
         return (eta - y) ** 2

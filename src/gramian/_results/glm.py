@@ -5,6 +5,7 @@ from typing import Any
 from jax import Array
 
 from gramian._core.family import Family, FamilyName
+from gramian._core.link import LinkName
 from gramian._core.model import predict
 from gramian._core.record import Values, static
 from gramian._core.sparse import takes_sparse
@@ -27,6 +28,10 @@ class Linked(Fit):
         return self._family.name
 
     @property
+    def link(self) -> LinkName:
+        return self._family.link.name
+
+    @property
     def theta(self) -> Values | None:
         return getattr(self._family, "theta", None)
 
@@ -45,22 +50,23 @@ class Linked(Fit):
         return columns
 
     def _facts(self) -> dict[str, str]:
-        return {"family": self.family} | super()._facts()
+        return {"family": self.family, "link": self.link} | super()._facts()
 
     def _heading(self) -> list[str]:
-        return [f"family={self.family!r}", *super()._heading()]
+        return [f"family={self.family!r}", f"link={self.link!r}", *super()._heading()]
 
 
 class GLMFit(Linked):
     """The result of ``glm``: a ``Fit``, for which ``predict`` gives the mean of y.
 
-    - ``family``, with its ``theta`` or ``power`` where it has one; ``lam`` and ``l1_ratio``.
+    - ``family`` and ``link``, with ``theta`` or ``power`` if it has one; ``lam`` and ``l1_ratio``.
     - ``classes``: the labels, where y had any. A binomial fit gives the probability of the second.
       A multinomial has a column of ``coef`` (p, K) and of its predictions for each.
     - ``mean_deviance``: the weighted mean over the rows, without the penalty.
     - ``gap``: the last Newton decrement over the objective, about the share of it that was left.
     - ``iterations``: the Newton steps taken on all the rows.
-    - ``status``: ``DIVERGED`` where the likelihood has no maximum, as under separation.
+    - ``status``: ``DIVERGED`` where the likelihood has no maximum, as under separation, and
+      ``NOT_CONVERGED`` where the maximum puts some means at the end of their range.
     """
 
     lam: Values
@@ -69,8 +75,8 @@ class GLMFit(Linked):
     gap: Values
     iterations: Values
     _fit_intercept: bool = static()
-    #: Whether neither a penalty nor a bound stood between it and the greatest likelihood.
-    _maximum: bool = static()
+    #: Whether bounds may have stood between it and the greatest likelihood.
+    _bounded: bool = static()
     _learnt_theta: bool = static(default=False)
 
 
@@ -78,10 +84,11 @@ class GLMPath(Linked, Path):
     """A ``Path`` of a ``family``, with the ``mean_deviance`` and ``classes`` of ``glm``."""
 
     mean_deviance: Values
+    _fit_intercept: bool = static()
+    _bounded: bool = static()
 
     def _one(self, place: GridIndex) -> GLMFit:
-        known = {"lam": self.lams[place], "_fit_intercept": True, "_maximum": False}
-        return taken(self, place, GLMFit, SHARED, **known)
+        return taken(self, place, GLMFit, SHARED, lam=self.lams[place])
 
 
 class GLMDescent(Linked, Descent):

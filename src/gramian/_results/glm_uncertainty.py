@@ -3,6 +3,7 @@
 from jax import Array
 
 from gramian._core.backend import backend, xp
+from gramian._core.family import Gaussian
 from gramian._core.model import Params, predict
 from gramian._core.record import OptionalValues, Values, optional, per_response
 from gramian._core.status import Status
@@ -37,20 +38,20 @@ class LinkedCovariance(Linked):
         inverse_link = backend.sigmoid if family.joint else family.mean
         std = relative_std(Z.reshape(len(Z), -1).T, self._shape).reshape(eta.shape)
         variance = family.variance(mean)
-        slope = (
-            variance if family.joint else xp.sqrt(variance * family.working_weights(eta, mean) / 2)
-        )
+        slope = variance if family.joint else xp.abs(family.link.slope(eta))
+        ends = inverse_link(eta - critical * std), inverse_link(eta + critical * std)
+        normal = isinstance(family, Gaussian)
         noise = xp.sqrt(getattr(self, "dispersion", 1) * variance)
         # The variance of one trial depends on its mean alone, however uncertain that is.
         total = noise if family.classifies else xp.hypot(noise, slope * std)
         return {
             "mean": mean,
             "std": total,
-            "lower": mean - critical * total if family.quadratic else None,
-            "upper": mean + critical * total if family.quadratic else None,
+            "lower": mean - critical * total if normal else None,
+            "upper": mean + critical * total if normal else None,
             "mean_std": slope * std,
-            "mean_lower": inverse_link(eta - critical * std),
-            "mean_upper": inverse_link(eta + critical * std),
+            "mean_lower": xp.minimum(*ends),
+            "mean_upper": xp.maximum(*ends),
         }
 
 
@@ -101,9 +102,10 @@ class GLMInference(Inferred, LinkedCovariance):
         if self._family.classifies and (self.classes or not self._vector):
             labels = self.classes or (0,)
             about += f", {f'{labels[1]!r} ' if self._vector else ''}against {labels[0]!r}"
+        status = Status(int(self.status)).name
         heading = [
             f"Maximum likelihood on {self._errors}",
-            f"family {self.family}{about}, status {Status(int(self.status)).name}",
+            f"family {self.family}, link {self.link}{about}, status {status}",
         ]
         measures = [
             f"deviance {self.deviance:.8g} on {int(self.dof):,} degrees of freedom, "
@@ -119,7 +121,7 @@ class GLMPosterior(Credible, LinkedCovariance):
     """The result of ``bayes`` with a ``family``: Laplace's normal approximation to the posterior.
 
     ``coef`` and ``intercept`` are its mode. The other fields are those of a ``Posterior``, without
-    ``noise_std``, and with ``family`` and ``classes`` as in a ``GLMFit``. A multinomial's ``cov``
+    ``noise_std``, and with ``family``, ``link`` and ``classes``. A multinomial's ``cov``
     (p, p, K) is within each class; ``sample`` and ``predictive`` also use that between classes.
     """
 

@@ -159,6 +159,9 @@ class NumPy(Backend):
     def lgamma(self, x: Array) -> Array:
         return special.gammaln(x)
 
+    def digamma(self, x: Array) -> Array:
+        return special.digamma(x)
+
     def key(self, seed: Any) -> Any:
         return np.array(divmod(int(seed), 2**32), np.uint32)
 

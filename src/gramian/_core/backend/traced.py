@@ -33,6 +33,14 @@ class Backend:
     def cond(self, condition: ArrayLike, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         return lax.cond(condition, self._varying(if_true), self._varying(if_false))
 
+    def seldom(self, condition: ArrayLike, compute: Callable[[], T], otherwise: T) -> T:
+        """A ``cond`` that costs nothing under ``vmap`` unless some problem meets the condition.
+
+        It is a loop, and so has no reverse mode.
+        """
+        start = condition, otherwise
+        return self.while_loop(lambda s: s[0], lambda s: (s[0] & False, compute()), start)[1]
+
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         return lax.while_loop(going, self._varying(body), self._vary(state))
 
@@ -128,6 +136,9 @@ class Backend:
 
     def lgamma(self, x: Array) -> Array:
         return lax.lgamma(x)
+
+    def digamma(self, x: Array) -> Array:
+        return lax.digamma(x)
 
     def key(self, seed: ArrayLike) -> Array:
         return jax.random.key(seed)

@@ -13,6 +13,7 @@ from gramian._core.axes import Axes
 from gramian._core.basis import Basis
 from gramian._core.factor import Factor
 from gramian._core.family import FAMILIES
+from gramian._core.link import LINKS
 from gramian._core.model import Params
 from gramian._core.moments import Moments
 from gramian._core.schema import Column, Formula, Reading, Schema, Term, TransformState
@@ -66,6 +67,7 @@ MODELS: dict[str, type] = {
 #: What a file may hold: those, and the parts that they are made of.
 SAVED: dict[str, type] = MODELS | {
     **{str(name): family for name, family in FAMILIES.items()},
+    **{f"{name}_link": type(link) for name, link in LINKS.items()},
     "schema": Schema,
     "column": Column,
     "reading": Reading,

@@ -42,6 +42,9 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
         fields["settings"] = {"learning_rate": fields["learning_rate"]} | varied
     if kind == "seed_summary" and (runs := fields.pop("runs", None)) is not None:
         fields |= {"axes": runs._axes, "settings": runs._as_run}
+    if kind in ("glm", "glm_path") and "bounded" not in fields:
+        # A path did not record its options, so none of its fits counts as the greatest likelihood.
+        fields = {"fit_intercept": True, "bounded": not fields.pop("maximum", False)} | fields
     if kind == "cross_validation" and "fits" not in fields:
         fields["places"] = np.arange(fields["mean"].size).reshape(fields["mean"].shape)
         fields |= {"fits": LostFits(), "refits": {int(fields["best"]): fields["fit"]}}

@@ -26,7 +26,10 @@ _DOUBTS = {
         "rounding leaves fewer than half the digits of this posterior, since the columns are "
         "nearly dependent: give a tighter prior_cov"
     ),
-    Status.NOT_CONVERGED: "Newton's method did not reach the mode: give a tighter prior_cov",
+    Status.NOT_CONVERGED: (
+        "Newton's method did not reach the mode, or that is on the boundary of the link's range: "
+        "give a tighter prior_cov, or the family's own link"
+    ),
     Status.DIVERGED: (
         "there is no posterior, and its spread is NaN: y never leaves the edge of its range, or "
         "is separated by features under a flat prior. Give those a finite prior_cov"
@@ -43,13 +46,13 @@ _EDGES = {
 }
 
 
-def fixed_family(name: str, theta: Number | None) -> Family:
+def fixed_family(name: str, theta: Number | None, link: str | None) -> Family:
     """One whose likelihood has no unknown but the coefficients."""
-    family = FamilyOptions(name, theta=theta).family()
+    family = FamilyOptions(name, theta=theta, link=link).family()
     if family.dispersed and not family.quadratic:
         raise ValueError(
-            f"bayes has no posterior for the {name} family, whose dispersion is unknown: use "
-            "gm.glm with gm.infer"
+            f"bayes has no posterior for the {name} family with the {family.link.name} link, whose "
+            "dispersion is unknown: use gm.glm with gm.infer"
         )
     return family
 

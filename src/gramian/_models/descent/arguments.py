@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import optax
 from jax import Array
 
+from gramian._core.link import LinkName
 from gramian._data.sharding import Devices
 from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._solvers.descent.models import PyTree
@@ -83,6 +84,7 @@ class BoundsKeywords:
 class FamilyKeywords(BoundsKeywords):
     power: Number = 1.5
     theta: Number | None = None
+    link: LinkName | None = None
 
 
 @dataclass(frozen=True)

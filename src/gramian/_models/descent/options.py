@@ -35,10 +35,18 @@ def parse_loss(given: SweepArguments) -> Loss | None:
     """None for the user's own."""
     delta = numbers("delta", given.delta, above=0)
     quantile = numbers("quantile", given.quantile, above=0, below=1)
-    if not callable(given.loss):
-        name = choice("loss", given.loss, [*LOSSES, *(n for n, f in FAMILIES.items() if f.linked)])
-        if name in FAMILIES:
-            return FamilyOptions(name, given.power, given.theta).family()
+    name = None if callable(given.loss) else choice("loss", given.loss, [*LOSSES, *FAMILIES])
+    if name is not None and name in FAMILIES:
+        family = FamilyOptions(name, given.power, given.theta, given.link).family()
+        if family.bounded and given.init is None and not given.fit_intercept:
+            raise ValueError(
+                f"coefficients of zero are on the boundary of the {family.link.name} link's range: "
+                "give an init, or fit an intercept"
+            )
+        return loss_named("squared") if family.quadratic else family
+    if given.link is not None:
+        raise TypeError('link is for a loss that is a family, such as "binomial" or "gaussian"')
+    if name is not None:
         return loss_named(name, delta=delta, quantile=quantile)
     if isinstance(given.learning_rates, str):
         raise ValueError("the curvature of your own loss is unknown: give a learning_rate")

@@ -20,17 +20,21 @@ from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Influence
 from gramian._solvers.glm.inference import (
-    Claim,
     GLMEstimate,
+    Reported,
     glm_estimate,
     glm_influence,
     glm_tests,
     likelihoods,
 )
+from gramian._solvers.glm.objective import ABSENT
 from gramian._solvers.sandwich import restricted
 
 _REFUSED = {
-    Status.NOT_CONVERGED: "did not converge, so it has no standard errors: follow gm.glm's warning",
+    Status.NOT_CONVERGED: (
+        "did not converge, or is on the boundary of its range, so it has no standard errors: "
+        "follow gm.glm's warning"
+    ),
     Status.DIVERGED: (
         "is separated: its likelihood has no maximum, and so no standard errors. Drop the columns "
         "that gm.glm named, merge rare levels, or use gm.bayes with a prior_cov"
@@ -52,7 +56,7 @@ def infer_glm(
     if fit._family.joint and cov_type in ("HC2", "HC3"):
         raise ValueError(f"a multinomial's rows have no one leverage for {cov_type}: use 'HC1'")
     data, robust = parse_fitted_rows(fit, X, y, weights, offset), cov_type != "classical"
-    own = parse_model(fit)[0]
+    own = _referenced(fit)
     with narrow_blas(data.rows, own.coef.size):
         # The observed information keeps a sandwich right even if the model's mean is wrong.
         found = estimated(data, fit, expected=not robust)
@@ -105,13 +109,18 @@ def parse_fitted_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
     # A traced lam may yet be zero, and is judged by whether the fit is the maximum.
-    if not (fit._maximum or checks.has_tracer(fit)):
+    if not checks.has_tracer(fit) and (fit._bounded or fit.lam != 0):
         raise ValueError(
             "this fit has a penalty or bounds, under which standard errors and tests do not hold: "
             "fit without them, or use gm.bayes with its family"
         )
     if not checks.has_tracer(fit.status) and (cause := _REFUSED.get(Status(int(fit.status)))):
         raise ValueError(f"this fit {cause}")
+    if fit._family.joint and not checks.has_tracer(fit) and (fit.intercept <= ABSENT / 2).any():
+        raise ValueError(
+            "this fit has a class without weight, whose probability is zero and has no standard "
+            "error: leave that class's rows out"
+        )
     if fit._offset != (offset is not None) and not isinstance(X, Dataset):
         raise TypeError(f"this fit had {'an' if fit._offset else 'no'} offset: pass what it had")
     family = checks.in_dtype(fit._family)
@@ -124,16 +133,25 @@ def parse_fitted_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data
 
 def estimated(data: Dataset, fit: GLMFit, expected: bool) -> GLMEstimate:
     eps = max(jax.dtypes.finfo(fit.coef.dtype).eps, xp.finfo(backend.dtype).eps)
-    own = parse_model(fit)[0]
-    claim = Claim(own.params, own.mean_deviance, own.gap, backend.dtype.type(eps))
+    own = _referenced(fit)
+    reported = Reported(own.params, own.mean_deviance, own.gap, backend.dtype.type(eps))
     static = {"fit_intercept": fit._fit_intercept, "expected": expected}
-    found = data.run(glm_estimate, own._family, claim, **static)
+    found = data.run(glm_estimate, own._family, reported, **static)
     if backend.host:
-        _judge(found)
+        _warn_of(found)
     return found._replace(status=xp.maximum(found.status, xp.asarray(fit.status, np.int32)))
 
 
-def _judge(found: GLMEstimate) -> None:
+def _referenced(fit: GLMFit) -> GLMFit:
+    """With its response axis. On a path even a multinomial without a penalty has no reference."""
+    own = parse_model(fit)[0]
+    if not own._family.joint:
+        return own
+    coef, intercept = (part - part[..., :1] for part in own.params)
+    return own._replace(coef=coef, intercept=intercept)
+
+
+def _warn_of(found: GLMEstimate) -> None:
     if found.status >= Status.NOT_CONVERGED:
         raise ValueError(
             "fit is not the fit of these data: pass the X, y, weights and offset that it was "

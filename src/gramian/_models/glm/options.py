@@ -8,7 +8,8 @@ import numpy as np
 
 from gramian._core.backend import backend
 from gramian._core.block import Block
-from gramian._core.family import FAMILIES, Family
+from gramian._core.family import FAMILIES, Family, NegativeBinomial, Tweedie
+from gramian._core.link import LINKS
 from gramian._core.schema import Schema
 from gramian._core.summary import Summary
 from gramian._data import checks
@@ -33,20 +34,27 @@ class FamilyOptions(NamedTuple):
     name: str
     power: Number = 1.5
     theta: Number | None = None
+    link: str | None = None
 
     def family(self) -> Family:
         kind = FAMILIES[checks.choice("family", self.name, list(FAMILIES))]
+        link = kind.links[0]
+        if self.link is not None:
+            link = LINKS[checks.choice("link", self.link, list(LINKS))]
+        if link not in kind.links:
+            raise ValueError(
+                f"the {link.name} link does not suit the {self.name} family, which takes "
+                + ", ".join(repr(known.name) for known in kind.links)
+            )
         if self.theta is not None and self.name != "negative_binomial":
             raise TypeError(f'theta is for family="negative_binomial", not {self.name!r}')
         if self.name == "tweedie":
-            return kind(power=checks.numbers("power", self.power, above=1, below=2))
+            return Tweedie(link=link, power=checks.numbers("power", self.power, above=1, below=2))
         if self.name != "negative_binomial":
-            return kind()
+            return kind(link=link)
         if self.theta is None:
-            raise TypeError(
-                "theta is missing: pass that of gm.glm, which estimates it on NumPy input"
-            )
-        return kind(theta=checks.numbers("theta", self.theta, above=0))
+            raise TypeError("theta is missing: pass that of gm.glm, which estimates it")
+        return NegativeBinomial(link=link, theta=checks.numbers("theta", self.theta, above=0))
 
     def open(
         self,

@@ -30,7 +30,7 @@ from gramian._solvers.glm.information import (
     uncentred,
 )
 from gramian._solvers.glm.newton import NewtonState, begin, newton
-from gramian._solvers.glm.objective import survey
+from gramian._solvers.glm.objective import centre_for, survey
 from gramian._solvers.glm.routes import GLMSpec, fit_glm
 from gramian._solvers.ols.direct import doubtful
 
@@ -71,7 +71,7 @@ def laplace_posterior(
     plain, rows = without_features(rows), rows.transformed(transform, whitening, len(P))
     penalty = spec.path.penalty._replace(factor=(~flat).astype(P.dtype))
     spec = spec._replace(path=spec.path._replace(penalty=penalty), penalised=True)
-    centre = backend.stop_gradient(columns.x_mean * spec.path.fit_intercept)
+    centre = centre_for(columns.x_mean, columns.xx / columns.weight, spec.path.fit_intercept)
     own_centre, one = whitening.of_rows(centre), xp.ones_like(columns.weight)
 
     def modes(log_scales: Array) -> tuple[Params, Laplace]:
@@ -133,14 +133,16 @@ def _laplace(rows: Rows, spec: GLMSpec, model: CentredModel, log_scale: Array) -
     found, (p, K) = information(rows, model, expected=False), v.shape
     precision = xp.repeat(xp.pad(held, (1, 0)), K) * xp.exp(-2 * log_scale)
     free = free_places(p, K, spec.path.fit_intercept, reference=False)
-    root, spectrum = inverse_root(found.matrix + xp.diag(precision), free)
+    root, spectrum, error = inverse_root(found.matrix + xp.diag(precision), free)
     misfit = found.deviance + precision[K:] @ v.ravel() ** 2
     return Laplace(
         root=root.T.reshape(-1, 1 + p, K),
         log_evidence=xp.linalg.slogdet(root[free])[1] - K * held.sum() * log_scale - misfit / 2,
         status=verdict(
             rank_deficient=spectrum.rank < len(free),
-            ill_conditioned=doubtful(xp.finfo(v.dtype).eps * spectrum.condition**2),
+            ill_conditioned=doubtful(error),
+            # A class without weight has an intercept that nothing holds.
+            diverged=spec.family.joint & spec.path.fit_intercept & (found.y_total == 0).any(),
         ),
     )
 
@@ -156,7 +158,7 @@ def _search(rows: Rows, spec: GLMSpec) -> tuple[Array, Array]:
     def evidence(state: NewtonState, log_scale: Array) -> tuple[NewtonState, Array]:
         state = newton(objective, state, xp.exp(-2 * log_scale) / objective.weight, spec.max_iter)
         found = _laplace(rows, spec, centred(state.model), log_scale)
-        return state, xp.where(state.converged, found.log_evidence, -xp.inf)
+        return state, xp.where(state.converged & ~state.on_edge, found.log_evidence, -xp.inf)
 
     curvatures = xp.diag(information(rows, centred(start), expected=True).matrix)[:: spec.width]
     informed = (curvatures[1:] > 0) & (xp.asarray(spec.path.penalty.factor) > 0)

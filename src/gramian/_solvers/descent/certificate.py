@@ -71,7 +71,7 @@ def certify(
 
     # Nothing is within a share of zero, so a perfect fit is held to the size of y's usual values.
     def slack() -> Array:
-        robust = rows.rereadable and not model.loss.linked
+        robust = rows.rereadable and not isinstance(model, LinkedModel)
         return of_error(100 * tol * (bulk_spread(rows, model) if robust else model.y_spread))
 
     perfect = bound.upper <= 2 * rounding

@@ -140,9 +140,6 @@ class LinearModel(Model):
         """That of a row whose predictor is this far off."""
         return self.loss.gradient_size(spread)
 
-    def at_mean(self) -> Array:
-        return self.loss.link(self.y_mean)
-
     def prepared(self, block: Block) -> Block:
         return self.coordinates.rows(block)
 
@@ -188,7 +185,7 @@ class LinearModel(Model):
 
 
 class LinkedModel(LinearModel):
-    """Under a family. Its predictor has a unit of its own, so ``y_spread`` is 1."""
+    """Under a family. Its predictor has a unit of its own, which is its ``y_spread``."""
 
     loss: Family
     #: The predictor that gives the mean of y, and the loss's curvature there.

@@ -85,24 +85,28 @@ def _linked(
     model: LinearModel, family: Family, rows: Rows, spread: Array, options: PenaltyOptions
 ) -> LinkedModel:
     mean = backend.stop_gradient(model.y_mean)
-    level = family.link(mean)
+    level = family.predictor(mean)
     level = xp.where(xp.isfinite(level), level, 0)
     level = level - level.mean() * family.joint
     typical = family.curvature(level, mean)
     top, allowed = rows.reduce(_extremes, (mean.max(), xp.asarray(True)), family)
     if family.ceiling is None:
-        # A log link has none: allow for the largest y, from the start to where it is fitted.
-        etas = xp.append(level * model.fit_intercept, family.link(xp.where(top > 0, top, 1)))
+        # Allow for the largest y, from the start to where it is fitted, and for means either side.
+        high = (1 + mean) / 2 if family.classifies else xp.where(top > 0, top, 1) + 0 * mean
+        etas = xp.append(level * (model.fit_intercept or family.bounded), family.predictor(high))
         most = family.curvature(etas, top + 0 * etas).max()
+        means = xp.append(high / 4 * xp.clip(mean / high, 0.01, 1), high)
+        most = xp.maximum(most, family.working_weights(family.predictor(means), means).max())
     else:
         most = xp.asarray(family.ceiling, mean.dtype)
+    unit = xp.ones_like(mean) * (family.unit(level) if family.bounded else 1)
     own = {
         "relative_curvature": most / 2,
         "stability_limit": family.ceiling and 4 / (model.max_curvature * most),
         "in_range": model.in_range & allowed,
         "null_loss": (family.gradient(level, mean + spread) ** 2 / (2 * typical)).sum(),
-        "y_spread": xp.ones_like(mean),
-        "y_bulk": xp.ones_like(mean),
+        "y_spread": unit,
+        "y_bulk": unit,
     }
     return LinkedModel(**vars(model) | own, level=level, typical_curvature=typical, penalty=options)
 

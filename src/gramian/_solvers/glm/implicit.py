@@ -18,11 +18,9 @@ def _tangent(
     objective, lam, _ = primals
     model = minimiser(*primals)
     coef, still = model.coef.reshape(-1, 1), jax.tree.map(jnp.zeros_like, model)
-    penalty, places = objective.penalty(lam), objective.free_coefficients()
-    moving = jnp.zeros(len(coef), bool).at[places].set(True) & penalty.active(coef)[:, 0]
-    moving = jnp.append(
-        moving, jnp.zeros(objective.width, bool).at[objective.free_intercepts()].set(True)
-    )
+    penalty, K = objective.penalty(lam), objective.width
+    moving = objective.free_coefficients() & penalty.active(coef)[:, 0]
+    moving = jnp.append(objective.free_intercepts(), moving)
 
     def condition(objective: Objective, lam: Array) -> Array:
         """Half the gradient, with the coefficients that a bound holds following it."""
@@ -30,18 +28,18 @@ def _tangent(
         at = _held(own, coef)
         moved = Params(at.reshape(model.coef.shape), model.intercept)
         slope, level = objective.sums(moved, still, curved=False).gradient
-        half = jnp.append(slope, level) / (2 * objective.weight)
-        return half + jnp.pad(own.slope(at)[:, 0], (0, objective.width))
+        half = jnp.append(level, slope) / (2 * objective.weight)
+        return half + jnp.pad(own.slope(at)[:, 0], (K, 0))
 
     push = jax.jvp(condition, primals[:2], tangents[:2])[1]
-    sums = objective.rows.summarise(block_sums, objective.design, model, still, True)
+    sums = objective.rows.summarise(block_sums, objective.design, model, still)
     assert sums.hessian is not None
-    gram, cross, own = (block / (2 * objective.weight) for block in sums.hessian)
-    hessian = jnp.block([[gram + jnp.diag(penalty.l2[:, 0]), cross.T], [cross, own]])
+    hessian = sums.hessian.whole - (0 if sums.excess is None else sums.excess.whole)
+    hessian = hessian / (2 * objective.weight) + jnp.diag(jnp.pad(penalty.l2[:, 0], (K, 0)))
     change = -_solve(jnp.where(moving[:, None] & moving, hessian, 0), jnp.where(moving, push, 0))
     held = jax.jvp(lambda o, lam: _held(o.penalty(lam), coef), primals[:2], tangents[:2])[1]
-    slope = (change[: len(coef), None] + held).reshape(model.coef.shape)
-    return model, Params(slope, change[len(coef) :])
+    slope = (change[K:, None] + held).reshape(model.coef.shape)
+    return model, Params(slope, change[:K])
 
 
 @custom_jvp(_tangent)
@@ -60,7 +58,7 @@ def _held(penalty: Penalty, coef: Array) -> Array:
 
 def _solve(matrix: Array, side: Array) -> Array:
     """The damping lets dependent columns through, and one refinement takes its bias out."""
-    scale = lax.stop_gradient(unit_scale(jnp.diag(matrix)))
+    scale = lax.stop_gradient(unit_scale(jnp.abs(jnp.diag(matrix))))
     unit, damping = (
         matrix / scale / scale[:, None],
         4 * len(side) ** 0.5 * jnp.finfo(side.dtype).eps,

@@ -1,17 +1,19 @@
 """Standard errors, tests and measures of fit for a GLM at its greatest likelihood."""
 
+import functools
 from typing import NamedTuple
 
 from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
-from gramian._core.family import Family
+from gramian._core.family import Family, Gaussian
 from gramian._core.magnitude import nonzero
-from gramian._core.model import Params
+from gramian._core.model import Params, predict
 from gramian._core.record import Record
 from gramian._core.rows import Rows
-from gramian._core.spread import block_spread
+from gramian._core.sparse import takes_sparse
+from gramian._core.spread import Spread, block_spread
 from gramian._core.status import all_finite, verdict
 from gramian._data.host import without_features
 from gramian._solvers.glm.information import (
@@ -19,6 +21,7 @@ from gramian._solvers.glm.information import (
     Information,
     free_places,
     information,
+    information_root,
     inverse_root,
     levers,
     saturated,
@@ -32,7 +35,7 @@ from gramian._solvers.ols.inference import t_tests
 from gramian._solvers.sandwich import Sandwich, degrees_of_tests, relative_std
 
 
-class Claim(NamedTuple):
+class Reported(NamedTuple):
     """What a fit says of itself, and the ``eps`` of the dtype that it was found in."""
 
     params: Params
@@ -79,38 +82,46 @@ class GLMEstimate(Record):
 
 
 def glm_estimate(
-    rows: Rows, family: Family, claim: Claim, fit_intercept: bool, expected: bool
+    rows: Rows, family: Family, reported: Reported, fit_intercept: bool, expected: bool
 ) -> GLMEstimate:
-    """The status is ``NOT_CONVERGED`` unless the claim holds on these rows."""
-    columns, (coef, intercept) = rows.summarise(block_spread), claim.params
-    centre, n = backend.stop_gradient(columns.x_mean * fit_intercept), columns.count
+    """The status is ``NOT_CONVERGED`` unless what was reported holds on these rows."""
+    coef, intercept = reported.params
+    # About the mean of the rows that inform the fit, which far rows may not.
+    fixed = backend.stop_gradient((rows, family, reported.params))
+    columns = fixed[0].summarise(_informed_spread, *fixed[1:])
+    centre = columns.x_mean * fit_intercept
+    total, n = without_features(rows).total(_block_size)
     # Where the dispersion is estimated, only the ratios of the weights mean anything.
-    unit = n / columns.weight if family.dispersed else xp.ones_like(n)
+    unit = n / total if family.dispersed else xp.ones_like(n)
     model = CentredModel(family, Params(coef, intercept + centre @ coef), centre, unit)
-    found, weight = information(rows, model, expected), unit * columns.weight
+    found, weight = information(rows, model, expected), unit * total
     free = free_places(len(coef), len(intercept), fit_intercept, reference=True)
-    root, spectrum = inverse_root(found.matrix, free)
+    factor = functools.partial(information_root, rows, model, expected)
+    root, spectrum, error = inverse_root(
+        found.matrix, free, factor if expected or family.convex else None
+    )
     size = spectrum.rank.astype(n.dtype)
     dispersion = xp.ones_like(n)
     if family.dispersed:
         dispersion = found.pearson / xp.where(n > size, n - size, xp.nan)
 
     sizes = abs(columns.x_mean) + xp.sqrt(columns.xx / columns.weight)
-    terms = (abs(intercept) + sizes @ abs(coef)).max() + (not family.quadratic)
-    holds, perfect = _holds(claim, found, root, weight, terms, family)
+    terms = (abs(intercept) + sizes @ abs(coef)).max()
+    terms = terms + (not (family.quadratic or family.bounded))
+    holds, perfect = _holds(reported, found, root, weight, terms, family)
     return GLMEstimate(
         model=model,
         root=root.T.reshape(-1, len(coef) + 1, len(intercept)) * xp.sqrt(dispersion),
         deviance=found.deviance,
         dispersion=dispersion,
-        level=family.link(found.y_total / weight),
+        level=family.predictor(found.y_total / weight),
         count=n,
         size=size,
         condition=spectrum.condition,
         perfect=perfect,
         status=verdict(
             rank_deficient=size < root.shape[1],
-            ill_conditioned=doubtful(xp.finfo(n.dtype).eps * spectrum.condition**2),
+            ill_conditioned=doubtful(error),
             not_converged=~holds,
             nonfinite_input=~all_finite((found, weight)),
         ),
@@ -124,7 +135,7 @@ def likelihoods(
     family, rows, level = fit.model.family, without_features(rows), fit.level
     if null is not None:
         level = fit_glm(rows.transformed(_featureless, None, 0), null).params.intercept[0]
-    dispersion = fit.deviance / fit.count if family.quadratic else fit.dispersion
+    dispersion = fit.deviance / fit.count if isinstance(family, Gaussian) else fit.dispersion
     log_likelihood = saturated(rows, fit.model, dispersion) - fit.deviance / (2 * dispersion)
     size = fit.size + (family.dispersed or learnt_theta)
     return {
@@ -164,21 +175,32 @@ def glm_influence(rows: Rows, fit: GLMEstimate) -> tuple[Array, ...]:
 
 
 def _holds(
-    claim: Claim, found: Information, root: Array, weight: Array, terms: Array, family: Family
+    reported: Reported, found: Information, root: Array, weight: Array, terms: Array, family: Family
 ) -> tuple[Array, Array]:
-    """Whether the deviance is as claimed and can fall no further, and whether it is mere rounding.
+    """Whether the deviance is as reported and can fall no further, and whether it is mere rounding.
 
     ``terms`` is the size of those that a linear predictor is the sum of.
     """
     K = len(found.y_total)
-    rounding = 16 * claim.eps * terms * xp.sqrt(xp.trace(found.matrix[:K, :K]))
-    floor = rounding**2 + 16 * claim.eps * weight * (not family.quadratic)
-    slack = xp.sqrt(claim.eps) * found.deviance + floor
-    same = abs(found.deviance - weight * claim.mean_deviance) <= slack + 2 * rounding * xp.sqrt(
+    rounding = 16 * reported.eps * terms * xp.sqrt(xp.trace(found.matrix[:K, :K]))
+    floor = rounding**2 + 16 * reported.eps * weight * (not isinstance(family, Gaussian))
+    slack = xp.sqrt(reported.eps) * found.deviance + floor
+    same = abs(found.deviance - weight * reported.mean_deviance) <= slack + 2 * rounding * xp.sqrt(
         abs(found.deviance)
     )
-    fall = ((found.score @ root) ** 2).sum()
-    return same & (fall <= slack + 4 * abs(claim.gap * found.deviance)), found.deviance <= floor
+    fall, gap = ((found.score @ root) ** 2).sum(), xp.fmin(reported.gap, 1)
+    return same & (fall <= slack + 4 * abs(gap * found.deviance)), found.deviance <= floor
+
+
+@takes_sparse
+def _informed_spread(block: Block, family: Family, params: Params) -> Spread:
+    y, offset = response(block, family, len(params.intercept))
+    weights = family.working_weights(predict(params, block.X) + offset, y).sum(1)
+    return block_spread(Block(block.X, y[:, :0], xp.where(block.w > 0, block.w * weights, 0)))
+
+
+def _block_size(block: Block) -> tuple[Array, Array]:
+    return block.w.sum(), (block.w > 0).sum(dtype=block.w.dtype)
 
 
 def _featureless(block: Block, _: None) -> Block:

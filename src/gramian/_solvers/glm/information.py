@@ -3,6 +3,7 @@
 Parameters are (1 + p, K), with the intercept first, and of columns less their ``centre``.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,21 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.family import Family
+from gramian._core.magnitude import nonzero
 from gramian._core.model import Params, predict
 from gramian._core.moments import check_width
 from gramian._core.rows import Rows
 from gramian._core.sparse import takes_sparse
-from gramian._solvers.glm.passes import block_hessian, response
-from gramian._solvers.ols.spectrum import Spectrum, of_gram
+from gramian._solvers.glm.curvature import (
+    HessianRoot,
+    softmax_hessian,
+    softmax_root,
+    weighted_hessian,
+    weighted_root,
+)
+from gramian._solvers.glm.passes import response
+from gramian._solvers.ols.direct import doubtful
+from gramian._solvers.ols.spectrum import Spectrum, of_gram, of_rows
 
 
 class CentredModel(NamedTuple):
@@ -28,10 +38,11 @@ class CentredModel(NamedTuple):
     unit: Array
 
     def at(self, block: Block, dropped: bool = False) -> tuple[Block, Array]:
-        """The centred rows with y (b, K), and predictors: 0 at weight 0 unless ``dropped``."""
+        """The centred rows with y (b, K), and predictors, which at weight 0 need ``dropped``."""
         y, offset = response(block, self.family, len(self.params.intercept))
         X = block.X - self.centre
-        eta = xp.where(dropped | (block.w[:, None] > 0), predict(self.params, X) + offset, 0)
+        idle = self.family.inside(0 * offset, 0.5)
+        eta = xp.where(dropped | (block.w[:, None] > 0), predict(self.params, X) + offset, idle)
         return Block(X, y, self.unit * block.w), eta
 
 
@@ -54,10 +65,31 @@ def information(rows: Rows, model: CentredModel, expected: bool) -> Information:
     return rows.total(_block_information, model, expected)
 
 
-def inverse_root(matrix: Array, free: np.ndarray) -> tuple[Array, Spectrum]:
-    """R (d, m) with RRᵀ the pseudo-inverse on the m ``free`` places, and zero on the others."""
-    own = matrix[free][:, free]
-    spectrum = of_gram(backend.stop_gradient(own), xp.zeros(len(free), own.dtype))
+def information_root(rows: Rows, model: CentredModel, expected: bool) -> Array:
+    """A triangular root of its ``matrix``, which if observed needs a convex family."""
+    fixed = backend.stop_gradient((rows, model))
+    return fixed[0].summarise(_expected_root if expected else _observed_root, fixed[1]).R / 2**0.5
+
+
+def inverse_root(
+    matrix: Array, free: np.ndarray, factor: Callable[[], Array] | None = None
+) -> tuple[Array, Spectrum, Array]:
+    """R (d, m) with RRᵀ the pseudo-inverse on the m ``free`` places, and zero on the others.
+
+    The last is its relative error. ``factor`` gives a root of the matrix, for where that is large.
+    """
+    own, eps = matrix[free][:, free], xp.finfo(matrix.dtype).eps
+    zeros = xp.zeros(len(free), own.dtype)
+    spectrum = of_gram(backend.stop_gradient(own), zeros)
+    error = eps * spectrum.condition**2
+    if factor is not None:
+
+        def by_factor() -> tuple[Spectrum, Array]:
+            found = of_rows(factor()[:, free], xp.zeros((len(matrix), 0), own.dtype), zeros)[0]
+            return found, eps * found.condition
+
+        unsure = doubtful(error) | (spectrum.rank < len(free))
+        spectrum, error = backend.seldom(unsure, by_factor, (spectrum, error))
     inverse = spectrum.inverse
 
     def formula() -> Array:  # eigenvectors have no derivative where eigenvalues meet
@@ -66,7 +98,7 @@ def inverse_root(matrix: Array, free: np.ndarray) -> tuple[Array, Spectrum]:
         return backend.solve_triangular(L, inverse.T, lower=True).T
 
     root = xp.zeros((len(matrix), len(free)), own.dtype)
-    return backend.put(root, free, backend.with_derivative(inverse, formula)), spectrum
+    return backend.put(root, free, backend.with_derivative(inverse, formula)), spectrum, error
 
 
 def free_places(p: int, K: int, fit_intercept: bool, reference: bool) -> np.ndarray:
@@ -99,16 +131,39 @@ def _block_information(block: Block, model: CentredModel, expected: bool) -> Inf
     (block, eta), family = model.at(block), model.family
     X, y, w = block[:3]
     slope = -w[:, None] * family.gradient(eta, y) / 2
-    gram, cross, own = block_hessian(block, 0 * model.centre, eta, family, bool(expected))
-    mean = family.mean(eta)
-    squares = (y - mean) ** 2 / family.variance(mean) if family.dispersed else 0 * y
+    mean, shift = family.mean(eta), 0 * model.centre
+    if family.joint:
+        matrix = softmax_hessian(X, shift, w, mean).whole
+    else:
+        weights = w * (family.working_weights if expected else family.curvature)(eta, y)[:, 0]
+        matrix = weighted_hessian(X, shift, xp.maximum(weights, 0)).whole
+        if not (expected or family.convex):
+            matrix = matrix - weighted_hessian(X, shift, xp.maximum(-weights, 0)).whole
+    squares = (y - mean) ** 2 / nonzero(family.variance(mean)) if family.dispersed else 0 * y
     return Information(
         deviance=(w @ family.value(eta, y)).sum(),
         pearson=(w @ squares).sum(),
         y_total=w @ y,
         score=xp.append(slope.sum(0), (slope.T @ X).T),
-        matrix=xp.block([[own, cross], [cross.T, gram]]) / 2,
+        matrix=matrix / 2,
     )
+
+
+def _expected_root(block: Block, model: CentredModel) -> HessianRoot:
+    return _block_root(block, model, model.family.working_weights)
+
+
+def _observed_root(block: Block, model: CentredModel) -> HessianRoot:
+    return _block_root(block, model, model.family.curvature)
+
+
+def _block_root(
+    block: Block, model: CentredModel, curvature: Callable[[Array, Array], Array]
+) -> HessianRoot:
+    (X, y, w, *_), eta = model.at(block)
+    if model.family.joint:
+        return softmax_root(X, w, model.family.mean(eta))
+    return weighted_root(X, w * curvature(eta, y)[:, 0])
 
 
 def _block_saturated(block: Block, model: CentredModel, dispersion: Array) -> Array:

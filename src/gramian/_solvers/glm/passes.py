@@ -1,10 +1,8 @@
 """One pass over the rows: the deviance of a model, its derivatives, and how far a step moved it."""
 
-import itertools
 from typing import NamedTuple, Self
 
 import jax
-import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, xp
@@ -12,18 +10,29 @@ from gramian._core.block import Block
 from gramian._core.family import Family
 from gramian._core.model import Params
 from gramian._core.record import Record
-from gramian._core.sparse import SparseMatrix, takes_sparse
+from gramian._core.sparse import takes_sparse
+from gramian._solvers.glm.curvature import (
+    Hessian,
+    HessianRoot,
+    softmax_hessian,
+    softmax_root,
+    weighted_hessian,
+    weighted_root,
+)
 
 
 class Design(NamedTuple):
     """Models are of x − ``centre`` (p,), so that a large offset in a column costs no digits.
 
     Unless the centre is ``far`` from zero, the intercept absorbs it and the rows are not copied.
+    Where a predictor has an edge, a stiff parabola continues each row's loss from ``margin`` inside
+    it. So every start and step is valid, and a minimum with no row on a parabola is the true one.
     """
 
     family: Family
     centre: Array
     far: Array
+    margin: Array
 
     def centred(self, X: Array) -> tuple[Array, Array]:
         """The rows, and what is still to be taken from them."""
@@ -31,28 +40,38 @@ class Design(NamedTuple):
             self.far, lambda: (X - self.centre, 0 * self.centre), lambda: (X, self.centre)
         )
 
+    def loss(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's value and slope."""
+        inner = self.family.inside(eta, self.margin)
+        value, slope = self.family.value(inner, y), self.family.gradient(inner, y)
+        if not self.family.bounded:
+            return value, slope
+        rise = self.curvature(eta, y)[0] * (eta - inner)
+        return value + (slope + rise / 2) * (eta - inner), slope + rise
 
-class Hessian(NamedTuple):
-    """The blocks for coefficients (pK, pK), for both (K, pK) and for intercepts (K, K).
-
-    Coefficients are in the order of ``coef.ravel()``.
-    """
-
-    coef: Array
-    cross: Array
-    intercept: Array
+    def curvature(self, eta: Array, y: Array) -> tuple[Array, Array | None]:
+        """Each row's curvature as a positive one, less an excess unless the family is convex."""
+        inner = self.family.inside(eta, self.margin)
+        observed = self.family.curvature(inner, y)
+        if self.family.convex:
+            return observed, None
+        positive = xp.maximum(observed, self.family.working_weights(inner, y))
+        return positive, xp.where(eta == inner, positive - observed, 0)
 
 
 class Sums(Record):
     """Weighted sums over rows, and two maxima over them for the step that led here.
 
-    ``reach`` is the most that the step moved a linear predictor, and ``against`` the most that it
-    moved one in a direction in which the row's loss cannot fall for ever.
+    The Hessian is ``hessian`` less ``excess``, and ``outside`` is the weight of the rows past their
+    margin. ``reach`` is the most that the step moved a linear predictor, in its row's own unit, and
+    ``against`` the most that it moved one in a direction in which the loss cannot fall for ever.
     """
 
     deviance: Array
     gradient: Params
     hessian: Hessian | None
+    excess: Hessian | None
+    outside: Array
     reach: Array
     against: Array
 
@@ -73,6 +92,24 @@ class Sums(Record):
         return self._replace(deviance=deviance, gradient=Params(slope + bend, level + rise))
 
 
+class Moved(NamedTuple):
+    """A block's rows X − ``shift`` and, all (b, K), their terms after a step.
+
+    ``size`` is how far the step moved each predictor, and ``against`` the same where it went a way
+    in which the loss cannot fall for ever. Both are to be measured in ``unit``.
+    """
+
+    X: Array
+    shift: Array
+    y: Array
+    eta: Array
+    value: Array
+    slope: Array
+    size: Array
+    against: Array
+    unit: Array | float
+
+
 def response(block: Block, family: Family, width: int) -> tuple[Array, Array]:
     """y (b, K) and the offset (b, 1).
 
@@ -88,59 +125,76 @@ def predictor(X: Array, shift: Array, model: Params) -> Array:
     return X @ model.coef + (model.intercept - shift @ model.coef)
 
 
-@takes_sparse
-def block_sums(block: Block, design: Design, model: Params, step: Params, curved: bool) -> Sums:
-    """At ``model``, which ``step`` has just reached. Only if ``curved`` is there a Hessian."""
-    (X, shift), family, w = design.centred(block.X), design.family, block.w[:, None]
+def block_moved(block: Block, design: Design, model: Params, step: Params) -> Moved:
+    """At ``model``, which ``step`` has just reached."""
+    (X, shift), family, kept = design.centred(block.X), design.family, block.w[:, None] > 0
     y, offset = response(block, family, len(model.intercept))
     both = jax.tree.map(lambda a, b: xp.concatenate([a, b], -1), model, step)
     eta, moved = xp.split(predictor(X, shift, both), 2, -1)
-    eta, moved = xp.where(w > 0, eta + offset, 0), moved * (w > 0)
-    slope = w * family.gradient(eta, y)
-    total = slope.sum(0)
+    eta, moved = xp.where(kept, eta + offset, 0), moved * kept
+    value, slope = design.loss(eta, y)
+    # A predictor that is so far out that its slope has underflowed is measured against itself.
     if family.joint:  # only differences between the classes count
-        moved = moved.max(1, keepdims=True) - moved
-        against = xp.where(y > 0, moved, 0)
-    else:
-        against = xp.where(family.escape(y) * moved > 0, 0, xp.abs(moved))
-    return Sums(
-        deviance=(block.w @ family.value(eta, y)).sum(),
-        gradient=Params((slope.T @ X).T - xp.outer(shift, total), total),
-        hessian=block_hessian(Block(X, y, block.w), shift, eta, family) if curved else None,
-        reach=xp.abs(moved).max(),
-        against=against.max(),
+        below = eta.max(1, keepdims=True) - eta
+        moved = moved - xp.where(below == 0, moved, -xp.inf).max(1, keepdims=True)
+        moved = moved / xp.where(slope == 0, xp.maximum(below / 10, 1), 1)
+        size = moved.max(1, keepdims=True) - moved
+        return Moved(X, shift, y, eta, value, slope, size, xp.where(y > 0, size, 0), 1.0)
+    unit, size, escape = (
+        family.unit(family.inside(eta, design.margin)),
+        abs(moved),
+        family.escape(y),
     )
+    if not backend.host or not slope.all():
+        size = size * xp.where((slope == 0) & (escape * eta > 1), 10 * unit / abs(eta), 1)
+    return Moved(X, shift, y, eta, value, slope, size, size * (escape * moved <= 0), unit)
+
+
+@takes_sparse
+def block_slopes(block: Block, design: Design, model: Params, step: Params) -> Sums:
+    """Without a Hessian."""
+    return _sums(block.w, design, block_moved(block, design, model, step))
+
+
+@takes_sparse
+def block_sums(block: Block, design: Design, model: Params, step: Params) -> Sums:
+    rows = block_moved(block, design, model, step)
+    hessian, excess = block_hessian(Block(rows.X, rows.y, block.w), rows.shift, rows.eta, design)
+    return _sums(block.w, design, rows)._replace(hessian=hessian, excess=excess)
 
 
 def block_hessian(
-    block: Block, shift: Array, eta: Array, family: Family, expected: bool = False
-) -> Hessian:
-    """With ``expected``, twice Fisher's information."""
-    X = block.X
-    if not family.joint:
-        curvature = (family.working_weights if expected else family.curvature)(eta, block.y)
-        root = xp.sqrt(block.w * curvature[:, 0])
-        return Hessian(*backend.gram(X, shift, root, root[None]), (root @ root)[None, None])
-    # The blocks are those of a graph's Laplacian. As the sums of the others, those on the
-    # diagonal do not cancel where a class is nearly certain.
-    (n, p), K = X.shape, eta.shape[1]
-    roots, same = xp.sqrt(2 * block.w)[:, None] * family.mean(eta), xp.eye(K, dtype=bool)[:, None]
-    if isinstance(X, SparseMatrix):
-        pairs = _sparse_pairs(X, shift, roots)
-    else:
-        rows = xp.hstack([X - shift, xp.ones((n, 1), X.dtype)])
-        A = (rows[:, :, None] * roots[:, None]).reshape(n, -1)
-        pairs = xp.where(same, 0, (A.T @ A).reshape(p + 1, K, p + 1, K))
-    whole = xp.where(same, pairs.sum(3, keepdims=True), -pairs).reshape((p + 1) * K, -1)
-    return Hessian(whole[:-K, :-K], whole[-K:, :-K], whole[-K:, -K:])
+    block: Block, shift: Array, eta: Array, design: Design
+) -> tuple[Hessian, Hessian | None]:
+    """That of the rows' positive curvature, and that of its excess."""
+    X, y, w = block[:3]
+    if design.family.joint:
+        return softmax_hessian(X, shift, w, design.family.mean(eta)), None
+    positive, excess = design.curvature(eta, y)
+    hessian = weighted_hessian(X, shift, w * positive[:, 0])
+    return hessian, None if excess is None else weighted_hessian(X, shift, w * excess[:, 0])
 
 
-def _sparse_pairs(X: SparseMatrix, shift: Array, roots: Array) -> Array:
-    """(p + 1, K, p + 1, K): the products of the rows and a 1, for each two different classes."""
-    p, K = X.shape[1], roots.shape[1]
-    pairs = np.zeros((p + 1, K, p + 1, K))
-    for a, b in itertools.combinations(range(K), 2):
-        root = xp.sqrt(roots[:, a] * roots[:, b])
-        square, cross = X.gram(shift, root, root[None])
-        pairs[:, a, :, b] = pairs[:, b, :, a] = np.block([[square, cross.T], [cross, root @ root]])
-    return xp.asarray(pairs)
+def block_root(block: Block, design: Design, model: Params) -> HessianRoot:
+    """Of the rows' positive curvature."""
+    X, (y, offset) = block.X - design.centre, response(block, design.family, len(model.intercept))
+    eta = xp.where(block.w[:, None] > 0, X @ model.coef + model.intercept + offset, 0)
+    if design.family.joint:
+        return softmax_root(X, block.w, design.family.mean(eta))
+    return weighted_root(X, block.w * design.curvature(eta, y)[0][:, 0])
+
+
+def _sums(w: Array, design: Design, rows: Moved) -> Sums:
+    slope, family = w[:, None] * rows.slope, design.family
+    total, outside = slope.sum(0), xp.zeros((), w.dtype)
+    if family.bounded:
+        outside = w @ (rows.eta != family.inside(rows.eta, design.margin))[:, 0].astype(w.dtype)
+    return Sums(
+        deviance=(w @ rows.value).sum(),
+        gradient=Params((slope.T @ rows.X).T - xp.outer(rows.shift, total), total),
+        hessian=None,
+        excess=None,
+        outside=outside,
+        reach=(rows.size / rows.unit).max(),
+        against=(rows.against / rows.unit).max(),
+    )

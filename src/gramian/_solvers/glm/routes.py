@@ -13,10 +13,11 @@ from gramian._core.penalty import PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.status import Status, all_finite, verdict
+from gramian._solvers.glm.curvature import Hessian
 from gramian._solvers.glm.implicit import minimiser
 from gramian._solvers.glm.newton import NewtonState, begin, newton
-from gramian._solvers.glm.objective import Objective, sample_of, survey
-from gramian._solvers.glm.passes import Hessian, response
+from gramian._solvers.glm.objective import Objective, levelled, sample_of, survey
+from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.step import default_lams
 from gramian._solvers.path import PathSpec
 
@@ -36,6 +37,7 @@ class GLMSolution(NamedTuple):
     """For each of ``lams`` (L,). ``deviance`` is the mean one, and ``gap`` is relative to it.
 
     ``escape`` (L, p) is how far each column carried the last step, in its own deviations.
+    ``on_edge`` marks a minimum that puts some means at the end of their range.
     """
 
     lams: Array
@@ -45,6 +47,7 @@ class GLMSolution(NamedTuple):
     iterations: Array
     status: Array
     escape: Array
+    on_edge: Array
 
 
 def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSolution:
@@ -54,10 +57,11 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
     fixed, lams = backend.stop_gradient((objective, spec.path.lams))
     centre = fixed.design.centre
     if start is not None:
-        level = start.intercept + centre @ start.coef
-        state = begin(fixed, Params(start.coef, level - level[0] * spec.family.joint))
+        state = begin(
+            fixed, Params(start.coef, levelled(fixed, start.intercept + centre @ start.coef))
+        )
     elif sample and lams is not None:
-        state = begin(fixed, *_on_sample(fixed, sample, model, lams.max(), spec.max_iter))
+        state = _from_sample(fixed, sample, model, lams.max(), spec.max_iter)
     else:
         state = begin(fixed, model)
     if lams is None:
@@ -67,48 +71,60 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
             lams = default_lams(fixed, state.model, state.sums)
     given, order = lams if spec.path.lams is None else spec.path.lams, xp.argsort(-lams)
 
-    def solve(before: NewtonState, lam: Array) -> tuple[NewtonState, tuple[Array | Params, ...]]:
+    def solve(before: NewtonState, lam: Array) -> tuple[NewtonState, GLMSolution]:
         end = newton(fixed, before, lam, spec.max_iter)
-        gap = end.step.decrement / fixed.value(end.model, end.sums, lam)
-        escape = xp.abs(end.step.change.coef).max(1) * fixed.deviation
-        measures = end.sums.deviance / fixed.weight, xp.where(end.step.decrement > 0, gap, 0)
-        model = end.model
+        (change, decrement, noise, *_), model = end.step, end.model
+        gap = decrement / xp.maximum(fixed.value(model, end.sums, lam), decrement)
         if (bounds := fixed.penalty(lam).bounds) is not None:
             coef = bounds.snap(bounds.clip(model.coef.reshape(-1, 1)))
             model = model._replace(coef=coef.reshape(model.coef.shape))
-        return end, (model, *measures, end.iterations, end.status, escape)
+        return end, GLMSolution(
+            lams=lam,
+            params=model,
+            deviance=xp.maximum(end.sums.deviance / fixed.weight, 0),
+            gap=xp.where(decrement > noise, gap, 0),
+            iterations=end.iterations,
+            status=end.status,
+            escape=xp.abs(change.coef).max(1) * fixed.deviation,
+            on_edge=end.on_edge,
+        )
 
-    found = backend.scan(solve, state, lams[order])[1]
-    models, deviance, gap, iterations, status, escape = jax.tree.map(
-        lambda a: a[xp.argsort(order)], found
-    )
+    found = jax.tree.map(lambda a: a[xp.argsort(order)], backend.scan(solve, state, lams[order])[1])
+    models, deviance, status = found.params, found.deviance, found.status
     if not backend.host:
         models, deviance = _differentiable(objective, given, models, deviance)
         status = xp.maximum(status, verdict(nonfinite_input=~_valid(fixed, lams, deviance)))
     params = Params(models.coef, models.intercept - centre @ models.coef)
     if spec.family.joint and spec.penalised:
-        params = _without_reference(params, spec.path.penalty)
-    return GLMSolution(given, params, deviance, gap, iterations, status, escape)
+        params = _without_reference(params, spec.path.penalty, fixed.present)
+    return found._replace(lams=given, params=params, deviance=deviance, status=status)
 
 
-def _without_reference(params: Params, penalty: PenaltyOptions) -> Params:
-    """What no penalty or bound pins down sums to zero over the classes."""
+def _without_reference(params: Params, penalty: PenaltyOptions, present: Array) -> Params:
+    """What no penalty or bound pins down sums to zero over the classes that are present."""
+
+    def mean(values: Array) -> Array:
+        return present * values.mean(-1, keepdims=True, where=present)
+
     coef, intercept = params
     if penalty.factor is not None and penalty.bounds is None:
-        coef = coef - (penalty.factor == 0).reshape(-1, 1) * coef.mean(-1, keepdims=True)
-    return Params(coef, intercept - intercept.mean(-1, keepdims=True))
+        coef = coef - (penalty.factor == 0).reshape(-1, 1) * mean(coef)
+    return Params(coef, intercept - mean(intercept))
 
 
-def _on_sample(
+def _from_sample(
     objective: Objective, sample: Rows, model: Params, lam: Array, max_iter: Array
-) -> tuple[Params, Hessian | None]:
-    """Most of the steps can be taken on a sample of many rows, unless it has no clear minimum."""
+) -> NewtonState:
+    """Most of the steps can be taken on a sample of many rows, unless it has no clear minimum or
+    has missed rows that its fit is far from."""
     weight, rough = sample.whole().w.sum(), objective.spec._replace(tol=np.float64(1e-3))
     own = objective._replace(rows=sample, weight=weight, spec=rough)
     end = newton(own, begin(own, model), lam, max_iter)
-    if end.status != Status.OK or end.sums.hessian is None:
-        return model, None
-    return end.model, Hessian(*(block / weight for block in end.sums.hessian))
+    if end.status == Status.OK and end.sums.hessian is not None:
+        state = begin(objective, end.model, Hessian(*(part / weight for part in end.sums.hessian)))
+        if state.sums.deviance / objective.weight <= 2 * end.sums.deviance / weight:
+            return state
+    return begin(objective, model)
 
 
 def _differentiable(

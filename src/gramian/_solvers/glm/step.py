@@ -8,32 +8,37 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
+from gramian._core.magnitude import nonzero
 from gramian._core.model import Params
 from gramian._core.moments import Moments, block_moments
 from gramian._core.rows import Rows, SummaryRows
+from gramian._core.spread import block_spread
 from gramian._core.status import verdict
 from gramian._core.summary import intercept_of
 from gramian._data.block_rows import BlockRows
 from gramian._data.host import ArrayRows
+from gramian._solvers.glm.direct import solve_smooth
 from gramian._solvers.glm.objective import Objective
 from gramian._solvers.glm.passes import Sums, predictor, response
-from gramian._solvers.ols.direct import from_moments
+from gramian._solvers.ols.direct import doubtful
 from gramian._solvers.path import PathSpec, fit_path, penalties, pose, pose_sparse, stays_sparse
 
-#: Past this relative error in the Hessian's inverse, the steps no longer mend one another.
-_UNRELIABLE = 1e-4
+#: A predictor is known to about this many roundings of its terms.
+_ROUNDINGS = 100
 
 
 class Step(NamedTuple):
-    """``decrement`` is the fall in the objective that the step's curvature accounts for.
+    """``decrement`` is the fall in the objective that the step's curvature accounts for, and
+    ``noise`` the decrement that rounding alone would give.
 
-    ``status`` is that of the least-squares problem, and ``rank`` its rank where that is known.
+    ``status`` is that of the least-squares problem. ``nullity`` is its lack of rank, if known.
     """
 
     change: Params
     decrement: Array
+    noise: Array
     status: Array
-    rank: Array
+    nullity: Array
 
 
 class Working(NamedTuple):
@@ -44,26 +49,35 @@ class Working(NamedTuple):
     scale: Array | float
 
 
-def newton_step(objective: Objective, model: Params, sums: Sums, lam: Array) -> Step:
+def newton_step(
+    objective: Objective, model: Params, sums: Sums, lam: Array, nullity: Array
+) -> Step:
+    """``nullity`` is that of the step before."""
     if sums.hessian is None:
-        return _wide_step(objective, model, lam)
+        return _wide_step(objective, model, sums, lam)
     gram, force, with_intercept = _reduced(objective, sums)
+    sizes = xp.sqrt(xp.diag(sums.hessian.whole) / (2 * objective.weight))
+    terms = xp.append(xp.abs(model.intercept) + _unit(objective), model.coef)
+    noise = ((_ROUNDINGS * xp.finfo(gram.dtype).eps * sizes * terms) ** 2).sum()
     change: Array
-    if objective.penalised:
-        found = _solved(_tall(objective, model, sums, gram, force), lam, model.coef.reshape(-1, 1))
-        change, status, rank = found[0] - model.coef.reshape(-1, 1), found[1], xp.int32(0)
+    if objective.penalised and objective.spec.iterative:
+        coef, working = model.coef.reshape(-1, 1), _tall(objective, model, sums, gram, force)
+        found, status, _ = _solved(working, lam, coef)
+        residual, before = force - gram @ (found - coef), objective.value(model, sums, lam)
+        found = _polished(objective, lam, found, residual, xp.diag(gram)[:, None], before)
+        change = (found - coef)[:, 0]
+        decrement, nullity = change @ gram @ change, xp.int32(0)
     else:
-        # Solved for the change itself, so that each step mends the rounding of the one before.
-        free = objective.free_coefficients()
-        direct = from_moments(_moments(gram[free][:, free], force[free], 1.0), False)
-        change, rank = backend.put(0 * force, free, direct.coef.hi), direct.spectrum.rank
-        status = verdict(
-            rank_deficient=rank < len(direct.coef.hi),
-            ill_conditioned=~(direct.inverse_error <= _UNRELIABLE),
+        change, decrement, error, nullity = solve_smooth(
+            objective, model, gram, force[:, 0], sizes[objective.width :], lam, nullity
         )
-    intercept, decrement = with_intercept(change[:, 0])
-    decrement = decrement + (change * (gram @ change)).sum()
-    return Step(Params(change.reshape(model.coef.shape), intercept), decrement, status, rank)
+        noise = noise + xp.minimum(error**2, xp.finfo(gram.dtype).eps ** 0.5) * (
+            sums.deviance / objective.weight
+        )
+        status = verdict(rank_deficient=nullity > 0, ill_conditioned=doubtful(error))
+    intercept, more = with_intercept(change)
+    both = Params(change.reshape(model.coef.shape), intercept)
+    return Step(both, decrement + more, noise, status, nullity)
 
 
 def default_lams(objective: Objective, model: Params, sums: Sums) -> Array:
@@ -87,24 +101,55 @@ def _reduced(
     halved = jax.tree.map(lambda a: a / (2 * objective.weight), (sums.hessian, sums.gradient))
     (gram, cross, own), (slope, level) = halved
     free = objective.free_intercepts()
-    sides = xp.column_stack([cross[free], level[free]])
-    solved = xp.linalg.solve(own[free, free], sides)
-    gram, force = (
-        gram - cross[free].T @ solved[:, :-1],
-        solved[:, :-1].T @ level[free] - slope.ravel(),
-    )
+    sides = xp.where(free[:, None], xp.column_stack([cross, level]), 0)
+    own = xp.where(free[:, None] & free, own, 0)
+    # A class that is certain in every row has lost its curvature.
+    own = own + xp.diag(xp.diag(own) == 0)
+    solved = sides / own if objective.width == 1 else xp.linalg.solve(own, sides)
+    gram, force = gram - cross.T @ solved[:, :-1], solved[:, :-1].T @ level - slope.ravel()
 
     def with_intercept(change: Array) -> tuple[Array, Array]:
-        moved = backend.put(0 * level, free, -solved[:, -1] - solved[:, :-1] @ change)
-        return moved, level[free] @ solved[:, -1]
+        return -solved[:, -1] - solved[:, :-1] @ change, level @ solved[:, -1]
 
     return gram, force[:, None], with_intercept
 
 
+def _unit(objective: Objective) -> bool:
+    """Whether the link rounds as if 1 were among a predictor's terms."""
+    return not (objective.design.family.quadratic or objective.design.family.bounded)
+
+
+def _polished(
+    objective: Objective, lam: Array, coef: Array, force: Array, curvature: Array, size: Array
+) -> Array:
+    """``coef`` (pK, 1), after a step in each coordinate that its solver could not resolve.
+
+    That stops at a share of the objective's ``size``. A far row can give a column such curvature
+    that a step gains less, though it is on the way to one that gains much.
+    """
+    penalty = objective.penalty(lam)
+    best = penalty._replace(l2=penalty.l2 + curvature).balancing(force + curvature * coef)
+    tol = 100 * xp.maximum(objective.spec.tol, xp.finfo(coef.dtype).eps)
+    faint = (penalty.l1**2 <= tol * size * curvature) & (curvature > 0)
+    unseen = curvature * (best - coef) ** 2 <= tol * size
+    real = curvature * xp.abs(best - coef) > 1e-3 * (curvature * xp.abs(coef) + penalty.l1)
+    return xp.where(faint & unseen & real, best, coef)
+
+
 def _moments(gram: Array, cross: Array, null: Array | float) -> Moments:
     x, y, one = xp.zeros_like(cross[:, 0]), xp.zeros(1, gram.dtype), xp.ones((), gram.dtype)
-    means = {"_x_origin": x, "_x_offset": x, "_y_origin": y, "_y_offset": y}
-    return Moments(weight=one, count=one, _log_weight=y[0], **means, xx=gram, xy=cross, yy=y + null)
+    return Moments(
+        weight=one,
+        count=one,
+        _log_weight=y[0],
+        _x_origin=x,
+        _x_offset=x,
+        _y_origin=y,
+        _y_offset=y,
+        xx=gram,
+        xy=cross,
+        yy=y + null,
+    )
 
 
 def _tall(objective: Objective, model: Params, sums: Sums, gram: Array, force: Array) -> Working:
@@ -125,21 +170,22 @@ def _solved(working: Working, lam: Array, start: Array) -> tuple[Array, Array, A
 
 def _wide(objective: Objective, model: Params) -> tuple[Working, Block]:
     """On the rows themselves, with the working response and weights."""
-    rows, family = objective.rows, objective.design.family
+    rows, design = objective.rows, objective.design
     block = rows.whole_sparse() if rows.compact else rows.whole()
-    X, (y, offset) = block.X - objective.design.centre, response(block, family, 1)
-    fitted = predictor(X, 0 * objective.design.centre, model)
-    slope = family.gradient(fitted + offset, y)
+    X, (y, offset) = block.X - design.centre, response(block, design.family, 1)
+    fitted = predictor(X, 0 * design.centre, model)
+    eta = xp.where(block.w[:, None] > 0, fitted + offset, 0)
+    slope, curvature = design.loss(eta, y)[1], design.curvature(eta, y)[0]
     # A row that is far off has little curvature, and would have a huge working response.
-    floor = 1e-3 * xp.abs(slope) + xp.finfo(y.dtype).eps ** 2
-    curvature = xp.maximum(family.curvature(fitted + offset, y), floor)
-    block = Block(X, fitted - slope / curvature, block.w * curvature[:, 0])
+    curvature = xp.maximum(curvature, 1e-3 * xp.abs(slope) * _unit(objective))
+    target = xp.where(curvature > 0, fitted - slope / nonzero(curvature), 0)
+    block = Block(X, target, block.w * curvature[:, 0])
     scale = 2 * objective.weight / block.w.sum()
     working = ArrayRows.of(block) if rows.compact else BlockRows(block=block)
     return Working(working, objective.spec._replace(inexact=True), scale), block
 
 
-def _wide_step(objective: Objective, model: Params, lam: Array) -> Step:
+def _wide_step(objective: Objective, model: Params, sums: Sums, lam: Array) -> Step:
     (rows, spec, scale), block = _wide(objective, model)
     chosen: Array | slice = slice(None)
     if backend.host and spec.solver == "lasso" and spec.penalty.bounds is None and not rows.stored:
@@ -154,8 +200,15 @@ def _wide_step(objective: Objective, model: Params, lam: Array) -> Step:
             own = jax.tree.map(lambda a: a[chosen] if xp.ndim(a) else a, spec.penalty)
             spec = spec._replace(penalty=own)
     coef, status, intercept = _solved(Working(rows, spec, scale), lam, model.coef[chosen])
-    change = Params(
-        backend.put(0 * model.coef, chosen, coef) - model.coef, intercept - model.intercept
-    )
+    coef, share = backend.put(0 * model.coef, chosen, coef), block.w / (2 * objective.weight)
+    if spec.iterative:
+        columns, residual = block_spread(block), block.y - block.X @ coef - intercept
+        mean, force = columns.x_mean, ((share * residual[:, 0]) @ block.X)[:, None]
+        curvature = columns.xx + (not spec.fit_intercept) * columns.weight * mean**2
+        curvature, before = curvature / (2 * objective.weight), objective.value(model, sums, lam)
+        coef, rough = _polished(objective, lam, coef, force, curvature[:, None], before), coef
+        intercept = intercept - spec.fit_intercept * mean @ (coef - rough)
+    change = Params(coef - model.coef, intercept - model.intercept)
     moved = (block.X @ change.coef + change.intercept)[:, 0]
-    return Step(change, block.w @ moved**2 / (2 * objective.weight), status, xp.int32(0))
+    rounding = _ROUNDINGS * xp.finfo(moved.dtype).eps * (xp.abs(block.y[:, 0]) + _unit(objective))
+    return Step(change, share @ moved**2, share @ rounding**2, status, xp.int32(0))
