@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -33,6 +34,15 @@ def test_imports_point_one_way():
         if name.split(".")[0] == "gramian" and [*name.split("."), ""][1] not in allowed[layer]
     ]
     assert wrong == []
+
+
+def test_no_module_that_reads_data_is_in_a_circle_of_imports():
+    graph = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): set(imports(path))
+        for path in (PACKAGE / "_data").rglob("*.py")
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("gramian._data.frames") < order.index("gramian._data.formula.design")
 
 
 def test_the_library_does_not_know_the_command():

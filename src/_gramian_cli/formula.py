@@ -24,6 +24,8 @@ def with_columns(given: FitArguments) -> tuple[FitArguments, bool]:
     parsed = coded.parse(given.formula, [_REST])
     if len(parsed.responses) > 1:
         raise ValueError(f"--formula takes one response, not {listing(parsed.responses)}.")
+    if parsed.offsets:
+        raise ValueError("--formula takes no offset.")
     if given.impute:
         raise ValueError("--impute cannot be combined with --formula: fill the cells first.")
     if not parsed.terms:
@@ -49,8 +51,12 @@ def apply_formula(table: Table, given: FitArguments, target: Column) -> None:
     """From here on the table's schema, classes and batches are the formula's."""
     columns = (*table.schema.columns, target, *map(Column, filter(None, [given.weights])))
 
+    mentioned = coded.parse(given.formula).mentioned
+    unread = dict.fromkeys(mentioned - {column.name for column in columns}, 0)
+
     def frames() -> Iterator[pd.DataFrame]:
-        return (coded.decoded_frame(np.column_stack(batch), columns) for batch in table.coded())
+        for batch in table.coded():
+            yield coded.decoded_frame(np.column_stack(batch), columns).assign(**unread)
 
     *_, schema = coded.resolve(frames, given.formula, given.weights, None, given.fit_intercept)
     assert schema is not None

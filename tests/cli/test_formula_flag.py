@@ -61,7 +61,7 @@ def test_a_model_from_the_library_reads_booleans_from_a_file(gramian, table):
         ([], 2, "--target"),
         (["--target", "y", "--formula", "y ~ a"], 2, "one of the two"),
         (["--formula", "y"], 1, "needs a ~"),
-        (["--formula", "y + b ~ a"], 1, "one response"),
+        (["--formula", "cbind(y, b) ~ a"], 1, "one response"),
         (["--formula", "y ~ print(a)"], 1, "it calls 'print'"),
         (["--formula", "y ~ log(a)"], 1, "'log(a)': it gives NaN at row"),
         (["--formula", "y ~ a", "--exclude", "b"], 1, "need a dot"),

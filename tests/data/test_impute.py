@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gramian as gm
+from gramian._core.schema import Column, Schema
+from gramian._data.imputation import with_fills
 
 _i = np.arange(40)
 FRAME = pd.DataFrame(
@@ -83,13 +85,78 @@ def test_a_learning_curve_imputes_from_the_rows_so_far():
     assert_allclose(curves[0].train, curves[1].train)
 
 
+FORMULA = "y ~ log(x) * g + C(n) + I(x * flag) + I(g == 'a'):I(x ** 2)"
+
+
+def filled(frame, train=FRAME):
+    return frame.assign(
+        x=frame.x.fillna(train.x.mean()),
+        n=frame.n.fillna(9),
+        g=frame.g.fillna("z"),
+        flag=frame.flag.astype(float).fillna(train.flag.astype(float).mean()),
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_a_formula_reads_the_filled_columns(kind, tmp_path):
+    formula = FORMULA + " + bs(sqrt(x), df=4)"
+    fit, plain = (
+        gm.ridge(gm.impute(kind(FRAME)), formula, 0.1),
+        gm.ridge(filled(FRAME), formula, 0.1),
+    )
+    assert {"C(n)[(missing)]", "log(x):g[(missing)]"} < set(fit.names)
+    assert_allclose(fit.coef, plain.coef)
+    gm.save(fit, tmp_path / "model")
+    for new in (FRAME[:1], FRAME[:9]):
+        found = gm.predict(gm.load(tmp_path / "model"), kind(new))
+        assert_allclose(found, gm.predict(plain, filled(new)))
+
+
+def test_each_fold_fills_a_formulas_inputs_from_its_training_rows():
+    found = gm.cross_validate(gm.impute(FRAME), FORMULA, 0.1, 0, folds=_i // 10)
+    for k, error in enumerate(found.errors):
+        train, test = FRAME[_i // 10 != k], FRAME[_i // 10 == k]
+        fit = gm.ridge(filled(train, train), FORMULA, 0.1)
+        assert error == pytest.approx(gm.mse(fit, filled(test, train)))
+
+
+@pytest.mark.parametrize("y", ["y", "y ~ x + log(z)"])
+@pytest.mark.parametrize("weights", [None, 1 + np.cos(np.arange(200)) / 3])
+def test_a_constant_column_stays_constant(y, weights):
+    i = np.arange(200)
+    frame = pd.DataFrame({"x": np.sin(i), "z": np.where(i < 41, np.nan, 0.1)})
+    frame["y"] = frame.x + np.cos(3 * i)
+    with pytest.warns(gm.FitWarning):
+        fit = gm.ols(gm.impute(frame), y, weights=weights)
+    assert (fit.coef[1], fit.status) == (0, gm.Status.RANK_DEFICIENT)
+    options = {"weights": weights, "standardize": True, "lams": 0.1, "l1_ratio": 0}
+    with_it, without = (gm.cross_validate(gm.impute(frame), t, **options) for t in (y, "y ~ x"))
+    assert_allclose(with_it.errors, without.errors)
+
+
+def test_a_constant_stays_constant_across_batches():
+    values = np.array([[np.nan], [7.0], [0.1], [0.1], [0.1]])
+    batches = [(values[:2], np.array([1.0, 0.0])), *[(values[2:], np.array([0.3, 1.7, 0.9]))] * 7]
+    assert with_fills(Schema((Column("z"),)), batches).columns[0].fill == (0.1,)
+
+
+def test_booleans_held_as_objects_are_booleans_with_a_gap():
+    objects = FRAME.assign(flag=[None if v is pd.NA else bool(v) for v in FRAME.flag])
+    fit = gm.ols(gm.impute(objects), "y")
+    assert fit.names[-2:] == ("flag[True]", "flag[(missing)]")
+    assert_allclose(gm.predict(fit, objects), gm.predict(gm.ols(gm.impute(FRAME), "y"), FRAME))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: gm.impute(np.eye(2)), "takes a pandas, Polars or Arrow frame"),
         (lambda: gm.ols(gm.impute(FRAME), "x"), "missing value|NaN"),
         (lambda: gm.ols([gm.impute(FRAME)] * 2, "y"), "not each batch"),
-        (lambda: gm.ols(gm.impute(FRAME), "y ~ x"), "does not go with a formula"),
+        (lambda: gm.ols([gm.impute(FRAME)] * 2, "y ~ x"), "not each batch"),
+        (lambda: gm.ols(gm.impute(FRAME), "log(x) ~ n"), "'x' has a missing value"),
+        (lambda: gm.ols(gm.impute(FRAME), "y - x ~ x"), "'x' has a missing value"),
+        (lambda: gm.ols(gm.impute(FRAME), "y ~ n + offset(x)"), "'x' has a missing value"),
         (lambda: gm.predict(gm.ols(FRAME[["x", "y"]].dropna(), "y"), gm.impute(FRAME)), "without"),
         (lambda: gm.merge(*(gm.moments(gm.impute(FRAME[k::2]), "y") for k in (0, 1))), "apart"),
     ],

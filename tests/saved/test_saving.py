@@ -43,6 +43,7 @@ def assert_identical(a, b):
         assert_array_equal(left, right, strict=True)
 
 
+@pytest.mark.filterwarnings("ignore:.* keeps its end value")
 @pytest.mark.parametrize("name", MODELS | LATER | NEWER)
 def test_a_loaded_model_is_the_saved_one(name, again):
     model = (MODELS | LATER | NEWER)[name]()

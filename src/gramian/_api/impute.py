@@ -10,8 +10,8 @@ def impute(X: Data) -> ImputedFrame:
     A missing number becomes its column's weighted mean, and missing text the level ``(missing)``.
     The model remembers this, also once saved, so give it plain frames afterwards. It gives a level
     that it has not seen the column's average effect, with a warning. Each fold of
-    ``cross_validate`` and ``learning_curve`` imputes from its own training rows. ``y`` and the
-    weights are never imputed.
+    ``cross_validate`` and ``learning_curve`` imputes from its own training rows. A formula
+    reads the filled columns. ``y``, the weights and an offset are never imputed.
 
     >>> import pandas as pd
     >>> frame = pd.DataFrame({"x": [0, 1, None, 5], "y": [1, 3, 5, 11]})

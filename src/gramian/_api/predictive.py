@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from gramian._core.block import Block
 from gramian._core.rows import Rows
 from gramian._core.tails import critical_value
 from gramian._data.checks import numbers
@@ -64,10 +63,4 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
 
 def _linked_intervals(rows: Rows, model: LinkedCovariance, level: Array) -> dict[str, Array | None]:
     critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
-
-    def band(block: Block) -> dict[str, Array | None]:
-        return model._band(
-            block.X, 0.0 if block.offset is None else block.offset[:, None], critical
-        )
-
-    return rows.map(band)
+    return rows.map(lambda block: model._band(block.X, block.shift, critical))

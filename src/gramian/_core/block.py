@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jax import Array
+
 
 class Block(NamedTuple):
     """``X`` (b, p), ``y`` (b, k) and weights ``w`` (b,). Padding is finite and has weight zero."""
@@ -14,6 +16,11 @@ class Block(NamedTuple):
     offset: Any = None
     #: (b, groupings): the number of each row's cluster.
     groups: Any = None
+
+    @property
+    def shift(self) -> Array | float:
+        """The offset, as what adds to predictors (..., b, k)."""
+        return 0.0 if self.offset is None else self.offset[:, None]
 
     def each(self, function: Callable[..., object], *others: "Block") -> "Block":
         """``function`` of each array that the block has, and of the same one of the ``others``."""

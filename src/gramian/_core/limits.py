@@ -6,6 +6,8 @@
 MAX_FEATURES = 10_000
 #: The different texts in a column that becomes indicators: as many as moments can hold.
 MAX_LEVELS = MAX_FEATURES
+#: More classes than this are an id, unless they have two rows each.
+FEW_CLASSES = 30
 MAX_DEGREE = 1_000
 #: For ``polynomial_features``. A fit takes ``MAX_FEATURES`` terms.
 MAX_TERMS = 100_000

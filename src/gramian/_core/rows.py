@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 from jax import Array
 
 from gramian._core import limits
@@ -28,6 +29,10 @@ class Rows:
     #: Whether the rows are held as a QR factor, so that their moments would only lose digits.
     factored: bool = False
     has_offset: bool = False
+    #: Those of rows in the host's memory, if any were given.
+    weights: np.ndarray | None = None
+    #: The number of rows that are not in memory, once a pass has ended.
+    counted: int | None = None
     #: About how many values a row stores, where passes can take X as a ``SparseMatrix``.
     stored: float | None = None
 
@@ -49,6 +54,9 @@ class Rows:
         values = (self.stored + 1) * self.n_rows
         return self.wide or self.n_features > min(2 * values**0.5, limits.MAX_FEATURES)
 
+    def check_ordered(self, what: str) -> None:
+        """Refuse to pair ``what`` with rows that come in another order on each pass."""
+
     def moments(self) -> Moments:
         check_width(self.n_features)
         return self.summarise(block_moments)
@@ -61,19 +69,19 @@ class Rows:
         """The number of rows of positive weight."""
         return self.total(lambda block: (block.w > 0).sum(dtype=block.w.dtype))
 
-    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+    def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         """``of_block(block, *args)`` merged over all blocks, in any order."""
         raise NotImplementedError
 
-    def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
+    def reduce(self, update: Callable[..., T], carry: T, *args: object) -> T:
         """``carry = update(carry, block, *args)`` over the blocks in order."""
         raise NotImplementedError
 
-    def total(self, of_block: Callable[..., T], *args: Any) -> T:
+    def total(self, of_block: Callable[..., T], *args: object) -> T:
         """The sum of ``of_block(block, *args)``, any pytree, over all blocks."""
         raise NotImplementedError
 
-    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+    def map(self, per_row: Callable[..., T], *args: object) -> T:
         """``per_row(block, *args)``, whose leaves are (b, ...), joined to (n, ...)."""
         raise NotImplementedError
 
@@ -85,7 +93,7 @@ class Rows:
         """The same for rows that are ``stored``: unpadded, with X a ``SparseMatrix`` by column."""
         raise NotImplementedError
 
-    def transformed(self, transform: Transform, argument: Any, n_features: int) -> "Rows":
+    def transformed(self, transform: Transform, argument: object, n_features: int) -> "Rows":
         """The rows of ``transform(block, argument)``, whose X has ``n_features`` columns."""
         raise NotImplementedError
 

@@ -45,6 +45,8 @@ class TransformState:
 
     call: str
     values: tuple[tuple[float, ...], ...]
+    #: The range beyond which a spline keeps its end value.
+    held: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Formula:
     """How a schema's columns come from the ``inputs``.
 
     A category that is itself one of those columns has its levels there, and none here.
-    ``outputs`` are the further columns that only the responses read.
+    ``outputs`` are the further columns that only the responses and ``offsets`` read.
     """
 
     responses: tuple[str, ...]
@@ -61,6 +63,10 @@ class Formula:
     inputs: tuple[Column, ...]
     outputs: tuple[str, ...]
     state: tuple[TransformState, ...]
+    #: What each call of ``offset`` holds.
+    offsets: tuple[str, ...] = ()
+    #: If the inputs are imputed: those that are not text, with what fills their gaps.
+    means: tuple[Column, ...] | None = None
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
@@ -68,7 +74,9 @@ class Formula:
 
     def __str__(self) -> str:
         right = ["0"] * (not self.intercept) + [term.name for term in self.terms]
-        return f"{' + '.join(self.responses)} ~ {' + '.join(right) or 1}"
+        right += [f"offset({offset})" for offset in self.offsets]
+        left = f"cbind({', '.join(self.responses)})" if self.responses[1:] else self.responses[0]
+        return f"{left} ~ {' + '.join(right) or 1}"
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,8 @@ class Schema:
     responses: tuple[str, ...] | None = None
     positional: bool = False
     formula: Formula | None = None
+    #: The column that holds each row's offset.
+    offset: str | None = None
     reading: Reading | None = field(default=None, compare=False)
 
     def __bool__(self) -> bool:
@@ -106,11 +116,17 @@ class Schema:
 
     @property
     def imputes(self) -> bool:
-        return any(column.fill is not None for column in self.columns)
+        filled = self.formula is not None and self.formula.means is not None
+        return filled or any(column.fill is not None for column in self.columns)
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether a frame's own columns give the offset."""
+        return self.offset is not None or bool(self.formula and self.formula.offsets)
 
     @property
     def inputs(self) -> tuple[Column, ...]:
-        """The columns that a frame must have, but for the responses."""
+        """The columns that a frame must have, but for the responses and the offset."""
         return self.formula.inputs if self.formula else self.columns
 
     @property

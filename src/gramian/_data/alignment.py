@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from jax import Array
 
 from gramian._core.backend import run
+from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.schema import Column, Schema
 from gramian._core.summary import Summary
@@ -101,11 +103,11 @@ def spans(schema: Schema) -> list[tuple[Column, slice]]:
     )
 
 
-def _recoded(summary: Any, A: Any, b: Any) -> Any:
-    products = (
-        {"xx": A.T @ summary.xx @ A, "xy": A.T @ summary.xy}
-        if isinstance(summary, Moments)
-        else {"rx": summary.rx @ A}
-    )
+def _recoded(summary: Digest, A: Array, b: Array) -> Digest:
+    if isinstance(summary, Moments):
+        products = {"xx": A.T @ summary.xx @ A, "xy": A.T @ summary.xy}
+    else:
+        assert isinstance(summary, Factor)
+        products = {"rx": summary.rx @ A}
     origin, offset = summary._x_origin @ A + b, summary._x_offset @ A
     return summary._replace(_x_origin=origin, _x_offset=offset, **products)

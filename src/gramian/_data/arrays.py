@@ -1,7 +1,7 @@
 """Arrays, frames and sparse matrices in memory, whole or as one batch of many."""
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,11 @@ from gramian._data.devices import traced_rows
 from gramian._data.encoding import Coded
 from gramian._data.host import ArrayRows
 from gramian._data.kinds import column_names, is_frame, is_series, is_sparse
+from gramian._data.labels import class_codes
+from gramian._data.reading import Arguments, ReadOptions
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 
 class SparseInput:
@@ -34,7 +39,7 @@ class SparseInput:
 
     ndim = 2
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: "sparray") -> None:
         from scipy import sparse
 
         if matrix.dtype.kind not in "biuf":
@@ -61,7 +66,7 @@ class SparseInput:
     def sparse_rows(self, index: slice | np.ndarray) -> SparseMatrix:
         return SparseMatrix.of(self._rows(index))
 
-    def _rows(self, index: slice | np.ndarray) -> Any:
+    def _rows(self, index: slice | np.ndarray) -> "sparray":
         # A fit to all of the columns at once may look at the first rows, and ask for no others.
         if isinstance(index, slice) and not index.start:
             whole = index.stop is None or index.stop >= self.shape[0]
@@ -69,49 +74,38 @@ class SparseInput:
         return self._by_row[index]
 
     @functools.cached_property
-    def _by_row(self) -> Any:
+    def _by_row(self) -> "sparray":
         return self.matrix.tocsr()
 
 
-def parse_memory(
-    X: Any,
-    y: Any,
-    weights: Any,
-    schema: Schema | None,
-    new_levels: bool = False,
-    offset: Any = None,
-) -> Dataset:
-    """Without a ``y`` the rows have no responses. Those that have names follow ``schema``."""
-    named = _response_names(y)
-    responses = match_responses(named, responses_of(schema))
-    if is_frame(X) or (is_series(X) and _is_column(X, schema)):
-        from gramian._data.frames import parse_frame
+def parse_memory(given: Arguments, reading: ReadOptions) -> Dataset:
+    """Without a ``y`` the rows have no responses. Those that have names follow the schema."""
+    if reading.classes and not isinstance(given.y, str):
+        given = given._replace(y=class_codes(given.y, reading.classes, reading.lenient))
+    named = None if reading.shares else _response_names(given.y)
+    responses = match_responses(named, responses_of(reading.schema))
+    schema = None
+    if is_frame(given.X) or (is_series(given.X) and _is_column(given.X, reading.schema)):
+        from gramian._data.tables import parse_frame
 
-        X, y, weights, offset, schema = parse_frame(X, y, weights, offset, schema, new_levels)
+        (X, y, weights, offset), schema = parse_frame(given, reading)
     else:
-        if isinstance(y, str) or column_names(weights) or column_names(offset):
-            raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
-        if schema and schema.formula and not isinstance(X, Coded):
-            raise TypeError(
-                "this model has a formula, which finds its columns by name: pass a data frame. "
-                "For features that you have computed yourself, use its .params"
-            )
-        if is_frame(y):
-            from gramian._data.frames import Frame
-
-            y = Frame(y).matrix()
-        X, schema = SparseInput(X) if is_sparse(X) else _array("X", X), None
+        X, y, weights, offset = _unnamed(given, reading.schema)
     y = np.empty((*X.shape[:1], 0)) if y is None else _array("y", y)
     if named and responses and named != responses:
         y = y[:, [named.index(name) for name in responses]]
     schema = with_responses(schema, responses)
     weights = None if weights is None else _array("weights", weights)
     check_shapes(X.shape, y.shape, None if weights is None else weights.shape)
+    if reading.shares:
+        y, weights = _shares(y, weights, reading.shares)
     vector = y.ndim == 1
     if offset is not None:
         offset = numbers("offset", offset, ndim=None)
         check_offset_shape(offset.shape, len(y))
         offset = xp.broadcast_to(offset, (len(y),))
+        if reading.subtracts:
+            y, offset = _matrix(y) - offset[:, None], None
     if backend.host:
         check_finite("y", y)
         if weights is not None:
@@ -125,15 +119,47 @@ def parse_memory(
         check_finite("X", X, columns=schema.features if schema else None)
     if weights is None:  # within a trace these are free, and outside one they would compile
         weights = (jnp if has_tracer(X) else np).ones(len(y), backend.dtype)
-    parts = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
-    return Dataset(rows=traced_rows(Block(*parts, offset)), schema=schema, vector=vector)
+    X, y, weights = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
+    return Dataset(rows=traced_rows(Block(X, y, weights, offset)), schema=schema, vector=vector)
 
 
-def _response_names(y: Any) -> tuple[str, ...] | None:
+def _unnamed(given: Arguments, schema: Schema | None) -> Arguments:
+    """For an X that is no frame."""
+    X, y, weights, offset = given
+    if isinstance(y, str) or column_names(weights) or column_names(offset):
+        raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
+    if schema and schema.formula and not isinstance(X, Coded):
+        raise TypeError(
+            "this model has a formula, which finds its columns by name: pass a data frame. "
+            "For features that you have computed yourself, use its .params"
+        )
+    if schema and schema.has_offset and offset is None:
+        raise TypeError("this fit had an offset: pass the new rows' own, or offset=0")
+    if is_frame(y):
+        from gramian._data.frames import Frame
+
+        y = Frame(y).matrix()
+    return Arguments(SparseInput(X) if is_sparse(X) else _array("X", X), y, weights, offset)
+
+
+def _shares(
+    counts: np.ndarray, weights: np.ndarray | None, kept: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's share of a row's trials, which weigh it. A row with none has even shares."""
+    check_finite("y", counts)
+    if (negative := (counts < 0).any(1)).any():
+        raise ValueError(f"cbind has a negative count at row {negative.argmax()}")
+    trials = counts.sum(1, dtype=np.float64)
+    counts = np.where(trials[:, None] > 0, counts, 1.0)
+    shares = counts[:, :kept] / counts.sum(1, keepdims=True)
+    return shares, trials if weights is None else trials * weights
+
+
+def _response_names(y: object) -> tuple[str, ...] | None:
     """Those of several responses."""
     if not (is_frame(y) or column_names(y)):
         return None
-    from gramian._data.frames import response_names
+    from gramian._data.tables import response_names
 
     names = response_names(y) or ()
     return tuple(names) if len(names) > 1 else None
@@ -155,5 +181,5 @@ def _array(name: str, value: Any) -> Any:
     return array
 
 
-def _matrix(array: Any) -> Any:
+def _matrix(array: np.ndarray) -> np.ndarray:
     return array[:, None] if array.ndim == 1 else array

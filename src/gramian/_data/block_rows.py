@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import jax
 
@@ -21,7 +21,7 @@ class BlockRows(Rows, Record):
     n_responses = property(lambda self: self.block.y.shape[1])
     has_offset = property(lambda self: self.block.offset is not None)
 
-    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+    def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         # Short sums, merged on two levels, keep float32 right at many millions of rows.
         count = self._block_count()
         if count == 1:
@@ -37,7 +37,7 @@ class BlockRows(Rows, Record):
 
         return merged(lambda group: merged(lambda block: of_block(block, *args), group), blocks)
 
-    def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
+    def reduce(self, update: Callable[..., T], carry: T, *args: object) -> T:
         count = self._block_count()
         if count == 1:
             return update(carry, self.block, *args)
@@ -45,20 +45,20 @@ class BlockRows(Rows, Record):
             lambda c, block: (update(c, block, *args), None), carry, self._split(count)
         )[0]
 
-    def total(self, of_block: Callable[..., T], *args: Any) -> T:
+    def total(self, of_block: Callable[..., T], *args: object) -> T:
         count = self._block_count()
         if count == 1:
             return of_block(self.block, *args)
         parts = backend.map(lambda block: of_block(block, *args), self._split(count))
         return jax.tree.map(lambda a: a.sum(0), parts)
 
-    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+    def map(self, per_row: Callable[..., T], *args: object) -> T:
         return per_row(self.block, *args)
 
     def whole(self) -> Block:
         return self.block
 
-    def transformed(self, transform: Transform, argument: Any, n_features: int) -> Self:
+    def transformed(self, transform: Transform, argument: object, n_features: int) -> Self:
         return self._replace(block=run(transform, self.block, argument))
 
     def _block_count(self) -> int:

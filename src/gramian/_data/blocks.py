@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gramian._core.block import Block
 from gramian._core.limits import ONE_BLOCK
@@ -84,7 +85,7 @@ def joined(parts: Sequence[Block]) -> Block:
     return parts[0].each(stacked, *parts[1:])
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """An array on a 64-byte boundary, which XLA's CPU backend reads in place."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)

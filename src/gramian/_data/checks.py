@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from gramian._core.backend import backend, xp
 from gramian._core.rows import T
@@ -41,14 +42,14 @@ def has_tracer(tree: object) -> bool:
     return any(isinstance(array, jax.core.Tracer) for array in jax_arrays(tree))
 
 
-def is_zero(value: Any) -> bool:
+def is_zero(value: object) -> bool:
     return not has_tracer(value) and not np.asarray(value).any()
 
 
 def in_dtype(tree: T) -> T:
     """A pytree of ours, or an optimiser's, with its floats in the backend's dtype."""
 
-    def cast(leaf: Any) -> Any:
+    def cast(leaf: ArrayLike) -> ArrayLike:
         leaf = leaf if hasattr(leaf, "dtype") else np.asarray(leaf)
         return xp.asarray(leaf, backend.dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
@@ -83,7 +84,7 @@ _FOR_TEXT = {
 }
 
 
-def as_numeric(name: str, value: Any, role: str | None = None) -> np.ndarray:
+def as_numeric(name: str, value: object, role: str | None = None) -> np.ndarray:
     """A real NumPy array. One that is already numeric is neither copied nor converted.
 
     ``role`` is the argument that the value is a part of, if ``name`` is not that.
@@ -125,7 +126,10 @@ def _first_masked(value: Any) -> tuple[int, ...] | None:
 
 
 def check_finite(
-    name: str, values: np.ndarray, rows: Any = None, columns: Sequence[str] | None = None
+    name: str,
+    values: np.ndarray,
+    rows: range | np.ndarray | None = None,
+    columns: Sequence[str] | None = None,
 ) -> None:
     """``rows[i]`` is the row of the user's data that ``values[i]`` came from."""
     if np.isfinite(values).all():
@@ -205,13 +209,13 @@ def integer(name: str, value: Any, at_least: int = 0) -> int:
     return number
 
 
-def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+def choice(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 
 
-def _place(index: Any, columns: Sequence[str] | None = None) -> str:
+def _place(index: Sequence[int] | np.ndarray, columns: Sequence[str] | None = None) -> str:
     if len(index) == 2:
         return f" at row {index[0]}, column {repr(columns[index[1]]) if columns else index[1]}"
     return f" at row {index[0]}" if len(index) else ""

@@ -1,71 +1,74 @@
-"""A response of labels, as the numbers of its classes, from any kind of data."""
+"""The classes of a response of labels, from any kind of data."""
 
+import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gramian._core.limits import MAX_LEVELS
+from gramian._core.limits import FEW_CLASSES, MAX_LEVELS
+from gramian._core.schema import Formula
+from gramian._data.batches import Source
 from gramian._data.encoding import listing
-from gramian._data.frames import Frame
-from gramian._data.kinds import ImputedFrame, is_dask, is_frame, is_series, is_stream
-from gramian._data.streams import start_batches
-
-Label = str | bool | int | float
-Classes = tuple[Label, ...]
+from gramian._data.kinds import is_frame
+from gramian._data.labels import distinct, in_order, labels_of
+from gramian._data.reading import Classes, Label
+from gramian._data.sources import column_source
 
 
-def find_classes(X: Any, y: Any, binary: bool) -> Classes | None:
+class Seen(NamedTuple):
+    """The different labels in some rows, and those that their type lists."""
+
+    labels: list[Label]
+    declared: list[object]
+    rows: int
+
+
+def find_classes(
+    source: Source, y: object, binary: bool, formula: Formula | None = None
+) -> Classes | None:
     """In a categorical type's order, or else sorted.
 
     None for a matrix, and for a ``binary`` response of numbers, unless they are two labels.
     """
-    if is_dask(X):
-        column = X[y] if isinstance(y, str) else y
-        if is_dask(column) and column.ndim == 1:
-            column = np.unique(column) if hasattr(column, "chunks") else column.drop_duplicates()
-        parts: Iterable[Any] = [column.compute() if is_dask(column) else column]
-    elif is_stream(X):
-        parts = (_response(batch, y) for _, batch in start_batches(X))
+    if y is None or isinstance(y, str):
+        parts = source.each(lambda batch: _seen(binary, _response(batch, y, formula)))
     else:
-        parts = [_response(X, y) if isinstance(y, str) else y]
+        parts = column_source(y).each(functools.partial(_seen, binary))
     seen: dict[Label, None] = {}
-    declared: list[Label] = []
+    declared: list[object] = []
+    rows = 0
     for part in parts:
-        values, own = _values(part)
-        if values.ndim != 1:
+        if part is None:
             return None
-        if binary and values.dtype.kind in "iuf" and len(values):
-            ends = np.array([values.min(), values.max()])
-            values = ends if ((values == ends[0]) | (values == ends[1])).all() else np.r_[ends, 0.5]
-        declared, seen = declared or own, seen | dict.fromkeys(_distinct(values))
+        seen |= dict.fromkeys(part.labels)
+        declared, rows = declared or part.declared, rows + part.rows
         if binary and len(seen) > 2 and _numeric(seen):
             return None
         if len(seen) > MAX_LEVELS:
             break
-    if binary and _numeric(seen) and (len(seen) < 2 or all(0 <= v <= 1 for v in seen)):  # type: ignore[operator]
+    if binary and _numeric(seen) and (len(seen) < 2 or all(0 <= float(v) <= 1 for v in seen)):
         return None
-    return _ordered(seen, declared, binary)
-
-
-def coded(X: Any, y: Any, classes: Classes) -> tuple[Any, Any]:
-    """X and y with each label replaced by its place among the classes."""
-    if is_dask(X) and isinstance(y, str):
-        return X.map_partitions(_coded_batch, y, classes, meta=dict(X.dtypes, **{y: float})), y
-    if is_dask(y):
-        chunked = hasattr(y, "chunks")
-        each = y.map_blocks if chunked else y.map_partitions
-        return X, each(
-            _codes, classes, **({"dtype": float} if chunked else {"meta": (y.name, float)})
-        )
-    if is_stream(X):
-        return lambda: (_coded_batch(batch, y, classes) for _, batch in start_batches(X)), y
-    return (_coded_batch(X, y, classes), y) if isinstance(y, str) else (X, _codes(y, classes))
-
-
-def _ordered(seen: dict[Label, None], declared: list[Label], binary: bool) -> Classes:
     if binary and set(map(type, seen)) == {bool}:
         return False, True
+    _check(list(seen), rows, binary)
+    return in_order("y", seen, declared)
+
+
+def _seen(binary: bool, y: object) -> Seen | None:
+    values, declared = labels_of(y)
+    if values.ndim != 1:
+        return None
+    rows = len(values)
+    if binary and values.dtype.kind in "iuf" and rows:
+        ends = np.array([values.min(), values.max()])
+        if not np.isnan(ends).any():
+            two = ((values == ends[0]) | (values == ends[1])).all()
+            values = ends if two else np.r_[ends, ends.mean()]
+    return Seen(distinct("y", values)[: MAX_LEVELS + 1], declared, rows)
+
+
+def _check(seen: list[Label], rows: int, binary: bool) -> None:
     labels = listing([str(label) for label in seen], 6)
     if len(seen) < 2:
         raise ValueError(f"y has only the class {labels}: there is nothing to tell apart")
@@ -75,64 +78,26 @@ def _ordered(seen: dict[Label, None], declared: list[Label], binary: bool) -> Cl
         raise ValueError(f"y holds {labels}, which are amounts rather than classes")
     if len(seen) > MAX_LEVELS:
         raise ValueError(f"y has more than {MAX_LEVELS:,} classes, which is the limit")
-    try:
-        rest = sorted(label for label in seen if label not in declared)
-    except TypeError:
-        raise TypeError(f"y has labels of several types, {labels}: convert them to one") from None
-    return *(label for label in declared if label in seen), *rest
+    if len(seen) > max(FEW_CLASSES, rows / 2):
+        raise ValueError(
+            f"y has {len(seen):,} classes in {rows:,} rows, as an id or an amount would: {labels}. "
+            f"More than {FEW_CLASSES} classes need two rows each on average, so merge rare ones, "
+            "or choose another response"
+        )
 
 
 def _numeric(labels: Iterable[Label]) -> bool:
     return all(type(label) in (int, float) for label in labels)
 
 
-def _distinct(values: np.ndarray) -> list[Label]:
-    labels = (
-        dict.fromkeys(values.tolist()) if values.dtype == object else np.unique(values).tolist()
-    )
-    if any(label is None or label != label for label in labels):
-        row = next(i for i, label in enumerate(values.tolist()) if label is None or label != label)
-        raise ValueError(f"y has a missing value at row {row}: drop the row or fill the value")
-    return [label.item() if isinstance(label, np.generic) else label for label in labels]
+def _response(batch: object, y: str | None, formula: Formula | None) -> object:
+    if y is not None and is_frame(batch):
+        from gramian._data.formula.design import with_responses
+        from gramian._data.frames import Frame
 
-
-def _values(y: Any) -> tuple[np.ndarray, list[Label]]:
-    """The labels, and those that a categorical type lists."""
-    if not is_series(y):
-        return np.asarray(y), []
-    frame = Frame(y)
-    return frame.labels(frame.columns[0])
-
-
-def _response(batch: Any, y: Any) -> Any:
-    if isinstance(y, str) and is_frame(batch):
-        return Frame(batch)[y]
-    if isinstance(y, str) or is_frame(batch) or not isinstance(batch, tuple | list):
+        return with_responses(Frame(batch), formula, [y])[y]
+    if y is not None or not isinstance(batch, tuple | list):
         raise TypeError(
             "y must be a column's name for a frame, and otherwise the labels themselves"
         )
     return batch[1]
-
-
-def _codes(y: Any, classes: Classes) -> Any:
-    """A pandas series keeps its index, by which its rows are checked."""
-    values, places = _values(y)[0].tolist(), {label: float(i) for i, label in enumerate(classes)}
-    codes = np.array([places.get(label, np.nan) for label in values])
-    if np.isnan(codes).any():
-        row, known = int(np.isnan(codes).argmax()), listing([str(label) for label in classes])
-        raise ValueError(
-            f"y has the unknown class {values[row]!r:.60} at row {row}, beside {known}"
-        )
-    if not is_series(y):
-        return codes
-    frame = Frame(y)
-    return frame.with_numbers(frame.columns[0], codes)[:, 0].to_native()
-
-
-def _coded_batch(batch: Any, y: Any, classes: Classes) -> Any:
-    codes = _codes(_response(batch, y), classes)
-    if isinstance(y, str):
-        frame = Frame(batch)
-        numbered = frame.with_numbers(y, np.asarray(codes)).to_native()
-        return ImputedFrame(numbered) if frame.imputed else numbered
-    return batch[0], codes, *batch[2:]

@@ -33,7 +33,7 @@ class CodedBatches:
     def opened(self, moments: Moments | None = None) -> Dataset:
         """Nothing is read yet. ``moments``, with their response axis, save a pass."""
         X = Coded(np.empty((0, len(self.schema.columns))), self.schema)
-        reader = BatchReader(None, None, True, None, shape=(X.shape[1], 1), stored=X.stored)
+        reader = BatchReader(shape=(X.shape[1], 1), stored=X.stored)
         rows = CodedRows(self, reader, None)
         rows.known = moments
         return Dataset(rows=rows, schema=self.schema, vector=True)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 from jax.sharding import Mesh, NamedSharding
@@ -33,7 +32,7 @@ class ShardedHostRows(HostRows):
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         return self.rows.pieces(size, check)
 
-    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+    def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         sharded = functools.partial(sharded_summary, of_block=of_block, mesh=self.mesh)
         parts = (jax.device_get(sharded(block, *args)) for block in self.blocks())
         return self._finite(functools.reduce(merge, parts))
@@ -52,7 +51,7 @@ def traced_rows(block: Block) -> BlockRows:
     """Rows that already lie on several devices are summarised there."""
     if isinstance(block.X, jax.core.Tracer) or len(block.X.sharding.device_set) == 1:
         return BlockRows(block=block)
-    sharding: Any = block.X.sharding
+    sharding = block.X.sharding
     mesh = mesh_of(list(sharding.mesh.devices.flat))
     assert mesh is not None
     return _placed(block, mesh)
@@ -62,7 +61,7 @@ def _placed(block: Block, mesh: Mesh) -> ShardedRows:
     # This renames the caller's mesh, whose axes may be explicit. Rows split in order do not move.
     sharding = NamedSharding(mesh, COPIED if len(block.w) % mesh.size else SPLIT)
 
-    def place(a: Any) -> Any:
+    def place(a: jax.Array) -> jax.Array:
         free = isinstance(a, jax.core.Tracer) or not a.committed
         return a if free or ambient_mesh() else jax.device_put(a, sharding)
 

@@ -1,17 +1,19 @@
 """Categorical columns as indicators, and their levels across parts that each saw some."""
 
+import copy
 import difflib
 import itertools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gramian._core import limits
 from gramian._core.schema import Column, Schema
 from gramian._core.sparse import SparseMatrix
+from gramian._data.imputation import with_fills
 
 
 class Levels(NamedTuple):
@@ -78,15 +80,20 @@ def _indicators(values: np.ndarray, schema: Schema) -> np.ndarray:
     return X
 
 
-class Coded:
-    """``encode(values, schema)`` as a matrix, whose rows are formed when they are asked for.
+class Indexed(Protocol):
+    """Rows that a slice or an index array turns into an ndarray."""
 
-    ``values`` is anything with a length that a slice or an index array turns into an ndarray.
-    """
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray: ...
+
+
+class Coded:
+    """``encode(values, schema)`` as a matrix, whose rows are formed when they are asked for."""
 
     ndim = 2
 
-    def __init__(self, values: Any, schema: Schema) -> None:
+    def __init__(self, values: Indexed, schema: Schema) -> None:
         self.values, self.schema = values, schema
         widths = [len(c.levels) - c.reference if c.levels else 1 for c in schema.columns]
         self.shape = len(values), sum(widths)
@@ -103,6 +110,17 @@ class Coded:
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         plain = len(self._numeric) == len(self.schema.columns) and not self.schema.imputes
         return self.values[index] if plain else encode(self.values[index], self.schema)
+
+    def refilled(self, weights: np.ndarray | None) -> "Coded":
+        """The same rows, imputed from themselves under these weights."""
+        size = max(1, limits.BATCH_VALUES // max(1, len(self.schema.columns)))
+        pieces = (
+            (np.asarray(self.values[rows], np.float64), None if weights is None else weights[rows])
+            for rows in (slice(start, start + size) for start in range(0, len(self), size))
+        )
+        filled = copy.copy(self)
+        filled.schema = with_fills(self.schema, pieces)
+        return filled
 
     def sparse_rows(self, index: slice | np.ndarray) -> SparseMatrix:
         """Each row stores one value for each category, which is zero for a reference level."""

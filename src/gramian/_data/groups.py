@@ -1,6 +1,7 @@
-"""The labels of one or two groupings of the rows, as the numbers of their clusters."""
+"""The labels of groupings of the rows, as the numbers of their clusters or folds."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,11 +10,16 @@ from jax import Array
 
 from gramian._core.block import Block
 from gramian._core.rows import Rows
+from gramian._data.batches import features_of
 from gramian._data.checks import has_tracer
-from gramian._data.encoding import find_column
 from gramian._data.host import HostRows
 from gramian._data.kinds import column_names, is_dask, is_frame, is_series
+from gramian._data.labels import distinct, in_order, labels_of, places_among
+from gramian._data.sources import source_of
 from gramian._data.streams import StreamRows, reblocked, start_batches
+
+#: A grouping's labels, and those that its type lists.
+Grouping = tuple[np.ndarray, list[object]]
 
 
 class Numbering:
@@ -30,13 +36,10 @@ class Numbering:
         return np.column_stack(codes)
 
     def _codes(self, way: int, values: np.ndarray) -> np.ndarray:
-        known, labels = self._known[way], values.tolist()
-        for label in dict.fromkeys(labels):
-            if label is None or (label == label) is not True:
-                row = next(i for i, other in enumerate(labels) if other is label)
-                raise ValueError(f"groups has a missing value at row {row}: drop or label the row")
+        known = self._known[way]
+        for label in distinct("groups", values):
             known.setdefault(label, len(known))
-        return np.fromiter(map(known.__getitem__, labels), np.int64, len(labels))
+        return np.fromiter(map(known.__getitem__, values.tolist()), np.int64, len(values))
 
 
 class GroupedRows(HostRows):
@@ -65,18 +68,19 @@ class GroupedRows(HostRows):
         for number, batch in start_batches(self.rows.source):
             if rows := reader.rows(batch, number):
                 with reader.naming(number):
-                    X = batch[0] if isinstance(batch, tuple | list) else batch
-                    yield from _beside(rows.pieces(size, check), number_of(_named(X, names)))
+                    labels = [values for values, _ in _named(names, batch)]
+                    yield from _beside(rows.pieces(size, check), number_of(labels))
                 count += rows.n_rows
         self.rows.check_pass(count, True)
 
 
-def parse_groups(rows: Rows, X: Any, groups: Any) -> Array | np.ndarray | list[str]:
+def parse_groups(rows: Rows, X: object, groups: object) -> Array | np.ndarray | list[str]:
     """As ``GroupedRows`` takes them, for rows that have been read once."""
     names = column_names(groups)
     if names and len(names) <= 2 and rows.n_rows is None:
         return names
-    labels = _named(X, names) if names and len(names) <= 2 else _given(X, groups)
+    found = _named(names, X) if names and len(names) <= 2 else _given(X, "groups", groups)
+    labels = [values for values, _ in found]
     if len(labels) not in (1, 2) or any(np.ndim(values) != 1 for values in labels):
         raise ValueError("groups must be one or two groupings: names of columns, (n,) or (n, 2)")
     for values in labels:
@@ -84,7 +88,7 @@ def parse_groups(rows: Rows, X: Any, groups: Any) -> Array | np.ndarray | list[s
             raise ValueError(
                 f"groups has {len(values):,} labels but X has {row_count(rows):,} rows"
             )
-    check_ordered(rows, "groups")
+    rows.check_ordered("groups")
     if not has_tracer(labels):
         return Numbering()(labels)
     labels = [values if has_tracer(values) else Numbering()([values])[:, 0] for values in labels]
@@ -95,12 +99,28 @@ def parse_groups(rows: Rows, X: Any, groups: Any) -> Array | np.ndarray | list[s
 
 def row_count(rows: Rows) -> int:
     """Of rows that have been read once, with those of weight zero."""
-    return rows.n_rows or vars(rows)["counted"]
+    return rows.n_rows or rows.counted or 0
 
 
-def check_ordered(rows: Rows, what: str) -> None:
-    if hasattr(rows, "check_ordered"):  # on Dask, which need not be installed
-        rows.check_ordered(what)
+def row_codes(X: object, role: str, labels: Any, counts: np.ndarray | None) -> np.ndarray:
+    """Each row's label as 0, 1, ... in their order. ``labels`` may name a column of X.
+
+    For rows in memory, ``counts`` marks those that have a weight: others' labels get no number.
+    """
+    if has_tracer(labels):
+        raise TypeError(f"{role} sets the number of folds, so it cannot be traced: close over it")
+    found = [_gathered(X, role, labels)] if isinstance(labels, str) else _given(X, role, labels)
+    values, declared = found[0]
+    if len(found) > 1 or values.ndim != 1 or (counts is not None and len(values) != len(counts)):
+        rows = "" if counts is None else f"{len(counts):,} "
+        shape = values.shape if isinstance(labels, str) else np.shape(labels)
+        raise ValueError(
+            f"{role} must have one value for each of the {rows}rows, not the shape {shape}"
+        )
+    seen = distinct(role, values)
+    counts = np.ones(len(values), bool) if counts is None else counts
+    order = in_order(role, seen if counts.all() else distinct(role, values[counts]), declared)
+    return places_among(values, order) * counts
 
 
 def _traced_codes(labels: Array | np.ndarray) -> Array:
@@ -114,27 +134,41 @@ def _beside(pieces: Iterator[Block], codes: np.ndarray) -> Iterator[Block]:
         start += len(piece.w)
 
 
-def _named(X: Any, names: list[str]) -> list[np.ndarray]:
-    if not is_frame(X):
+def _named(names: list[str], batch: object) -> list[Grouping]:
+    if not is_frame(X := features_of(batch)):
         raise TypeError(f"columns go by name only in a data frame, and X is {type(X).__name__}")
     from gramian._data.frames import Frame
 
-    frame = Frame(X)
-    return [frame.labels(find_column(name, frame.keys))[0] for name in names]
+    return list(map(Frame(X).labels, names))
 
 
-def _given(X: Any, groups: Any) -> list[Any]:
-    if isinstance(groups, tuple | list) and len(groups) <= 2 and all(map(np.iterable, groups)):
-        return [values for part in groups for values in _given(X, part)]
+def _gathered(X: object, role: str, name: str) -> Grouping:
+    """A column of all the batches."""
+    if (source := source_of(X)).once:
+        raise TypeError(
+            f"{role} by name takes a pass of its own, and X is an iterator: pass a list of "
+            "batches, or a function that returns a new iterator on each call"
+        )
+    parts = [(values.copy(), own) for ((values, own),) in source.each(partial(_named, [name]))]
+    return np.concatenate([values for values, _ in parts]), parts[0][1]
+
+
+def _given(X: object, role: str, groups: Any) -> list[Grouping]:
+    if isinstance(groups, tuple | list) and len(groups) <= 2 and all(map(_is_column, groups)):
+        return [grouping for part in groups for grouping in _given(X, role, part)] or [
+            labels_of([])
+        ]
     groups = groups.compute() if is_dask(groups) else groups
     if is_series(groups) or is_frame(groups):
         from gramian._data.frames import Frame
 
         frame = Frame(groups)
-        if is_frame(X):
-            Frame(X)._check_order("groups", frame)
-        return [frame.labels(name)[0] for name in frame.columns]
-    # As objects, the labels of a list keep their types: 1 is not "1", nor NaN "nan".
-    kind = object if isinstance(groups, tuple | list) else None
-    array = groups if has_tracer(groups) else np.asarray(groups, kind)
-    return list(array.T) if array.ndim == 2 else [array]
+        if is_frame(X) or is_series(X):
+            Frame(X).check_order(role, frame)
+        return list(map(frame.labels, frame.columns))
+    array, declared = (groups, []) if has_tracer(groups) else labels_of(groups)
+    return [(values, declared) for values in (array.T if array.ndim == 2 else [array])]
+
+
+def _is_column(value: object) -> bool:
+    return np.iterable(value) and not isinstance(value, str)

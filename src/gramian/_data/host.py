@@ -27,6 +27,7 @@ from gramian._data.blocks import (
     whole_size,
 )
 from gramian._data.checks import check_finite
+from gramian._data.encoding import Indexed
 from gramian._data.threads import read_ahead
 
 
@@ -65,7 +66,7 @@ class HostRows(Rows):
     def stays_sparse(self, function: Callable[..., object]) -> bool:
         return self.stored is not None and hasattr(function, "takes_sparse")
 
-    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+    def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         # NaN reaches the summary, so the rows are searched only when there is one to find.
         check, width = not self.rereadable, self.n_features + self.n_responses
         if self.stays_sparse(of_block):
@@ -83,7 +84,7 @@ class HostRows(Rows):
             with read_ahead(lambda piece: of_block(piece, *args), pieces, shared) as found:
                 return self._finite(functools.reduce(merge, found))
 
-    def reduce(self, update: Callable[..., T], carry: T, *args: Any) -> T:
+    def reduce(self, update: Callable[..., T], carry: T, *args: object) -> T:
         if self.stays_sparse(update):
             with compiling(False):
                 for piece in self.sparse_pieces(self._sparse_size()):
@@ -93,7 +94,7 @@ class HostRows(Rows):
             blocks = self.blocks(pad=compiles(update))
             return fold(lambda total, block: update(total, block, *args), carry, blocks)
 
-    def total(self, of_block: Callable[..., T], *args: Any) -> T:
+    def total(self, of_block: Callable[..., T], *args: object) -> T:
         if self.stays_sparse(of_block):
             with self._on_sparse(of_block, args) as found:
                 return functools.reduce(add, found)
@@ -101,7 +102,7 @@ class HostRows(Rows):
             parts = (of_block(block, *args) for block in self.blocks(pad=compiles(of_block)))
             return functools.reduce(add, map(jax.device_get, parts))
 
-    def map(self, per_row: Callable[..., T], *args: Any) -> T:
+    def map(self, per_row: Callable[..., T], *args: object) -> T:
         if self.stays_sparse(per_row):
             with self._on_sparse(per_row, args) as found:
                 return jax.tree.map(lambda *leaves: np.concatenate(leaves), *found)
@@ -126,7 +127,7 @@ class HostRows(Rows):
         block = next(self.sparse_pieces(self.n_rows))
         return block._replace(X=block.X.by_column())
 
-    def transformed(self, transform: Transform, argument: Any, n_features: int) -> "HostRows":
+    def transformed(self, transform: Transform, argument: object, n_features: int) -> "HostRows":
         return TransformedRows(self, transform, argument, n_features)
 
     def _sparse_size(self, output: int = 0) -> int:
@@ -134,7 +135,11 @@ class HostRows(Rows):
 
     @contextlib.contextmanager
     def _on_sparse(
-        self, function: Callable[..., T], args: Any, check: bool = True, output: int = 0
+        self,
+        function: Callable[..., T],
+        args: tuple[object, ...],
+        check: bool = True,
+        output: int = 0,
     ) -> Iterator[Iterator[T]]:
         """``function`` of each sparse piece, for which it gives about ``output`` values."""
         pieces, plain = (
@@ -160,7 +165,7 @@ def add(a: T, b: T) -> T:
     return jax.tree.map(operator.add, a, b)
 
 
-def fold(update: Callable[[T, Any], T], carry: T, blocks: Iterator[Any]) -> T:
+def fold(update: Callable[[T, Block], T], carry: T, blocks: Iterator[Block]) -> T:
     """A reduction that reads only a few blocks ahead of the kernels, which bounds its memory."""
     behind = carry
     for count, block in enumerate(blocks, 1):
@@ -205,8 +210,10 @@ class ArrayRows(HostRows):
 
     def replaced(self, **changes: object) -> "ArrayRows":
         """These rows, with other values for some of the constructor's arguments."""
+        own = vars(self).copy()
+        own.update(changes)
         fields = "X", "y", "weights", "names", "chosen", "offset", "groups"
-        return ArrayRows(**{name: vars(self)[name] for name in fields} | changes)
+        return ArrayRows(*map(own.__getitem__, fields))
 
     def subset(self, index: np.ndarray) -> "ArrayRows":
         rows = self.replaced(chosen=index if self.chosen is None else self.chosen[index])
@@ -255,7 +262,7 @@ class ArrayRows(HostRows):
             places = range(start, start + size) if isinstance(index, slice) else index
             yield index, places, Block(None, y, w, *others)
 
-    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+    def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         summary = super().summarise(of_block, *args)
         self._clean = True
         return summary
@@ -275,7 +282,7 @@ class HeldSparse:
         return self.matrix[index]
 
 
-def _gather(X: Any, index: slice | np.ndarray) -> Any:
+def _gather(X: Indexed, index: slice | np.ndarray) -> np.ndarray:
     # `take` is the faster, but it first copies the whole of an array that is not contiguous.
     if isinstance(index, np.ndarray) and isinstance(X, np.ndarray) and X.flags.c_contiguous:
         # The indices are our own, and the default mode would go through another buffer.
@@ -286,7 +293,7 @@ def _gather(X: Any, index: slice | np.ndarray) -> Any:
 class TransformedRows(HostRows):
     """Rows that are computed a block at a time."""
 
-    def __init__(self, rows: HostRows, transform: Transform, argument: Any, width: int) -> None:
+    def __init__(self, rows: HostRows, transform: Transform, argument: object, width: int) -> None:
         self.rows, self.transform, self.argument = rows, transform, argument
         self.n_features, self.n_responses = width, rows.n_responses
         self.n_rows, self.rereadable = rows.n_rows, rows.rereadable

@@ -18,24 +18,30 @@ class ImputedFrame:
         return tuple(self.frame.shape)
 
 
-def is_frame(value: Any) -> bool:
+def is_frame(value: object) -> bool:
     kinds = {"DataFrame", "LazyFrame", "Table", "RecordBatch"}
     return isinstance(value, ImputedFrame) or _comes_from(value, _FRAMES, kinds)
 
 
-def is_series(value: Any) -> bool:
+def is_series(value: object) -> bool:
     return _comes_from(value, _FRAMES, {"Series"})
 
 
-def is_sparse(value: Any) -> bool:
+def is_bare_column(value: object) -> bool:
+    """One with no name and no index, whose type may yet list its labels in order."""
+    kinds = {"ExtensionArray", "CategoricalIndex", "Array", "ChunkedArray"}
+    return _comes_from(value, {"pandas", "pyarrow"}, kinds)
+
+
+def is_sparse(value: object) -> bool:
     return _comes_from(value, {"scipy"}, {"sparray", "spmatrix"})
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
     return _comes_from(value, {"dask", "dask_expr"}, {"Array", "DataFrame", "Series"})
 
 
-def is_stream(value: Any) -> bool:
+def is_stream(value: object) -> bool:
     """Whether this gives batches. A list or a tuple does only if its first item is one."""
     if isinstance(value, Sequence):
         first = value[0] if len(value) else None
@@ -50,15 +56,21 @@ def is_stream(value: Any) -> bool:
     )
 
 
-def column_names(value: Any) -> list[str] | None:
+def column_names(value: object) -> list[str] | None:
     """The names that ``value`` is, as a list; None if it is data."""
     if isinstance(value, str):
         return [value]
-    named = isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value)
-    return list(value) if named else None
+    if isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value):
+        return list(value)
+    return None
 
 
-def _comes_from(value: Any, packages: set[str], names: set[str]) -> bool:
+def names_among(values: Iterable[object]) -> tuple[str, ...]:
+    """The columns that any of these arguments name."""
+    return tuple(name for value in values for name in column_names(value) or ())
+
+
+def _comes_from(value: object, packages: set[str], names: set[str]) -> bool:
     return any(
         kind.__name__ in names and kind.__module__.partition(".")[0] in packages
         for kind in type(value).__mro__

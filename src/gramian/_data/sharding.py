@@ -1,7 +1,7 @@
 """Work split over devices with ``jax.shard_map``: rows for summaries, runs for sweeps."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from gramian._core.record import static
 from gramian._core.rows import S, T
 from gramian._data.block_rows import BlockRows, lengthened
 
-Devices: TypeAlias = int | Sequence[Any] | None
+Devices: TypeAlias = int | Sequence[object] | None
 
 AXIS = "shard"
 SPLIT, COPIED = PartitionSpec(AXIS), PartitionSpec()
@@ -38,7 +38,7 @@ def mesh_of(devices: Devices) -> Mesh | None:
     return Mesh(np.array(listed), (AXIS,))
 
 
-def over_runs(function: Callable[..., T], mesh: Mesh | None, runs: Any, *shared: Any) -> T:
+def over_runs(function: Callable[..., T], mesh: Mesh | None, runs: object, *shared: object) -> T:
     """``function(runs, *shared)``, with each device given some of the runs. Call it in a kernel.
 
     Every leaf of ``runs`` and of the result has the runs on its first axis.
@@ -55,12 +55,12 @@ def over_runs(function: Callable[..., T], mesh: Mesh | None, runs: Any, *shared:
 
 
 @compiled("of_block", "mesh")
-def sharded_summary(block: Block, *args: Any, of_block: Callable[..., S], mesh: Mesh) -> S:
+def sharded_summary(block: Block, *args: object, of_block: Callable[..., S], mesh: Mesh) -> S:
     """Each device summarises its rows. Only the summaries cross, and every device merges them."""
     over = ambient_mesh() or mesh
     specs = PartitionSpec(over.axis_names), COPIED
 
-    def local(block: Block, args: Any) -> S:
+    def local(block: Block, args: tuple[object, ...]) -> S:
         parts = lax.all_gather(BlockRows(block=block).summarise(of_block, *args), over.axis_names)
         empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
         return lax.scan(lambda total, part: (total._merge(part), None), empty, parts)[0]
@@ -73,5 +73,5 @@ def sharded_summary(block: Block, *args: Any, of_block: Callable[..., S], mesh: 
 class ShardedRows(BlockRows):
     mesh: Mesh = static()
 
-    def summarise(self, of_block: Callable[..., S], *args: Any) -> S:
+    def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         return sharded_summary(self.block, *args, of_block=of_block, mesh=self.mesh)

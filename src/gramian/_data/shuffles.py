@@ -2,11 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from gramian._data.host import ArrayRows
+
+if TYPE_CHECKING:
+    import pandas
+    from dask.array import Array
+    from dask.dataframe import DataFrame, Series
+    from dask.delayed import Delayed
+
+Collection: TypeAlias = "Array | DataFrame | Series"
 
 #: Tasks that collect rows as they arrive, in another order on each run.
 _RACING = "diskshuffle|p2pshuffle|hashjoinp2p"
@@ -14,17 +22,18 @@ _RACING = "diskshuffle|p2pshuffle|hashjoinp2p"
 _PLANNED = "taskshuffle|broadcastjoin"
 
 
-def shuffles(value: Any, racing_only: bool = False) -> set[str]:
+def shuffles(value: "Collection | Delayed", racing_only: bool = False) -> set[str]:
     """The names of the shuffles that a Dask collection, or one of its partitions, comes through."""
     kinds = re.compile(_RACING if racing_only else f"{_RACING}|{_PLANNED}")
     names = {str(key[0] if isinstance(key, tuple) else key) for key in value.__dask_graph__()}
     return set(filter(kinds.search, names))
 
 
-def ordered_by_index(values: Iterable[Any]) -> bool:
+def ordered_by_index(values: Iterable[Collection]) -> bool:
     """Whether a sorted index without ties fixes each one's order, as ``set_index`` may."""
     return all(
-        getattr(value, "known_divisions", False)
+        hasattr(value, "map_partitions")
+        and getattr(value, "known_divisions", False)
         and value.map_partitions(_strictly_rising).compute().all()
         for value in values
     )
@@ -41,5 +50,5 @@ def in_fixed_order(rows: ArrayRows) -> ArrayRows:
     return rows.subset(hashes.argsort())
 
 
-def _strictly_rising(partition: Any) -> bool:
+def _strictly_rising(partition: "pandas.DataFrame") -> bool:
     return partition.index.is_unique and partition.index.is_monotonic_increasing

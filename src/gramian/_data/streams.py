@@ -5,19 +5,20 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from gramian._core.block import Block
+from gramian._core.rows import T
 from gramian._core.schema import Schema
-from gramian._data.batches import BatchReader
+from gramian._data.batches import BatchReader, Source, has_rows, on_batch
 from gramian._data.blocks import joined
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys
 from gramian._data.host import HostRows
+from gramian._data.reading import Arguments, ReadOptions
 
-Numbered = Iterator[tuple[int, Any]]
+Numbered = Iterator[tuple[int, object]]
 
 _AGAIN = "pass a list of batches, or a function that returns a new iterator on each call"
 _LATE_LEVEL = (
@@ -27,21 +28,18 @@ _LATE_LEVEL = (
 
 
 class StreamRows(HostRows):
-    """``counted`` is the number of rows, once a pass has ended."""
-
-    def __init__(self, source: Any, reader: BatchReader, begun: Numbered | None) -> None:
+    def __init__(self, source: object, reader: BatchReader, begun: Numbered | None) -> None:
         """``begun`` is the first pass, where opening the source has already started it."""
         assert reader.shape is not None
         self.source, self.reader, self._begun = source, reader, begun
         self.n_features, self.n_responses = reader.shape
         self.stored, self.has_offset = reader.stored, reader.has_offset
         self.rereadable = not isinstance(source, Iterator)
-        self.counted: int | None = None
 
     def encode_by(self, schema: Schema) -> None:
         self.n_features = len(schema.features)
         shape = self.n_features, self.n_responses
-        self.reader = dataclasses.replace(self.reader, schema=schema, shape=shape)
+        self.reader = dataclasses.replace(self.reader.encoding(schema), shape=shape)
 
     def pieces(self, size: int, check: bool = True) -> Iterator[Block]:
         parts = self._parts(lambda rows: rows.pieces(size, check))
@@ -80,31 +78,62 @@ class StreamRows(HostRows):
                     yield from pieces(rows)
 
 
-def parse_stream(source: Any, reader: BatchReader) -> Dataset:
-    """Read up to the first row; and all of a source with text columns, for its levels."""
-    batches = start_batches(source)
-    for number, first in batches:
-        survey = reader.survey(first, number)
-        if survey or reader.open(first, number):
-            break
-    else:
-        raise ValueError(f"X is a stream with no rows. If it is a spent iterator, {_AGAIN}")
+class Stream(Source):
+    """An iterable of batches, or a function that gives one."""
 
-    begun: Numbered | None = itertools.chain([(number, first)], batches)
-    if survey and isinstance(source, Iterator):
-        reader = dataclasses.replace(reader.settled(survey, unseen=True), late_level=_LATE_LEVEL)
-    elif survey:
-        if has_text(survey):
-            begun = None
-            rest = (reader.survey(batch, i) for i, batch in batches)
-            survey = functools.reduce(merge_surveys, rest, survey)
-        reader = reader.settled(survey)
-    reader, opened = reader.shaped_by(first, number)
-    return opened._replace(rows=StreamRows(source, reader, begun))
+    unit = "batch"
+
+    def __init__(self, X: object) -> None:
+        super().__init__(X)
+        self.once = isinstance(X, Iterator)
+
+    def first(self) -> tuple[int, object]:
+        return self._first
+
+    @functools.cached_property
+    def _first(self) -> tuple[int, object]:
+        """What this takes from an iterator is put back in front of ``X``."""
+        seen = []
+        for _, batch in start_batches(self.X):
+            seen.append(batch)
+            if has_rows(batch):
+                break
+        if isinstance(self.X, Iterator):
+            self.X = itertools.chain(seen, self.X)
+        return len(seen) - 1, seen[-1] if seen else None
+
+    def each(self, task: Callable[[object], T]) -> Iterator[T]:
+        """An iterator gives only its first."""
+        for number, batch in [self.first()] if self.once else start_batches(self.X):
+            yield from on_batch(self.unit, task, number, batch)
+
+    def parse(self, given: Arguments, reading: ReadOptions) -> Dataset:
+        """Read up to the first row; and all of a source with text columns, for its levels."""
+        reader, batches = BatchReader(given._replace(X=None), reading), start_batches(self.X)
+        for number, first in batches:
+            survey = reader.survey(first, number)
+            if survey or reader.parse(first, number):
+                break
+        else:
+            raise ValueError(f"X is a stream with no rows. If it is a spent iterator, {_AGAIN}")
+
+        begun: Numbered | None = itertools.chain([(number, first)], batches)
+        if survey and self.once:
+            reader = dataclasses.replace(
+                reader.settled(survey, unseen=True), late_level=_LATE_LEVEL
+            )
+        elif survey:
+            if has_text(survey):
+                begun = None
+                rest = (reader.survey(batch, i) for i, batch in batches)
+                survey = functools.reduce(merge_surveys, rest, survey)
+            reader = reader.settled(survey)
+        reader, data = reader.shaped_by(first, number)
+        return data._replace(rows=StreamRows(self.X, reader, begun))
 
 
-def start_batches(source: Any) -> Numbered:
-    batches = source if isinstance(source, Iterable) else source()
+def start_batches(source: object) -> Numbered:
+    batches = source() if callable(source) and not isinstance(source, Iterable) else source
     if not isinstance(batches, Iterable):
         raise TypeError(f"X is a function, so it must return batches, not {type(batches).__name__}")
     return enumerate(batches)

@@ -9,7 +9,6 @@ from gramian._core.rows import Rows
 from gramian._data.coded import Batch, CodedBatches, CodedRows
 from gramian._data.encoding import Coded
 from gramian._data.host import ArrayRows
-from gramian._data.imputation import in_pieces, with_fills
 from gramian._selection.folds import Folds
 from gramian._selection.splits import Split
 
@@ -22,8 +21,7 @@ def imputes(rows: Rows) -> bool:
 def refilled(rows: ArrayRows, trains: np.ndarray) -> ArrayRows:
     """All the rows, imputed from those that ``trains`` marks."""
     weights = trains * (1.0 if rows.weights is None else rows.weights)
-    schema = with_fills(rows.X.schema, in_pieces(rows.X.values, weights))
-    return rows.replaced(X=Coded(rows.X.values, schema))
+    return rows.replaced(X=rows.X.refilled(weights))
 
 
 def split_batches(source: CodedBatches, folds: Folds, split: Split) -> list[CodedBatches]:

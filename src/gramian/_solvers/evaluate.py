@@ -7,8 +7,9 @@ from jax import Array
 
 from gramian._core.backend import compiled, xp
 from gramian._core.block import Block
+from gramian._core.family import Family
 from gramian._core.likelihood import negative_log_likelihood
-from gramian._core.model import Params, squared, squared_grad, summary_mse
+from gramian._core.model import Params, predict, squared, squared_grad, summary_mse
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows, SummaryRows, T
 from gramian._core.sparse import F, sparse_if, takes_sparse
@@ -27,8 +28,11 @@ def predictions(rows: Rows, model: Predictor) -> Array:
     """(..., n, k)."""
 
     def of_block(block: Block) -> Array:
-        offset = () if block.offset is None else (block.offset[:, None],)
-        return xp.moveaxis(model._predict(block.X, *offset), -2, 0)
+        if block.offset is None:
+            return xp.moveaxis(model._predict(block.X), -2, 0)
+        family: Family | None = getattr(model, "_family", None)
+        eta = (predict(model.params, block.X) if family else model._predict(block.X)) + block.shift
+        return xp.moveaxis(family.mean(eta) if family else eta, -2, 0)
 
     return xp.moveaxis(rows.map(_like(model, of_block)), 0, -2)
 
@@ -36,7 +40,12 @@ def predictions(rows: Rows, model: Predictor) -> Array:
 def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
     """The fields of a ``Predictive``, for a model that has a ``_spread``."""
     critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
-    mean, mean_std = rows.map(lambda block: xp.broadcast_arrays(*model._spread(block.X)))
+
+    def spread(block: Block) -> list[Array]:
+        mean, deviation = model._spread(block.X)
+        return xp.broadcast_arrays(mean + block.shift, deviation)
+
+    mean, mean_std = rows.map(spread)
     std = xp.hypot(mean_std, model.noise_std)
     return {
         "mean": mean,

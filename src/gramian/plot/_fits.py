@@ -25,7 +25,7 @@ from gramian.plot import _canvas as canvas
 from gramian.plot._columns import numbered, of_response, response_name
 from gramian.plot._grids import axis_label
 from gramian.plot._points import local_mean, scatter
-from gramian.plot._sections import section_of
+from gramian.plot._sections import no_offset, section_of
 
 
 def coefficient_paths(
@@ -95,9 +95,8 @@ def predictive_band(
     x, held, responses = section.x, section.held, section.responses
     margin = section.margin * np.ptp(x) or float(not np.ptp(x))
     grid = np.linspace(x.min() - margin, x.max() + margin, 200)
-    band = predictive(
-        model, held(grid), level=level, offset=0 if linked and linked._offset else None
-    )
+    offset = no_offset(model)
+    band = predictive(model, held(grid), level=level, offset=offset)
     mean = of_response(model, band.mean, response)
     if responses is not None:
         if linked and linked._family.joint and responses.shape[1] == 1:
@@ -105,7 +104,9 @@ def predictive_band(
         _check_responses(model, responses)
         points = responses[:, response]
         if not linked:
-            moved = predict(model, held(x)) - predict(model, section.rows)
+            moved = predict(model, held(x), offset=offset) - predict(
+                model, section.rows, offset=offset
+            )
             points = points + of_response(model, moved, response)
 
     ax = canvas.axes_or_new(ax)
@@ -178,9 +179,9 @@ def _deviations(path: Path, X: Data, weights: Data) -> np.ndarray:
     if isinstance(X, Summary):
         data = parse_data(X, None, weights, schema_of(path))
     elif weights is None:
-        data = parse_features(X, schema_of(path))
+        data = parse_features(X, schema_of(path), offset=no_offset(path))
     else:  # the weights stand in for the y that weighted rows must have
-        data = parse_data(X, weights, weights, schema_of(path))
+        data = parse_data(X, weights, weights, schema_of(path), offset=no_offset(path))
     check_columns(data, path._n_inputs)
     return np.asarray(data.run(deviations), float)
 

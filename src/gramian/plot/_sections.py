@@ -30,6 +30,13 @@ class Section(NamedTuple):
     margin: float
 
 
+def no_offset(model: Fit) -> int | None:
+    """The ``offset`` that leaves a model's own out."""
+    schema = schema_of(model)
+    had = (isinstance(model, Linked) and model._offset) or (schema and schema.has_offset)
+    return 0 if had else None
+
+
 def section_of(model: Fit, X: Data, y: Data, feature: int | str | None) -> Section:
     schema = schema_of(model)
     formula = schema.formula if schema else None
@@ -38,10 +45,13 @@ def section_of(model: Fit, X: Data, y: Data, feature: int | str | None) -> Secti
 
         if formula.names <= Frame(X).keys.keys():
             y = list(formula.responses) if formula.responses[1:] else formula.responses[0]
-    if y is not None and isinstance(model, Linked):
-        data = parse_glm_rows(X, y, None, None, model._family, True, schema, model.classes)
+    offset = no_offset(model)
+    if y is None:
+        data = parse_features(X, schema, offset=offset)
+    elif isinstance(model, Linked):
+        data = parse_glm_rows(X, y, None, offset, model._family, True, schema, model.classes)
     else:
-        data = parse_features(X, schema=schema) if y is None else parse_data(X, y, schema=schema)
+        data = parse_data(X, y, schema=schema)
     check_columns(data, model._n_inputs)
     rows, found = (np.asarray(a, float) for a in data.rows.map(lambda block: block[:2]))
     if not len(rows):
@@ -63,16 +73,22 @@ def _of_formula(
     schema: Schema, X: Data, feature: int | str | None, responses: np.ndarray | None
 ) -> Section:
     """A median, unlike a mean, is a value that ``C`` knows; and ``log`` may know none beyond."""
+    from gramian._data.formula.design import Factors
     from gramian._data.frames import Frame
 
     if not is_frame(X):
         raise TypeError("the band of a formula needs the rows as one frame in memory")
     frame, names = Frame(X), [column.name for column in schema.inputs]
     name = names[_chosen(feature, names)]
-    x = frame.numbers(name).astype(float)
+    assert schema.formula is not None
+    x = (
+        frame.numbers(name)
+        if frame.holds_text(name)
+        else Factors(frame, schema.formula).column(name)
+    )
 
     def typical(other: str) -> object:
-        values = frame.values(other)
+        values = frame.gaps(other)[1].values(other)
         if not frame.holds_text(other):
             return np.sort(values)[len(values) // 2]
         levels, counts = np.unique(values, return_counts=True)
@@ -84,7 +100,7 @@ def _of_formula(
         return pandas.DataFrame({other: x if other == name else typical(other) for other in names})
 
     others = "other columns at their medians or commonest levels" * (len(names) > 1)
-    return Section(name, x, X, responses, held, others, 0.0)
+    return Section(name, x.astype(float), X, responses, held, others, 0.0)
 
 
 def _chosen(feature: int | str | None, names: Sequence[str]) -> int:

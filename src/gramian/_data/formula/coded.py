@@ -10,11 +10,20 @@ import pandas as pd
 from gramian._core.schema import Column, Schema
 from gramian._data.coded import Batch
 from gramian._data.encoding import BOOLEAN
+from gramian._data.formula import design
+from gramian._data.formula import resolve as resolving
 from gramian._data.formula.design import input_levels
-from gramian._data.formula.resolve import resolve as resolve
-from gramian._data.formula.syntax import inputs_of as inputs_of
+from gramian._data.formula.expression import inputs_of as inputs_of
 from gramian._data.formula.syntax import parse as parse
 from gramian._data.frames import Frame
+from gramian._data.reading import Arguments, ReadOptions
+from gramian._data.sources import source_of
+
+
+def resolve(
+    X: object, y: str, weights: str | None, schema: None, fit_intercept: bool
+) -> tuple[object, Schema | None]:
+    return resolving.resolve(source_of(X), Arguments(X, y, weights), ReadOptions(), fit_intercept)
 
 
 def with_terms(
@@ -26,7 +35,10 @@ def with_terms(
     columns = [Column(c.name) if c.name == schema.target else c for c in columns]
     for values in batches:
         with _placed("usable", done):
-            frame = Frame(decoded_frame(values, columns)).under(schema, schema.target)
+            frame = Frame(decoded_frame(values, columns))
+            frame = design.with_terms(
+                design.with_responses(frame, schema.formula, beside), schema.formula
+            )
             y, *w = (frame[name].to_numpy() for name in beside)
             coded = _coded(frame, schema)
         if y.dtype.kind not in "biuf":
@@ -51,7 +63,7 @@ def terms_of(values: np.ndarray, complete: np.ndarray, schema: Schema, before: i
     values = np.where(complete[:, None], values, values[complete.argmax()])
     with _placed("data", before):
         frame = Frame(decoded_frame(values, inputs_schema(schema).columns))
-        return _coded(frame.under(schema, None), schema)
+        return _coded(design.with_terms(frame, schema.formula), schema)
 
 
 @contextlib.contextmanager

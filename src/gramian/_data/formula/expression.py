@@ -7,27 +7,30 @@ kinds of node below, which refuses all that is not listed here, and only that tr
 import ast
 import functools
 import inspect
+import keyword
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gramian._data.encoding import show
-from gramian._data.formula.transforms import BASES, STATEFUL, State
+from gramian._data.formula.transforms import BASES, STATEFUL, Options, State
 
 _UFUNCS = "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh floor ceil sign"
 
 #: The functions of a row alone, with the number of arguments. Each may also be written np.name.
-FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
+FUNCTIONS: dict[str, tuple[Callable[..., np.ndarray], int]] = {
     **{name: (getattr(np, name), 1) for name in _UFUNCS.split()},
     **{name: (getattr(np, name), 2) for name in ("minimum", "maximum", "power")},
     "clip": (np.clip, 3),
     "where": (np.where, 3),
 }
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
+_OPERATORS: dict[type, Callable[..., np.ndarray]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -48,12 +51,15 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.NotEq: operator.ne,
 }
 
-_QUOTED_OR_CARET = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`|\^""")
+QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+
+_QUOTED_OR_CARET = re.compile(rf"({QUOTED})|`([^`]*)`|\^")
+_NAME_OR_LOGIC = re.compile(rf"{QUOTED}|`[^`]*`|(?<![\w.])([^\W\d][\w.]*)|([&|])")
 
 
 class Operation(NamedTuple):
     text: str
-    function: Callable[..., Any]
+    function: Callable[..., np.ndarray]
     operands: tuple["Node", ...]
 
 
@@ -63,7 +69,7 @@ class Transformation(NamedTuple):
     text: str
     name: str
     operand: "Node"
-    options: dict[str, Any]
+    options: Options
 
 
 class Category(NamedTuple):
@@ -87,8 +93,38 @@ class Refused(ValueError):
 
 
 def canonical(text: str) -> str:
-    """One spelling for each expression, which is also the name of its term."""
-    return _text(_syntax(text))
+    """One spelling for each expression, which is also the name of its term.
+
+    The text is read as R reads it, where & and | bind more loosely than a comparison. Its spelling
+    has the brackets that make Python read the same.
+    """
+    try:
+        return _text(_Logic().visit(_syntax(_NAME_OR_LOGIC.sub(_for_python, text), text)))
+    except RecursionError:
+        raise Refused(f"the formula's term {show(text)} is nested too deeply") from None
+
+
+def arguments_of(function: str, text: str) -> list[str] | None:
+    """Those of a call of this function, or None for any other expression."""
+    match _syntax(text):
+        case ast.Call(ast.Name(name), arguments, keywords) if name == function:
+            if keywords:
+                raise Refused(f"the formula's {show(text)} is refused: it takes no names")
+            return list(map(_text, arguments))
+    return None
+
+
+def is_sum(text: str) -> bool:
+    """Whether the expression only adds, and adds no number."""
+
+    def summands(syntax: ast.expr) -> list[ast.expr]:
+        match syntax:
+            case ast.BinOp(a, ast.Add(), b):
+                return [*summands(a), b]
+        return [syntax]
+
+    found = summands(_syntax(text))
+    return len(found) > 1 and not any(isinstance(s, ast.BinOp | ast.Constant) for s in found)
 
 
 @functools.lru_cache(1024)
@@ -114,7 +150,17 @@ def parts(node: Node | Category) -> Iterator[Node | Category]:
     yield node
 
 
-def evaluate(node: Node, column: Callable[[str], np.ndarray], states: Mapping[str, State]) -> Any:
+def inputs_of(*trees: Node | Category) -> list[str]:
+    return list(dict.fromkeys(n for tree in trees for n in parts(tree) if isinstance(n, str)))
+
+
+def is_basis(tree: Node | Category) -> TypeGuard[Transformation]:
+    return isinstance(tree, Transformation) and tree.name in BASES
+
+
+def evaluate(
+    node: Node, column: Callable[[str], np.ndarray], states: Mapping[str, State]
+) -> ArrayLike:
     if isinstance(node, str):
         return column(node)
     if isinstance(node, Constant):
@@ -138,7 +184,7 @@ def evaluate(node: Node, column: Callable[[str], np.ndarray], states: Mapping[st
     return result
 
 
-def finite(values: Any) -> np.ndarray:
+def finite(values: ArrayLike) -> np.ndarray:
     numbers = _numbers(values)
     if not (good := np.isfinite(np.atleast_1d(numbers))).all():
         place = tuple(np.argwhere(~good)[0])
@@ -147,13 +193,33 @@ def finite(values: Any) -> np.ndarray:
     return numbers
 
 
-def _numbers(values: Any) -> np.ndarray:
+def _numbers(values: ArrayLike) -> np.ndarray:
     if (array := np.asarray(values)).dtype.kind not in "biuf":
         raise ValueError("it computes with a text, which can only be compared by == or !=")
     return array.astype(np.float64, copy=False)
 
 
-def _syntax(text: str) -> ast.expr:
+def _for_python(found: re.Match[str]) -> str:
+    """Python reserves some names, and would change the letters of others, such as µg."""
+    name, logic = found.groups()
+    if logic:
+        return " and " if logic == "&" else " or "
+    if name is None or name in ("True", "False", "None"):
+        return found[0]
+    words = name.split(".")
+    plain = all(word.isidentifier() and not keyword.iskeyword(word) for word in words)
+    return name if plain and unicodedata.is_normalized("NFKC", name) else f"`{name}`"
+
+
+class _Logic(ast.NodeTransformer):
+    """Puts & and | back, where and and or have lent them their precedence."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        sign = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return functools.reduce(lambda a, b: ast.BinOp(a, sign, b), map(self.visit, node.values))
+
+
+def _syntax(text: str, written: str | None = None) -> ast.expr:
     def as_python(found: re.Match[str]) -> str:
         return found[1] or ("**" if found[2] is None else f"Q({found[2]!r})")
 
@@ -161,8 +227,8 @@ def _syntax(text: str) -> ast.expr:
         return ast.parse(_QUOTED_OR_CARET.sub(as_python, text).strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise Refused(
-            f"{show(text)} is not an expression. A column's name that is not one plain word, or "
-            "that Python reserves, goes in backticks"
+            f"{show(written or text)} is not an expression. A column's name that is not one "
+            "plain word goes in backticks"
         ) from None
 
 
@@ -178,7 +244,7 @@ def _dotted(syntax: ast.expr) -> str | None:
 
 
 def _node(syntax: ast.expr, outermost: bool = False) -> Node:
-    def operation(function: Callable[..., Any], *operands: ast.expr) -> Operation:
+    def operation(function: Callable[..., np.ndarray], *operands: ast.expr) -> Operation:
         return Operation(_text(syntax), function, tuple(map(_node, operands)))
 
     match syntax:
@@ -202,12 +268,10 @@ def _node(syntax: ast.expr, outermost: bool = False) -> Node:
             return Transformation(_text(syntax), name, _node(a), _options(name, syntax))
         case ast.Call(function, operands, keywords):
             name = _dotted(function) or _text(function)
-            if name in ("C", "I", "Q", *STATEFUL):
+            if name in ("C", "I", "Q", "cbind", "offset", *STATEFUL):
                 raise Refused(f"{name} cannot be used in this way")
-            if name == "offset":
-                raise Refused("an offset is no term: pass it as the argument offset=")
             if (short := name.removeprefix("np.")) not in FUNCTIONS:
-                known = ", ".join([*FUNCTIONS, *STATEFUL, "C, I and Q"])
+                known = ", ".join([*FUNCTIONS, *STATEFUL, "C, I, Q, cbind and offset"])
                 raise Refused(f"it calls {show(name)}, and a formula may call only {known}")
             if keywords or len(operands) != FUNCTIONS[short][1]:
                 raise Refused(f"{name} takes {FUNCTIONS[short][1]} unnamed argument(s)")
@@ -215,10 +279,12 @@ def _node(syntax: ast.expr, outermost: bool = False) -> Node:
     raise Refused(f"{show(_text(syntax))} is not a column, a number, arithmetic or a listed call")
 
 
-def _literal(syntax: ast.expr) -> Any:
+def _literal(syntax: ast.expr) -> object:
     match syntax:
         case ast.Constant(None | int() | float() | str() as value):
             return value
+        case ast.Name("TRUE" | "FALSE" as name):
+            return name == "TRUE"
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
             return -number
         case ast.List(items) | ast.Tuple(items):
@@ -226,8 +292,8 @@ def _literal(syntax: ast.expr) -> Any:
     raise Refused(f"the option {show(_text(syntax))} is not a number, a text or a list of them")
 
 
-def _options(name: str, call: ast.Call) -> dict[str, Any]:
-    keywords = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
+def _options(name: str, call: ast.Call) -> Options:
+    keywords = {str(named.arg): _literal(named.value) for named in call.keywords}
     signature = inspect.signature(STATEFUL[name].learn)
     bound = signature.bind(None, *map(_literal, call.args[1:]), **keywords)
     bound.apply_defaults()
@@ -236,7 +302,7 @@ def _options(name: str, call: ast.Call) -> dict[str, Any]:
 
 def _category(call: ast.Call) -> Category:
     given = dict(zip(("data", "contrasts"), call.args, strict=False))
-    given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    given |= {str(named.arg): named.value for named in call.keywords}
     if len(call.args) > 2 or not {"data"} <= given.keys() <= {"data", "contrasts", "levels"}:
         raise Refused("C takes a column, then Treatment(reference) and levels=[...] if need be")
     levels = _literal(given["levels"]) if "levels" in given else None

@@ -2,16 +2,19 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from decimal import Decimal
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
+from gramian._core.rows import T
 from gramian._core.schema import Column, Formula, Schema, Term, TransformState
+from gramian._data import batches
+from gramian._data.batches import Source
 from gramian._data.encoding import (
     BOOLEAN,
+    MISSING_LEVEL,
     Survey,
     find_column,
     find_level,
@@ -21,37 +24,68 @@ from gramian._data.encoding import (
     show,
     suggestion,
 )
-from gramian._data.formula.design import Factors, columns_of, is_basis, is_category, naming, read_by
-from gramian._data.formula.expression import Category, Transformation, evaluate, finite, parts
-from gramian._data.formula.sources import Frames
-from gramian._data.formula.syntax import Parsed, codings, inputs_of
-from gramian._data.formula.transforms import STATEFUL, needs_rows, spans_constant
+from gramian._data.formula.coding import codings
+from gramian._data.formula.design import (
+    Factors,
+    columns_of,
+    is_category,
+    naming,
+    read_by,
+    with_means,
+)
+from gramian._data.formula.expression import (
+    Category,
+    Transformation,
+    evaluate,
+    finite,
+    inputs_of,
+    is_basis,
+    parts,
+)
+from gramian._data.formula.syntax import Parsed
+from gramian._data.formula.transforms import STATEFUL, State, held_range, needs_rows, spans_constant
 from gramian._data.frames import Frame, label
+from gramian._data.kinds import is_frame
+from gramian._data.tables import imputed, row_weights
 
 
-def learn(parsed: Parsed, frames: Frames, intercept: bool) -> Schema:
-    first = frames.first
-    used = [find_column(name, first.keys) for name in inputs_of(*parsed.trees.values())]
+def learn(parsed: Parsed, source: Source, first: Frame, intercept: bool, weights: object) -> Schema:
+    """``first`` is the source's first frame. The ``weights`` count only where it is imputed."""
+    for name in sorted(parsed.mentioned):
+        find_column(name, first.keys)
     right = inputs_of(*(parsed.trees[name] for term in parsed.terms for name in term))
+    outputs = tuple(name for name in inputs_of(*parsed.trees.values()) if name not in right)
     inputs = tuple(map(Column, right))
-    outputs = tuple(name for name in used if name not in right)
-    formula = Formula(parsed.responses, (), intercept, inputs, outputs, _state(parsed, frames))
-    texts = [name for name in right if first.holds_text(name) or first.dtypes[name] == nw.Boolean]
-    factors = _factors(parsed, frames, formula, texts)
-    spanning = [name for name, factor in factors.items() if factor.levels and factor.reference]
+    formula = Formula(parsed.responses, (), intercept, inputs, outputs, (), parsed.offsets)
+    if not first.imputed:
+        return _schema(parsed, source, first, formula)
+    if source.unit:
+        raise TypeError("gm.impute takes all the rows as one frame, not each batch")
+    counts = row_weights(first, weights)
+    schema = _schema(parsed, source, first, with_means(formula, first, counts))
+    return imputed(first, schema, counts).schema
+
+
+def _schema(parsed: Parsed, source: Source, first: Frame, formula: Formula) -> Schema:
+    formula = replace(formula, state=_state(parsed, source, first, formula))
+    texts = [column.name for column in formula.inputs if first.is_category(column.name)]
+    factors = _factors(parsed, source, first, formula, texts)
+    spanning = {name for name, factor in factors.items() if factor.levels and factor.reference}
     terms = [
         Term(
             names,
             tuple(
-                tuple(replace(factors[name], reference=drops) for name, drops in product)
+                tuple(replace(factors[name], reference=drops) for name, drops in product.items())
                 for product in products
             ),
         )
         for names, products in zip(
-            parsed.terms, codings(parsed.terms, intercept, spanning), strict=True
+            parsed.terms, codings(parsed.terms, formula.intercept, spanning), strict=True
         )
     ]
-    inputs = tuple(Column(name, factors[name].levels if name in texts else None) for name in right)
+    inputs = tuple(
+        replace(c, levels=factors[c.name].levels) if c.name in texts else c for c in formula.inputs
+    )
     formula = replace(formula, terms=tuple(terms), inputs=inputs)
     schema = Schema(
         columns_of(formula), parsed.responses[0] if len(parsed.responses) == 1 else None
@@ -74,67 +108,85 @@ def _without_levels(formula: Formula) -> Formula:
     return replace(formula, terms=tuple(terms), inputs=tuple(inputs))
 
 
-def _state(parsed: Parsed, frames: Frames) -> tuple[TransformState, ...]:
+def _state(
+    parsed: Parsed, source: Source, first: Frame, formula: Formula
+) -> tuple[TransformState, ...]:
     """Quantiles do not merge, so the columns that these calls read are gathered whole."""
     nodes = (node for tree in parsed.trees.values() for node in parts(tree))
     calls = {node.text: node for node in nodes if isinstance(node, Transformation)}
     open_ended = [text for text, call in calls.items() if needs_rows(call.options)]
-    if open_ended and frames.once:
+    if open_ended and source.once:
         raise ValueError(
             f"{show(open_ended[0])} learns from all the rows, and X is an iterator: pass a list "
             "of batches, or a function that returns a new iterator on each call"
         )
-    read = functools.partial(_read, inputs_of(*calls.values()))
-    found = frames.each(read) if open_ended else [read(frames.first)]
+    read = functools.partial(_read, formula, inputs_of(*calls.values()))
+    found = list(_each(source, read)) if open_ended else [read(first)]
     columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
-    states: dict[str, Any] = {}
+    states: dict[str, State] = {}
+    learnt = []
     for text, call in calls.items():
         with naming(text):
             x = finite(evaluate(call.operand, columns.__getitem__, states))
             values = STATEFUL[call.name].learn(x, **call.options)
             states[text] = tuple(tuple(map(float, part)) for part in values)
-    return tuple(TransformState(text, values) for text, values in states.items())
+        held = held_range(call.name, call.options, states[text], x)
+        learnt.append(TransformState(text, states[text], held))
+    return tuple(learnt)
 
 
-def _read(names: Sequence[str], frame: Frame) -> dict[str, np.ndarray]:
-    return {name: frame.values(name).copy() for name in names}  # a view would keep the batch
+def _each(source: Source, task: Callable[[Frame], T]) -> Iterable[T]:
+    return source.each(functools.partial(_on_frame, task))
+
+
+def _on_frame(task: Callable[[Frame], T], batch: object) -> T:
+    if not is_frame(batch):
+        raise TypeError(f"a formula needs frames, and this is a {type(batch).__name__}")
+    return task(Frame(batch))
+
+
+def _read(formula: Formula, names: Sequence[str], frame: Frame) -> dict[str, np.ndarray]:
+    read = Factors(frame, formula).column
+    return {name: read(name).copy() for name in names}  # a view would keep the batch
 
 
 def _factors(
-    parsed: Parsed, frames: Frames, formula: Formula, texts: list[str]
+    parsed: Parsed, source: Source, first: Frame, formula: Formula, texts: list[str]
 ) -> dict[str, Column]:
     """Each factor and input of text, with its levels, and ``reference`` if they add up to 1."""
     trees = {name: parsed.trees[name] for term in parsed.terms for name in term}
     single = {name: isinstance(t, Category) for name, t in trees.items() if not is_basis(t)}
-    single = dict.fromkeys(texts, True) | single
-    trees = {name: name for name in texts} | trees
-    task: Callable[[Frame], Survey] = functools.partial(_survey, formula, single)
-    survey = frames.at_first(task)
-    if has_text(survey) and frames.several:
-        survey = functools.reduce(merge_surveys, frames.each(task))
+    task = functools.partial(_survey, formula, dict.fromkeys(texts, True) | single)
+    own = Factors(first, formula)
+    with batches.naming(source.unit, source.first()[0]):
+        survey = task(first)
+        widths = {name: own.values(name, t).shape[1] for name, t in trees.items() if is_basis(t)}
+    if has_text(survey) and source.unit:
+        survey = functools.reduce(merge_surveys, _each(source, task))
     factors = {}
-    for name, tree in trees.items():
-        if isinstance(tree, Transformation) and is_basis(tree):
-            width = frames.at_first(lambda f: Factors(f, formula).values(name, tree)).shape[1]  # noqa: B023
-            numbers = tuple(str(j + 1) for j in range(width))
+    for name, tree in ({name: name for name in texts} | trees).items():
+        if is_basis(tree):
+            numbers = tuple(str(j + 1) for j in range(widths[name]))
             factors[name] = Column(name, numbers, spans_constant(tree.name, tree.options))
         elif (found := survey[name]) is None:
             factors[name] = Column(name)
         else:
-            levels = found.ordered(unseen=frames.once)
-            if Factors(frames.first, formula).series(name).dtype.is_numeric():
-                levels = tuple(sorted(levels, key=float))
+            levels = found.ordered(unseen=source.once)
+            if own.series(name).dtype.is_numeric():
+                levels = tuple(sorted(levels, key=_as_number))
             factors[name] = Column(name, _arranged(name, levels, tree))
     return factors
 
 
+def _as_number(level: str) -> tuple[bool, Decimal]:
+    """A float would tie integers past 2⁵³."""
+    return level == MISSING_LEVEL, Decimal(0 if level == MISSING_LEVEL else level)
+
+
 def _survey(formula: Formula, single: dict[str, bool], frame: Frame) -> Survey:
     """``single`` tells for each factor whether ``C`` makes it a category, whatever it holds."""
-    survey: Survey = {}
-    for name, forced in single.items():
-        alone = Frame(Factors(frame, formula).series(name).to_frame().to_native())
-        survey |= {name: alone.as_category(name)} if forced else alone.survey(())
-    return survey
+    factors = Factors(frame, formula)
+    return {name: factors.alone(name).levels(name, forced) for name, forced in single.items()}
 
 
 def _arranged(name: str, levels: tuple[str, ...], tree: object) -> tuple[str, ...]:

@@ -121,10 +121,11 @@ def parse_fitted_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data
             "this fit has a class without weight, whose probability is zero and has no standard "
             "error: leave that class's rows out"
         )
-    if fit._offset != (offset is not None) and not isinstance(X, Dataset):
+    named = (schema := schema_of(fit)) and schema.has_offset
+    if fit._offset != (offset is not None) and not (named or isinstance(X, Dataset)):
         raise TypeError(f"this fit had {'an' if fit._offset else 'no'} offset: pass what it had")
     family = checks.in_dtype(fit._family)
-    data = parse_glm_rows(X, y, weights, offset, family, True, schema_of(fit), fit.classes)
+    data = parse_glm_rows(X, y, weights, offset, family, True, schema, fit.classes)
     check_columns(data, fit._n_inputs)
     if family.joint and data.rows.n_responses not in (1, fit.coef.shape[1]):
         raise ValueError(f"y has {data.rows.n_responses} classes but the fit {fit.coef.shape[1]}")

@@ -1,7 +1,7 @@
 """A family, and the rows of a generalised linear model with their labels and offsets, checked."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,9 @@ from gramian._core.summary import Summary
 from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import listing
-from gramian._data.formula.resolve import resolve, with_response
 from gramian._data.host import HostRows, without_features
-from gramian._data.kinds import column_names, is_frame, is_stream
 from gramian._data.parse import parse_data, parse_features
+from gramian._data.reading import Classes
 from gramian._models.options.models import schema_of, width_of
 from gramian._models.options.penalty import MAX_ITER, FitOptions
 from gramian._models.options.training import parse_training
@@ -74,41 +73,51 @@ class FamilyOptions(NamedTuple):
 
 def parse_glm_rows(
     X: Data,
-    y: Any,
+    y: Data,
     weights: Data,
-    offset: Any,
+    offset: Data,
     family: Family,
     fit_intercept: bool = True,
     schema: Schema | None = None,
-    classes: tuple[Any, ...] | None = None,
+    classes: Classes | None = None,
+    *,
+    aside: Iterable[Data] = (),
+    lenient: bool = False,
 ) -> Dataset:
     """Rows whose y the family can give. ``schema`` and ``classes`` are a fitted model's."""
     if isinstance(X, Dataset):
-        return _checked(X, family)
+        return X if lenient else _checked(X, family)
     if isinstance(X, Summary | Iterator):
         raise TypeError(
             "each Newton step reads the rows again: pass X and y, or batches that can be read "
             "again, not moments or an iterator"
         )
-    if offset is not None and family.joint:
+    data = parse_data(
+        X,
+        y,
+        weights,
+        schema,
+        fit_intercept=fit_intercept,
+        offset=offset,
+        aside=aside,
+        lenient=lenient,
+        family=family,
+        classes=classes,
+    )
+    if data.rows.has_offset and family.joint:
         raise TypeError("an offset would move all classes of a multinomial alike: leave it out")
-    X, y, schema = resolve(X, y, weights, schema, fit_intercept, offset)
-    if family.classifies and (y is not None or is_stream(X)) and not _are_columns(X, y):
-        X, y, classes = _labelled(with_response(X, y, schema), y, family, classes)
-    target = y if isinstance(y, str) else None
-    data = parse_data(X, y, weights, schema, fit_intercept=fit_intercept, offset=offset)
     if not family.joint and data.rows.n_responses != 1:
         raise ValueError(
-            f"y has {data.rows.n_responses} columns, and a {family.name} fit takes one. "
-            "For successes out of trials, pass their proportion, with the trials as weights"
+            f"y has {data.rows.n_responses} columns, and a {family.name} fit takes one. For "
+            "successes out of trials, write cbind(yes, no) in a formula, or pass their proportion "
+            "with the trials as weights"
         )
-    if data.schema is not None:
-        own = dataclasses.replace(data.schema, target=target or data.schema.target, responses=None)
-        data = data._replace(schema=own or None)
-    return _checked(data._replace(vector=not family.joint, classes=classes), family)
+    own = dataclasses.replace(data.schema, responses=None) if data.schema else None
+    data = data._replace(schema=own, vector=not family.joint)
+    return data if lenient and family.joint else _checked(data, family)
 
 
-def check_labels(data: Dataset, known: tuple[Any, ...] | None, width: int) -> None:
+def check_labels(data: Dataset, known: Classes | None, width: int) -> None:
     """A model that was fitted without labels cannot tell which of new ones is which class."""
     if known is None and data.classes not in (None, tuple(range(max(width, 2)))):
         labels = listing([str(label) for label in data.classes or ()], 6)
@@ -119,6 +128,9 @@ def check_labels(data: Dataset, known: tuple[Any, ...] | None, width: int) -> No
 
 
 def check_offset(model: object, offset: Data) -> None:
+    """A model that names its offset finds that itself, unless it is given another."""
+    if (schema := schema_of(model)) and schema.has_offset:
+        return
     if offset is None and isinstance(model, Linked) and model._offset:
         raise TypeError("this fit had an offset: pass the new rows' own, or offset=0")
     if offset is not None and (not isinstance(model, Linked) or model._family.joint):
@@ -127,7 +139,8 @@ def check_offset(model: object, offset: Data) -> None:
 
 def parse_inputs(model: object, X: Data, offset: Data) -> Dataset:
     """Rows to predict from."""
-    check_offset(model, offset)
+    if not (isinstance(X, Dataset) and X.rows.has_offset):
+        check_offset(model, offset)
     return parse_features(X, schema_of(model), width=width_of(model), offset=offset)
 
 
@@ -165,34 +178,13 @@ def predictors(data: Dataset, family: Family) -> int:
     return data.rows.n_responses if data.classes is None else len(data.classes)
 
 
-def _are_columns(X: Any, y: Any) -> bool:
-    """Whether y is a list that names several responses, and not one of each row's label."""
-    if isinstance(y, str) or not column_names(y):
-        return False
-    return is_stream(X) or (is_frame(X) and len(y) != X.shape[0])
-
-
-def _labelled(X: Any, y: Any, family: Family, classes: Any) -> tuple[Any, Any, Any]:
-    if checks.has_tracer(y):
-        if family.joint and np.ndim(y) != 2:
-            raise TypeError(
-                "traced labels do not tell the number of classes: pass jax.nn.one_hot(y)"
-            )
-        return X, y, None
-    from gramian._data.classes import coded, find_classes
-
-    classes = classes or find_classes(X, y, binary=not family.joint)
-    plain = classes is None or all(type(label) is bool for label in classes)
-    return (X, y, classes) if plain else (*coded(X, y, classes), classes)
-
-
 def _checked(data: Dataset, family: Family) -> Dataset:
     """On the host, name the first row whose y the family cannot give."""
     width = predictors(data, family)
     if family.joint and width < 2:
         raise ValueError("y must be labels, (n,), or each class's proportion, (n, classes)")
 
-    def outside(block: Block) -> Any:
+    def outside(block: Block) -> np.ndarray:
         return ~family.allows(response(block, family, width)[0]).all(1) & (block.w > 0)
 
     rows, before = without_features(data.rows), 0

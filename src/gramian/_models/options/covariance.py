@@ -9,7 +9,7 @@ from jax import Array
 from gramian._core import limits
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.groups import GroupedRows, check_ordered, parse_groups, row_count
+from gramian._data.groups import GroupedRows, parse_groups, row_count
 from gramian._data.host import HostRows
 from gramian._data.warn import warn
 from gramian._models.options.types import Data, Integer
@@ -43,7 +43,7 @@ class CovarianceOptions(NamedTuple):
         if self.cov_type not in ("cluster", "HAC"):
             return Sandwich(data.run(independent, model, np.int32(self.cov_type[2])))
         if self.cov_type == "HAC":
-            check_ordered(data.rows, "times")
+            data.rows.check_ordered("times")
             lags = self._lags(row_count(data.rows))
             return Sandwich(data.run(autocorrelated, model, lags=lags), lags=lags)
         groups = parse_groups(data.rows, self.X, self.groups)

@@ -1,6 +1,7 @@
 """The rows that a model is fitted to, and the column among them that gives the answer away."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,10 +16,18 @@ from gramian._solvers.ols.direct import Solution
 
 
 def parse_training(
-    X: Data, y: Data, weights: Data, fit_intercept: bool, start: object = None
+    X: Data,
+    y: Data,
+    weights: Data,
+    fit_intercept: bool,
+    start: object = None,
+    *,
+    aside: Iterable[object] = (),
 ) -> Dataset:
     """A model to ``start`` from sets the encoding, if it has one."""
-    data = parse_data(X, y, weights, schema_of(start), fit_intercept=bool(fit_intercept))
+    data = parse_data(
+        X, y, weights, schema_of(start), fit_intercept=bool(fit_intercept), aside=aside
+    )
     if data is not X:
         warn_of_leak(data)
     return data
