@@ -28,7 +28,7 @@ def test_imputed_rows_fit_a_response_of_labels():
     assert_allclose(*errors)
 
 
-@pytest.mark.parametrize("y", ["a + b + c ~ x", ["a", "b", "c"]])
+@pytest.mark.parametrize("y", ["cbind(a, b, c) ~ x", ["a", "b", "c"]])
 @pytest.mark.parametrize("parts", [False, True])
 def test_the_proportions_of_a_multinomial_go_by_name(y, parts):
     shares = np.random.default_rng(0).dirichlet([1, 2, 3], len(FRAME))

@@ -26,6 +26,7 @@ CONTAINERS = {
     "dictionary": pa.array,
     "chunked": lambda labels: pa.chunked_array([pa.array(labels)]),
     "arrow in pandas": lambda labels: pd.arrays.ArrowExtensionArray(pa.array(labels)),
+    "frame": lambda labels: pd.DataFrame({"label": labels}),
     "enum": lambda labels: pl.Series(list(labels), dtype=pl.Enum(list(labels.categories))),
 }
 
@@ -36,6 +37,8 @@ def test_labels_keep_their_order(container):
     for fit in gm.glm(x, labels), gm.glm([(x, labels)], None):
         assert fit.classes == ("b", "a")
         assert_allclose(fit.coef, gm.glm(x, y > 0).coef)
+    assert_allclose(gm.predict(gm.ols(labels, x), labels), gm.predict(gm.ols(y > 0, x), y > 0))
+    assert gm.ols(labels, x).names[0].endswith("[a]")
     assert_array_equal(row_codes(x, "folds", labels, None), y > 0)
     assert_array_equal(row_codes(x, "folds", take_rows(labels, i[::-1]), None), y[::-1] > 0)
 

@@ -92,6 +92,7 @@ def test_the_algebra_of_terms_is_rs(right, terms):
         ("y ~ x - offset(z)", "can only add an offset"),
         ("y ~ x * offset(z)", "an offset in a product"),
         ("y ~ x + offset(g)", "computes with a text"),
+        ("y ~ C(t, contr.treatment(2))", "counts levels in R"),
         ("y ~ . - idd", "no column 'idd'"),
         ("y ~ scale(0 * x + 0.1)", "no spread"),
     ],
@@ -112,10 +113,20 @@ def test_too_many_terms_are_refused_before_they_are_made(right):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("options", ["df=4", "df=5", "df=9", "df=5, degree=1", "knots=[0]"])
-def test_knots_that_tie_with_a_bound_move_inside(options, sign):
+@pytest.mark.parametrize(
+    "spline",
+    [
+        "bs(x, df=4)",
+        "bs(x, df=5)",
+        "bs(x, df=9)",
+        "bs(x, df=5, degree=1)",
+        "bs(x, knots=[0])",
+        "cr(x, knots=[0])",
+    ],
+)
+def test_knots_that_tie_with_a_bound_move_inside(spline, sign):
     x = sign * np.r_[np.zeros(30), np.arange(1, 21) / 2]
-    fit = gm.ols(pd.DataFrame({"x": x, "y": 2 * x + 5}), f"y ~ bs(x, {options})")
+    fit = gm.ols(pd.DataFrame({"x": x, "y": 2 * x + 5}), f"y ~ {spline}")
     assert fit.status == gm.Status.OK
     assert_allclose(
         gm.predict(fit, pd.DataFrame({"x": [-1e-9 * sign, 3 * sign]})), [5, 5 + 6 * sign]

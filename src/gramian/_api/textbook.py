@@ -28,8 +28,9 @@ def predict(params: Params | Fit, X: Data, *, offset: Data = None) -> Values:
     """``X @ coef + intercept`` for ``Params`` or any fit: (n,), or (n, k) for k responses.
 
     A sweep or a path gives one prediction for each of its models, along leading axes. For a
-    fit with a ``family`` it is the mean of y: probabilities, or expected counts. One that had an
-    ``offset`` needs it again; with 0, a count is per unit of exposure.
+    fit with a ``family`` it is the mean of y: probabilities, or expected counts. One whose
+    offset was a column's name or in its formula finds it in X, and any other needs its ``offset``
+    again. With 0, a count is per unit of exposure.
 
     >>> gm.predict(gm.Params([2.0], 1.0), [0, 1, 2])
     array([1., 3., 5.])

@@ -26,7 +26,7 @@ from gramian._data.dataset import Dataset
 from gramian._data.devices import traced_rows
 from gramian._data.encoding import Coded
 from gramian._data.host import ArrayRows
-from gramian._data.kinds import column_names, is_frame, is_series, is_sparse
+from gramian._data.kinds import column_names, is_bare_column, is_frame, is_series, is_sparse
 from gramian._data.labels import class_codes
 from gramian._data.reading import Arguments, ReadOptions
 
@@ -85,7 +85,7 @@ def parse_memory(given: Arguments, reading: ReadOptions) -> Dataset:
     named = None if reading.shares else _response_names(given.y)
     responses = match_responses(named, responses_of(reading.schema))
     schema = None
-    if is_frame(given.X) or (is_series(given.X) and _is_column(given.X, reading.schema)):
+    if is_frame(given.X) or _is_column(given.X, reading.schema):
         from gramian._data.tables import parse_frame
 
         (X, y, weights, offset), schema = parse_frame(given, reading)
@@ -165,9 +165,14 @@ def _response_names(y: object) -> tuple[str, ...] | None:
     return tuple(names) if len(names) > 1 else None
 
 
-def _is_column(series: Any, schema: Schema | None) -> bool:
-    """A series of numbers with no name is only an array."""
-    return bool(schema) or series.name not in (None, "") or np.asarray(series[:1]).dtype == object
+def _is_column(X: object, schema: Schema | None) -> bool:
+    """A column of numbers with no name is only an array."""
+    if not (is_series(X) or is_bare_column(X)):
+        return False
+    from gramian._data.frames import Frame
+
+    named = is_series(X) and (bool(schema) or getattr(X, "name", None) not in (None, ""))
+    return named or (frame := Frame(X)).holds_text(*frame.keys)
 
 
 def _array(name: str, value: Any) -> Any:

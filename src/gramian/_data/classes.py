@@ -61,10 +61,10 @@ def _seen(binary: bool, y: object) -> Seen | None:
         return None
     rows = len(values)
     if binary and values.dtype.kind in "iuf" and rows:
-        ends = np.array([values.min(), values.max()])
-        if not np.isnan(ends).any():
-            two = ((values == ends[0]) | (values == ends[1])).all()
-            values = ends if two else np.r_[ends, ends.mean()]
+        # Three different numbers tell that they are no labels, and save sorting them all.
+        low, high = values.min(), values.max()
+        between = values[(low < values) & (values < high)]
+        values = values if np.isnan(low) else np.r_[low, high, between[:1]]
     return Seen(distinct("y", values)[: MAX_LEVELS + 1], declared, rows)
 
 

@@ -5,17 +5,18 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from gramian._data.encoding import listing
-from gramian._data.kinds import is_bare_column, is_series
+from gramian._data.kinds import is_bare_column, is_frame, is_series
 from gramian._data.reading import Classes, Label
 
 
 def labels_of(column: object) -> tuple[np.ndarray, list[object]]:
     """The labels, and those that a categorical type lists."""
-    if is_series(column) or is_bare_column(column):
+    if is_series(column) or is_bare_column(column) or is_frame(column):
         from gramian._data.frames import Frame
 
         frame = Frame(column)
-        return frame.labels(next(iter(frame.keys)))
+        if len(names := frame.columns) == 1 and (not is_frame(column) or frame.is_category(*names)):
+            return frame.labels(*names)
     values = np.asarray(column)
     # As objects, the labels of a list keep their types: 1 is not "1", nor NaN "nan".
     mixed = isinstance(column, list | tuple) and values.dtype.kind == "U"
@@ -52,7 +53,7 @@ def places_among(values: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
 
 
 def class_codes(y: object, classes: Classes, lenient: bool = False) -> object:
-    """The labels' places. A pandas series keeps its index, by which its rows are checked."""
+    """The labels' places. A pandas column keeps its index, by which its rows are checked."""
     values = labels_of(y)[0]
     codes = places_among(values, classes)
     if (unknown := codes == len(classes)).any():
@@ -62,13 +63,13 @@ def class_codes(y: object, classes: Classes, lenient: bool = False) -> object:
             raise ValueError(
                 f"y has the unknown class {values.tolist()[row]!r:.60} at row {row}, beside {known}"
             )
-    if not is_series(y):
+    if not (is_series(y) or is_frame(y)):
         return codes.astype(float)
     from gramian._data.frames import Frame
 
     frame = Frame(y)
-    numbered = frame.new_series(frame.table.columns[0], codes.astype(float))
-    return frame.table.with_columns(numbered)[:, 0].to_native()
+    numbered = frame.new_series(frame.keys[frame.columns[0]], codes.astype(float))
+    return frame.with_columns([numbered])[frame.columns[0]].to_native()
 
 
 def _is_missing(label: object) -> bool:

@@ -12,7 +12,7 @@ from gramian._data.encoding import BOOLEAN, Coded, Survey, find_column, settle, 
 from gramian._data.formula.design import imputing, offset_of, with_responses, with_terms
 from gramian._data.frames import Frame
 from gramian._data.imputation import with_fills
-from gramian._data.kinds import column_names, is_frame, is_series, names_among
+from gramian._data.kinds import column_names, is_frame, names_among
 from gramian._data.labels import class_codes
 from gramian._data.reading import Arguments, ReadOptions
 
@@ -103,7 +103,7 @@ def parse_frame(given: Arguments, reading: ReadOptions) -> tuple[Arguments, Sche
         schema = settle(survey(given, reading))
     elif frame.imputed and not schema.imputes:
         raise ValueError("the model was fitted without gm.impute, so it has no values for gaps")
-    elif is_series(given.X) and len(schema.inputs) == 1:
+    elif not is_frame(given.X) and len(schema.inputs) == 1:
         frame = frame.like(frame.table.rename({frame.table.columns[0]: schema.inputs[0].name}))
     elif reading.new_levels:
         schema = with_levels(schema, settle(survey(given, reading)))

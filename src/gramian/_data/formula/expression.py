@@ -99,7 +99,9 @@ def canonical(text: str) -> str:
     has the brackets that make Python read the same.
     """
     try:
-        return _text(_Logic().visit(_syntax(_NAME_OR_LOGIC.sub(_for_python, text), text)))
+        return _text(
+            _AsInR().visit(_syntax(_NAME_OR_LOGIC.sub(_for_python, text.replace("\n", " ")), text))
+        )
     except RecursionError:
         raise Refused(f"the formula's term {show(text)} is nested too deeply") from None
 
@@ -211,10 +213,14 @@ def _for_python(found: re.Match[str]) -> str:
     return name if plain and unicodedata.is_normalized("NFKC", name) else f"`{name}`"
 
 
-class _Logic(ast.NodeTransformer):
-    """Puts & and | back, where and and or have lent them their precedence."""
+class _AsInR(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if _dotted(node.func) == "contr.treatment" and node.args:
+            raise Refused("contr.treatment counts levels in R: name one, as in C(x, Treatment(2))")
+        return self.generic_visit(node)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        """Puts & and | back, to which Python's words have lent their precedence."""
         sign = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
         return functools.reduce(lambda a, b: ast.BinOp(a, sign, b), map(self.visit, node.values))
 

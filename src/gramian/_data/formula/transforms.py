@@ -54,14 +54,11 @@ def _learn_bs(
     extrapolation: str | None = None,
 ) -> list[list[float]]:
     least = _size("degree", degree, 0) + bool(include_intercept)
-    low = x.min() if lower_bound is None else lower_bound
-    high = x.max() if upper_bound is None else upper_bound
+    low, high = _bounds(x, lower_bound, upper_bound)
     if df is not None and knots is not None:
         raise ValueError("it takes df or knots, not both")
-    inner, x = (
-        np.sort(np.array([] if knots is None else knots, float, ndmin=1)),
-        x[(low <= x) & (x <= high)],
-    )
+    inner = np.sort(np.array([] if knots is None else knots, float, ndmin=1))
+    x = x[(low <= x) & (x <= high)]
     if not (low < high and (low <= inner).all() and (inner <= high).all()) or (df and not len(x)):
         raise ValueError(f"its knots must lie in a range, and that is {low:g} to {high:g}")
     if df is None:
@@ -76,6 +73,10 @@ def _learn_bs(
     if (ties > np.where(np.isin(places, (low, high)), 1, max(degree, 1))).any():
         inner = np.quantile(np.unique(x), shares)
     return [[low, *_moved_inside(inner, low, high), high]]
+
+
+def _bounds(x: np.ndarray, low: float | None, high: float | None) -> tuple[float, float]:
+    return x.min() if low is None else low, x.max() if high is None else high
 
 
 def _moved_inside(knots: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -104,6 +105,8 @@ def _cubic(name: str) -> Stateful:
     ) -> list[Sequence[float]]:
         found: dict[str, Any] = {}
         spline = _library().TRANSFORMS[name]
+        if knots is not None:
+            knots = _moved_inside(np.unique(knots), *_bounds(x, lower_bound, upper_bound)).tolist()
         spline(
             x, df and _size("df", df), knots, lower_bound, upper_bound, constraints, _state=found
         )
@@ -140,6 +143,8 @@ def _learn_scale(
     x: np.ndarray, center: float = True, scale: float = True, ddof: int = 1
 ) -> list[list[float]]:
     """As in R, each of the two is a number, or whether to take it from the rows."""
+    if not (isinstance(center, int | float) and isinstance(scale, int | float)):
+        raise TypeError("center and scale are each True, False or a number")
     if center is True:
         center = x[0] + (x - x[0]).mean()
     if isinstance(scale, bool):
