@@ -11,7 +11,7 @@ class Recipe(NamedTuple):
     """A factory's name in optax, and its options."""
 
     factory: str
-    options: dict[str, Any]
+    options: dict[str, float]
 
     @property
     def arguments(self) -> dict[str, Any]:

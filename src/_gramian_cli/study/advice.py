@@ -1,7 +1,7 @@
 """What the findings mean, in the words that the terminal and the report share."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def reference(found: Findings) -> str:
         text += (
             f" Plain batch descent on standardised columns is stable below the rate {limit:.3g}."
         )
-    if exact.status == gm.Status.RANK_DEFICIENT:
+    if isinstance(exact, gm.LeastSquaresFit) and exact.status == gm.Status.RANK_DEFICIENT:
         text += (
             f" The {len(dataset.features):,} features have rank {exact.rank:,}, so many "
             "coefficients fit equally well and only the loss is compared."
@@ -234,7 +234,7 @@ def _glm_call(found: Findings, more: str) -> str:
     return f"gm.glm(X, y, {', '.join(own)}{more})"
 
 
-def _keywords(options: dict[str, Any]) -> list[str]:
+def _keywords(options: Mapping[str, object]) -> list[str]:
     return [f"{name}={json.dumps(value)}" for name, value in options.items()]
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class StudyData:
     moments: gm.Moments
     family: Likelihood
     #: Least squares on all rows, or another loss's minimiser on the sample; and its loss there.
-    exact: Any
+    exact: gm.Fit
     floor: float
     #: The loss of predicting the mean, and its curvature there over that of squared loss.
     variance: float
@@ -54,12 +54,13 @@ class StudyData:
         return "closed form" if self.linear else "Newton solution"
 
     @property
-    def family_options(self) -> dict[str, Any]:
+    def family_options(self) -> dict[str, float]:
         """Deviances at different thetas do not compare, so every fit takes the same one."""
-        return {"theta": float(self.exact.theta)} if self.family == "negative_binomial" else {}
+        theta = getattr(self.exact, "theta", None)
+        return {} if theta is None else {"theta": float(theta)}
 
     @property
-    def descent_options(self) -> dict[str, Any]:
+    def descent_options(self) -> dict[str, str | float]:
         """From zero, a log link's first gradient is as large as y."""
         return {} if self.linear else {"loss": self.family, **self.family_options, "init": "mean"}
 
@@ -93,9 +94,9 @@ def study_data(table: Table, file: str | None, data: Dataset, family: Likelihood
     sample = _every(table, step)
     if family == "gaussian":
         exact, variance = gm.ols(data), float(moments.yy / moments.weight)
-        solution: Any = exact, float(gm.mse(exact, data)), variance
-    else:
-        solution = _newton(sample, family, table.schema.target)
+        floor = float(gm.mse(exact, data))
+        return StudyData(table, file, sample, step, moments, family, exact, floor, variance)
+    solution = _newton(sample, family, table.schema.target)
     return StudyData(table, file, sample, step, moments, family, *solution)
 
 
@@ -103,8 +104,7 @@ def _newton(
     sample: Arrays, family: Likelihood, target: object
 ) -> tuple[gm.GLMFit, float, float, float]:
     X, y, weights = sample
-    options: dict[str, Any] = {"weights": weights}
-    exact = gm.glm(X, y, family, **options)
+    exact, theta = gm.glm(X, y, family, weights=weights), None
     if exact.status >= gm.Status.NOT_CONVERGED:
         raise ValueError(
             f"The {family} loss has no minimum that descent could be measured against (the fit is "
@@ -112,10 +112,10 @@ def _newton(
             f"gramian fit --family {family} names the columns: leave them out with --exclude."
         )
     if exact.theta is not None:  # rounded, so that the calls in the advice repeat the study
-        options["theta"] = float(f"{exact.theta:.3g}")
-        exact = gm.glm(X, y, family, **options)
-    flat = gm.glm(X[:, :0], y, family, **options)
-    eta: Any = np.atleast_1d(flat.intercept)
+        theta = float(f"{exact.theta:.3g}")
+        exact = gm.glm(X, y, family, weights=weights, theta=theta)
+    flat = gm.glm(X[:, :0], y, family, weights=weights, theta=theta)
+    eta = flat.intercept.reshape(-1)
     curvature = flat._family.working_weights(eta, flat._family.mean(eta)).max() / 2
     return exact, float(exact.mean_deviance), float(flat.mean_deviance), float(curvature)
 

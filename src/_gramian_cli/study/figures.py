@@ -2,15 +2,16 @@
 
 import io
 import warnings
-from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
 
+import gramian as gm
 from _gramian_cli.study.advice import finalists
 from _gramian_cli.study.run import Findings
 from _gramian_cli.study.trial import advised
@@ -47,16 +48,22 @@ def _svg(figure: Figure) -> bytes:
         if legend := ax.get_legend():
             labels = [text.get_text() for text in legend.get_texts()]
             columns = 3 if max(map(len, labels)) < 12 or len(figure.axes) == 1 else 2
-            place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.48, -0.16)}
-            style: dict[str, Any] = {"frameon": False, "fontsize": 8, "columnspacing": 1}
-            handles: Any = legend.legend_handles
-            ax.legend(handles, labels, ncols=columns, **style, **place)
+            ax.legend(
+                [handle for handle in legend.legend_handles if handle],
+                labels,
+                ncols=columns,
+                loc="upper center",
+                bbox_to_anchor=(0.48, -0.16),
+                frameon=False,
+                fontsize=8,
+                columnspacing=1,
+            )
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
 
 
-def _panels(titles: list[str]) -> tuple[Figure, Any]:
+def _panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
     """Fixed margins: a layout engine would draw everything once more."""
     columns = len(titles) if len(titles) < 4 else 2 if len(titles) == 4 else 3
     rows, width = -(-len(titles) // columns), 4.0 * columns if columns > 1 else 6.5
@@ -82,7 +89,10 @@ def _curves(found: Findings) -> Figure:
             plot.loss_curves(runs, floor=trial.floor, ax=ax)
         if (forecast := trial.forecast) is not None:
             for i, colour in zip(places, colours, strict=True):
-                if not forecast._failed[i]:
+                if (
+                    forecast.status[i] < gm.Status.DIVERGED
+                    or forecast.status[i] == gm.Status.UNRELIABLE
+                ):
                     ax.plot(forecast.history[i] - trial.floor, "--", color=colour, linewidth=1)
     return figure
 

@@ -1,11 +1,13 @@
 """Which runs of descent a study makes, from its flags."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from _gramian_cli import limits
 from _gramian_cli.arguments import SCHEDULES, OptimizerName, StudyArguments
 from _gramian_cli.optimizers import OPTIMIZERS
+
+Name = TypeVar("Name", bound=str)
 
 
 class Plan(NamedTuple):
@@ -58,11 +60,11 @@ def _items(text: str) -> list[str]:
     return list(dict.fromkeys(item.strip().lower() for item in text.split(",")))
 
 
-def _names(flag: str, text: str, known: Collection[str]) -> list[Any]:
+def _names(flag: str, text: str, known: Collection[Name]) -> list[Name]:
     for name in (names := _items(text)):
         if name not in known:
             raise ValueError(f"{flag} takes names from {', '.join(known)}; not {name!r:.40}.")
-    return names
+    return [option for name in names for option in known if option == name]
 
 
 def _size(item: str) -> int:

@@ -98,7 +98,7 @@ def _edge(
         noise = row / size * (size < count)
         return 1 / (whole / (1 + momentum) + noise / (1 - momentum))
     # These step by about the rate, in the parameters' units, and Adagrad by less and less.
-    fit: Any = dataset.exact
+    fit = dataset.exact
     centre = fit.intercept + dataset.moments.x_mean @ fit.coef
     distance = max(np.abs(_standardised(fit.coef, dataset)).max(), np.abs(centre).max()) or 1
     return 3 * distance if optimizer == "adagrad" else distance * np.sqrt(size / count)
@@ -111,7 +111,7 @@ def _rates(edge: float) -> np.ndarray:
     return np.array([rate for rate in rates if rate <= 3 * edge][-_DECADES * len(_MANTISSAS) :])
 
 
-def _coef_error(sweep: gm.Sweep, exact: Any, dataset: StudyData) -> np.ndarray:
+def _coef_error(sweep: gm.Sweep, exact: gm.Fit, dataset: StudyData) -> np.ndarray:
     length = np.linalg.norm(_standardised(exact.coef, dataset))
     if exact.status != gm.Status.OK or length == 0:
         return np.full(sweep.loss.shape, np.nan)
@@ -119,7 +119,7 @@ def _coef_error(sweep: gm.Sweep, exact: Any, dataset: StudyData) -> np.ndarray:
         return np.linalg.norm(_standardised(sweep.coef - exact.coef, dataset), axis=-1) / length
 
 
-def _standardised(coef: Any, dataset: StudyData) -> np.ndarray:
+def _standardised(coef: np.ndarray, dataset: StudyData) -> np.ndarray:
     """Along one axis. A shift that all classes share changes no probability, and is taken out."""
     if dataset.family != "multinomial":
         return coef * dataset.deviations

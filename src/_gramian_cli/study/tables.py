@@ -1,7 +1,7 @@
 """The findings as tables: short ones to read, and whole ones for CSV."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,13 +50,13 @@ def best_models(found: Findings) -> Shown:
     return Shown(["model", "lam", *errors, "± s.e.", "ratio"], rows, 1)
 
 
-def all_runs(found: Findings) -> Iterator[dict[str, Any]]:
+def all_runs(found: Findings) -> Iterator[dict[str, object]]:
     for trial in found.trials:
         sweep = trial.sweep
         seeds, schedules = sweep.axes["seed"], sweep.axes["schedule"]
         failed = sweep.status >= gm.Status.DIVERGED
         for run in np.ndindex(sweep.loss.shape):
-            measures: dict[str, Any] = {
+            measures: dict[str, float] = {
                 "mse": sweep.loss[run],
                 "excess_mse": max(sweep.loss[run] - trial.floor, 0),
                 "coef_error": trial.coef_error[run],
@@ -77,14 +77,14 @@ def all_runs(found: Findings) -> Iterator[dict[str, Any]]:
             }
 
 
-def all_models(found: Findings) -> Iterator[dict[str, Any]]:
+def all_models(found: Findings) -> Iterator[dict[str, object]]:
     first = found.models.candidates[0]
     for name, cv in ({first.name: first.cv} | found.models.curves).items():
         sampled = cv.degrees is not None
         for index in np.ndindex(np.shape(cv.mean)):
             yield {
                 "model": name,
-                "degree": cv.degrees[index] if sampled else 1,
+                "degree": 1 if cv.degrees is None else cv.degrees[index],
                 "lam": cv.lams[index],
                 "status": gm.Status(int(np.asarray(cv.status)[index])).name,
                 "training_mse": cv.train[index],

@@ -58,9 +58,8 @@ class Source:
         cells = self.sample[i].to_pylist()
         if self.stored is None:
             return cells
-        return np.where(
-            np.isnan(self.stored[: len(cells), i]), np.array(cells, object), None
-        ).tolist()
+        stored = ~np.isnan(self.stored[: len(cells), i])
+        return [None if number else cell for cell, number in zip(cells, stored, strict=True)]
 
     def find(self, name: str) -> int:
         """The position of a column. Letter case counts only where it tells two columns apart."""
