@@ -125,9 +125,10 @@ class BatchReader:
                 raise TypeError("gm.impute takes all the rows as one frame, not each batch")
             if not is_frame(given.X) or (self.schema and not self.reading.new_levels):
                 return {}
+            from gramian._data.frames import Frame
             from gramian._data.tables import survey
 
-            return survey(given, self.reading)
+            return survey(Frame(given.X), given, self.reading)
 
     def settled(self, survey: Survey, *, unseen: bool = False) -> "BatchReader":
         found = settle(survey, unseen=unseen)

@@ -111,8 +111,13 @@ class Coded:
         plain = len(self._numeric) == len(self.schema.columns) and not self.schema.imputes
         return self.values[index] if plain else encode(self.values[index], self.schema)
 
+    @property
+    def learns(self) -> bool:
+        """Whether one row's features depend on the other rows."""
+        return self.schema.imputes
+
     def refilled(self, weights: np.ndarray | None) -> "Coded":
-        """The same rows, imputed from themselves under these weights."""
+        """The same rows, whose features have learnt from them under these weights."""
         size = max(1, limits.BATCH_VALUES // max(1, len(self.schema.columns)))
         pieces = (
             (np.asarray(self.values[rows], np.float64), None if weights is None else weights[rows])

@@ -228,7 +228,7 @@ class Frame:
 
     def _complete(self, name: str) -> Series:
         series = _plain(self[name])
-        if _missing(series).any() if series.dtype.is_float() else series.null_count():
+        if series.null_count() or (series.dtype.is_float() and np.isnan(series.to_numpy()).any()):
             raise ValueError(
                 f"column {name!r} has a missing value at row {_missing(series).arg_true()[0]}: "
                 "drop the row or fill the value, as gm.impute(X) does for features"

@@ -1,5 +1,6 @@
 """A frame's columns as the X, y, weights and offset of a model."""
 
+import copy
 from dataclasses import replace
 
 import narwhals.stable.v2 as nw
@@ -9,7 +10,14 @@ from gramian._core.backend import backend
 from gramian._core.schema import Schema
 from gramian._data.checks import as_numeric
 from gramian._data.encoding import BOOLEAN, Coded, Survey, find_column, settle, with_levels
-from gramian._data.formula.design import imputing, offset_of, with_responses, with_terms
+from gramian._data.formula.design import (
+    offset_of,
+    with_means,
+    with_responses,
+    with_shares,
+    with_terms,
+)
+from gramian._data.formula.state import learning_calls, relearnt
 from gramian._data.frames import Frame
 from gramian._data.imputation import with_fills
 from gramian._data.kinds import column_names, is_frame, names_among
@@ -72,22 +80,32 @@ class FrameFeatures(Coded):
         super().__init__(FrameValues(with_terms(frame, schema.formula), schema), schema)
         self.frame = frame
 
-    def refilled(self, weights: np.ndarray | None) -> Coded:
+    @property
+    def learns(self) -> bool:
         formula = self.schema.formula
-        return imputed(self.frame, self.schema, weights) if formula else super().refilled(weights)
+        return self.schema.imputes or bool(formula and learning_calls(formula))
+
+    def refilled(self, weights: np.ndarray | None) -> Coded:
+        if (formula := self.schema.formula) is None:
+            return super().refilled(weights)
+        frame = copy.copy(self.frame)
+        frame.lenient = True  # the other rows may lie beyond a spline's ends
+        formula = with_means(formula, frame, weights) if self.schema.imputes else formula
+        formula = relearnt(formula, frame, slice(None) if weights is None else weights > 0)
+        schema = replace(self.schema, formula=formula)
+        return imputed(frame, schema, weights) if schema.imputes else FrameFeatures(frame, schema)
 
 
 def imputed(frame: Frame, schema: Schema, weights: np.ndarray | None) -> Coded:
-    """The frame's features, with gaps filled from its own rows under these weights."""
-    formula = schema.formula and imputing(schema.formula, frame, weights)
+    """The frame's features, with gaps filled from its own rows. A formula has its ``means``."""
+    formula = schema.formula and with_shares(schema.formula, frame, weights)
     schema = with_fills(replace(schema, formula=formula), ())  # until the rows are read
     return Coded.refilled(FrameFeatures(frame, schema), weights)
 
 
-def survey(given: Arguments, reading: ReadOptions) -> Survey:
+def survey(frame: Frame, given: Arguments, reading: ReadOptions) -> Survey:
     """The input columns of a frame; or, once there is a schema, its columns of text."""
-    frame, schema = Frame(given.X), reading.schema
-    if not schema:
+    if not (schema := reading.schema):
         return frame.survey(names_among((*given[1:], reading.aside)))
     if schema.imputes or not len(frame):
         return {}
@@ -100,13 +118,13 @@ def parse_frame(given: Arguments, reading: ReadOptions) -> tuple[Arguments, Sche
     """The arguments as arrays, and the schema: the one given, or else the frame's own."""
     frame, schema, y = Frame(given.X, reading.lenient), reading.schema, given.y
     if not schema:
-        schema = settle(survey(given, reading))
+        schema = settle(survey(frame, given, reading))
     elif frame.imputed and not schema.imputes:
         raise ValueError("the model was fitted without gm.impute, so it has no values for gaps")
     elif not is_frame(given.X) and len(schema.inputs) == 1:
         frame = frame.like(frame.table.rename({frame.table.columns[0]: schema.inputs[0].name}))
     elif reading.new_levels:
-        schema = with_levels(schema, settle(survey(given, reading)))
+        schema = with_levels(schema, settle(survey(frame, given, reading)))
     names = response_names(y) or [getattr(y, "name", "")]
     if len(names) == 1 and names[0]:
         schema = replace(schema, target=str(names[0]))

@@ -249,9 +249,9 @@ def with_means(formula: Formula, frame: Frame, weights: np.ndarray | None) -> Fo
     return replace(formula, means=tuple(with_fill(c, frame.with_gaps(c), weights) for c in columns))
 
 
-def imputing(formula: Formula, frame: Frame, weights: np.ndarray | None) -> Formula:
-    """``with_means``, and with the shares of the levels of each category in an interaction."""
-    factors = Factors(frame, formula := with_means(formula, frame, weights))
+def with_shares(formula: Formula, frame: Frame, weights: np.ndarray | None) -> Formula:
+    """The formula, with the shares of the levels of each category in an interaction."""
+    factors = Factors(frame, formula)
 
     @functools.cache
     def filled(factor: Column) -> Column:

@@ -29,21 +29,17 @@ from gramian._data.formula.design import (
     Factors,
     columns_of,
     is_category,
-    naming,
     read_by,
     with_means,
 )
 from gramian._data.formula.expression import (
     Category,
-    Transformation,
-    evaluate,
-    finite,
     inputs_of,
     is_basis,
-    parts,
 )
+from gramian._data.formula.state import calls_of, learnt
 from gramian._data.formula.syntax import Parsed
-from gramian._data.formula.transforms import STATEFUL, State, held_range, needs_rows, spans_constant
+from gramian._data.formula.transforms import needs_rows, spans_constant
 from gramian._data.frames import Frame, label
 from gramian._data.kinds import is_frame
 from gramian._data.tables import imputed, row_weights
@@ -112,27 +108,20 @@ def _state(
     parsed: Parsed, source: Source, first: Frame, formula: Formula
 ) -> tuple[TransformState, ...]:
     """Quantiles do not merge, so the columns that these calls read are gathered whole."""
-    nodes = (node for tree in parsed.trees.values() for node in parts(tree))
-    calls = {node.text: node for node in nodes if isinstance(node, Transformation)}
-    open_ended = [text for text, call in calls.items() if needs_rows(call.options)]
+    calls = calls_of(parsed.trees.values())
+    open_ended = [call.text for call in calls if needs_rows(call.options)]
     if open_ended and source.once:
         raise ValueError(
             f"{show(open_ended[0])} learns from all the rows, and X is an iterator: pass a list "
             "of batches, or a function that returns a new iterator on each call"
         )
-    read = functools.partial(_read, formula, inputs_of(*calls.values()))
+    read = functools.partial(_read, formula, inputs_of(*calls))
     found = list(_each(source, read)) if open_ended else [read(first)]
     columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
-    states: dict[str, State] = {}
-    learnt = []
-    for text, call in calls.items():
-        with naming(text):
-            x = finite(evaluate(call.operand, columns.__getitem__, states))
-            values = STATEFUL[call.name].learn(x, **call.options)
-            states[text] = tuple(tuple(map(float, part)) for part in values)
-        held = held_range(call.name, call.options, states[text], x)
-        learnt.append(TransformState(text, states[text], held))
-    return tuple(learnt)
+    known: dict[str, TransformState] = {}
+    for call in calls:
+        known[call.text] = learnt(call, columns.__getitem__, known)
+    return tuple(known.values())
 
 
 def _each(source: Source, task: Callable[[Frame], T]) -> Iterable[T]:
