@@ -1,6 +1,6 @@
 """Batch, stochastic and mini-batch descent, alone or as a sweep."""
 
-from gramian._api.signature import takes
+from gramian._api.signature import Named, takes
 from gramian._models.descent.arguments import DescendArguments, SweepArguments
 from gramian._models.descent.run import fit_descent, fit_sweep
 from gramian._models.entry import entry_point
@@ -9,7 +9,7 @@ from gramian._results.descent import Descent, Sweep
 
 @entry_point
 @takes(DescendArguments)
-def descend(given: DescendArguments) -> Descent:
+def descend(given: DescendArguments, named: Named) -> Descent:
     """Minimise the objective by gradient descent: θ ← θ − η∇, or an optax optimiser's step.
 
     - ``learning_rate``: η. ``"auto"`` takes it from the data's curvature; with a ``batch_size`` or
@@ -22,9 +22,10 @@ def descend(given: DescendArguments) -> Descent:
     - ``schedule``: a multiplier of the rate. It is a function of the number of updates so far; an
       array of one for each update, whose last value then holds; or a name, which stretches over
       the run: ``"constant"``, ``"cosine"``, ``"linear"``, ``"exponential"``, ``"inverse-time"`` or
-      ``"warmup-stable-decay"``. ``warmup`` first raises it from zero, over that many updates, or
-      below 1 over that share of them.
-    - ``optimizer``: a factory, called as ``optimizer(rate, **optimizer_options)``.
+      ``"warmup-stable-decay"``. ``(name, updates)`` gives it a length, for a run in parts.
+      ``warmup`` first raises it from zero, over that many updates, or below 1 over that share.
+    - ``optimizer``: a factory, called as ``optimizer(rate, **optimizer_options)``. Its weight
+      decay spares the intercept, unless it has a mask.
     - ``lam``, ``l1_ratio``, ``standardize``, ``penalty_factor``, ``bounds``: as for
       ``elastic_net``, applied by proximal steps.
     - ``loss``: ``"squared"``; ``"huber"``, which is r² up to ``delta`` and 2·delta·|r| − delta²
@@ -33,8 +34,8 @@ def descend(given: DescendArguments) -> Descent:
       pure function ``loss(params, X, y)`` that is a mean over rows.
     - ``scale``: run in centred, unit-variance coordinates. The minimiser is the same.
     - ``init``: ``Params``, a fit or coefficients by name to start from, in place of zero;
-      ``"mean"`` for the mean of y; a ``Descent`` to continue, with its optimiser's state and
-      counts; or any pytree, with your own loss.
+      ``"mean"`` for the mean of y; a ``Descent`` to continue, with its optimiser's state, its
+      counts and every option that is not given again; or any pytree, with your own loss.
     - ``tol``: stop once ``optimality`` is this small, and the objective is shown to be within a
       share √tol of the least, at most 0.5% unless ``tol`` is more. The default is 1e-3 with a
       ``batch_size``, and otherwise 1e-8, or 1e-6 for quantile loss (1e-5 and 1e-4 in float32).
@@ -55,18 +56,18 @@ def descend(given: DescendArguments) -> Descent:
     >>> print(fit.coef.round(6), fit.intercept.round(6), fit.status.name)
     [1.4] 0.9 OK
     """
-    return fit_descent(given)
+    return fit_descent(given, named)
 
 
 @entry_point
 @takes(SweepArguments)
-def sweep(given: SweepArguments) -> Sweep:
+def sweep(given: SweepArguments, named: Named) -> Sweep:
     """``descend`` vmapped over a grid of settings. Each run equals the single run.
 
     The options are those of ``descend``. Each of these that is given as a list adds an axis, in
     this order: ``optimizer``, ``batch_size``, ``learning_rates``, ``schedule``, ``lam``,
     ``l1_ratio``, the numeric ``optimizer_options``, and ``seed``. A run that diverges is marked
-    and frozen.
+    and frozen, and a best rate at an end of its grid is warned of.
 
     - ``optimizer`` and ``schedule`` may be dicts, by name. ``learning_rates`` and
       ``optimizer_options`` may then hold an entry for each optimiser.
@@ -79,4 +80,4 @@ def sweep(given: SweepArguments) -> Sweep:
     >>> print(result.best, [gm.Status(code).name for code in result.status])
     1 ['NOT_CONVERGED', 'OK', 'DIVERGED']
     """
-    return fit_sweep(given)
+    return fit_sweep(given, named)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from gramian._api.signature import takes
+from gramian._api.signature import Named, takes
 from gramian._core.model import Params
 from gramian._data.parse import shifted
 from gramian._models.descent.arguments import SweepArguments
@@ -15,7 +15,7 @@ from gramian._results.forecast import Forecast, ScheduleDesign
 
 @entry_point
 @takes(SweepArguments)
-def forecast(given: SweepArguments) -> Forecast:
+def forecast(given: SweepArguments, _: Named) -> Forecast:
     """The expected curves of ``sweep(..., tol=0)`` on squared loss, without running it.
 
     It reads the rows twice, and after that its cost does not grow with them. For the full batch it

@@ -2,28 +2,30 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Collection
+from typing import ParamSpec, TypeAlias, TypeVar
 
 P = ParamSpec("P")
 A = TypeVar("A")
 R = TypeVar("R")
+#: The arguments that a call gave, as opposed to those left at their defaults.
+Named: TypeAlias = Collection[str]
 
 
-def takes(arguments: Callable[P, A]) -> Callable[[Callable[[A], R]], Callable[P, R]]:
-    """Give a function of one such object the signature of the object's class."""
+def takes(arguments: Callable[P, A]) -> Callable[[Callable[[A, Named], R]], Callable[P, R]]:
+    """Give a function of one such object, and of the names given, the signature of the object's class."""
 
-    def decorate(function: Callable[[A], R]) -> Callable[P, R]:
+    def decorate(function: Callable[[A, Named], R]) -> Callable[P, R]:
         returns = function.__annotations__["return"]
         signature = inspect.signature(arguments).replace(return_annotation=returns)
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             try:
-                signature.bind(*args, **kwargs)
+                named = signature.bind(*args, **kwargs).arguments
             except TypeError as error:
                 raise TypeError(f"{function.__name__}() {error}") from None
-            return function(arguments(*args, **kwargs))
+            return function(arguments(*args, **kwargs), named)
 
         vars(call)["__signature__"] = signature
         return call

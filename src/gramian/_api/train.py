@@ -1,6 +1,6 @@
 """Sweeps of any model, on any data."""
 
-from gramian._api.signature import takes
+from gramian._api.signature import Named, takes
 from gramian._models.descent.arguments import TrainArguments
 from gramian._models.descent.train import fit_any
 from gramian._models.entry import strict_booleans
@@ -9,7 +9,7 @@ from gramian._results.descent import Sweep
 
 @strict_booleans
 @takes(TrainArguments)
-def train(given: TrainArguments) -> Sweep:
+def train(given: TrainArguments, named: Named) -> Sweep:
     """``sweep`` for any model: minimise ``loss(params, batch, key)`` over a grid of settings.
 
     - ``loss``: a pure function of a whole batch, which returns a number or ``(number, aux)``. The
@@ -31,4 +31,4 @@ def train(given: TrainArguments) -> Sweep:
     >>> print(result.best, result[result.best].params["slope"].round(3))
     1 2.0
     """
-    return fit_any(given)
+    return fit_any(given, named)

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from gramian._core.record import Record, Values, static
 
@@ -24,7 +25,7 @@ class Axes(Record):
     labels: tuple[tuple[str, tuple[str, ...]], ...] = static(default=())
 
     @classmethod
-    def of(cls, values: Mapping[str, Values], **labels: tuple[str, ...] | None) -> "Axes":
+    def of(cls, values: Mapping[str, Any], **labels: tuple[str, ...] | None) -> "Axes":
         given = tuple((name, texts) for name, texts in labels.items() if texts)
         return cls(names=tuple(values), values=tuple(values.values()), labels=given)
 
@@ -40,7 +41,7 @@ class Axes(Record):
         """Those for which the places of a setting stand, also where it is no axis."""
         return dict(self.labels).get(name)
 
-    def with_values(self, values: Mapping[str, Values]) -> "Axes":
+    def with_values(self, values: Mapping[str, ArrayLike]) -> "Axes":
         """Other axes, with the same labels."""
         return self._replace(names=tuple(values), values=tuple(values.values()))
 

@@ -1,7 +1,9 @@
 """The textbook pieces: a linear model, its squared error, the gradient and one step."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import jax
 import optax
 from jax import Array
 
@@ -14,6 +16,7 @@ from gramian._core.sparse import SparseMatrix
 from gramian._core.summary import intercept_of
 
 if TYPE_CHECKING:
+    from gramian._core.family import Family
 
     class Params(tuple[Values, Values]):
         """To a type checker, its fields are arrays, and are made from anything like one."""
@@ -32,6 +35,22 @@ else:
 
         coef: Values
         intercept: Values
+
+
+@jax.tree_util.register_pytree_node_class
+class LinkedParams(Params):
+    """What a metric sees under a ``family``, through whose link ``gm.predict`` then goes."""
+
+    family: "Family"
+
+    @classmethod
+    def tree_unflatten(cls, family: "Family", parts: Iterable[object]) -> "LinkedParams":
+        params = cls(*parts)
+        params.family = family
+        return params
+
+    def tree_flatten(self) -> tuple[tuple[Values, ...], "Family"]:
+        return tuple(self), self.family
 
 
 def predict(params: Params, X: Array) -> Array:

@@ -2,13 +2,13 @@
 
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from gramian._core.axes import Axes, Labelled
-from gramian._solvers.descent.models import PyTree
+from gramian._core.frozen import Frozen
+from gramian._core.loss import LOSSES, Loss, loss_named
 from gramian._core.model import Params
 from gramian._core.record import (
     OptionalValues,
@@ -23,13 +23,16 @@ from gramian._data.checks import choice, has_tracer
 from gramian._results.fit import Fit
 from gramian._results.indexing import GridIndex, at, axes_after, grid_index, is_single, taken
 from gramian._results.ranking import Best, best_place, ranks, space, top_places
+from gramian._results.run_options import RunOptions
 from gramian._results.seeds import SeedSummary, mean_and_stderr
 from gramian._results.tidy import coef_columns, frame_of, grid_columns
 from gramian._solvers.descent.examples import with_fixed
-from gramian._solvers.descent.optimizer import Frozen
-from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts
+from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts, owner_name
 
-_SHARED = "stability_limit", "_family"
+_SHARED = "stability_limit", "_family", "_options"
+#: The loss's numbers have this before their names, which an optimiser's may have too.
+LOSS_SETTING = "loss."
 
 
 class Descent(Fit):
@@ -71,6 +74,9 @@ class Descent(Fit):
     _own_path: PyTree
     _checkpoint: Checkpoint
     _counts: UpdateCounts
+    #: As a ``Grid`` has them, for each run, and the loss's numbers.
+    _settings: dict[str, Values]
+    _options: RunOptions
     #: The measure that runs are judged by, and whether more is better.
     _goal: tuple[str, bool] | None = static(default=None)
     #: The leaves of a user's parameters that are not trained.
@@ -120,6 +126,14 @@ class Descent(Fit):
         return name, *known[name], maximize and name == goal
 
     @property
+    def _loss(self) -> Loss:
+        """That which it minimised; the squared error if that was a user's own, or is unknown."""
+        name, first = self._options.plain.get("loss"), (0,) * np.ndim(self.status)
+        numbers = {k.removeprefix(LOSS_SETTING): v[first] for k, v in self._settings.items()}
+        own = loss_named(str(name) if name in LOSSES else "squared", **numbers)
+        return getattr(self, "_family", own)
+
+    @property
     def _n_inputs(self) -> int:
         if self.coef is None:
             raise TypeError(
@@ -159,8 +173,9 @@ class Sweep(Descent):
     _run_kind: ClassVar[type[Descent]] = Descent
 
     _axes: Axes
-    #: As a ``Grid`` has them, for each run.
-    _settings: dict[str, Values]
+    #: The settings that differ among the runs, and the optimisers' integers among them.
+    _varied: tuple[str, ...] = static()
+    _integers: tuple[str, ...] = static(default=())
 
     @property
     def axes(self) -> Labelled:
@@ -189,7 +204,7 @@ class Sweep(Descent):
         if "seed" in self._axes.names:
             axis = self._axes.names.index("seed")
             runs = self._part(self._checked((slice(None),) * axis + (0,)))
-        elif "seed" in self._settings and np.ptp(np.asarray(self._settings["seed"])):
+        elif "seed" in self._varied and np.ptp(np.asarray(self._settings["seed"])):
             raise ValueError("these runs were picked from several seeds: keep the seed axis whole")
         else:
             last, history, failed = (xp.expand_dims(a, axis) for a in (last, history, failed))
@@ -220,16 +235,24 @@ class Sweep(Descent):
         place = self._checked(index)
         if not is_single(place):
             return self._part(place)
-        run, names = taken(self, place, self._run_kind, _SHARED), self._axes.texts("optimizer")
-        if names is None or has_tracer(optimizer := at(self._settings["optimizer"], place)):
-            return run
-        return run._replace(_checkpoint=run._checkpoint.of_optimizer(names[int(optimizer)]))
+        run = taken(self, place, self._run_kind, _SHARED)
+        return run._replace(_checkpoint=run._checkpoint.of_optimizer(self._owner(place) or ""))
 
     def __repr__(self) -> str:
         best = brief(self.best) if np.ndim(self.status) < 2 else self.best
         return (
             super().__repr__().replace("(\n", f"(\n  axes={brief(self.axes)},\n  best={best},\n", 1)
         )
+
+    def _owner(self, index: GridIndex) -> str | None:
+        """What one run's state goes by among several optimisers'; None if that is traced."""
+        labels = self._axes.texts("optimizer")
+        names = (*self._integers, "optimizer") if labels else self._integers
+        own = at({name: self._settings[name] for name in names}, index)
+        if has_tracer(own):
+            return None
+        label = labels[int(own.pop("optimizer"))] if labels else None
+        return owner_name(label, {name: int(v) for name, v in own.items() if not np.isnan(v)})
 
     def _checked(self, index: object) -> GridIndex:
         return grid_index(index, self._axes.names, np.shape(self.status), "run", arrays=True)
@@ -240,7 +263,8 @@ class Sweep(Descent):
     @property
     def _as_run(self) -> dict[str, Values]:
         """The settings with the rates that were chosen, and the full batch as its size."""
-        settings = self._settings | {"learning_rate": self.learning_rate}
+        settings = {name: self._settings[name] for name in self._varied}
+        settings["learning_rate"] = self.learning_rate
         if (size := settings.get("batch_size")) is not None:
             settings["batch_size"] = size + (size == 0) * self._counts.rows
         return settings
@@ -260,7 +284,7 @@ class Sweep(Descent):
         usable = xp.isfinite(cost)
         share = usable / xp.maximum(usable.sum(seeds, keepdims=True), 1)
         mean = (share * xp.where(usable, cost, 0)).sum(seeds, keepdims=True)
-        return xp.broadcast_arrays((~usable).sum(seeds, keepdims=True), mean)
+        return xp.broadcast_arrays((~usable).sum(seeds, keepdims=True), mean, cost)[:2]
 
     @property
     def _ranking(self) -> Array:

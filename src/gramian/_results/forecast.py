@@ -14,7 +14,7 @@ from gramian._core.record import (
     static,
 )
 from gramian._core.status import Status
-from gramian._results.ranking import Best, best_place, ranks, space
+from gramian._results.ranking import Best, best_place, space
 from gramian._core.axes import Axes, Labelled
 from gramian._results.tidy import Tabular, grid_columns
 
@@ -54,16 +54,23 @@ class Forecast(Record, Tabular):
 
     @property
     def best(self) -> Best:
-        cost = space(self.loss).where(self._failed, np.inf, self.loss)
-        doubtful, shape = self.status == Status.UNRELIABLE, self._axes.shape
-        return best_place(ranks(cost, shape, doubtful), shape)
+        return best_place(self._cost, self._axes.shape)
+
+    @property
+    def _cost(self) -> Values:
+        """The loss, but infinite where it diverges, or is unreliable while another's is not."""
+        xp, grid = space(self.loss), tuple(range(-len(self._axes.names), 0))
+        reliable = xp.equal(self.status, Status.OK.value)
+        passed_over = self._failed | (~reliable & xp.any(reliable, grid, keepdims=True))
+        return xp.where(passed_over, np.inf, self.loss)
 
     @property
     def _failed(self) -> Array:
         return (self.status >= Status.DIVERGED) & (self.status != Status.UNRELIABLE)
 
     def _columns(self) -> dict[str, Any]:
-        columns = self._axes.spelled(self._settings)
+        columns: dict[str, ArrayLike] = {}
+        columns |= self._axes.spelled(self._settings)
         for name in ("learning_rate", "status", "loss", "floor", "stability_limit"):
             columns[name] = np.broadcast_to(getattr(self, name), self.loss.shape)
         return grid_columns({}, **columns, noise=self.noise[..., -1])

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import numpy as np
 
-from gramian._core.record import Record, Values
 from gramian._core.axes import Axes
+from gramian._core.record import Record
 from gramian._core.rows import T
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
@@ -83,14 +83,14 @@ def axes_after(grid: Axes, index: GridIndex, noun: str) -> Axes:
         for name, i in zip(axes, index, strict=True)
     }
 
-    def values(name: str) -> Values:
+    def values(name: str) -> np.ndarray:
         own = axes[name][next(iter(chosen.values()))] if axes[name].ndim > 1 else axes[name]
         return own[..., chosen[name]]
 
     kept = [(name, values(name)) for name, i in chosen.items() if isinstance(i, slice)]
     arrays = {name: i for name, i in zip(axes, index, strict=True) if np.ndim(i)}
     shape = np.broadcast_shapes(*map(np.shape, arrays.values()))
-    made: list[tuple[str, Values]] = []
+    made: list[tuple[str, np.ndarray]] = []
     for axis, length in enumerate(shape, -len(shape)):
         along = [n for n, a in arrays.items() if a.ndim >= -axis and a.shape[axis] == length]
         along = [n for n in along if length > 1 or arrays[n].size == 1]
@@ -112,4 +112,6 @@ def _as_arrays(i: object) -> Sequence[object]:
 
 def _is_index(i: object, arrays: bool) -> bool:
     kind = getattr(getattr(i, "dtype", None), "kind", "")
-    return type(i) in (int, slice) or (kind in ("i", "u") and (arrays or getattr(i, "ndim", 1) == 0))
+    return type(i) in (int, slice) or (
+        kind in ("i", "u") and (arrays or getattr(i, "ndim", 1) == 0)
+    )

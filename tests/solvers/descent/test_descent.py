@@ -191,7 +191,7 @@ def test_a_continued_run_equals_an_uninterrupted_one(batch_size):
     moved = gm.descend(2 * X + 5, y, 0.05, 0, init=first, **options)
     assert_model(moved, first.params, 1e-12)
     with pytest.raises(ValueError, match="another optimizer"):
-        gm.descend(X, y, init=first)
+        gm.descend(X, y, init=first, optimizer=optax.sgd)
 
 
 def test_a_starting_point_is_used():

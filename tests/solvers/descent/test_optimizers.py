@@ -32,6 +32,57 @@ def test_a_rate_in_the_state_follows_the_schedule():
     assert_allclose(twice(INJECTED), twice(optax.adam), rtol=1e-6)
 
 
+def test_an_injected_rate_is_left_alone():
+    options = {"optimizer": lambda rate: optax.inject_hyperparams(optax.sgd)(rate / 10)}
+    assert_allclose(gm.descend(*D, 0.1, 1, scale=False, tol=0, **options).coef, 0.125)
+
+
+def test_weight_decay_spares_the_intercept():
+    x, y = D[0], D[1] + 100
+    options = {"optimizer": optax.adamw, "schedule": "cosine", "tol": 0}
+    fit = gm.descend(x, y, 1, 2000, optimizer_options={"weight_decay": 0.1}, **options)
+    assert abs((y - gm.predict(fit, x)).mean()) < 1e-9
+    everything = {"weight_decay": 0.1, "mask": gm.Params(True, True)}
+    fit = gm.descend(x, y, 1, 2000, optimizer_options=everything, **options)
+    assert (y - gm.predict(fit, x)).mean() == pytest.approx(93, abs=0.5)
+
+
+SPARED = {"mask": gm.Params(True, False)}
+
+
+@pytest.mark.parametrize(
+    "decaying",
+    [
+        lambda rate, **mask: optax.lamb(rate, weight_decay=0.5, **mask),
+        lambda rate, **mask: optax.chain(optax.add_decayed_weights(0.5, **mask), optax.adam(rate)),
+        lambda rate, **mask: optax.chain(
+            optax.add_decayed_weights(0.5, **mask), optax.contrib.scale_by_madgrad(rate)
+        ),
+        lambda rate, **mask: optax.apply_if_finite(optax.adamw(rate, weight_decay=0.5, **mask), 3),
+    ],
+)
+def test_a_chain_decays_as_if_it_had_the_mask(decaying):
+    fit = gm.descend(*problem(), 0.02, 5, optimizer=decaying, scale=False, tol=0)
+    assert_allclose(np.hstack(fit.params), np.hstack(by_hand(decaying(0.02, **SPARED), 5)[0]))
+
+
+def test_an_integer_option_is_an_axis(tmp_path):
+    def run(sizes, epochs, function=gm.sweep):
+        options = {"memory_size": sizes, "linesearch": None}
+        return function(
+            *problem(), 0.5, epochs, optimizer=optax.lbfgs, optimizer_options=options, tol=0
+        )
+
+    runs = run([2, 5], 6)
+    assert runs.axes["memory_size"].tolist() == [2, 5]
+    gm.save(run([2, 5], 4), tmp_path / "runs")
+    first = gm.load(tmp_path / "runs")
+    assert_allclose(gm.sweep(*problem(), epochs=2, init=first).coef, runs.coef, rtol=1e-9)
+    assert_allclose(gm.descend(*problem(), epochs=2, init=first[1]).coef, runs.coef[1], rtol=1e-9)
+    assert_allclose(run(2, 6, gm.descend).coef, runs.coef[0], rtol=1e-9)
+    assert runs[0].opt_state["0.diff_params_memory.coef"].shape == (2, 4)
+
+
 def test_optimisers_that_cannot_serve_are_refused():
     with pytest.raises(ValueError, match="does not use the rate"):
         gm.descend(*D, 0.1, optimizer=lambda rate: optax.adam(0.1))
@@ -64,7 +115,7 @@ def test_the_automatic_rate_is_usable_or_refused():
     [
         (optax.adamw, {"weight_decay": 0.5, "mask": gm.Params(True, False)}),
         (optax.adamw, {"weight_decay": 0.5, "mask": lambda p: gm.Params(p.coef.ndim == 1, False)}),
-        (optax.lamb, {"weight_decay": 0.5}),
+        (optax.lamb, {"weight_decay": 0.5, "mask": True}),
         (optax.lars, {"weight_decay": 0.5, "weight_decay_mask": gm.Params(True, False)}),
         (optax.noisy_sgd, {"key": jax.random.key(1)}),
         (optax.contrib.dadapt_adamw, {"betas": (0.8, 0.9)}),

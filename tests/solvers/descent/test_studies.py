@@ -1,6 +1,7 @@
 """What a study of optimisers needs of a sweep: axes, schedules, seeds, slices and budgets."""
 
 import itertools
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -119,8 +120,27 @@ def test_successive_halving_continues_the_best_settings(tmp_path):
         rest = gm.sweep(*problem(), epochs=4, init=gm.load(tmp_path / "study")[few], **options)
         assert_allclose(rest.history, whole[few].history[..., 2:], rtol=1e-10)
         assert_array_equal(rest.updates, whole[few].updates[..., 2:])
+    assert_array_equal(gm.sweep(*problem(), epochs=4, init=first[few]).history, rest.history)
     with pytest.raises(ValueError, match="repeat that option"):
-        gm.sweep(*problem(), epochs=4, init=first[few])
+        gm.sweep(*problem(), epochs=4, init=first[few], optimizer=optax.sgd)
+
+
+def test_with_seeds_the_best_is_a_run_of_the_best_setting():
+    runs = gm.sweep(*problem(), [0.01, 0.02, 0.03], 1, batch_size=8, seed=[0, 1], tol=0)
+    status = np.array([[0, 0], [0, 0], [0, gm.Status.DIVERGED]])
+    runs = runs._replace(loss=np.array([[1.0, 9], [4, 3], [2, 2]]), status=status)
+    assert (runs.best, runs.over_seeds().best) == ((1, 1), 1)
+    assert runs.loss[runs.top(9)].tolist() == [3, 4, 1, 9, 2]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("run", [partial(gm.sweep, tol=0), gm.forecast])
+def test_a_best_rate_at_an_end_of_its_grid_is_warned_of(run):
+    for rates, end in ([0.003, 0.001, 0.002], "highest"), ([0.6, 0.7, 0.9], "lowest"):
+        with pytest.warns(gm.FitWarning, match=f"the best rate, {rates[0]}, is the {end}") as got:
+            run([0, 1, 2, 3], [1, 3, 2, 6], rates, 3)
+        assert len(got) == 1
+    assert run([0, 1, 2, 3], [1, 3, 2, 6], [0.1, 0.4, 0.9], 3).best == 1
 
 
 def test_paired_settings_are_the_diagonal_of_their_grid(study):

@@ -133,6 +133,29 @@ def test_a_rare_level_sets_the_limit_and_heavy_tails_are_flagged():
     assert (far.status == gm.Status.DIVERGED).all()
 
 
+@pytest.mark.parametrize("count", [1, 2, 4, 7, 10])
+@pytest.mark.parametrize("others", [3, 20])
+def test_no_run_diverges_where_the_forecast_of_a_rare_level_is_ok(count, others):
+    i, rates = np.arange(200), np.geomspace(1e-3, 1, 22)
+    waves = [(np.sin, np.cos)[j % 2]((j + 1) * i) for j in range(others)]
+    X = np.column_stack([i < count, *waves])
+    y = X[:, :4] @ [1, -1, 0.5, 2] + np.cos(7 * i)
+    Z, rng = np.column_stack([(X - X.mean(0)) / X.std(0), i >= 0]), np.random.default_rng(0)
+    for size in 1, 4, 25:
+        theta = np.zeros((8, Z.shape[1], len(rates)))  # seeds first
+        for _ in range(5):
+            for rows in np.split(np.argsort(rng.random((8, 200))), 200 // size, 1):
+                slope = Z[rows].mT @ (Z[rows] @ theta - y[rows, None])
+                theta = np.clip(theta - 2 * rates * slope / size, -1e9, 1e9)
+        worst = ((Z @ theta - y[:, None]) ** 2).mean(1).max(0)
+        found = gm.forecast(X, y, rates, 5, batch_size=size)
+        ok = found.status == gm.Status.OK
+        assert (worst[ok] < 10 * (y**2).mean()).all()
+        if count > 1:  # a single row is extreme, and sets the stricter margin
+            assert ok.sum() >= (worst < 10 * (y**2).mean()).sum() - 3
+            assert ok[found.best]
+
+
 def test_batches_save_updates_up_to_the_critical_size():
     X, y = problem(n=20_000, noise=3)
     critical = gm.forecast(X, y, 0, 1).critical_batch_size

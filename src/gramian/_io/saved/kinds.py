@@ -13,6 +13,7 @@ from gramian._core.axes import Axes
 from gramian._core.basis import Basis
 from gramian._core.factor import Factor
 from gramian._core.family import FAMILIES
+from gramian._core.frozen import Frozen
 from gramian._core.link import LINKS
 from gramian._core.model import Params
 from gramian._core.moments import Moments
@@ -35,11 +36,11 @@ from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
 from gramian._results.robust import RobustFit
+from gramian._results.run_options import RunOptions
 from gramian._results.seeds import SeedSummary
 from gramian._results.selection import BiasVariance, CrossValidation, LearningCurve
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
-from gramian._solvers.descent.optimizer import Frozen
 from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts
 
 #: What ``save`` takes.
@@ -81,6 +82,7 @@ SAVED: dict[str, type] = MODELS | {
     "checkpoint": Checkpoint,
     "update_counts": UpdateCounts,
     "axes": Axes,
+    "run_options": RunOptions,
 }
 
 #: What a pickle may hold: the other results too, and their parts.

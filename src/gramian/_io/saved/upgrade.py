@@ -11,6 +11,7 @@ import numpy as np
 from gramian._core.axes import Axes
 from gramian._core.double import exact_sum
 from gramian._core.record import Record
+from gramian._results.run_options import RunOptions
 from gramian._solvers.descent.outcome import UpdateCounts
 
 #: By their stored names.
@@ -40,6 +41,12 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
         grids = np.meshgrid(*fields["axes"].values, indexing="ij")
         varied = dict(zip(fields["axes"].names, grids, strict=True))
         fields["settings"] = {"learning_rate": fields["learning_rate"]} | varied
+    if "checkpoint" in fields and "options" not in fields:
+        batched = ("batch_size",) * bool(np.any(fields["counts"].epoch > 1))
+        fields |= {"options": RunOptions({}, batched), "settings": fields.get("settings", {})}
+        fields |= {"varied": tuple(fields["settings"])} if "axes" in fields else {}
+    if kind == "frozen":
+        fields.pop("identity", None)
     if kind == "seed_summary" and (runs := fields.pop("runs", None)) is not None:
         fields |= {"axes": runs._axes, "settings": runs._as_run}
     if kind in ("glm", "glm_path") and "bounded" not in fields:

@@ -3,6 +3,9 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from typing import TypeAlias
+
+from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend
@@ -10,6 +13,8 @@ from gramian._data.checks import choice, integer, numbers
 from gramian._models.descent.arguments import Average, RunArguments
 from gramian._models.descent.options import optional_integer
 from gramian._solvers.descent.driver import Budget
+
+Metrics: TypeAlias = tuple[tuple[str, Callable[..., Array]], ...]
 
 
 def parse_budget(given: RunArguments, size: int | None, default_epochs: int | None) -> Budget:
@@ -39,7 +44,7 @@ def _average(given: Average) -> tuple[float | None, float] | None:
     return (number, 1.0) if kind == "tail" else (None, number)
 
 
-def parse_metrics(given: object) -> tuple[tuple[str, Callable[..., object]], ...]:
+def parse_metrics(given: object) -> Metrics:
     if given is None:
         return ()
     if not isinstance(given, Mapping) or not all(map(callable, given.values())):

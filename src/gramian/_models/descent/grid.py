@@ -1,5 +1,6 @@
 """The settings of a run or a sweep, checked and laid out as a grid of runs."""
 
+import dataclasses
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,16 +11,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gramian._core.frozen import Frozen, PyTree, is_key
+from gramian._solvers.descent.outcome import owner_name
 from gramian._core.axes import Axes
-from gramian._core.record import Values
 from gramian._results.ranking import space
 from gramian._core import limits
 from gramian._data.checks import Range, has_tracer, integer, numbers
 from gramian._models.descent.arguments import RunArguments, SweepArguments
-from gramian._models.descent.optimizers import parse_optimizers
+from gramian._models.descent.optimizers import ListedOptimizer, parse_optimizers
 from gramian._results.descent import Sweep
 from gramian._solvers.descent.optimizer import Optimizer
 from gramian._solvers.descent.schedules import Schedules, is_named, listed_schedules, parse_schedule
+
+
+class Group(NamedTuple):
+    """Runs that share a kernel and their orders of rows, by their places in the flattened grid."""
+
+    runs: np.ndarray
+    optimizer: Optimizer
+    #: The names of its options that are real numbers.
+    reals: tuple[str, ...]
+    #: 0 for the full batch.
+    batch_size: int
+    #: What the optimiser's state goes by; empty if all runs have the same kind.
+    owner: str
 
 
 class Grid(NamedTuple):
@@ -30,9 +45,8 @@ class Grid(NamedTuple):
     """
 
     axes: Axes
-    settings: dict[str, Values]
-    #: Each with the names of its numeric options.
-    optimizers: list[tuple[Optimizer, tuple[str, ...]]]
+    settings: dict[str, np.ndarray]
+    optimizers: list[ListedOptimizer]
     schedules: Schedules
 
     @property
@@ -44,27 +58,41 @@ class Grid(NamedTuple):
         """The replicates of each run, along a last axis."""
         return self.shape[-1] if self.axes.names[-1:] == ("seed",) else 1
 
-    def spread(self, name: str) -> Values:
+    def spread(self, name: str) -> np.ndarray:
         value = self.settings[name]
         return space(value).broadcast_to(value, self.shape)
 
-    def flat(self, name: str) -> Values:
+    def flat(self, name: str) -> np.ndarray:
         """(runs, seeds)."""
         return self.spread(name).reshape(-1, self.seeds)
 
-    def groups(self) -> Iterator[tuple[np.ndarray, int, int]]:
-        """The runs that share a kernel and their orders of rows; their optimiser and batch size."""
-        apart = ["optimizer", "batch_size"]
-        apart += ["seed"] if self.seeds == 1 and np.ndim(self.settings["seed"]) else []
-        keys = np.stack([np.asarray(self.flat(name))[:, 0] for name in apart], 1)
-        distinct, which = np.unique(keys, axis=0, return_inverse=True)
-        if len(np.unique(distinct[:, :2], axis=0)) > limits.MAX_KERNELS:
+    @property
+    def integers(self) -> tuple[str, ...]:
+        """The optimisers' options that are axes of integers."""
+        return tuple(dict.fromkeys(name for one in self.optimizers for name in one.integers))
+
+    def groups(self) -> Iterator[Group]:
+        compiled, labels = ["optimizer", "batch_size", *self.integers], self.axes.texts("optimizer")
+        apart = compiled + ["seed"] * (self.seeds == 1 and np.ndim(self.settings["seed"]) > 0)
+        keys = np.nan_to_num(np.stack([np.asarray(self.flat(name))[:, 0] for name in apart], 1))
+        distinct, which = np.unique(keys.astype(int), axis=0, return_inverse=True)
+        if len(np.unique(distinct[:, : len(compiled)], axis=0)) > limits.MAX_KERNELS:
             raise ValueError(
-                f"each pair of an optimizer and a batch size is compiled, and the limit is "
-                f"{limits.MAX_KERNELS} pairs: use fewer"
+                "each pair of an optimizer, with its integer options, and a batch size is "
+                f"compiled, and the limit is {limits.MAX_KERNELS} pairs: use fewer"
             )
-        for i, (optimizer, size, *_) in enumerate(distinct):
-            yield np.flatnonzero(which == i), int(optimizer), int(size)
+        for i, key in enumerate(distinct.tolist()):
+            shared = dict(zip(apart, key, strict=True))
+            one, reals, listed = self.optimizers[shared["optimizer"]]
+            integers = {name: shared[name] for name in listed}
+            flags = one.flags + tuple((name, Frozen(value)) for name, value in integers.items())
+            yield Group(
+                np.flatnonzero(which == i),
+                dataclasses.replace(one, flags=flags),
+                tuple(reals),
+                shared["batch_size"],
+                owner_name(labels[shared["optimizer"]] if labels else None, integers),
+            )
 
     def check_size(self, entries: int, per_entry: int, per_run: int) -> None:
         runs = math.prod(self.shape)
@@ -82,8 +110,8 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     if resuming and not isinstance(given.init, Sweep):
         raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
     optimizers, optimizer = parse_optimizers(given.optimizer, given.optimizer_options)
-    schedules, schedule_names, schedule = _schedules(given.schedule)
-    values: dict[str, Values] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
+    schedules, schedule_names, schedule = parse_schedules(given.schedule)
+    values: dict[str, np.ndarray] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
     for name, value in (*values.items(), ("schedule", schedule)):
         if value.ndim and not sweeping:
             raise ValueError(f"descend takes one {name}: use gm.sweep to compare several")
@@ -91,7 +119,7 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     own: set[str] = set()  # the settings that have a row for each optimiser
 
     def add(name: str, label: str, each: list[object], **bounds: Unpack[Range]) -> None:
-        rows = [np.nan if v is None else numbers(label, v, ndim=ndim, **bounds) for v in each]
+        rows = [np.array(np.nan) if v is None else numbers(label, v, ndim=ndim, **bounds) for v in each]
         if len({np.shape(row) for row in rows} - {()}) > 1:
             raise ValueError(f"{label} must have as many values for one optimizer as for another")
         xp = jnp if has_tracer(rows) else np
@@ -106,8 +134,11 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     if isinstance(given, SweepArguments):
         add("lam", "lam", [given.lam], at_least=0)
         add("l1_ratio", "l1_ratio", [given.l1_ratio], at_least=0, at_most=1)
-    for name in dict.fromkeys(name for _, numeric in optimizers.values() for name in numeric):
-        add(name, f"optimizer_options[{name!r}]", [v.get(name) for _, v in optimizers.values()])
+    numeric = [one.reals | one.integers for one in optimizers.values()]
+    for name in dict.fromkeys(name for options in numeric for name in options):
+        add(name, f"optimizer_options[{name!r}]", [options.get(name) for options in numeric])
+        if all(name in one.integers for one in optimizers.values()):
+            values[name] = values[name].astype(np.int32)
     values["seed"] = _seeds(given.seed, sweeping)
 
     axes, settings = ({}, values) if resuming else _laid_out(values, own, bool(given.paired))
@@ -115,19 +146,19 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     grid = Grid(
         axes=Axes.of(axes, optimizer=optimizer_names, schedule=schedule_names),
         settings=settings,
-        optimizers=[(one, tuple(numeric)) for one, numeric in optimizers.values()],
+        optimizers=list(optimizers.values()),
         schedules=Schedules(schedules, float(numbers("warmup", given.warmup, at_least=0))),
     )
     return _continued(grid, given.init) if resuming else grid
 
 
 def _laid_out(
-    values: dict[str, Values], own: set[str], paired: bool
-) -> tuple[dict[str, Values], dict[str, Values]]:
+    values: dict[str, np.ndarray], own: set[str], paired: bool
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The axes, and the settings along them."""
     lists = [name for name, value in values.items() if value.ndim > (name in own)]
     axis_of = {name: "run" if paired and name != "seed" else name for name in lists}
-    axes: dict[str, Values] = {}
+    axes: dict[str, np.ndarray] = {}
     for name, axis in axis_of.items():
         if (length := values[name].shape[-1]) == 0:
             raise ValueError(f"the grid is empty: {name} has no values")
@@ -137,7 +168,7 @@ def _laid_out(
                 f"{len(axes[axis])} and {name} has {length}"
             )
     places = dict(zip(axes, np.ix_(*axes.values()), strict=True))
-    settings: dict[str, Values] = {}
+    settings: dict[str, np.ndarray] = {}
     for name, value in values.items():
         index = [settings["optimizer"]] if name in own else []
         index += [places[axis_of[name]]] if name in axis_of else []
@@ -147,7 +178,7 @@ def _laid_out(
 
 def _continued(grid: Grid, earlier: Sweep) -> Grid:
     """The axes of ``earlier``, and the settings that differed among its runs."""
-    varied = earlier._settings
+    varied = {name: earlier._settings[name] for name in earlier._varied}
     for name in {*varied, *grid.settings} - {"learning_rate"}:
         if name not in varied and np.ndim(grid.settings[name]):
             raise ValueError(f"a continued sweep cannot gain an axis, and {name} is a list")
@@ -175,7 +206,7 @@ def _rates(given: object, label: str, optimizers: list[str]) -> list[object]:
     return [given[name] for name in optimizers]
 
 
-def _schedules(given: object) -> tuple[list[object], tuple[str, ...] | None, np.ndarray]:
+def parse_schedules(given: object) -> tuple[list[object], tuple[str, ...] | None, np.ndarray]:
     """The schedules, their names if they have any, and the place of each that was listed."""
     listed = listed_schedules(given)
     if listed is None:
@@ -194,16 +225,17 @@ def _batch_sizes(given: object) -> np.ndarray:
     def checked(size: object) -> int:
         return 0 if size is None else min(integer("batch_size", size, 1), 2**31 - 1)
 
-    listed = isinstance(given, Iterable) and np.asarray(given, object).ndim
-    return np.array(list(map(checked, given)) if listed else checked(given), np.int32)
+    if isinstance(given, Iterable) and np.ndim(np.asarray(given, object)):
+        return np.array(list(map(checked, given)), np.int32)
+    return np.array(checked(given), np.int32)
 
 
-def _seeds(seed: object, sweeping: bool) -> Array | np.ndarray:
-    if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+def _seeds(seed: PyTree, sweeping: bool) -> np.ndarray:
+    if is_key(seed):
         seed = jax.random.bits(seed, dtype=jnp.uint32)
     if (count := operator.length_hint(seed)) > limits.MAX_SEEDS:
         raise ValueError(f"seed has {count:,} values, and the limit is {limits.MAX_SEEDS:,}")
-    seeds = jnp.asarray(seed) if has_tracer(seed) else np.asarray(seed)
+    seeds = (jnp if has_tracer(seed) else np).asarray(seed)
     if (seeds.size and seeds.dtype.kind not in "iu") or seeds.ndim > sweeping:
         raise TypeError(
             f"seed must be an integer{' or a list of them' * sweeping}, not {seed!r:.60}"

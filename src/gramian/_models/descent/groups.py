@@ -1,15 +1,14 @@
 """From a grid of settings to a ``Sweep``, by one call of the driver for each group of runs."""
 
-import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
-from gramian._solvers.descent.loops import Start
 from gramian._core.backend import backend, run, xp
 from gramian._core.penalty import Penalty
 from gramian._core.record import Values
@@ -18,10 +17,12 @@ from gramian._data.checks import is_zero
 from gramian._data.sharding import mesh_of
 from gramian._models.descent.arguments import RunArguments
 from gramian._models.descent.budget import parse_goal, showing
-from gramian._models.descent.grid import Grid
-from gramian._results.descent import Descent, Sweep
+from gramian._models.descent.grid import Grid, Group
+from gramian._models.descent.resume import kept_options
+from gramian._results.descent import LOSS_SETTING, Descent, Sweep
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import Budget, descend_all
+from gramian._solvers.descent.loops import Start
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import Hyperparameters
@@ -43,17 +44,17 @@ class Task(NamedTuple):
     saved: Saved | None
     #: The rest of the configuration for an optimiser and a batch size, and when such runs end.
     plan: Callable[[Config], tuple[Config, Stopping, Budget]]
+    #: The numbers that the loss has, by the names of their options.
+    loss: Mapping[str, Array] = {}
 
 
 def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
     goal, groups = parse_goal(given, task.model.metric_names()), list(grid.groups())
     switches = bool(given.shuffle), bool(given.record_path), not backend.host
-    base = Config(grid.optimizers[0][0], None, *switches, mesh_of(given.devices))
+    base = Config(groups[0].optimizer, None, *switches, mesh_of(given.devices))
     plans = [
-        task.plan(
-            dataclasses.replace(base, optimizer=grid.optimizers[i][0], batch_size=size or None)
-        )
-        for _, i, size in groups
+        task.plan(replace(base, optimizer=group.optimizer, batch_size=group.batch_size or None))
+        for group in groups
     ]
     n = int(task.model.n_rows) if backend.host else task.rows.n_rows or 0
     entries = max(
@@ -63,30 +64,30 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
 
     parts = []
     with showing(given.progress, len(groups) * grid.seeds) as report:
-        for (runs, i, _), (config, stopping, budget) in zip(groups, plans, strict=True):
-            hyper, decay = _hyperparameters(grid, runs, grid.optimizers[i][1], task.penalty), None
+        for group, (config, stopping, budget) in zip(groups, plans, strict=True):
+            hyper, decay = _hyperparameters(grid, group.runs, group.reals, task.penalty), None
+            config = replace(config, optimizer=config.optimizer.traced(task.params, hyper))
             if "learning_rate" not in grid.settings:
                 rate, decay = run(auto_rate, task.rows, task.model, hyper, config=config)
                 hyper, decay = hyper._replace(rate=rate), decay if given.schedule is None else None
             problem = DescentProblem(task.model, hyper, stopping, decay, None)
-            starts = _starts(task, grid, runs, given.init, i)
+            starts = _starts(task, grid, group, given.init)
             given_too = grid.schedules, config, budget, report
             parts.append(descend_all(problem, task.data, task.rows, starts, *given_too))
 
-    order = np.argsort(np.concatenate([runs for runs, _, _ in groups]))
-    names, axes = grid.axes.texts("optimizer"), grid.axes.by_name
-    owners = names and tuple(names[i] for _, i, _ in groups)
+    order = np.argsort(np.concatenate([group.runs for group in groups]))
+    owners, axes = tuple(group.owner for group in groups), grid.axes.by_name
     if "batch_size" in axes:
-        axes["batch_size"] = xp.where(axes["batch_size"] == 0, n, axes["batch_size"])
-    varied = [
-        name for name, value in grid.settings.items() if np.ndim(value) or name == "learning_rate"
-    ]
+        axes["batch_size"] = axes["batch_size"] + (axes["batch_size"] == 0) * n
+    varied = [name for name, v in grid.settings.items() if np.ndim(v) or name == "learning_rate"]
+    settings: PyTree = {name: grid.spread(name) for name in grid.settings}
+    settings |= {LOSS_SETTING + k: xp.broadcast_to(v, grid.shape) for k, v in task.loss.items()}
     found = run(_joined, parts, order, shape=grid.shape, owners=owners)
     linear = task.model.coordinates is not None
-    coef, intercept = found.params if linear else (None, None)
+    both: PyTree = found.params if linear else (None, None)
     return Sweep(
-        coef=coef,
-        intercept=intercept,
+        coef=both[0],
+        intercept=both[1],
         status=found.status,
         loss=found.loss,
         optimality=found.optimality,
@@ -107,7 +108,10 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
         _axes=grid.axes.with_values(axes),
         stability_limit=task.model.stability_limit,
         _goal=goal,
-        _settings={name: grid.spread(name) for name in varied},
+        _settings=settings,
+        _options=kept_options(given),
+        _varied=tuple(varied),
+        _integers=grid.integers,
     )
 
 
@@ -130,16 +134,25 @@ def saved_runs(init: object, grid: Grid) -> Saved | None:
     return Saved(init._checkpoint, init.history[..., -1])
 
 
-def _starts(task: Task, grid: Grid, runs: np.ndarray, init: object, optimizer: int) -> Start:
+def _starts(task: Task, grid: Grid, group: Group, init: object) -> Start:
     """The parameters and the saved state of each of (seeds, runs), and the seeds."""
-    seeds, saved = grid.flat("seed")[runs[0]], task.saved
-    names = init._axes.texts("optimizer") if isinstance(init, Sweep) else None
-    if saved is not None and names:
-        if names != grid.axes.texts("optimizer"):
-            raise ValueError("the runs of init differ in optimizer: repeat that option as it was")
-        saved = saved._replace(checkpoint=saved.checkpoint.of_optimizer(names[optimizer]))
+    runs, saved = group.runs, task.saved
+    seeds = grid.flat("seed")[runs[0]]
+    if saved is not None:
+        saved = saved._replace(checkpoint=saved.checkpoint.of_optimizer(_owner(init, grid, group)))
     firsts = [task.start(seeds[i]) if task.start else task.params for i in range(len(seeds))]
     return *run(_spread, firsts, saved, runs, shape=grid.shape), seeds
+
+
+def _owner(init: object, grid: Grid, group: Group) -> str:
+    """What the state of the group's runs went by."""
+    if not isinstance(init, Sweep) or not (init._integers or init._axes.texts("optimizer")):
+        return ""
+    places = (np.unravel_index(run * grid.seeds, grid.shape) for run in group.runs)
+    had = {init._owner(place) for place in places}
+    if len(had) > 1 or (group.owner and had - {"", group.owner, None}):
+        raise ValueError("the runs of init differ in optimizer: repeat that option as it was")
+    return group.owner if None in had else str(had.pop())
 
 
 def _spread(
@@ -191,10 +204,10 @@ def _joined(
     parts: list[Outcome],
     order: Array,
     shape: tuple[int, ...],
-    owners: tuple[str, ...] | None,
+    owners: tuple[str, ...],
 ) -> Outcome:
     """The groups' runs on the grid's axes. ``owners`` names their optimisers, if several."""
-    if owners is not None:
+    if any(owners):
         parts = _with_all_states(parts, owners)
 
     def joined(*leaves: Array) -> Array:

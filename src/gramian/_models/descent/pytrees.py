@@ -11,7 +11,7 @@ from gramian._data.checks import check_finite
 from gramian._results.descent import Descent
 from gramian._solvers.descent.examples import Examples, keys_of
 from gramian._solvers.descent.models import PyTree
-from gramian._solvers.descent.optimizer import Frozen, frozen
+from gramian._core.frozen import Frozen
 
 
 def parse_examples(name: str, data: PyTree) -> Examples:
@@ -85,4 +85,4 @@ def _split(params: PyTree, wide: bool) -> tuple[PyTree, Frozen | None]:
         raise TypeError("init has no floats to train: write 0.0 rather than 0")
     theta = jax.tree.map(lambda leaf: leaf if trained(leaf) else None, params)
     others = jax.tree.map(lambda leaf: None if trained(leaf) else leaf, params)
-    return theta, None if all(flags) else frozen(others)
+    return theta, None if all(flags) else Frozen(others)

@@ -1,22 +1,49 @@
 """The warnings of a run and of a sweep."""
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from gramian._core.backend import backend
 from gramian._core.status import Status
 from gramian._data.warn import warn
-from gramian._models.descent.arguments import DescendArguments
+from gramian._models.descent.arguments import RunArguments, SweepArguments
 from gramian._results.descent import Descent, Sweep
 from gramian._results.glm import Linked
+from gramian._results.ranking import Best
 
 
-def warn_of_sweep(result: Sweep) -> None:
-    if backend.host and np.all(result.status >= Status.DIVERGED):
+def warn_of_sweep(result: Sweep, given: RunArguments) -> None:
+    if not backend.host:
+        return
+    if np.all(result.status >= Status.DIVERGED):
         lowest = np.min(result.learning_rate)
         warn(f"every run diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
+    elif isinstance(given.learning_rates, str | None) or (best := result.best) in (None, ()):
+        return
+    # Another rate cannot improve on a run that has reached the minimum.
+    elif result.status[best] == Status.NOT_CONVERGED or np.any(result.stopped_early):
+        failures, cost = map(np.asarray, result._setting_cost)
+        cost = np.where(failures > failures[best], np.inf, cost)
+        warn_of_edge(result.learning_rate, cost, result._settings["optimizer"], best)
 
 
-def warn_of_run(fit: Descent, given: DescendArguments) -> None:
+def warn_of_edge(rates: np.ndarray, cost: np.ndarray, optimizers: ArrayLike, best: Best) -> None:
+    """If its optimiser has rates between the two ends, and none of those does as well."""
+    optimizers = np.broadcast_to(optimizers, np.shape(rates))
+    own, rate = optimizers == optimizers[best], rates[best]
+    low, high = np.min(rates[own]), np.max(rates[own])
+    inner = cost[own & (low < rates) & (rates < high)]
+    if (
+        rate
+        and rate in (low, high)
+        and inner.size
+        and inner.min() - cost[best] > 1e-9 * abs(cost[best])
+    ):
+        end, way = ("lowest", "down") if rate == low else ("highest", "up")
+        warn(f"the best rate, {rate:.3g}, is the {end} of its grid: extend the grid {way}wards")
+
+
+def warn_of_run(fit: Descent, given: SweepArguments) -> None:
     rate = f"at the rate {fit.learning_rate:.3g}{_limit(fit)}"
     if fit.status == Status.DIVERGED:
         warn(f"descent diverged {rate}: lower it")

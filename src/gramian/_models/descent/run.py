@@ -1,9 +1,17 @@
 """``descend`` and ``sweep``: from their arguments to a grid of finished runs."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
+import jax
 import numpy as np
+from jax import Array
 
+from gramian._models.options.types import Number
+from gramian._core.loss import Loss
+from gramian._models.descent.resume import LOSS_NUMBERS, with_kept_options
+from gramian._core.frozen import Traced, trace_of
+from gramian._core.block import Block
 from gramian._core.backend import backend, compiling
 from gramian._core.family import Family
 from gramian._core.model import Params
@@ -14,7 +22,7 @@ from gramian._data.dataset import Dataset
 from gramian._data.parse import shifted
 from gramian._models.descent import options
 from gramian._models.descent.arguments import DescendArguments, SweepArguments
-from gramian._models.descent.budget import parse_budget, parse_metrics
+from gramian._models.descent.budget import Metrics, parse_budget, parse_metrics
 from gramian._models.descent.grid import parse_grid
 from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
 from gramian._models.descent.report import warn_of_run, warn_of_sweep
@@ -22,27 +30,32 @@ from gramian._models.options.penalty import parse_penalty
 from gramian._results.descent import Descent, Sweep
 from gramian._results.glm import GLMSweep
 from gramian._solvers.descent.driver import Budget
-from gramian._solvers.descent.models import OwnModel, PyTree
+from gramian._solvers.descent.models import Model, OwnModel, PyTree
 from gramian._solvers.descent.problem import Config, Stopping
 from gramian._solvers.descent.survey import not_a_mean, survey
 
 
-def fit_descent(given: DescendArguments) -> Descent:
-    named = dict(vars(given))
-    rate = named.pop("learning_rate")
+def fit_descent(given: DescendArguments, named: Collection[str]) -> Descent:
+    fields = dict(vars(given))
+    rate = fields.pop("learning_rate")
     rate = None if isinstance(rate, str) and rate == "auto" else rate
-    named["y"], rate, named["epochs"] = shifted(given.X, given.y, rate, given.epochs)
-    alone = SweepArguments(**named, learning_rates="auto" if rate is None else rate)
+    fields["y"], rate, fields["epochs"] = shifted(given.X, given.y, rate, given.epochs)
+    continued = isinstance(given.init, Descent) and not isinstance(given.init, Sweep)
+    if rate is None and ("learning_rate" in named or not continued):
+        rate = "auto"
+    alone = SweepArguments(**fields, learning_rates=rate)
+    alone = with_kept_options(alone, named) if continued else alone
     fit = _run_grid(alone, sweeping=False)[()]
     if backend.host:
-        warn_of_run(fit, given)
+        warn_of_run(fit, alone)
     return fit
 
 
-def fit_sweep(given: SweepArguments) -> Sweep:
+def fit_sweep(given: SweepArguments, named: Collection[str]) -> Sweep:
     y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
-    result = _run_grid(replace(given, y=y, learning_rates=rates, epochs=epochs), sweeping=True)
-    warn_of_sweep(result)
+    given = with_kept_options(replace(given, y=y, learning_rates=rates, epochs=epochs), named)
+    result = _run_grid(given, sweeping=True)
+    warn_of_sweep(result, given)
     return result
 
 
@@ -83,15 +96,19 @@ def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None
         given, grid, params, 0 if given.record_every else parse_budget(given, 1, 0).epochs or 0
     )
     saved = in_dtype(saved_runs(given.init, grid))
+    numbers = {name: getattr(loss, name) for name in LOSS_NUMBERS if hasattr(loss, name)}
     with compiling(False):
-        model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=spec)
+        unseen = spec._replace(own_loss=None)  # so that a new one does not compile the survey
+        model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=unseen)
         # From zero, a log link is too far from large amounts for any one rate.
         from_mean = given.init is None and given.fit_intercept and isinstance(loss, Family)
         if from_mean or isinstance(given.init, str):
             params = Params(params.coef, model.at_mean())
-        model = _checked(model, rows, params) if isinstance(model, OwnModel) else model
-        model, objectives = model._replace(metrics=metrics), objectives._replace(watched=watched)
-        task = Task(model, objectives, rows, unit, params, None, saved, plan)
+        if isinstance(model, OwnModel) and spec.own_loss:
+            model = _with_own_loss(model, spec.own_loss, rows, params)
+        model = _with_metrics(model, metrics, params, *watched) if watched else model
+        objectives = objectives._replace(watched=watched)
+        task = Task(model, objectives, rows, unit, params, None, saved, plan, numbers)
         result = run_groups(given, grid, task)
     if penalty.bounds is not None:
         snap, path = penalty.bounds.as_columns().snap, result._linear_path
@@ -99,10 +116,24 @@ def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None
         result = result._replace(coef=snap(result.coef), _linear_path=path)
     if isinstance(loss, Family):
         result = GLMSweep(**vars(result), _family=loss, classes=data.classes)
-    return data.deliver(result)
+    return data.deliver(result)._replace(_options=result._options)
 
 
-def _checked(model: OwnModel, rows: Rows, params: PyTree) -> OwnModel:
+def _with_metrics(model: Model, metrics: Metrics, params: PyTree, X: Array, y: Array) -> Model:
+    def traced(metric: Callable[..., Array]) -> Traced:
+        return Traced(metric, trace_of(lambda m, *rest: m.call(metric, *rest), model, params, X, y))
+
+    return model._replace(metrics=tuple((name, traced(metric)) for name, metric in metrics))
+
+
+def _with_own_loss(
+    model: OwnModel, function: Callable[..., Array], rows: Rows, params: PyTree
+) -> OwnModel:
+    def of_row(model: OwnModel, theta: PyTree, X: Array, y: Array) -> tuple[Array, PyTree]:
+        return jax.value_and_grad(model.call, 1)(function, theta, X, y)
+
+    row = (np.zeros((1, width), backend.dtype) for width in (rows.n_features, rows.n_responses))
+    model = model._replace(function=Traced(function, trace_of(of_row, model, params, *row)))
     theta = params if model.coordinates is None else model.coordinates.from_user(params)
     is_mean = rows.total(not_a_mean, theta, model) == 0
     if backend.host and not is_mean:

@@ -1,5 +1,6 @@
 """``train``: from any loss, parameters and data to a grid of finished runs."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import jax
@@ -22,19 +23,23 @@ from gramian._solvers.descent.driver import Budget
 from gramian._solvers.descent.examples import Batch, BatchModel, Examples
 from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.objective import Objectives
-from gramian._solvers.descent.optimizer import Frozen
+from gramian._core.frozen import Frozen, Traced, identity_of
+from gramian._models.descent.resume import with_kept_options
 from gramian._solvers.descent.problem import Config, Stopping
 from gramian._solvers.descent.schedules import probe
 
 
-def fit_any(given: TrainArguments) -> Sweep:
+def fit_any(given: TrainArguments, named: Collection[str]) -> Sweep:
+    given = with_kept_options(given, named)
     if isinstance(given.learning_rates, str):
         raise ValueError("the curvature of your own loss is unknown: give learning_rates")
     rows = parse_examples("data", given.data)
     start = parse_init(given.init, _is_wide(rows))
     theta, fixed = start(xp.zeros((), np.uint32))
-    model, closed_over = _model(given, rows, theta, fixed)
+    # The host's float64 would change the caller's own defaults, and their random draws.
     x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
+    with jax.enable_x64(x64 or _is_wide(theta)):
+        model, closed_over = _model(given, rows, theta, fixed)
 
     def first(seed: Array) -> PyTree:
         theta, others = start(seed)
@@ -65,10 +70,10 @@ def fit_any(given: TrainArguments) -> Sweep:
             saved_runs(given.init, grid),
             plan,
         )
-        # The host's float64 would change the caller's own defaults, and their random draws.
         with jax.enable_x64(x64 or (backend.host and _is_wide(theta))):
-            result = export(run_groups(given, grid, task)._replace(_fixed=fixed))
-        warn_of_sweep(result)
+            result = run_groups(given, grid, task)
+            result = export(result)._replace(_fixed=fixed, _options=result._options)
+        warn_of_sweep(result, given)
         return result
 
 
@@ -89,9 +94,17 @@ def _model(
         vector=False,
         with_gradient=given.tol is not None and not is_zero(given.tol),
     )
-    trace = jax.make_jaxpr(BatchModel.outputs, return_shape=True)
-    jaxpr, (_, named) = trace(model, theta, Batch(rows.data, None, 1.0))
-    return model._replace(names=tuple(named)), jaxpr.consts
+
+    def both(theta: PyTree, data: PyTree, key: Array) -> tuple[dict[str, Array], Array, PyTree]:
+        loss, named = model.outputs(theta, Batch(data, None, 1.0))
+        return named, loss, model.gradient(theta, Batch(data, key, 1.0))
+
+    key = jax.eval_shape(jax.random.key, 0)
+    trace, (named, *_) = jax.make_jaxpr(both, return_shape=True)(theta, rows.data, key)
+    identity = identity_of(trace)
+    metrics = tuple((name, Traced(metric, identity)) for name, metric in model.metrics)
+    seen = {"function": Traced(given.loss, identity), "metrics": metrics, "names": tuple(named)}
+    return model._replace(**seen), trace.consts
 
 
 def _is_wide(tree: PyTree) -> bool:

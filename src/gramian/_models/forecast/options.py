@@ -56,12 +56,11 @@ def parse_settings(given: SweepArguments) -> ForecastSettings:
 def _run_sets(grid: Grid) -> Iterator[RunSet]:
     lams = grid.settings["lam"]
     penalties = np.broadcast_to(np.arange(lams.size).reshape(lams.shape), grid.shape).ravel()
-    for runs, place, size in grid.groups():
-        optimizer, numeric = grid.optimizers[place]
+    for runs, optimizer, reals, size, _ in grid.groups():
         if optimizer.factory is not optax.sgd:
             raise _not_modelled(f"the optimizer {getattr(optimizer.factory, '__name__', '')}")
         options = {name: flag.value for name, flag in optimizer.flags}
-        options |= {name: grid.flat(name)[runs, 0] for name in numeric}
+        options |= {name: grid.flat(name)[runs, 0] for name in reals}
         for name in options.keys() - {"momentum", "nesterov"}:
             raise _not_modelled(f"optimizer_options[{name!r}]")
         momentum = 0 if options.get("momentum") is None else options["momentum"]

@@ -9,6 +9,7 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import NUMPY, backend, run, using, xp
+from gramian._core.frozen import PyTree
 from gramian._core.rows import Rows
 from gramian._data.checks import has_tracer, in_dtype, numbers
 from gramian._data.dataset import export
@@ -17,6 +18,7 @@ from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
 from gramian._models.descent import options
 from gramian._models.descent.arguments import SweepArguments
+from gramian._models.descent.report import warn_of_edge
 from gramian._models.entry import backend_for
 from gramian._models.forecast.options import ForecastSettings, parse_settings
 from gramian._models.options.penalty import parse_penalty
@@ -37,6 +39,10 @@ def fit_forecast(given: SweepArguments) -> Forecast:
         warn(
             "every setting is forecast to diverge, and descent is stable below the rate "
             f"{result.stability_limit.min():.3g}: go lower"
+        )
+    elif backend.host and settings.grid.shape:
+        warn_of_edge(
+            result.learning_rate, result._cost, settings.grid.spread("optimizer"), result.best
         )
     return result
 
@@ -90,7 +96,9 @@ def _forecast_grid(settings: ForecastSettings, stack: NoisyQuadratic, n_rows: in
         parts.append(run(curves, model, rates, groups, own.momentum, nesterov=own.nesterov))
     order = np.argsort(np.concatenate([own.places for own in settings.run_sets]))
 
-    varied = {name: grid.spread(name) for name, value in grid.settings.items() if np.ndim(value)}
+    varied: PyTree = {
+        name: grid.spread(name) for name, value in grid.settings.items() if np.ndim(value)
+    }
     if "batch_size" in varied:
         varied["batch_size"] = np.where(varied["batch_size"], varied["batch_size"], n_rows)
 

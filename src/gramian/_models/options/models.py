@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gramian._core.backend import backend
-from gramian._core.model import Params
+from gramian._core.model import LinkedParams, Params
 from gramian._core.record import add_response_axis
 from gramian._core.rows import SummaryRows
 from gramian._core.schema import Schema
@@ -53,7 +53,8 @@ def parse_model(model: Any) -> tuple[Any, bool]:
                 f"{coef.shape[1:]}, not {intercept.shape}"
             )
         intercept = intercept + np.zeros(coef.shape[1:], backend.dtype)
-        model = Fit(coef=coef, intercept=intercept, status=np.int32(0))
+        fit = Fit(coef=coef, intercept=intercept, status=np.int32(0))
+        model = Linked(**vars(fit), _family=model.family) if isinstance(model, LinkedParams) else fit
     if not isinstance(model, Fit):
         hint = ": pass its .fit" * isinstance(model, CrossValidation)
         raise TypeError(f"expected gm.Params or a fit, not {type(model).__name__}{hint}")

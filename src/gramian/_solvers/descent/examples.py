@@ -14,7 +14,7 @@ from gramian._core.backend import backend
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows, T
 from gramian._solvers.descent.models import Evaluation, Model, PyTree, one_number
-from gramian._solvers.descent.optimizer import Frozen
+from gramian._core.frozen import Frozen
 
 
 class Batch(NamedTuple):

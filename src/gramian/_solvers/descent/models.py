@@ -1,7 +1,7 @@
 """What is being fitted: the coordinates of its parameters θ, its loss, and a test of optimality."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,12 @@ from gramian._core import limits
 from gramian._core.backend import xp
 from gramian._core.block import Block
 from gramian._core.family import Family
+from gramian._core.frozen import PyTree
 from gramian._core.loss import Loss
-from gramian._core.model import Params, predict
+from gramian._core.model import LinkedParams, Params, predict
 from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.record import Record, static
 from gramian._solvers.descent.coordinates import Coordinates
-
-#: ``Params``, a user's own parameters, or an optimiser's state.
-PyTree: TypeAlias = Any
 
 
 class Evaluation(NamedTuple):
@@ -71,7 +69,12 @@ class Model(Record):
         params = self.to_user(theta)
         if self.vector and self.coordinates is not None:
             params = Params(params.coef[:, 0], params.intercept[0])
-        return one_number(function(params, X, y[:, 0] if self.vector else y)).astype(X.dtype)
+        return one_number(function(self.shown(params), X, y[:, 0] if self.vector else y)).astype(
+            X.dtype
+        )
+
+    def shown(self, params: PyTree) -> PyTree:
+        return params
 
     def metric_names(self) -> tuple[str, ...]:
         return tuple(name for name, _ in self.metrics)
@@ -195,6 +198,9 @@ class LinkedModel(LinearModel):
 
     def at_mean(self) -> Array:
         return self.level
+
+    def shown(self, params: Params) -> LinkedParams:
+        return LinkedParams.tree_unflatten(self.loss, params)
 
     def gradient_size(self, spread: Array) -> Array:
         return self.typical_curvature * spread

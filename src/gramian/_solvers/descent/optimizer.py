@@ -1,20 +1,22 @@
 """One update of one run: an optax optimiser's step, made proximal where there is a penalty."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from gramian._core.backend import compiled
-from gramian._core.magnitude import nonzero
+from gramian._core.frozen import Frozen, Traced, trace_of
 from gramian._core.model import Params
 from gramian._core.penalty import Penalty
+from gramian._solvers.descent.decay import has_mask, reaches, without_decay
 from gramian._solvers.descent.models import Model, PyTree
 
 Factory: TypeAlias = Callable[..., optax.GradientTransformation]
@@ -40,27 +42,22 @@ class TrainState(NamedTuple):
     average: tuple[PyTree, Array] | None = None
 
 
-@dataclass(frozen=True)
-class Frozen:
-    """A mask, a key or any other pytree, compared by value so that equal ones share a kernel."""
-
-    value: PyTree = field(compare=False)
-    identity: Hashable
-
-
-def frozen(value: PyTree) -> Frozen:
-    def hashable(leaf: object) -> Hashable:
-        if not isinstance(leaf, np.ndarray | jax.Array):
-            return type(leaf), leaf
-        return leaf.dtype, leaf.shape, np.asarray(plain(leaf)).tobytes()
-
-    leaves, structure = jax.tree.flatten(value)
-    return Frozen(value, (structure, *map(hashable, leaves)))
+@functools.cache
+def optax_factories() -> dict[str, Factory]:
+    """By the names that a saved run has for them."""
+    modules = {"": optax, "contrib.": optax.contrib}
+    found = {
+        prefix + name: f for prefix, module in modules.items() for name, f in vars(module).items()
+    }
+    return {
+        name: f
+        for name, f in found.items()
+        if inspect.isfunction(f) and list(inspect.signature(f).parameters)[:1] == ["learning_rate"]
+    }
 
 
-def plain(leaf: Any) -> Array:
-    """A random key as its integers, which NumPy and a file can hold."""
-    return jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
+def optax_name(factory: object) -> str | None:
+    return next((name for name, known in optax_factories().items() if known is factory), None)
 
 
 @dataclass(frozen=True)
@@ -79,6 +76,20 @@ class Optimizer:
     def is_plain(self, hyper: Hyperparameters) -> bool:
         """Whether its step is θ ← θ − η∇."""
         return self.factory is optax.sgd and self._options(hyper).get("momentum") is None
+
+    def traced(self, theta: PyTree, hyper: Hyperparameters) -> "Optimizer":
+        """With a user's factory, and options that are functions, compared by what a step does."""
+        functions = [name for name, flag in self.flags if callable(flag.value)]
+        if optax_name(self.factory) and not functions:
+            return self
+
+        def step(theta: PyTree, hyper: Hyperparameters) -> TrainState:
+            return self.step(self.init(theta, hyper), theta, optax.tree.sum, hyper.rate, hyper)
+
+        trace = trace_of(jax.vmap(step, (None, 0)), theta, hyper)
+        flags = {n: Frozen(Traced(f.value, trace)) for n, f in self.flags if n in functions}
+        factory = self.factory if optax_name(self.factory) else Traced(self.factory, trace)
+        return replace(self, factory=factory, flags=tuple((dict(self.flags) | flags).items()))
 
     def init(self, theta: PyTree, hyper: Hyperparameters) -> TrainState:
         opt_state = self._built(hyper.rate, hyper).init(self._shown(theta))
@@ -107,17 +118,22 @@ class Optimizer:
             extra = {"value": loss(state.theta), "value_fn": lambda at: loss(restored(at))}
             extra["grad"] = gradient
 
-        def updates_at(rate: Array) -> tuple[PyTree, PyTree]:
-            return self._built(rate, hyper).update(gradient, state.opt_state, theta, **extra)
+        def updates_at(rate: Array, theta: PyTree = theta) -> tuple[PyTree, PyTree]:
+            built = self._built(rate, hyper)
+            return built.update(gradient, _injected(state.opt_state, built, theta), theta, **extra)
 
-        updates, opt_state = updates_at(hyper.rate * multiplier)
+        rate = hyper.rate * multiplier
+        if isinstance(theta, Params) and self._spares_intercept(state.opt_state):
+            updates, opt_state = without_decay(
+                lambda intercept: updates_at(rate, Params(theta.coef, intercept)), theta.intercept
+            )
+        else:
+            updates, opt_state = updates_at(rate)
         if not self.entrywise and not _reads(updates_at, hyper.rate):
-            # The rate is in its state, where neither a schedule nor a later run would reach it.
+            # The rate is in its state, where a schedule would not reach it.
             if not _reads(lambda rate: self._built(rate, hyper).init(theta), hyper.rate):
                 raise ValueError("optimizer(rate) does not use the rate that it is given")
-            kept = optax.tree_utils.tree_get(opt_state, "learning_rate")
-            ratio = multiplier * (1 if kept is None else hyper.rate / nonzero(kept))
-            updates = optax.tree_utils.tree_scale(ratio, updates)
+            updates = optax.tree.scale(multiplier, updates)
         stepped = state._replace(
             theta=restored(optax.apply_updates(theta, updates)), opt_state=opt_state
         )
@@ -134,6 +150,14 @@ class Optimizer:
             return True
         return False
 
+    def _spares_intercept(self, opt_state: PyTree) -> bool:
+        """Unless a mask says what decays. Only its state tells of one in a user's factory."""
+        if not optax_name(self.factory):
+            return not has_mask(opt_state)
+        masks = (flag.value for name, flag in self.flags if name in ("mask", "weight_decay_mask"))
+        decays = any("weight_decay" in name for name in inspect.signature(self.factory).parameters)
+        return decays and all(mask is None for mask in masks)
+
     def _built(self, rate: Array, hyper: Hyperparameters) -> optax.GradientTransformation:
         """Anew for each step, so that the rate is data and a new one does not compile."""
         return optax.with_extra_args_support(self.factory(rate, **self._options(hyper)))
@@ -146,17 +170,27 @@ class Optimizer:
         return jax.tree.map(lambda leaf: leaf[..., 0], theta) if squeeze else theta
 
 
+def _injected(opt_state: PyTree, built: optax.GradientTransformation, theta: PyTree) -> PyTree:
+    """With what ``inject_hyperparams`` keeps in the state as it is in the optimiser just built."""
+    kinds = optax.InjectHyperparamsState, optax.InjectStatefulHyperparamsState
+    if not _parts(opt_state, kinds):
+        return opt_state
+
+    def renewed(old: PyTree, new: PyTree) -> PyTree:
+        return old._replace(hyperparams=new.hyperparams) if isinstance(old, kinds) else old
+
+    return jax.tree.map(
+        renewed, opt_state, built.init(theta), is_leaf=lambda n: isinstance(n, kinds)
+    )
+
+
 def _reads(function: Callable[[Array], PyTree], value: Array) -> bool:
     """Whether any result depends on the argument."""
     jaxpr = jax.make_jaxpr(function)(value).jaxpr
-    reached = set(map(id, jaxpr.invars))
-    for equation in jaxpr.eqns:
-        if not reached.isdisjoint(map(id, equation.invars)):
-            reached.update(map(id, equation.outvars))
-    return not reached.isdisjoint(map(id, jaxpr.outvars))
+    return reaches(jaxpr, jaxpr.invars, jaxpr.outvars)
 
 
-def _parts(opt_state: PyTree, kind: type) -> list[PyTree]:
+def _parts(opt_state: PyTree, kind: type | tuple[type, ...]) -> list[PyTree]:
     nodes = jax.tree.leaves(opt_state, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in nodes if isinstance(node, kind)]
 

@@ -1,17 +1,18 @@
 """A run's ends: its starting point, what it reports, and what it keeps in order to continue."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from gramian._core.backend import xp
+from gramian._core.frozen import is_key, plain
 from gramian._core.model import Params
 from gramian._core.record import OptionalValues, Record, Values, optional, static
 from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.models import Model, PyTree
-from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states, plain
+from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem
 from gramian._solvers.descent.state import RunState, Snapshot, out_of_patience, status_of
 
@@ -37,11 +38,19 @@ class Checkpoint(Record):
     opt_names: tuple[str, ...] | None = static(default=None)
 
     def of_optimizer(self, name: str) -> "Checkpoint":
+        """With the state that goes by this ``owner_name`` alone."""
+        if not name:
+            return self
         named = dict(zip(self.opt_names or (), self.opt_state, strict=True))
         own = {
             key[len(name) + 1 :]: v for key, v in named.items() if key.rpartition("/")[0] == name
         }
         return self._replace(opt_state=tuple(own.values()), opt_names=tuple(own))
+
+
+def owner_name(label: str | None, integers: Mapping[str, int]) -> str:
+    """What the state of a run goes by, where runs differ in their optimiser or its integers."""
+    return " ".join([*filter(None, [label]), *(f"{k}={v}" for k, v in sorted(integers.items()))])
 
 
 class UpdateCounts(Record):
@@ -69,8 +78,8 @@ class Outcome(NamedTuple):
     validation_loss: Array | None
     validation_history: Array | None
     stopped_early: Array | None
-    metrics: dict[str, Array] | None
-    metric_history: dict[str, Array] | None
+    metrics: PyTree
+    metric_history: PyTree
     checkpoint: Checkpoint
     counts: UpdateCounts
 
@@ -140,7 +149,7 @@ def resumed(fresh: RunState, saved: Saved) -> RunState:
 
 
 def _like(leaf: Array, kept: Array) -> Array:
-    if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+    if is_key(leaf):
         return jax.random.wrap_key_data(kept, impl=jax.random.key_impl(leaf))
     return kept.astype(leaf.dtype).reshape(leaf.shape)
 

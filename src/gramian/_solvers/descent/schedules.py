@@ -57,8 +57,10 @@ Schedule: TypeAlias = Named | Callable[[Array], Array] | Array
 
 def is_named(given: object) -> bool:
     """Whether it is a name, or a name and a length."""
-    pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], str)
-    return isinstance(given, str | Named) or (pair and isinstance(given[1], Real))
+    match given:
+        case str() | Named() | tuple((str(), Real())):
+            return True
+    return False
 
 
 def listed_schedules(given: object) -> list[object] | None:
@@ -138,7 +140,9 @@ class Schedules:
         good = (np.isfinite(table) & (table >= 0)).all(0)
         if not good.all():
             at = int(np.argmin(good))
-            check_range(f"the schedule at update {counts[at]}", table[:, at].min(), at_least=0)
+            check_range(
+                f"the schedule at update {counts[at]}", np.asarray(table[:, at].min()), at_least=0
+            )
             raise ValueError(f"the schedule at update {counts[at]} is infinite")
         return table
 
@@ -185,7 +189,7 @@ def _in_numpy(closed: ClosedJaxpr, *args: ArrayLike) -> list[np.ndarray]:
 
     def read(atom: Literal | Var) -> np.ndarray:
         value = atom.val if isinstance(atom, Literal) else known[atom]
-        return np.asarray(value).astype(atom.aval.dtype)
+        return np.asarray(value).astype(getattr(atom.aval, "dtype", None))
 
     for equation in jaxpr.eqns:
         name, given = equation.primitive.name, map(read, equation.invars)

@@ -20,6 +20,8 @@ from gramian._solvers.forecast.directions import Directions
 #: A row that overshoots by a factor x is followed by an epoch of other rows. If it has the share h
 #: of its direction, that leaves (x − 1) · exp(−x (1 − h) / h), which for no x exceeds 1 below this.
 _OWNED = 0.78
+#: A row of this many times the mean curvature has most of it along a direction of its own.
+_LONG = 4
 
 
 class GradientNoise(NamedTuple):
@@ -32,6 +34,9 @@ class GradientNoise(NamedTuple):
     skew: Array
     #: K's largest eigenvalue, relative to the Hessian: what a batch of one adds to the curvature.
     feedback: Array
+    #: (q, q): the covariance of a row's Hessian, relative to the Hessian. It bounds the feedback
+    #: along every direction, where K sees only the basis.
+    worst_feedback: Array
     #: The largest curvature of any one row's loss, and whether that is far above the mean.
     sharpest: Array
     heavy_tailed: Array
@@ -47,7 +52,8 @@ class _RowSums(Record):
     squared_error: Array
     #: Of z r with z², for each response.
     skew: Array
-    #: Of z zᵀ and of ‖z‖² z zᵀ, over the extreme rows alone.
+    #: Of ‖z‖² z zᵀ; and of z zᵀ and of the same over the extreme rows alone.
+    fourth: Array
     extreme: Array
     #: The largest ‖z‖².
     longest: Array
@@ -80,10 +86,14 @@ def measure_noise(
         feedback = xp.linalg.eigvalsh(coupling / unit)[-1]
         # K spreads a row over several directions, and so understates one that a few rows own.
         least = xp.maximum(feedback, _owned_curvature(2 * sums.extreme / m.count / unit))
+        # Rows that are long but not extreme own a direction if they alone explain the bound.
+        worst = (4 * sums.fourth / m.count - own.data_hessian @ own.data_hessian) / unit
+        most, long = xp.linalg.eigvalsh(worst)[-1], sums.longest > _LONG * mean_length
+        least = xp.where(long & ~heavy & (most > _OWNED * 2 * sums.longest), most, least)
         coupling = coupling * (least / nonzero(feedback))
         floor = sums.squared_error / m.count + (pull * own.minimiser).sum()
         noise = GradientNoise(
-            coupling, additive, skew, least, 2 * sums.longest, heavy, least > feedback
+            coupling, additive, skew, least, worst, 2 * sums.longest, heavy, least > feedback
         )
         return own._replace(floor=floor), noise
 
@@ -118,6 +128,7 @@ def _of_rows(
         errors = (residuals**2).sum(0)
         squares = backend.put(images[: q + 1] ** 2, q, errors, reuse=True)
         lengths = squares[:q].sum(0)
+        stretched = images[:q] * xp.sqrt(backend.stop_gradient(lengths))
 
         def extreme() -> Array:
             Z = images[:q] * (lengths > bound)
@@ -127,6 +138,7 @@ def _of_rows(
             products=squares @ squares.T,
             squared_error=errors.sum(),
             skew=backend.map(lambda r: (images[:q] * r) @ squares[:q].T, residuals),
+            fourth=stretched @ stretched.T,
             extreme=backend.cond(
                 lengths.max() > bound, extreme, lambda: xp.zeros((2, q, q), X.dtype)
             ),

@@ -53,12 +53,20 @@ class NoisyQuadratic(NamedTuple):
         feedback = self.sampling_variance(batch_size) * self.noise.coupling / root / root[:, None]
         return 2 / nonzero(xp.linalg.eigvalsh(self.directions.data_hessian + feedback)[-1])
 
+    def proven_limit(self, batch_size: int | Array) -> Array:
+        """Below this rate no batch, on average, takes any start further from the minimiser."""
+        if self.noise is None:
+            return 2 / self.max_curvature
+        feedback = self.sampling_variance(batch_size) * self.noise.worst_feedback
+        return 2 / nonzero(xp.linalg.eigvalsh(self.directions.data_hessian + feedback)[-1])
+
     def safe_rate(self, batch_size: int | Array) -> Array:
         """The stability limit, less a margin."""
         exact = self.max_curvature / 2
         noisy = xp.maximum(1 / self.stability_limit(batch_size) - exact, 0)
         margin = xp.where(self.noise is None or self.noise.owned, *_MARGINS)
-        return 1 / (exact / _MARGINS[0] + noisy / margin)
+        safe = 1 / (exact / _MARGINS[0] + noisy / margin)
+        return xp.minimum(safe, self.proven_limit(batch_size))
 
     def critical_batch_size(self) -> Array | None:
         """Where the largest constant rate that reaches the target is half that of the full batch.
@@ -79,6 +87,7 @@ class NoisyQuadratic(NamedTuple):
             return xp.zeros_like(peak_rate, bool)
         kick = peak_rate * self.noise.sharpest / batch_size
         near = peak_rate > _MARGINS[0] * self.stability_limit(batch_size)
+        near = near | (peak_rate > self.proven_limit(batch_size))
         near = near | ((peak_rate > self.safe_rate(batch_size)) & (kick > _KICKS[0]))
         return (batch_size < self.n_rows) & (near | (self.noise.heavy_tailed & (kick > _KICKS[1])))
 
