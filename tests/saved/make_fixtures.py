@@ -92,6 +92,12 @@ LATER = {
 }
 #: Those that hold kinds or fields which version 0.1 lacked.
 NEWER = {
+    "imputed_formula": lambda: gm.ridge(
+        gm.impute(X.assign(y=y, dose=X.dose.mask(_i % 7 == 3))),
+        "y ~ bs(sqrt(4 - dose), df=4) + dose:site + offset(größe / 2)",
+        0.1,
+    ),
+    "named_offset": lambda: gm.glm(X.assign(y=_i % 5), "y", "poisson", offset="dose"),
     "moments_of_two_floats": MODELS["moments"],
 }
 #: By the suffix of their folder.
