@@ -51,6 +51,7 @@ def one_fit():
 
 
 def lasso_path():
+    sys.modules["coverage"] = None  # numba would take our coverage.py for the package of that name
     import skglm
 
     X, y = classes(20_000, 200, 30, 0.5)

@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from gramian._core.rows import Rows
-from gramian._core.tails import critical_value
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
 from gramian._data.parse import check_columns
@@ -62,5 +61,4 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
 
 
 def _linked_intervals(rows: Rows, model: LinkedCovariance, level: Array) -> dict[str, Array | None]:
-    critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
-    return rows.map(lambda block: model._band(block.X, block.shift, critical))
+    return rows.map(lambda block: model._band(block.X, block.shift, level))

@@ -1,10 +1,11 @@
 """Quantile and Huber regression."""
 
+from gramian._models.inference.robust import MAX_ITER
 from gramian._data.parse import shifted
 from gramian._models.entry import entry_point
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Number, Numbers
-from gramian._models.robust import MAX_ITER, THRESHOLD, huber_fit, quantile_fit
+from gramian._models.robust import THRESHOLD, huber_fit, quantile_fit
 from gramian._results.robust import RobustFit
 
 
@@ -23,7 +24,8 @@ def quantile(
 
     It minimises Σ weightᵢ ρ(yᵢ − xᵢ·w − b), where ρ(r) is ``quantile`` · r above zero and
     (``quantile`` − 1) · r below. That linear program is solved to rounding, and ``gap`` certifies
-    it. The standard errors are those of statsmodels' ``QuantReg``. The rows must be in memory.
+    it. The standard errors are a sandwich, which holds under uneven noise; ``infer`` gives others.
+    The rows must be in memory.
 
     >>> fit = gm.quantile([0, 1, 2, 3, 4], [1, 3, 2, 6, 5], [0.5, 0.9])
     >>> print(fit.coef.round(9).ravel(), fit.intercept.round(9))
@@ -48,9 +50,9 @@ def huber(
     """A fit whose loss is squared up to ``threshold`` times the residuals' scale, and then linear.
 
     The ``scale`` is the median absolute residual of the fit itself over 0.6745, so the units of y
-    do not matter. It and the standard errors are those of statsmodels' ``RLM``. If more than half
-    of the residuals are zero, so is the scale: the fit is then its limit, the median regression,
-    with a warning and no standard errors. The rows must be in memory.
+    do not matter. It is that of statsmodels' ``RLM``. The standard errors are a sandwich, as for
+    ``quantile``. If more than half of the residuals are zero, so is the scale: the fit is then its
+    limit, the median regression, with a warning and no standard errors. The rows must be in memory.
 
     >>> fit = gm.huber([0, 1, 2, 3, 4, 5, 6], [1, 3, 2, 60, 5, 7, 6])
     >>> print(fit.coef.round(3), fit.intercept.round(3), fit.scale.round(3))

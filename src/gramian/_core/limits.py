@@ -37,8 +37,6 @@ MAX_FORECAST_VALUES = 2**26
 MAX_FORECAST_EPOCHS = 100_000
 #: The rows in memory that an epoch permutes, with 32-bit integers.
 MAX_SHUFFLED = 2**30 - 1
-#: With fewer clusters than this, their standard errors get a warning.
-FEW_CLUSTERS = 30
 
 # What is held.
 
@@ -96,6 +94,13 @@ FIRST_SET, SQUARED_SET = 2048, 4096
 DIRECT_SIDE, DIRECT_CELLS = 2048, 2**25
 #: Sparse pieces whose summaries have more values than this are not worked on side by side.
 SHARED_OUTPUT = 2**22
+
+# How much ``infer`` looks at.
+
+#: Its check of the noise takes all the rows up to this many values, or up to this many rows.
+CHECKED_VALUES, CHECKED_ROWS = 2**17, 2048
+#: CR2 corrects this many clusters and one for each parameter, within this many values: 256 MiB.
+CORRECTED_CLUSTERS, CORRECTED_VALUES = 2048, 2**25
 
 # How descent reads its rows.
 

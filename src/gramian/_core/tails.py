@@ -35,14 +35,17 @@ def critical_value(level: Array, dof: ArrayLike | None) -> Array:
         log_tail, log_density = _log_tail(z, 1, dof)
         return z + (log_tail - xp.log1p(-level)) * xp.exp(log_tail - log_density)
 
+    start = 2 * xp.log(normal) + xp.zeros(xp.shape(dof), normal.dtype)
     # The log of the tail is concave in z, so Newton's method converges from anywhere.
-    return xp.exp(backend.repeat(8, newton, 2 * xp.log(normal)) / 2)
+    return xp.exp(backend.repeat(8, newton, start) / 2)
 
 
 def _log_tail(z: Array, numerator: ArrayLike, denominator: ArrayLike) -> tuple[Array, Array]:
     """The logs of P(log F > z) and of the density there."""
     # Infinite degrees of freedom give the normal and χ² tails, which these equal to rounding.
     a, b = (xp.minimum(xp.asarray(dof, z.dtype), 1e24) / 2 for dof in (numerator, denominator))
+    z = xp.broadcast_arrays(z, a, b)[0]
+    a, b = a[..., None], b[..., None]
     # From z away from the mode, and both ways from the mode itself.
     start = xp.stack([z, 0 * z, 0 * z], -1)
     side = xp.stack([xp.where(z < 0, -1, 1), -xp.ones_like(z), xp.ones_like(z)], -1)
@@ -50,7 +53,8 @@ def _log_tail(z: Array, numerator: ArrayLike, denominator: ArrayLike) -> tuple[A
     decay = xp.abs(a - (a + b) * share) + xp.sqrt((a + b) * share * (1 - share))
     width = backend.stop_gradient(1 / decay)
     nodes = np.append(0, _NODES).astype(z.dtype)
-    heights = _log_density(start[..., None] + (side * width)[..., None] * nodes, a, b)
+    points = start[..., None] + (side * width)[..., None] * nodes
+    heights = _log_density(points, a[..., None], b[..., None])
     areas = width * (xp.exp(heights[..., 1:] - heights[..., :1]) @ _WEIGHTS.astype(z.dtype))
     log_density = heights[..., 0, 0] - xp.log(areas[..., 1] + areas[..., 2])
     outer = log_density + xp.log(areas[..., 0])

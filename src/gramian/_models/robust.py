@@ -1,5 +1,8 @@
 """Quantile and Huber regression on parsed data, and their warnings."""
 
+from jax import Array
+from gramian._models.inference.options import Given, InferenceOptions
+from gramian._models.inference.robust import MAX_ITER, RobustModel
 import jax
 import numpy as np
 
@@ -20,8 +23,7 @@ from gramian._solvers.robust.fit import robust_fits
 from gramian._solvers.robust.huber import fit_huber
 from gramian._solvers.robust.quantile import fit_quantile
 
-THRESHOLD, MAX_ITER = 1.345, 500
-_SOLVERS = {"quantile": fit_quantile, "threshold": fit_huber}
+THRESHOLD = 1.345
 
 
 def quantile_fit(
@@ -31,11 +33,10 @@ def quantile_fit(
     level: Number = 0.95,
     max_iter: Integer = MAX_ITER,
 ) -> RobustFit:
-    _check_rows(data, "quantile")
     tau = numbers("quantile", 0.5 if quantile is None else quantile, ndim=(0, 1), above=0, below=1)
     if not tau.size:
         raise ValueError("quantile is empty: pass a number between 0 and 1, or several")
-    return _fit(data, "quantile", tau, (tau > 0) & (tau < 1), fit_intercept, level, max_iter)
+    return _fit(data, False, tau, fit_intercept, level, max_iter)
 
 
 def huber_fit(
@@ -45,10 +46,8 @@ def huber_fit(
     level: Number = 0.95,
     max_iter: Integer = MAX_ITER,
 ) -> RobustFit:
-    _check_rows(data, "huber")
     corner = numbers("threshold", threshold, above=0)
-    valid = (corner > 0) & (corner < np.inf)
-    fit = _fit(data, "threshold", corner, valid, fit_intercept, level, max_iter)
+    fit = _fit(data, True, corner, fit_intercept, level, max_iter)
     if backend.host and fit.status < Status.NOT_CONVERGED and np.any(fit.scale == 0):
         warn(
             "more than half of the rows are fitted exactly, so the scale is zero: this is the "
@@ -58,42 +57,15 @@ def huber_fit(
     return fit
 
 
-def _check_rows(data: Dataset, loss: str) -> None:
-    n, p = data.rows.n_rows, data.rows.n_features
-    remedy = f"a sample of them, or use gm.descend(..., loss={loss!r}), which reads batches"
-    if n is None:
-        raise TypeError(
-            f"gm.{loss} ranks all residuals at each step, so it needs the rows in memory: pass "
-            f"arrays or a frame of the rows or of {remedy}"
-        )
-    if n * p > limits.MAX_VALUES:
-        raise ValueError(
-            f"gm.{loss} holds dense copies of X, which has {n:,} x {p:,} values; the limit is "
-            f"{limits.MAX_VALUES:,}. Drop rows to leave {remedy}"
-        )
-
-
 def _fit(
-    data: Dataset,
-    name: str,
-    setting: Values,
-    valid: Values,
-    fit_intercept: bool,
-    level: Number,
-    max_iter: Integer,
+    data: Dataset, huber: bool, setting: Array, fit_intercept: bool, level: Number, max_iter: Integer
 ) -> RobustFit:
-    """``setting`` is the option called ``name``: one value, or a vector that gives as many fits."""
-    level = numbers("level", level, above=0, below=1)
-    options = setting.ravel(), valid, level, parse_max_iter(max_iter)
+    options = InferenceOptions(numbers("level", level, above=0, below=1))
     with narrow_blas(data.rows, data.rows.n_features):
-        fields, squares = data.run(
-            robust_fits, *options, method=_SOLVERS[name], fit_intercept=fit_intercept
-        )
-    fields = fields if setting.ndim else jax.tree.map(lambda leaf: leaf[0], fields)
-    fields |= {name: setting, "_ordered": bool(setting.ndim)}
-    fit = data.deliver(RobustFit(**fields, _fit_intercept=fit_intercept))
+        model = RobustModel(data, options, huber, setting, fit_intercept, parse_max_iter(max_iter))
+        fit = model.result(model.sandwich(Given(data)))
     if backend.host:
-        _warn_of(data, fit, squares.spectrum)
+        _warn_of(data, fit, model.found.squares.spectrum)
     return fit
 
 

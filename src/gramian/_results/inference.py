@@ -1,11 +1,12 @@
 """The results of inference on a least-squares fit."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jax import Array
 
 from gramian._core.backend import xp
+from gramian._core.basis import expand
 from gramian._core.record import (
     OptionalValues,
     Statuses,
@@ -13,17 +14,16 @@ from gramian._core.record import (
     optional,
     per_response,
 )
-from gramian._results.estimates import Inferred
+from gramian._core.status import Status
+from gramian._results.estimates import Inferred, Misfit, table
 from gramian._results.fit import Fit, Result
 from gramian._results.indexing import taken
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
-from gramian._results.summary_table import summary_table
 from gramian._results.tidy import row_columns
-from gramian._solvers.joint import Sampling
-from gramian._solvers.ols.estimate import whiten
-from gramian._solvers.ols.inference import loadings_of
-from gramian._solvers.sandwich import relative_std
+from gramian._solvers.inference.sandwich import relative_std
+from gramian._solvers.inference.tests import Sampling
+from gramian._solvers.ols.estimate import loadings_of, whiten
 
 
 class PredictionCovariance(Fit):
@@ -38,8 +38,11 @@ class PredictionCovariance(Fit):
     _shape: OptionalValues = per_response()
 
     def _spread(self, X: Array) -> tuple[Array, Array]:
-        Z = whiten(X, self._origin, self._offset, self._inverse, self._constant)
-        return self._predict(X), self._noise_std / self._count**0.5 * relative_std(Z, self._shape)
+        unit = self._noise_std / self._count**0.5
+        return self._predict(X), unit * relative_std(self._whitened(X), self._shape)
+
+    def _whitened(self, X: Array) -> Array:
+        return whiten(X, self._origin, self._offset, self._inverse, self._constant)
 
 
 class Inference(Inferred, LeastSquaresFit):
@@ -55,6 +58,9 @@ class Inference(Inferred, LeastSquaresFit):
     - ``log_likelihood`` at its maximum; ``aic`` and ``bic``, which count σ as a parameter.
     - ``count``: the rows of positive weight. ``dof``: that less the rank and the intercept.
     - ``clusters``, the fewer of two groupings', and ``lags``: None unless ``cov_type`` has them.
+    - ``test_dof``: each test's degrees of freedom, where they differ from the usual ones.
+    - ``robust_stderr``: None unless the rows contradict the classical errors.
+    - ``weight_type``: what the weights were taken for, or None without any.
 
     It holds no rows, and ``predict`` and ``predictive`` take it. ``to_frame`` gives the table.
     """
@@ -71,6 +77,7 @@ class Inference(Inferred, LeastSquaresFit):
     bic: Values = per_response()
     _model: Any  # a PredictionCovariance, or a PolynomialFit of one
     _spans_constant: OptionalValues = optional(default=None)  # None with an intercept
+    _f_dof: OptionalValues = optional(default=None)  # None where it is that of the t tests
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -86,7 +93,7 @@ class Inference(Inferred, LeastSquaresFit):
         if isinstance(self._model, PolynomialFit):
             loadings = self._model._basis.monomials(loadings)
         unit = self.noise_std / xp.sqrt(self.count)
-        return Sampling(xp.vstack(self.params[::-1]), loadings, unit, band._shape)
+        return self._sampled(xp.vstack(self.params[::-1]), loadings, unit, band._shape)
 
     def _predict(self, X: Array) -> Array:
         return self._model._predict(X)
@@ -103,8 +110,48 @@ class Inference(Inferred, LeastSquaresFit):
             return model._replace(_inner=inner, _schema=self._schema)
         return inner
 
+    def _critical(self, X: Array, level: Array) -> Array:
+        """Student's value for the mean at each row, (n, 1), where those differ."""
+        assert self._effective is not None
+        band = getattr(self._model, "_inner", self._model)
+        X = expand(X, self._model._basis) if isinstance(self._model, PolynomialFit) else X
+        usual = xp.asarray(self._degrees_of_freedom)
+        return self._effective.critical(band._whitened(X), usual, level)[:, None]
+
+    @property
+    def _terms(self) -> dict[str, tuple[str, ...]]:
+        return {} if isinstance(self._model, PolynomialFit) else super()._terms
+
+    def _misfit(self) -> Misfit:
+        return Misfit("least squares", self.rss, self.noise_std**2)
+
+    def _has_response_of(self, other: Self) -> bool:
+        if len({bool(m._fit_intercept or m._spans_constant) for m in (self, other)}) > 1:
+            return True
+        return not (abs((1 - self.r2) * other.rss / self.rss - (1 - other.r2)) > 1e-5).any()
+
     def _table(self) -> str:
-        return summary_table(self)
+        heading = [
+            f"Least squares on {self._errors}",
+            f"rank {self.rank}, condition {self.condition:.3g}, "
+            f"status {Status(int(self.status)).name}",
+        ]
+        return table(self, heading, self._measures)
+
+    def _measures(self, k: int) -> list[str]:
+        def show(name: str, digits: int = 6) -> str:
+            return f"{np.ravel(getattr(self, name))[k]:.{digits}g}"
+
+        tests = f"{self._f_dof:.1f}" if self._corrected else f"{int(self._degrees_of_freedom):,}"
+        spans = bool(self._spans_constant)
+        about = "" if spans or self._fit_intercept else " (uncentred: there is no constant)"
+        return [
+            f"noise deviation {show('noise_std')} on {int(self.dof):,} degrees of freedom",
+            f"R2 {show('r2')}, adjusted {show('adjusted_r2')}{about}",
+            f"F({self.rank - spans}, {tests}) {show('fvalue')}, p {show('f_pvalue', 3)}{about}",
+            f"log-likelihood {show('log_likelihood', 8)}, AIC {show('aic', 8)}, "
+            f"BIC {show('bic', 8)}",
+        ]
 
 
 class Influence(Result):
@@ -128,8 +175,14 @@ class Influence(Result):
 
     @classmethod
     def _of(cls, columns: tuple[Array, ...], status: Array) -> "Influence":
-        names = "leverage", "residual", "standardized_residual", "cooks_distance"
-        return cls(**dict(zip(names, columns, strict=True)), status=status)
+        leverage, residual, standardized, distance = columns
+        return cls(
+            leverage=leverage,
+            residual=residual,
+            standardized_residual=standardized,
+            cooks_distance=distance,
+            status=status,
+        )
 
     def _columns(self) -> dict[str, Any]:
         names = "residual", "standardized_residual", "cooks_distance"

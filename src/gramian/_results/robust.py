@@ -1,5 +1,7 @@
 """The result of quantile and Huber regression."""
 
+from gramian._core.record import OptionalValues
+from gramian._solvers.inference.tests import Sampling
 from typing import Any, Self
 
 import jax
@@ -10,16 +12,16 @@ from gramian._core.backend import xp
 from gramian._core.record import OccasionalValues, Values, optional, per_response, static
 from gramian._core.sparse import takes_sparse
 from gramian._core.status import Status
-from gramian._results.estimates import Estimates, table
+from gramian._results.estimates import Inferred, table
 from gramian._results.indexing import grid_index, is_single, taken
 
 
-class RobustFit(Estimates):
+class RobustFit(Inferred):
     """A ``Fit`` from ``quantile`` or ``huber``, with its uncertainty. It prints as a table.
 
     - ``stderr``, ``tvalue``, ``pvalue``, ``lower``, ``upper``, the intercept's, ``cov``, ``level``,
-      ``count``, ``dof`` and ``rank``: as in an ``Inference``. Standard errors are NaN where the
-      residuals cannot measure them.
+      ``count``, ``dof``, ``rank``, ``cov_type`` and the fields that go with it: as in an
+      ``Inference``. Standard errors are NaN where the residuals cannot measure them.
     - ``loss``: the mean pinball or Huber loss of each response. ``iterations``: the steps taken.
     - ``quantile``, and ``gap``: the loss is at most 1 + ``gap`` times the least that there is.
     - ``threshold``, and ``scale``: the median absolute residual over 0.6745.
@@ -31,13 +33,15 @@ class RobustFit(Estimates):
 
     loss: Values = per_response()
     iterations: Values
-    count: Values
-    dof: Values
     rank: Values
     quantile: OccasionalValues = optional(default=None)
     gap: OccasionalValues = per_response(default=None)
     threshold: OccasionalValues = optional(default=None)
     scale: OccasionalValues = per_response(default=None)
+    #: As in a ``Sampling``.
+    _loadings: OptionalValues = optional(default=None)
+    _unit: OptionalValues = per_response(default=None)
+    _shape: OptionalValues = per_response(default=None)
     #: Whether the last axis of ``status`` holds quantiles of the same rows, unlike that of a stack.
     _ordered: bool = static(default=False)
 
@@ -56,6 +60,15 @@ class RobustFit(Estimates):
         ranks = xp.argsort(xp.argsort(self.quantile, -1), -1)
         return xp.take_along_axis(xp.sort(lines, -3), ranks[..., None, None], -3)
 
+    @property
+    def _fit(self) -> Self:
+        return self
+
+    def _sampling(self) -> Sampling:
+        if self._loadings is None or self._unit is None:
+            raise ValueError("this fit lacks the intercept's covariances: pass it through gm.infer")
+        return self._sampled(xp.vstack(self.params[::-1]), self._loadings, self._unit, self._shape)
+
     def __repr__(self) -> str:
         if np.ndim(self.status) == 1 and not isinstance(self.stderr, jax.core.Tracer):
             return "\n\n".join(repr(self[i]) for i in range(len(self.status)))
@@ -64,7 +77,7 @@ class RobustFit(Estimates):
     def _table(self) -> str:
         model = f"Quantile {self.quantile:g}" if self.scale is None else "Huber regression"
         heading = [
-            f"{model} on {int(self.count):,} rows",
+            f"{model} on {self._errors}",
             f"rank {self.rank}, status {Status(int(self.status)).name}",
         ]
         return table(self, heading, self._measures)
@@ -80,7 +93,7 @@ class RobustFit(Estimates):
         else:
             line = f"scale {of(self.scale):.6g}, threshold {self.threshold:g}, {dof}"
             cause = "more than half of the residuals are zero"
-        unknown = np.isnan(of(self.intercept_stderr))
+        unknown = np.isnan(of(self.intercept_stderr if self._unit is None else self._unit))
         return [line, f"no standard errors: {cause}"] if unknown else [line]
 
     def _columns(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from gramian._core.rows import Rows, SummaryRows, T
 from gramian._core.sparse import F, sparse_if, takes_sparse
 from gramian._core.summary import intercept_of, weights_of
 from gramian._core.tails import critical_value
+from gramian._solvers.inference.effective import new_margin
 
 
 class Predictor(Protocol):
@@ -43,18 +44,24 @@ def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
 
     def spread(block: Block) -> list[Array]:
         mean, deviation = model._spread(block.X)
-        return xp.broadcast_arrays(mean + block.shift, deviation)
+        own = (
+            critical
+            if getattr(model, "_effective", None) is None
+            else model._critical(block.X, level)
+        )
+        return xp.broadcast_arrays(mean + block.shift, deviation, own)
 
-    mean, mean_std = rows.map(spread)
+    mean, mean_std, own = rows.map(spread)
     std = xp.hypot(mean_std, model.noise_std)
+    margin = new_margin(own, mean_std, critical, model.noise_std)
     return {
         "mean": mean,
         "std": std,
-        "lower": mean - critical * std,
-        "upper": mean + critical * std,
+        "lower": mean - margin,
+        "upper": mean + margin,
         "mean_std": mean_std,
-        "mean_lower": mean - critical * mean_std,
-        "mean_upper": mean + critical * mean_std,
+        "mean_lower": mean - own * mean_std,
+        "mean_upper": mean + own * mean_std,
     }
 
 

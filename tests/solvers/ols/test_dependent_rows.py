@@ -13,7 +13,7 @@ from support import compilations
 
 import gramian as gm
 
-pytestmark = pytest.mark.filterwarnings("ignore:there are only")
+pytestmark = pytest.mark.filterwarnings("ignore:some coefficients rest on")
 
 PANEL = sm.datasets.grunfeld.load_pandas().data.assign(w=lambda d: 1.0 + d.index % 3)
 INVEST = "invest ~ value + capital"
@@ -33,8 +33,8 @@ def assert_same(ours, theirs, rtol=1e-8):
 @pytest.mark.parametrize(("groups", "codes"), [("firm", CODES[:, 0]), (["year", "firm"], CODES)])
 def test_grunfelds_panel(groups, codes, weights):
     fit = gm.ols(PANEL, INVEST, weights=weights)
-    with pytest.warns(gm.FitWarning, match="only 11 clusters"), compilations() as compiled:
-        ours = gm.infer(fit, PANEL, weights=weights, cov_type="cluster", groups=groups)
+    with pytest.warns(gm.FitWarning, match="CR1 errors are too small"), compilations() as compiled:
+        ours = gm.infer(fit, PANEL, weights=weights, cov_type="CR1", groups=groups)
     model = smf.wls(INVEST, PANEL, weights=PANEL["w"] if weights else 1)
     theirs = model.fit(cov_type="cluster", cov_kwds={"groups": codes}, use_t=True)
     assert_same(ours, theirs)
@@ -47,12 +47,12 @@ def test_grunfelds_panel(groups, codes, weights):
     assert "F(2, 10)" in str(ours)
 
 
-@pytest.mark.parametrize("lags", [None, 0, 1, 12])
+@pytest.mark.parametrize("lags", [0, 1, 12])
 def test_a_time_series(lags):
     ours = gm.infer(gm.ols(SERIES, PHILLIPS), SERIES, cov_type="HAC", lags=lags)
     theirs = smf.ols(PHILLIPS, SERIES).fit(cov_type="HAC", cov_kwds={"maxlags": lags}, use_t=True)
     assert_same(ours, theirs)
-    assert ours.lags == (4 if lags is None else lags)
+    assert ours.lags == lags
 
 
 @pytest.mark.parametrize("family", ["poisson", "gamma"])
@@ -61,7 +61,9 @@ def test_generalised_linear_models(family, cov_type):
     formula = "invest ~ I(value / 1000) + I(capital / 1000)"
     own = {"groups": CODES[:, 0]} if cov_type == "cluster" else {"lags": 3}
     kwds = own if cov_type == "cluster" else {"maxlags": 3}
-    ours = gm.infer(gm.glm(PANEL, formula, family), PANEL, cov_type=cov_type, **own)
+    ours = gm.infer(
+        gm.glm(PANEL, formula, family), PANEL, cov_type=cov_type.replace("cluster", "CR1"), **own
+    )
     kind = (
         sm.families.Poisson() if family == "poisson" else sm.families.Gamma(sm.families.links.Log())
     )
@@ -75,7 +77,7 @@ def test_generalised_linear_models(family, cov_type):
 def test_two_groupings_may_leave_a_covariance_that_is_not_one():
     fit = gm.glm(PANEL, INVEST, "poisson")
     with pytest.warns(gm.FitWarning) as caught:
-        ours = gm.infer(fit, PANEL, cov_type="cluster", groups=CODES)
+        ours = gm.infer(fit, PANEL, cov_type="CR1", groups=CODES)
     assert any("not positive definite" in str(warning.message) for warning in caught)
     model = smf.glm(INVEST, PANEL, family=sm.families.Poisson())
     cov = model.fit(cov_type="cluster", cov_kwds={"groups": CODES}).cov_params()
@@ -87,7 +89,7 @@ def test_a_multinomial():
     data = sm.datasets.anes96.load_pandas()
     X, y, groups = data.exog, data.endog, data.exog["age"].to_numpy(int)
     fit = gm.glm(X, y, "multinomial")
-    ours = gm.infer(fit, X, y, cov_type="cluster", groups="age")
+    ours = gm.infer(fit, X, y, cov_type="CR1", groups="age")
     model = sm.MNLogit(y, sm.add_constant(X))
     theirs = model.fit(disp=0, cov_type="cluster", cov_kwds={"groups": groups})
     assert_allclose(ours.stderr[:, 1:], theirs.bse[1:], rtol=1e-6)
@@ -113,12 +115,14 @@ def test_every_source_gives_the_same(options, monkeypatch):
                 assert_allclose(gm.infer(fit, source, **options).cov, expected)
 
 
-@pytest.mark.parametrize("options", [{"cov_type": "HAC"}, {"cov_type": "cluster", "groups": CODES}])
+@pytest.mark.parametrize(
+    "options", [{"cov_type": "HAC", "lags": 4}, {"cov_type": "cluster", "groups": CODES}]
+)
 def test_under_jit_with_two_responses(options):
     X, Y = PANEL[["value", "capital"]].to_numpy(), PANEL[["invest", "w"]].to_numpy()
 
     def errors(Y, groups):
-        inference = gm.infer(gm.ols(X, Y), X, Y, cov_type=options["cov_type"], groups=groups)
+        inference = gm.infer(gm.ols(X, Y), X, Y, **options | {"groups": groups})
         return inference.stderr, gm.wald(inference, "x1").pvalue, gm.vif(inference).vif
 
     with jax.enable_x64(True):
@@ -139,7 +143,7 @@ def test_a_cluster_of_weight_zero_is_not_counted():
 def test_fixed_effects_leave_the_other_errors_and_no_f():
     formula = INVEST + " + C(firm)"
     with pytest.warns(gm.FitWarning) as caught:
-        ours = gm.infer(gm.ols(PANEL, formula), PANEL, cov_type="cluster", groups="firm")
+        ours = gm.infer(gm.ols(PANEL, formula), PANEL, cov_type="CR1", groups="firm")
     assert any("not positive definite" in str(warning.message) for warning in caught)
     theirs = smf.ols(formula, PANEL).fit(cov_type="cluster", cov_kwds={"groups": CODES[:, 0]})
     assert_allclose(ours.stderr[ours.names.index("value")], theirs.bse["value"])

@@ -13,6 +13,8 @@ from support import compilations, problem, reference_file
 
 import gramian as gm
 
+pytestmark = pytest.mark.filterwarnings("ignore:the noise is uneven")
+
 MPG = "mpg ~ weight + horsepower + year + C(origin)"
 
 

@@ -21,11 +21,12 @@ def test_the_fit_and_its_scale_solve_their_equations(seed, threshold, fit_interc
     assert_allclose((w * np.clip(r, -delta, delta)) @ A, 0, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @pytest.mark.parametrize("name", ["engel", "stackloss"])
 def test_it_agrees_with_statsmodels(name):
     data = getattr(sm.datasets, name).load_pandas()
     theirs = sm.RLM(data.endog, sm.add_constant(data.exog)).fit(tol=1e-12, conv="coefs")
-    fit = gm.huber(data.exog, data.endog)
+    fit = gm.infer(gm.huber(data.exog, data.endog), data.exog, data.endog, cov_type="classical")
     assert_allclose(fit.to_frame()[["coef", "stderr"]].T, [theirs.params, theirs.bse], rtol=1e-9)
     assert_allclose(fit.scale, theirs.scale, rtol=1e-9)
     assert_allclose(fit.cov, theirs.cov_params().iloc[1:, 1:], rtol=1e-9)
@@ -35,7 +36,9 @@ def test_it_agrees_with_statsmodels(name):
 def test_with_a_wide_threshold_it_is_least_squares():
     X, y = problem()
     fit, squares = gm.huber(X, y, threshold=100), gm.infer(gm.ols(X, y), X, y)
-    assert_allclose(fit.to_frame().iloc[:, 1:], squares.to_frame().iloc[:, 1:])
+    classical = gm.infer(fit, X, y, cov_type="classical")
+    assert_allclose(classical.to_frame().iloc[:, 1:], squares.to_frame().iloc[:, 1:])
+    assert_allclose(fit.stderr, gm.infer(gm.ols(X, y), X, y, cov_type="HC2").stderr)
     assert_allclose(fit.loss, squares.rss / 60)
 
 

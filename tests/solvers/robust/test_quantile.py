@@ -51,6 +51,7 @@ def test_the_gap_bounds_the_excess_of_an_unfinished_fit(seed, tau, max_iter):
 
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @pytest.mark.parametrize(
     ("name", "tau"), [("engel", 0.1), ("engel", 0.5), ("engel", 0.9), ("stackloss", 0.5)]
 )
@@ -58,6 +59,7 @@ def test_it_agrees_with_statsmodels(name, tau):
     data = getattr(sm.datasets, name).load_pandas()
     theirs = sm.QuantReg(data.endog, sm.add_constant(data.exog)).fit(tau, p_tol=1e-10)
     fit = gm.quantile(data.exog, data.endog, tau)
+    fit = gm.infer(fit, data.exog, data.endog, cov_type="classical")
     table = fit.to_frame()
     assert_allclose(table["coef"], theirs.params, rtol=1e-5)
     assert_allclose(table["stderr"], theirs.bse, rtol=1e-5)

@@ -25,6 +25,7 @@ from gramian._results.posterior import Posterior
 from gramian._results.robust import RobustFit
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.descent.outcome import Checkpoint
+from gramian._solvers.inference.effective import EffectiveDof
 
 #: The axes of the arrays that later calls compute with, after the leading axes of a grid or stack.
 #: A letter stands for one length throughout a result, and k is absent for a single response.
@@ -40,6 +41,8 @@ _AXES: dict[type, dict[str, str]] = {
     | {"centre": "p", "scale": "p"},
     PolynomialFit: {"_inner.coef": "pk"},
     Inference: {"_model.coef": "pk", "stderr": "pk", "noise_std": "k", "dof": ""},
+    EffectiveDof: {"used": "", "concentration": "mm", "unseen": "mm", "anchors": "dm"}
+    | {"tightness": "d"},
     RobustFit: {"stderr": "pk", "loss": "k", "dof": ""},
     PredictionCovariance: {"_origin": "p", "_offset": "p", "_inverse": "pq", "_noise_std": "k"},
     LinkedCovariance: {"_centre": "p", "_root": "mdk", "cov": "ppk"},

@@ -1,21 +1,18 @@
 """``infer`` and ``influence`` for a generalised linear model."""
 
-import jax
 import numpy as np
-from jax import Array
 
 from gramian._core.backend import backend, run, xp
 from gramian._core.status import Status
 from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.parse import check_columns
-from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
 from gramian._models.glm.options import glm_spec, parse_glm_rows
-from gramian._models.options.covariance import CovarianceOptions
+from gramian._models.inference.kind import DEPENDENT, UNEVEN, Inferable, precision_of
+from gramian._models.inference.options import Given, InferenceOptions
 from gramian._models.options.models import parse_model, schema_of
 from gramian._models.options.penalty import FitOptions
-from gramian._models.options.types import Data
 from gramian._results.glm import GLMFit
 from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Influence
@@ -26,9 +23,11 @@ from gramian._solvers.glm.inference import (
     glm_influence,
     glm_tests,
     likelihoods,
+    pearson_residuals,
 )
 from gramian._solvers.glm.objective import ABSENT
-from gramian._solvers.sandwich import restricted
+from gramian._solvers.inference.assumptions import overdispersed, sample_of, uneven_noise
+from gramian._solvers.inference.sandwich import Sandwich
 
 _REFUSED = {
     Status.NOT_CONVERGED: (
@@ -43,69 +42,96 @@ _REFUSED = {
 }
 
 
-def infer_glm(
-    fit: GLMFit,
-    X: Data,
-    y: Data,
-    weights: Data,
-    offset: Data,
-    covariance: CovarianceOptions,
-    level: Array,
-) -> GLMInference:
-    cov_type = covariance.cov_type
-    if fit._family.joint and cov_type in ("HC2", "HC3"):
-        raise ValueError(f"a multinomial's rows have no one leverage for {cov_type}: use 'HC1'")
-    data, robust = parse_fitted_rows(fit, X, y, weights, offset), cov_type != "classical"
-    own = _referenced(fit)
-    with narrow_blas(data.rows, own.coef.size):
-        # The observed information keeps a sandwich right even if the model's mean is wrong.
-        found = estimated(data, fit, expected=not robust)
-        sandwich = covariance.sandwich(data, found)
-        null = None
+class GLMModel(Inferable):
+    scored: GLMEstimate
+
+    def __init__(self, fit: GLMFit, data: Dataset, options: InferenceOptions) -> None:
+        family, self.fit = fit._family, _referenced(fit)
+        super().__init__(data, options, "HC1" if family.joint else "HC3")
+        if family.joint and self.cov_type in ("HC2", "HC3"):
+            raise ValueError(
+                f"a multinomial's rows have no one leverage for {self.cov_type}: use 'HC1'"
+            )
+        self.disperses = not (family.dispersed or family.joint or fit.theta is not None)
+        if options.estimate_dispersion and not (self.disperses or family.dispersed):
+            raise ValueError(
+                f"estimate_dispersion is for Poisson and binomial fits, not {fit.family}: use "
+                f"cov_type={self.robust_type!r}"
+            )
+        own = self.fit
+        found = data.run(
+            glm_estimate,
+            own._family,
+            Reported(own.params, own.mean_deviance, own.gap, precision_of(fit)),
+            fit_intercept=fit._fit_intercept,
+            # The observed information keeps a sandwich right even if the model's mean is wrong.
+            expected=self.cov_type == "classical",
+            weight_type=options.weight_type,
+            quasi=bool(options.estimate_dispersion) and self.disperses,
+        )
+        if backend.host:
+            _warn_of(found)
+        self.scored = found._replace(
+            status=xp.maximum(found.status, xp.asarray(own.status, np.int32))
+        )
+        self.noisy = (~found.perfect & (found.deviance_dof > 0))[None]
+        self.weighted = backend.host and bool(found.weight != found.count)
+
+    def result(self, sandwich: Sandwich) -> GLMInference:
+        fit, found, null = self.fit, self.scored, None
         if fit._offset:
             options = FitOptions(True, False, None, xp.finfo(backend.dtype).eps ** 0.75)
-            null = glm_spec(data, own._family, np.zeros(1, backend.dtype), 0, options)
-        fields = data.run(likelihoods, found, null, learnt_theta=fit._learnt_theta)
-    if (
-        backend.host
-        and (shape := sandwich.shape) is not None
-        and found.dof > 0
-        and not found.perfect
-    ):
-        used = xp.diag(xp.arange(len(shape)) < found.size)
-        covariance.judge(shape, restricted(shape, used)[1].any())
-    result = GLMInference(
-        **fields,
-        **run(glm_tests, found, own.params, sandwich, level),
-        **{name: getattr(found, name) for name in ("deviance", "dispersion", "count")},
-        dof=found.deviance_dof,
-        status=found.status,
-        cov_type=cov_type,
-        classes=fit.classes,
-        _family=own._family,
-        _offset=fit._offset,
-        _fit_intercept=fit._fit_intercept,
-        _centre=found.model.centre,
-        _root=found.root,
-        _shape=sandwich.shape,
-        _glm=own,
-        clusters=sandwich.clusters,
-        lags=sandwich.lags,
-    )
-    return data.deliver(result)
+            null = glm_spec(self.data, fit._family, np.zeros(1, backend.dtype), 0, options)
+        measures = self.data.run(likelihoods, found, null, learnt_theta=fit._learnt_theta)
+        sampling, tests = run(glm_tests, found, fit.params, sandwich, self.options.level)
+        inference = GLMInference(
+            **self.table(sampling, tests, sandwich),
+            null_deviance=measures.null_deviance,
+            log_likelihood=measures.log_likelihood,
+            aic=measures.aic,
+            bic=measures.bic,
+            deviance=found.deviance,
+            dispersion=found.dispersion,
+            count=found.count,
+            dof=found.deviance_dof,
+            status=found.status,
+            classes=fit.classes,
+            _family=fit._family,
+            _offset=fit._offset,
+            _fit_intercept=fit._fit_intercept,
+            _centre=found.model.centre,
+            _root=found.root,
+            _shape=sandwich.shape,
+            _glm=fit,
+            _quasi=found.dispersed and self.disperses,
+        )
+        return self.data.deliver(inference)
+
+    def contradiction(self) -> str | None:
+        found, block = self.scored, sample_of(self.rows, self.scored)
+        residual, skewness, bend = pearson_residuals(block, found.model)
+        roots = found.roots(block, expected=True)
+        if found.dispersed:
+            # The other families' noise changes its shape with the mean, as a count's does.
+            same_shape = self.fit.family in ("gaussian", "gamma")
+            return (
+                UNEVEN if uneven_noise(roots[:, 0], found.loadings, residual, same_shape) else None
+            )
+        leverage = (roots**2).sum((1, 2)) / max(roots.shape[1] - 1, 1)
+        return "y is overdispersed" if overdispersed(residual, skewness, bend, leverage) else None
+
+    def influence(self) -> Influence:
+        if self.fit._family.joint:
+            raise TypeError(
+                "a multinomial's rows have no one leverage: fit one class against the rest"
+            )
+        columns = self.data.run(glm_influence, self.scored)
+        return self.data.deliver(Influence._of(columns, self.scored.status))
 
 
-def glm_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Influence:
-    if fit._family.joint:
-        raise TypeError("a multinomial's rows have no one leverage: fit one class against the rest")
-    data = parse_fitted_rows(fit, X, y, weights, offset)
-    with narrow_blas(data.rows, len(fit.coef)):
-        found = estimated(data, fit, expected=True)
-        return data.deliver(Influence._of(data.run(glm_influence, found), found.status))
-
-
-def parse_fitted_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data) -> Dataset:
+def parse_fitted_rows(fit: GLMFit, given: Given) -> Dataset:
     """The rows of a fit at its greatest likelihood. Other fits are refused."""
+    X, y, weights, offset = given[:4]
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
     # A traced lam may yet be zero, and is judged by whether the fit is the maximum.
@@ -132,17 +158,6 @@ def parse_fitted_rows(fit: GLMFit, X: Data, y: Data, weights: Data, offset: Data
     return data
 
 
-def estimated(data: Dataset, fit: GLMFit, expected: bool) -> GLMEstimate:
-    eps = max(jax.dtypes.finfo(fit.coef.dtype).eps, xp.finfo(backend.dtype).eps)
-    own = _referenced(fit)
-    reported = Reported(own.params, own.mean_deviance, own.gap, backend.dtype.type(eps))
-    static = {"fit_intercept": fit._fit_intercept, "expected": expected}
-    found = data.run(glm_estimate, own._family, reported, **static)
-    if backend.host:
-        _warn_of(found)
-    return found._replace(status=xp.maximum(found.status, xp.asarray(fit.status, np.int32)))
-
-
 def _referenced(fit: GLMFit) -> GLMFit:
     """With its response axis. On a path even a multinomial without a penalty has no reference."""
     own = parse_model(fit)[0]
@@ -158,7 +173,7 @@ def _warn_of(found: GLMEstimate) -> None:
             "fit is not the fit of these data: pass the X, y, weights and offset that it was "
             "fitted to"
         )
-    if found.model.family.dispersed and (found.dof <= 0 or found.perfect):
+    if found.dispersed and (found.dof <= 0 or found.perfect):
         warn(
             "the fit is perfect, and leaves nothing to measure the dispersion by: its standard "
             "errors and tests mean nothing"
@@ -169,7 +184,4 @@ def _warn_of(found: GLMEstimate) -> None:
             f"{float(found.condition):.1e}: drop columns"
         )
     elif found.status == Status.RANK_DEFICIENT:
-        warn(
-            "X has dependent columns, whose effects cannot be told apart: their standard errors "
-            "and tests describe only the shortest solution. Drop the redundant ones"
-        )
+        warn(DEPENDENT)

@@ -1,5 +1,6 @@
 """Standard errors, tests and measures of fit for a GLM at its greatest likelihood."""
 
+from collections.abc import Callable
 import functools
 from typing import NamedTuple
 
@@ -31,8 +32,10 @@ from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.routes import GLMSpec, fit_glm
 from gramian._solvers.ols.direct import doubtful
 from gramian._solvers.ols.estimate import row_influence
-from gramian._solvers.ols.inference import t_tests
-from gramian._solvers.sandwich import Sandwich, degrees_of_tests, relative_std
+from gramian._solvers.inference.sandwich import Sandwich, root_of
+from gramian._solvers.inference.tests import Sampling, Tests, t_tests
+from gramian._solvers.inference.aliasing import Aliasing, aliasing_of
+from gramian._core.record import static
 
 
 class Reported(NamedTuple):
@@ -47,7 +50,8 @@ class Reported(NamedTuple):
 class GLMEstimate(Record):
     """The centred parameters are ``root`` (m, 1 + p, K) times whitened ones, ``size`` of them free.
 
-    ``level`` (K,) is the linear predictor of the mean of y.
+    ``level`` (K,) is the linear predictor of the mean of y. The ``dispersion`` is 1 unless the
+    model is ``dispersed``.
     """
 
     model: CentredModel
@@ -60,6 +64,10 @@ class GLMEstimate(Record):
     condition: Array
     perfect: Array
     status: Array
+    weight: Array
+    aliasing: Aliasing | None
+    counted: bool = static()
+    dispersed: bool = static()
 
     @property
     def dof(self) -> Array:
@@ -74,25 +82,66 @@ class GLMEstimate(Record):
     def dimensions(self) -> tuple[int, int]:
         return 1, len(self.root)
 
+    @property
+    def used(self) -> Array:
+        return xp.arange(len(self.root)) < self.size
+
+    @property
+    def loadings(self) -> Array:
+        return uncentred(self.root, self.model.centre).reshape(len(self.root), -1).T
+
     def scores(self, block: Block) -> tuple[Array, Array]:
         ((X, y, w, *_), eta), family = self.model.at(block), self.model.family
         Z, half = levers(X, self.root), w[:, None] / (2 * nonzero(self.dispersion))
-        leverage = (half * family.curvature(eta, y) * (Z * Z).sum(0))[:, 0]
+        Y, weights = self._information(Z, eta, y, family.curvature)
+        leverage = (half * weights * (Y * Y).sum(0)).sum(1)
         return -(Z * (half * family.gradient(eta, y))).sum(-1)[None], leverage
+
+    def roots(self, block: Block, expected: bool = False) -> Array:
+        ((X, y, w, *_), eta), family = self.model.at(block), self.model.family
+        curvature = family.working_weights if expected else family.curvature
+        Y, weights = self._information(levers(X, self.root), eta, y, curvature)
+        return xp.moveaxis(Y * root_of(w[:, None] * weights / (2 * nonzero(self.dispersion))), 0, -1)
+
+    def _information(
+        self, Z: Array, eta: Array, y: Array, curvature: Callable[[Array, Array], Array]
+    ) -> tuple[Array, Array]:
+        """Vectors (m, b, K) and weights (b, K), whose weighted squares add up to a row's Hessian."""
+        if not self.model.family.joint:
+            return Z, curvature(eta, y)
+        mean = self.model.family.mean(eta)
+        return Z - (Z * mean).sum(-1, keepdims=True), 2 * mean
+
+
+class Likelihoods(NamedTuple):
+    null_deviance: Array
+    log_likelihood: Array
+    aic: Array
+    bic: Array
 
 
 def glm_estimate(
-    rows: Rows, family: Family, reported: Reported, fit_intercept: bool, expected: bool
+    rows: Rows,
+    family: Family,
+    reported: Reported,
+    fit_intercept: bool,
+    expected: bool,
+    weight_type: str | None = None,
+    quasi: bool = False,
 ) -> GLMEstimate:
-    """The status is ``NOT_CONVERGED`` unless what was reported holds on these rows."""
+    """The status is ``NOT_CONVERGED`` unless what was reported holds on these rows.
+
+    A ``quasi`` model estimates the dispersion of a family that would fix it.
+    """
     coef, intercept = reported.params
     # About the mean of the rows that inform the fit, which far rows may not.
     fixed = backend.stop_gradient((rows, family, reported.params))
     columns = fixed[0].summarise(_informed_spread, *fixed[1:])
     centre = columns.x_mean * fit_intercept
     total, n = without_features(rows).total(_block_size)
-    # Where the dispersion is estimated, only the ratios of the weights mean anything.
-    unit = n / total if family.dispersed else xp.ones_like(n)
+    n = total if weight_type == "counts" else n
+    # Where the family has a scale of its own, only the ratios of the weights mean anything.
+    unit = n / total if family.dispersed or weight_type == "sampling" else xp.ones_like(n)
     model = CentredModel(family, Params(coef, intercept + centre @ coef), centre, unit)
     found, weight = information(rows, model, expected), unit * total
     free = free_places(len(coef), len(intercept), fit_intercept, reference=True)
@@ -102,13 +151,16 @@ def glm_estimate(
     )
     size = spectrum.rank.astype(n.dtype)
     dispersion = xp.ones_like(n)
-    if family.dispersed:
-        dispersion = found.pearson / xp.where(n > size, n - size, xp.nan)
+    if family.dispersed or quasi:
+        pearson = rows.total(_block_pearson, model) if quasi else found.pearson
+        dispersion = pearson / xp.where(n > size, n - size, xp.nan)
 
     sizes = abs(columns.x_mean) + xp.sqrt(columns.xx / columns.weight)
     terms = (abs(intercept) + sizes @ abs(coef)).max()
     terms = terms + (not (family.quadratic or family.bounded))
     holds, perfect = _holds(reported, found, root, weight, terms, family)
+    step = max(len(intercept) - 1, 1)  # every class has the same dependence, so the last serves
+    last_class = slice(step * (1 + fit_intercept) - 1, None, step)
     return GLMEstimate(
         model=model,
         root=root.T.reshape(-1, len(coef) + 1, len(intercept)) * xp.sqrt(dispersion),
@@ -119,6 +171,10 @@ def glm_estimate(
         size=size,
         condition=spectrum.condition,
         perfect=perfect,
+        weight=total,
+        aliasing=aliasing_of(spectrum, centre, places=last_class),
+        counted=weight_type == "counts",
+        dispersed=family.dispersed or quasi,
         status=verdict(
             rank_deficient=size < root.shape[1],
             ill_conditioned=doubtful(error),
@@ -130,33 +186,50 @@ def glm_estimate(
 
 def likelihoods(
     rows: Rows, fit: GLMEstimate, null: GLMSpec | None, learnt_theta: bool
-) -> dict[str, Array]:
+) -> Likelihoods:
     """``null`` is for an intercept alone, where an offset leaves that without a closed form."""
     family, rows, level = fit.model.family, without_features(rows), fit.level
     if null is not None:
         level = fit_glm(rows.transformed(_featureless, None, 0), null).params.intercept[0]
     dispersion = fit.deviance / fit.count if isinstance(family, Gaussian) else fit.dispersion
-    log_likelihood = saturated(rows, fit.model, dispersion) - fit.deviance / (2 * dispersion)
+    value = saturated(rows, fit.model, dispersion, fit.counted) - fit.deviance / (2 * dispersion)
+    if fit.dispersed and not family.dispersed:  # no distribution has such a variance
+        value = xp.full_like(value, xp.nan)
     size = fit.size + (family.dispersed or learnt_theta)
-    return {
-        "null_deviance": fit.model.unit * rows.total(_block_null, family, level),
-        "log_likelihood": log_likelihood,
-        "aic": 2 * size - 2 * log_likelihood,
-        "bic": xp.log(fit.count) * size - 2 * log_likelihood,
-    }
+    return Likelihoods(
+        null_deviance=fit.model.unit * rows.total(_block_null, family, level),
+        log_likelihood=value,
+        aic=2 * size - 2 * value,
+        bic=xp.log(fit.count) * size - 2 * value,
+    )
 
 
 def glm_tests(
     fit: GLMEstimate, params: Params, sandwich: Sandwich, level: Array
-) -> dict[str, Array]:
-    """The fields of an ``Estimates``."""
-    dof = fit.dof if fit.model.family.dispersed else xp.full_like(fit.dof, xp.inf)
-    shape, dof = sandwich.shape, degrees_of_tests(dof, sandwich.clusters)
-    loadings, value = uncentred(fit.root, fit.model.centre), xp.vstack(params[::-1])
-    stderr = relative_std(loadings.reshape(len(loadings), -1).T, shape).reshape(value.shape)
-    slopes = loadings[:, 1:].T
-    cov = (slopes if shape is None else slopes @ shape[..., 0]) @ slopes.mT
-    return {**params._asdict(), **t_tests(value, stderr, level, dof), "cov": cov.T, "level": level}
+) -> tuple[Sampling, Tests]:
+    sampling = Sampling(
+        value=xp.vstack(params[::-1]).reshape(-1, 1),
+        loadings=fit.loadings,
+        unit=xp.ones(1, fit.dof.dtype),
+        shape=sandwich.shape,
+        dof=sandwich.test_dof(fit.dof if fit.dispersed else xp.full_like(fit.dof, xp.inf)),
+        effective=sandwich.effective,
+        aliasing=fit.aliasing,
+    )
+    return sampling, t_tests(sampling, level, classes=len(fit.level))
+
+
+def pearson_residuals(block: Block, model: CentredModel) -> tuple[Array, Array, Array]:
+    """Those (b, K), their skewness, and the variance's second derivative over the weight.
+
+    The last two are exact for a variance that is quadratic in the mean.
+    """
+    ((_, y, w, *_), eta), variance = model.at(block), model.family.variance
+    mean, w = model.family.mean(eta), w[:, None]
+    step, own = xp.maximum(abs(mean), 1), xp.maximum(variance(mean), xp.finfo(w.dtype).tiny ** 0.5)
+    above, below = variance(mean + step), variance(mean - step)
+    skewness = (above - below) / (2 * step) / xp.sqrt(own * nonzero(w))
+    return (y - mean) * root_of(w / own), skewness, (above - 2 * own + below) / step**2 / nonzero(w)
 
 
 def glm_influence(rows: Rows, fit: GLMEstimate) -> tuple[Array, ...]:
@@ -197,6 +270,10 @@ def _informed_spread(block: Block, family: Family, params: Params) -> Spread:
     y, offset = response(block, family, len(params.intercept))
     weights = family.working_weights(predict(params, block.X) + offset, y).sum(1)
     return block_spread(Block(block.X, y[:, :0], xp.where(block.w > 0, block.w * weights, 0)))
+
+
+def _block_pearson(block: Block, model: CentredModel) -> Array:
+    return (pearson_residuals(block, model)[0] ** 2).sum()
 
 
 def _block_size(block: Block) -> tuple[Array, Array]:

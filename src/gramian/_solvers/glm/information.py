@@ -121,9 +121,9 @@ def levers(X: Array, root: Array) -> Array:
     return xp.moveaxis(slopes.reshape(len(X), m, K), 1, 0) + root[:, :1]
 
 
-def saturated(rows: Rows, model: CentredModel, dispersion: Array) -> Array:
-    """The log-likelihood that a deviance of zero would have."""
-    return rows.total(_block_saturated, model, dispersion)
+def saturated(rows: Rows, model: CentredModel, dispersion: Array, counted: bool = False) -> Array:
+    """The log-likelihood that a deviance of zero would have. Weights may be ``counted`` rows."""
+    return rows.total(_block_saturated, model, dispersion, counted)
 
 
 @takes_sparse
@@ -166,7 +166,9 @@ def _block_root(
     return weighted_root(X, w * curvature(eta, y)[:, 0])
 
 
-def _block_saturated(block: Block, model: CentredModel, dispersion: Array) -> Array:
+def _block_saturated(block: Block, model: CentredModel, dispersion: Array, counted: bool) -> Array:
     y, kept = response(block, model.family, len(model.params.intercept))[0], block.w[:, None] > 0
-    precision = xp.where(kept, model.unit * block.w[:, None], 1) / dispersion
-    return xp.where(kept, model.family.saturated(xp.where(kept, y, 1), precision), 0).sum()
+    w = xp.where(kept, model.unit * block.w[:, None], 1)
+    copies, precision = (w, xp.ones_like(w)) if counted else (1, w)
+    each = model.family.saturated(xp.where(kept, y, 1), precision / dispersion)
+    return xp.where(kept, copies * each, 0).sum()

@@ -14,10 +14,10 @@ from gramian._core.rows import Rows
 from gramian._core.sparse import takes_sparse
 from gramian._core.status import verdict
 from gramian._core.summary import Summary
+from gramian._solvers.inference.sandwich import remainder
 from gramian._solvers.ols.direct import ample, doubtful
 from gramian._solvers.ols.refine import precise_features, precise_residual
 from gramian._solvers.ols.routes import Answer, features, least_squares
-from gramian._solvers.sandwich import remainder
 
 
 class Estimate(NamedTuple):
@@ -47,6 +47,11 @@ class Estimate(NamedTuple):
         """That of whitening a sum of the rows' products, in place of each row."""
         return xp.finfo(self.misfit.dtype).eps * self.answer.solution.spectrum.condition**2
 
+    def counted(self) -> "Estimate":
+        """As if each row had been repeated as often as its weight."""
+        weight = self.centre.weight
+        return self._replace(centre=self.centre._replace(count=weight, _log_weight=0 * weight))
+
     def centred(self, X: Any) -> Any:
         return (X - self.constant * self.centre._x_origin) - self.constant * self.centre._x_offset
 
@@ -72,6 +77,11 @@ def whiten(X: Array, origin: Array, offset: Array, inverse: Array, constant: Arr
     """(n, 1 + q)."""
     Z = ((X - constant * origin) - constant * offset) @ inverse
     return xp.hstack([xp.full((len(X), 1), constant), Z])
+
+
+def loadings_of(mean: Array, inverse: Array, constant: Array) -> Array:
+    """Each parameter, the intercept first, as a combination of the whitened ones."""
+    return xp.vstack([constant * xp.append(1, -mean @ inverse), xp.pad(inverse, ((0, 0), (1, 0)))])
 
 
 def diagnose(block: Block, basis: Basis | None, fit: Estimate) -> tuple[Array, Array, Array]:

@@ -1,5 +1,9 @@
 """The scores of least squares, for a sandwich. The whitened parameters are in units of σ/√n."""
 
+from gramian._core.record import static
+from gramian._core.basis import expand
+from gramian._core.model import predict
+from gramian._solvers.ols.estimate import whiten, loadings_of
 from jax import Array
 
 from gramian._core.backend import backend, xp
@@ -11,16 +15,40 @@ from gramian._core.rows import Rows
 from gramian._core.sparse import takes_sparse
 from gramian._solvers.ols.direct import ample
 from gramian._solvers.ols.estimate import Estimate, diagnose, diagnose_sparse
-from gramian._solvers.sandwich import correction, heteroscedastic, rounding
+from gramian._solvers.inference.sandwich import root_of, correction, heteroscedastic, rounding
 
 
 class ScoredEstimate(Record):
     basis: Basis | None
     fit: Estimate
+    counted: bool = static()
 
     count = property(lambda self: self.fit.centre.count)
     dof = property(lambda self: self.fit.dof)
     dimensions = property(lambda self: (len(self.fit.misfit), 1 + len(self.fit.signal)))
+
+    @property
+    def used(self) -> Array:
+        rank = self.fit.answer.solution.spectrum.rank
+        return xp.append(self.fit.constant > 0, xp.arange(len(self.fit.signal)) < rank)
+
+    @property
+    def loadings(self) -> Array:
+        own = loadings_of(self.fit.centre.x_mean, self.fit.inverse, self.fit.constant)
+        return own if self.basis is None else self.basis.monomials(own)
+
+    def roots(self, block: Block) -> Array:
+        X, centre, fit = self._features(block), self.fit.centre, self.fit
+        Z = whiten(X, centre._x_origin, centre._x_offset, fit.inverse, fit.constant)
+        return (root_of(block.w / centre.weight)[:, None] * Z)[:, None]
+
+    def residuals(self, block: Block) -> Array:
+        """(b, k), of one variance if the weights are precisions."""
+        predicted = predict(self.fit.answer.params, self._features(block))
+        return xp.sqrt(block.w / self.fit.centre.weight)[:, None] * (block.y - predicted) / self.fit.misfit
+
+    def _features(self, block: Block) -> Array:
+        return block.X if self.basis is None else expand(block.X, self.basis)
 
     def scores(self, block: Block) -> tuple[Array, Array]:
         Z, residual, leverage = diagnose(block, self.basis, self.fit)
@@ -59,4 +87,4 @@ def _sparse_products(
         return xp.block([[root @ root, cross], [cross.T, square]])
 
     pulls = abs(model.pulls(block, residual))
-    return backend.map(products, pulls * xp.sqrt(correction(model, leverage, kind)))
+    return backend.map(products, pulls * xp.sqrt(correction(model, block.w, leverage, kind)))

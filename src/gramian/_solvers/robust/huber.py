@@ -61,16 +61,9 @@ def fit_huber(
     end = _at(design, y, threshold, coef)
     collapsed = _collapsed(design, end)
     delta = xp.where(collapsed, 0, end.delta)
-
-    # Huber's first estimate of the covariance, with his correction for small samples.
-    count, size = (w > 0).sum(dtype=w.dtype), (~design.unused).sum(dtype=w.dtype)
-    inside = nonzero(w @ (xp.abs(end.residual) <= delta))
-    correction = 1 + size / count * (1 - inside) / inside
-    squares = w @ xp.clip(end.residual, -delta, delta) ** 2 * count / nonzero(count - size)
     return RobustSolution(
         coef=coef,
-        scores=xp.ones_like(y),
-        variance=squares * (correction / inside) ** 2,
+        scores=xp.clip(end.residual, -delta, delta),
         loss=w @ Huber(delta=delta).value(y - end.residual, y),
         iterations=iterations,
         converged=converged,

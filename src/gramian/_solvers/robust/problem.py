@@ -48,14 +48,12 @@ class OrthonormalRows(NamedTuple):
 class RobustSolution(NamedTuple):
     """What either solver finds for one response.
 
-    - ``coef`` (q,), on the design's columns. Its covariance is ``variance`` times the sandwich of
-      the rows' ``scores`` (n,), where 0 means that the residuals cannot measure it.
+    - ``coef`` (q,), on the design's columns. ``scores`` (n,): the slope of each row's loss.
     - ``loss``: its mean over the rows. ``gap`` is a quantile's, and ``scale`` is Huber's.
     """
 
     coef: Array
     scores: Array
-    variance: Array
     loss: Array
     iterations: Array
     converged: Array

@@ -20,8 +20,6 @@ from gramian._core.magnitude import nonzero
 from gramian._solvers.robust.problem import OrthonormalRows, RobustSolution
 from gramian._solvers.robust.ranks import percentiles
 
-_Z_95 = NormalDist().inv_cdf(0.975)
-
 
 class Interior(NamedTuple):
     """``floor`` is d − (τ − 1) and ``ceiling`` τ − d. Both are kept, as either may be tiny.
@@ -60,7 +58,6 @@ def fit_quantile(design: OrthonormalRows, y: Array, tau: Array, max_iter: Array)
         coef=coef,
         # Where a residual is zero, the dual tells from which side it came.
         scores=xp.where(point.dual(tau) > 0, tau, tau - 1),
-        variance=_sparsity(y - fitted, y, w, tau, design.rounding(point.coef)) ** 2,
         loss=w @ Pinball(quantile=tau).value(fitted, y),
         iterations=iterations,
         converged=closed & _settled(design, tau, point),
@@ -168,25 +165,3 @@ def _vertex(design: OrthonormalRows, y: Array, point: Interior) -> Array:
     # Where the optimum is not unique, the other rows settle the rest.
     held = stiffness / stiffness.sum() + xp.finfo(y.dtype).eps ** 0.85 * design.w
     return point.coef + design.solver(held)((held * (y - design.Z @ point.coef)) @ design.Z)
-
-
-def _sparsity(residual: Array, y: Array, w: Array, tau: Array, rounding: Array) -> Array:
-    """1 over the residuals' density at zero, or 0 where ties or a short tail leave no bandwidth.
-
-    The kernel is Epanechnikov's, and the bandwidth Hall and Sheather's, as statsmodels has them.
-    """
-    z, count = _probit(tau), (w > 0).sum(dtype=w.dtype)
-    shape = 1.5 * xp.exp(-z * z) / (2 * math.pi) / (2 * z * z + 1)
-    h = (_Z_95**2 * shape / count) ** (1 / 3)
-    percentile = percentiles(residual, w)
-    deviation = xp.sqrt(nonzero(w @ (y - w @ y) ** 2))
-    spread = xp.minimum(deviation, (percentile(0.75) - percentile(0.25)) / 1.34)
-    measurable = (h < xp.minimum(tau, 1 - tau)) & (spread > 64 * rounding)
-    h = xp.where(measurable, h, 0)
-    width = xp.where(measurable, spread * (_probit(tau + h) - _probit(tau - h)), 1)
-    density = w @ (0.75 * (1 - xp.clip(residual / width, -1, 1) ** 2)) / width
-    return xp.where(measurable, 1 / nonzero(density), 0)
-
-
-def _probit(share: Array) -> Array:
-    return 2**0.5 * backend.erfinv(2 * share - 1)

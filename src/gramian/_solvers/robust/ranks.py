@@ -21,10 +21,9 @@ def median(values: Array, w: Array) -> Array:
     return median_shares(*backend.stop_gradient((values, w))) @ values
 
 
-def percentiles(values: Array, w: Array) -> Callable[[float], Array]:
+def percentiles(values: Array, w: Array, count: Array) -> Callable[[float], Array]:
     """The mean over one average row's weight, which with equal weights is NumPy's interpolation."""
     order = xp.argsort(values, stable=False)
-    count = (w > 0).sum(dtype=w.dtype)
     below = xp.cumsum(w[order] * (count / w.sum()))
 
     def at(share: float) -> Array:

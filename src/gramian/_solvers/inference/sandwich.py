@@ -4,6 +4,7 @@ They are of whitened parameters, whose classical covariance is the identity. A `
 covariance, (m, m, k) for k responses.
 """
 
+from gramian._solvers.inference.effective import EffectiveDof
 from typing import NamedTuple, Protocol
 
 from jax import Array
@@ -24,11 +25,26 @@ class Scored(Protocol):
     def dof(self) -> Array: ...
 
     @property
+    def counted(self) -> bool:
+        """Whether a row stands for as many equal rows as its weight."""
+
+    @property
     def dimensions(self) -> tuple[int, int]:
         """k and m."""
 
+    @property
+    def used(self) -> Array:
+        """(m,): the whitened parameters that the rank leaves."""
+
+    @property
+    def loadings(self) -> Array:
+        """(d, m): the parameters that users see, as combinations of the whitened ones."""
+
     def scores(self, block: Block) -> tuple[Array, Array]:
         """What each row adds to the whitened parameters, (k, m, b), and its leverage (b,)."""
+
+    def roots(self, block: Block) -> Array:
+        """(b, K, m): a root of each row's share of the information, which adds up to the identity."""
 
 
 class Sandwich(NamedTuple):
@@ -37,11 +53,12 @@ class Sandwich(NamedTuple):
     shape: Array | None = None
     clusters: Array | None = None
     lags: int | None = None
+    effective: EffectiveDof | None = None
 
-
-def degrees_of_tests(dof: Array, clusters: Array | None) -> Array:
-    dof = dof if clusters is None else clusters - 1
-    return xp.where(dof > 0, dof, xp.nan)
+    def test_dof(self, dof: Array) -> Array:
+        """The usual degrees of freedom of a test, where the classical one has ``dof``."""
+        dof = dof if self.clusters is None else self.clusters - 1
+        return xp.where(dof > 0, dof, xp.nan)
 
 
 def heteroscedastic(rows: Rows, model: Scored, kind: Array) -> Array:
@@ -49,10 +66,16 @@ def heteroscedastic(rows: Rows, model: Scored, kind: Array) -> Array:
     return rows.total(_block_products, model, kind)
 
 
-def correction(model: Scored, leverage: Array, kind: Array) -> Array:
-    """What HC``kind`` multiplies each row's squared score by."""
-    left, conditions = remainder(leverage), [kind == 0, kind == 1, kind == 2]
-    return xp.select(conditions, [1, model.count / model.dof, 1 / left], left**-2)
+def correction(model: Scored, w: Array, leverage: Array, kind: Array) -> Array:
+    """What HC``kind`` multiplies the squared score of each row of weight ``w`` by."""
+    copies = nonzero(w) if model.counted else 1
+    left, conditions = remainder(leverage / copies), [kind == 0, kind == 1, kind == 2]
+    return xp.select(conditions, [1, model.count / model.dof, 1 / left], left**-2) / copies
+
+
+def root_of(weight: Array) -> Array:
+    """The square root, with the derivative 0 at 0 and below."""
+    return xp.where(weight > 0, xp.sqrt(xp.where(weight > 0, weight, 1)), 0)
 
 
 def remainder(leverage: Array) -> Array:
@@ -97,7 +120,7 @@ def robust_length(vectors: Array, shape: Array, projection: Array) -> Array:
 @kernel()
 def _block_products(block: Block, model: Scored, kind: Array) -> Array:
     scores, leverage = model.scores(block)
-    return ((scores * correction(model, leverage, kind)) @ scores.mT).T
+    return ((scores * correction(model, block.w, leverage, kind)) @ scores.mT).T
 
 
 def rounding(shape: Array) -> Array:

@@ -1,0 +1,1 @@
+"""``infer``, ``influence``, ``wald`` and ``anova``, for every kind of fit that has them."""

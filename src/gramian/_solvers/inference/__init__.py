@@ -1,0 +1,1 @@
+"""Standard errors and tests, for any model that gives the scores of its rows."""
