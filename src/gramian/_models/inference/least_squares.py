@@ -4,6 +4,8 @@ import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, run, xp
+from gramian._core.model import Params
+from gramian._core.rows import Rows
 from gramian._core.status import Status, verdict
 from gramian._data import checks
 from gramian._data.dataset import Dataset
@@ -17,7 +19,7 @@ from gramian._results.fit import Fit
 from gramian._results.inference import Inference, Influence, PredictionCovariance
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
-from gramian._solvers.inference.assumptions import sample_of, uneven_noise
+from gramian._solvers.inference.assumptions import MATERIAL, sample_of, uneven_noise
 from gramian._solvers.inference.sandwich import Sandwich
 from gramian._solvers.ols.estimate import Estimate, estimate, influence_of
 from gramian._solvers.ols.inference import statistics
@@ -60,7 +62,7 @@ class SquaresModel(Inferable):
         found = found.counted() if options.counted else found
         self.scored = ScoredEstimate(basis=basis, fit=found, counted=options.counted)
         if backend.host:
-            self.noisy = ~_is_perfect(found) & (found.dof > 0)
+            self.noisy = _is_noisy(found)
             _warn_of(found, leaked(data, None if basis else found.answer.solution))
 
     def heteroscedastic(self, kind: Array) -> Array:
@@ -114,14 +116,36 @@ class SquaresModel(Inferable):
         return self.data.deliver(inference)
 
     def contradiction(self) -> str | None:
-        model, block = self.scored, sample_of(self.rows, self.scored)
-        residual = model.residuals(block)[:, self.noisy]
-        return UNEVEN if uneven_noise(model.roots(block)[:, 0], model.loadings, residual) else None
+        return UNEVEN if _uneven(self.rows, self.scored, self.noisy) else None
 
     def influence(self) -> Influence:
         need_rows(self.rows, "influence")
         columns = self.data.run(influence_of, self.scored.basis, self.scored.fit)
         return self.data.deliver(Influence._of(columns, self.scored.fit.status))
+
+
+def has_uneven_noise(data: Dataset, fit_intercept: bool) -> bool:
+    """Whether least squares' residuals say that any model of one noise has too narrow intervals.
+
+    It is false for JAX input, for rows that cannot be read again, and for too few rows to tell.
+    """
+    rows = data.rows
+    if not (backend.host and rows.rereadable) or rows.wide:
+        return False
+    none = Params(xp.zeros((rows.n_features, rows.n_responses)), xp.zeros(rows.n_responses))
+    found = estimate(rows, None, none, xp.ones(()), fit_intercept)
+    noisy, model = _is_noisy(found), ScoredEstimate(basis=None, fit=found, counted=False)
+    return bool(noisy.any()) and _uneven(rows, model, noisy, MATERIAL**2)
+
+
+def _uneven(rows: Rows, model: ScoredEstimate, noisy: Array, least: float = MATERIAL) -> bool:
+    block = sample_of(rows, model)
+    roots, residual = model.roots(block)[:, 0], model.residuals(block)[:, noisy]
+    return uneven_noise(roots, model.loadings, residual, least=least)
+
+
+def _is_noisy(found: Estimate) -> Array:
+    return ~_is_perfect(found) & (found.dof > 0)
 
 
 def _linear(fit: Fit) -> LeastSquaresFit:

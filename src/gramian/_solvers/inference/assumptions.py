@@ -54,12 +54,17 @@ def sample_of(rows: Rows, model: Scored) -> Block:
     return block._replace(w=np.ones_like(block.w))
 
 
-def uneven_noise(roots: Array, loadings: Array, residual: Array, same_shape: bool = True) -> bool:
+def uneven_noise(
+    roots: Array, loadings: Array, residual: Array, same_shape: bool = True, least: float = MATERIAL
+) -> bool:
     """Whether the noise grows with the rows' pull on a parameter, by enough to widen its interval.
 
     ``roots`` (b, m) are the whitened rows, and ``residual`` (b, k) has one variance if the model
     holds. Where it has the ``same_shape`` too, its distance from the median stands for its size, as
     in Brown and Forsythe's test, which neither skewness nor heavy tails mislead.
+
+    Some robust variance must also be ``least`` times the classical. The default is a loose screen,
+    for a caller that goes on to compare them on all the rows.
     """
     left = 1 - (roots**2).sum(1, keepdims=True)
     kept = left[:, 0] > 1e-6
@@ -68,7 +73,7 @@ def uneven_noise(roots: Array, loadings: Array, residual: Array, same_shape: boo
         return False
     residual, pulls = residual[kept] / xp.sqrt(left), pulls / nonzero(xp.sqrt((pulls**2).mean(0)))
     ratio = (residual**2 / left).T @ pulls**2 / len(pulls) / (residual**2).mean(0)[:, None]
-    if not (ratio > MATERIAL).any():
+    if not (ratio > least).any():
         return False
     size = abs(residual - xp.median(residual, 0)) if same_shape else residual**2
     size, far, side = (_standardised(a) for a in (size, xp.sqrt(abs(pulls)), xp.tanh(pulls)))
@@ -98,7 +103,9 @@ def overdispersed(residual: Array, skewness: Array, bend: Array, leverage: Array
 
 @takes_sparse
 def _thinned(block: Block, share: float) -> _Kept:
-    kept = block.at(np.flatnonzero((np.random.default_rng(_SEED).random(len(block.w)) < share) & (block.w > 0)))
+    kept = block.at(
+        np.flatnonzero((np.random.default_rng(_SEED).random(len(block.w)) < share) & (block.w > 0))
+    )
     return _Kept([kept._replace(X=kept.X.toarray()) if isinstance(kept.X, SparseMatrix) else kept])
 
 
