@@ -164,3 +164,15 @@ def test_booleans_held_as_objects_are_booleans_with_a_gap():
 def test_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+@pytest.mark.parametrize("y", ["y", "y ~ x * g"])
+def test_a_few_gaps_in_text_take_the_commonest_level(kind, y):
+    whole = pd.DataFrame(
+        {"x": np.sin(_i), "g": np.where(_i % 3, "b", "a"), "y": np.cos(7 * _i) > 0}
+    )
+    gappy = kind(whole.assign(g=whole.g.mask(np.isin(_i, (1, 2)))))
+    fit, expected = gm.glm(gm.impute(gappy), y), gm.glm(whole, y)
+    assert fit.names == expected.names
+    assert_allclose(gm.predict(fit, gappy), gm.predict(expected, whole))

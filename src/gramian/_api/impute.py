@@ -7,7 +7,8 @@ from gramian._models.options.types import Data
 def impute(X: Data) -> ImputedFrame:
     """The frame, marked so that a fit keeps its rows with missing cells. Pass it as ``X``.
 
-    A missing number becomes its column's weighted mean, and missing text the level ``(missing)``.
+    A missing number becomes its column's weighted mean, and missing text the level ``(missing)``,
+    or the commonest level if there are under 5 such cells and they are under a tenth of the rows.
     The model remembers this, also once saved, so give it plain frames afterwards. It gives a level
     that it has not seen the column's average effect, with a warning. Each fold of
     ``cross_validate`` and ``learning_curve`` imputes from its own training rows. A formula

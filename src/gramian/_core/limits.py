@@ -37,6 +37,8 @@ MAX_FORECAST_VALUES = 2**26
 MAX_FORECAST_EPOCHS = 100_000
 #: The rows in memory that an epoch permutes, with 32-bit integers.
 MAX_SHUFFLED = 2**30 - 1
+#: Missing text is too rare to be a level with fewer rows than this, and under this share of them.
+MIN_GAPS, MIN_GAP_SHARE = 5, 0.1
 
 # What is held.
 

@@ -16,6 +16,8 @@ class Column:
     term: str | None = None
     #: If it is imputed: its mean, or each level's share, in the training rows.
     fill: tuple[float, ...] | None = None
+    #: The level that a missing cell takes, if those were too rare to be a level of their own.
+    gap: str | None = None
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -7,10 +7,12 @@ import numpy as np
 
 from gramian._core.moments import Moments
 from gramian._core.schema import Schema
+from gramian._data.arrays import parse_memory
 from gramian._data.batches import BatchReader
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import Coded
 from gramian._data.imputation import with_fills
+from gramian._data.reading import Arguments, ReadOptions
 from gramian._data.streams import StreamRows
 
 #: ``(values, y)``, or ``(values, y, weights)``, for one response.
@@ -29,6 +31,12 @@ class CodedBatches:
         """With the gaps filled from these very rows."""
         weighted = ((values, w[0] if w else None) for values, _, *w in self.batches())
         return replace(self, schema=with_fills(self.schema, weighted))
+
+    def held(self) -> Dataset:
+        """All the rows, in memory."""
+        values, *rest = map(np.concatenate, zip(*self.batches(), strict=True))
+        data = parse_memory(Arguments(Coded(values, self.schema), *rest), ReadOptions())
+        return data._replace(schema=self.schema)
 
     def opened(self, moments: Moments | None = None) -> Dataset:
         """Nothing is read yet. ``moments``, with their response axis, save a pass."""

@@ -21,6 +21,8 @@ class Levels(NamedTuple):
 
     declared: tuple[str, ...]
     seen: frozenset[str]
+    #: As a ``Column``'s.
+    gap: str | None = None
 
     def ordered(self, unseen: bool) -> tuple[str, ...]:
         declared = (level for level in self.declared if unseen or level in self.seen)
@@ -37,6 +39,12 @@ STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 #: The level that missing text is, where it is imputed.
 MISSING_LEVEL = "(missing)"
+
+
+def gap_place(column: Column) -> int | None:
+    """The position of the level that a missing cell takes, if the training rows had any."""
+    level, levels = MISSING_LEVEL if column.gap is None else column.gap, column.levels or ()
+    return levels.index(level) if level in levels else None
 
 
 def encode(values: np.ndarray, schema: Schema) -> np.ndarray:
@@ -177,7 +185,11 @@ def merge_surveys(a: Survey, b: Survey) -> Survey:
 
 def settle(survey: Survey, *, unseen: bool = False) -> Schema:
     """A declared level that never occurs would be a column of zeros: ``unseen`` keeps it."""
-    return Schema(tuple(Column(n, found and found.ordered(unseen)) for n, found in survey.items()))
+    columns = (
+        Column(name, found.ordered(unseen), gap=found.gap) if found else Column(name)
+        for name, found in survey.items()
+    )
+    return Schema(tuple(columns))
 
 
 def with_levels(schema: Schema, other: Schema) -> Schema:

@@ -23,8 +23,10 @@ from gramian._data.encoding import (
     UnseenLevel,
     find_column,
     find_level,
+    gap_place,
     listing,
 )
+from gramian._data.imputation import too_rare
 from gramian._data.kinds import ImputedFrame, column_names, is_bare_column, is_frame, is_series
 from gramian._data.warn import warn
 
@@ -168,6 +170,9 @@ class Frame:
                 _check_text(name, seen)
         if not gaps.any():
             return found
+        if too_rare(int(gaps.sum()), len(gaps)) and MISSING_LEVEL not in found.seen:
+            order = found.ordered(False)
+            return found._replace(gap=order[np.bincount(known.codes(Column(name, order))).argmax()])
         levels = *(level for level in found.ordered(False) if level != MISSING_LEVEL), MISSING_LEVEL
         return Levels(levels, frozenset(levels))
 
@@ -183,8 +188,8 @@ class Frame:
         """The numbers or codes of a column that is imputed, with NaN where the model has none."""
         (gaps, known), levels = self.gaps(column.name), column.levels
         values = np.full(len(gaps), np.nan)
-        if levels and MISSING_LEVEL in levels:
-            values[gaps] = levels.index(MISSING_LEVEL)
+        if (place := gap_place(column)) is not None:
+            values[gaps] = place
         if gaps.all():
             return values
         if levels is None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramian._core import limits
 from gramian._core.schema import Column, Schema
 
 
@@ -19,6 +20,11 @@ def with_fills(schema: Schema, batches: Iterable[tuple[np.ndarray, np.ndarray | 
 
 def with_fill(column: Column, values: np.ndarray, weights: np.ndarray | None) -> Column:
     return with_fills(Schema((column,)), [(values[:, None], weights)]).columns[0]
+
+
+def too_rare(gaps: int, rows: int) -> bool:
+    """Whether a level of so few gaps would only fit those rows, or separate them from a class."""
+    return gaps < min(limits.MIN_GAPS, limits.MIN_GAP_SHARE * rows)
 
 
 class _Mean:

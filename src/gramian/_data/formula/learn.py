@@ -80,7 +80,7 @@ def _schema(parsed: Parsed, source: Source, first: Frame, formula: Formula) -> S
         )
     ]
     inputs = tuple(
-        replace(c, levels=factors[c.name].levels) if c.name in texts else c for c in formula.inputs
+        replace(factors[c.name], reference=True) if c.name in texts else c for c in formula.inputs
     )
     formula = replace(formula, terms=tuple(terms), inputs=inputs)
     schema = Schema(
@@ -163,7 +163,7 @@ def _factors(
             levels = found.ordered(unseen=source.once)
             if own.series(name).dtype.is_numeric():
                 levels = tuple(sorted(levels, key=_as_number))
-            factors[name] = Column(name, _arranged(name, levels, tree))
+            factors[name] = Column(name, _arranged(name, levels, tree), gap=found.gap)
     return factors
 
 
