@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-import jax
-
+import gramian as gm
 from _gramian_cli.arguments import FitArguments
 from _gramian_cli.reading import read_options
 from _gramian_cli.tables.formats import find_files
@@ -15,11 +14,8 @@ from gramian._for_command import (
     FAMILIES,
     Batch,
     Column,
-    MetricName,
-    Rows,
+    Dataset,
     Schema,
-    parse_model,
-    score_glm,
 )
 
 
@@ -56,12 +52,8 @@ def _place(given: FitArguments, files: Patterns, value: float) -> str:
     return title(files)
 
 
-def measures(fit: Any, rows: Rows) -> dict[str, float]:
+def measures(fit: gm.Fit, data: Dataset) -> dict[str, float]:
     """The mean deviance, and for classes the share of the weight whose class is the likeliest."""
-    models = jax.tree.map(lambda values: values[None], parse_model(fit)[0].params)
-
-    def mean(metric: MetricName) -> float:
-        return float(score_glm(rows, fit._family, models, metric)[0][0])
-
-    accuracy = {"accuracy": 1 - mean("misclassification")} if fit._family.classifies else {}
-    return {"mean_deviance": mean("deviance")} | accuracy
+    found = gm.score(fit, data)
+    accuracy = {} if found.accuracy is None else {"accuracy": float(found.accuracy)}
+    return {"mean_deviance": float(found.deviance)} | accuracy

@@ -13,7 +13,7 @@ from _gramian_cli.held_out import on_folds, open_test, scores
 from _gramian_cli.models import fit_model
 from _gramian_cli.reading import check_output, opened, read_table
 from _gramian_cli.terminal import notice, progress
-from gramian._for_command import FAMILIES, Dataset, Folds, parse_folds, strata_of
+from gramian._for_command import FAMILIES, Dataset, FoldOptions, Folds, strata_of
 
 #: The options that only some models take.
 _TAKEN_BY = {
@@ -84,7 +84,7 @@ def run(given: FitArguments) -> None:
             refit = functools.partial(_refit, given, settings, report)
             plan = Folds(folds, seed=given.seed)
             if (strata := strata_of(data, getattr(fitted, "_family", None))) is not None:
-                plan = parse_folds(data, folds, None, False, given.seed, strata)
+                plan = FoldOptions(folds, seed=given.seed).of(data, data.rows, strata)
             rare = " Its rows may be separated, or lack a class. Try --model ridge --standardize."
             report["cross_validation"] = finite(on_folds(table, plan, refit, rare * labels))
         if test is not None:

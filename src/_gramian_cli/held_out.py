@@ -111,7 +111,7 @@ def scores(pairs: Iterable[tuple[gm.Fit, CodedBatches]], name: str) -> Scores:
         raise ValueError(f"{name} has no usable rows to score the model on.")
     parts = itertools.chain([first], rest)
     if isinstance(first[0], Linked):
-        each = [(w.sum(), measures(fit, parse_data(X, y, w).rows)) for fit, X, y, w in parts]
+        each = [(w.sum(), measures(fit, parse_data(X, y, w))) for fit, X, y, w in parts]
         total = sum(weight for weight, _ in each)
         return {"rows": rows} | {m: sum(w * by[m] for w, by in each) / total for m in each[0][1]}
     # Each fold has its own fit, so the predictions are scored as the identity's only feature.

@@ -68,7 +68,7 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
         fit = linear(data) if degree == 1 else on_monomials(data, degree, linear)
     usable = fit.status < gm.Status.DIVERGED and np.isfinite(fit.coef).all()
     if given.linked:
-        return fit, facts | (measures(fit, data.rows) if usable else {"mean_deviance": None})
+        return fit, facts | (measures(fit, data) if usable else {"mean_deviance": None})
     return fit, facts | {"mse": _mse(fit, data) if usable else None}
 
 

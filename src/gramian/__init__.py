@@ -4,6 +4,8 @@ from gramian import datasets as datasets
 from gramian._api.anova import anova
 from gramian._api.bayes import bayes, sample, update
 from gramian._api.bias_variance import bias_variance
+from gramian._api.compare import compare
+from gramian._api.conformal import conformal
 from gramian._api.cross_validate import cross_validate
 from gramian._api.descent import descend, sweep
 from gramian._api.forecast import design_schedule, forecast
@@ -29,6 +31,7 @@ from gramian._core.model import Params
 from gramian._core.moments import Moments
 from gramian._core.status import Status
 from gramian._data.warn import FitWarning
+from gramian._results.comparison import Comparison
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.forecast import Forecast, ScheduleDesign
@@ -48,6 +51,7 @@ from gramian._results.selection import BiasVariance, CrossValidation, LearningCu
 
 __all__ = [
     "BiasVariance",
+    "Comparison",
     "CrossValidation",
     "Descent",
     "Factor",
@@ -79,6 +83,8 @@ __all__ = [
     "anova",
     "bayes",
     "bias_variance",
+    "compare",
+    "conformal",
     "cross_validate",
     "descend",
     "design_schedule",

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gramian._api.validation_glm import strata_of
 from gramian._core.family import FAMILIES
 from gramian._core.limits import MAX_FEATURES, MIN_GAIN, NARROW
 from gramian._core.record import add_response_axis
@@ -27,13 +26,11 @@ from gramian._data.parse import parse_data
 from gramian._data.threads import in_threads, one_blas_thread
 from gramian._io.atomic import atomic
 from gramian._models.entry import backend_for
-from gramian._models.options.models import parse_model
 from gramian._models.options.training import warn_of_leak
 from gramian._models.polynomial import on_monomials
 from gramian._results.glm import Linked
 from gramian._results.glm_uncertainty import LinkedCovariance
-from gramian._selection.folds import Folds, check_refits, parse_folds
-from gramian._selection.glm import MetricName, score_glm
+from gramian._selection.folds import FoldOptions, Folds, check_refits, strata_of
 from gramian._selection.imputed import split_batches
 from gramian._selection.splits import Split
 
@@ -51,10 +48,10 @@ __all__ = [
     "CodedRows",
     "Column",
     "Dataset",
+    "FoldOptions",
     "Folds",
     "Linked",
     "LinkedCovariance",
-    "MetricName",
     "Reading",
     "Rows",
     "Schema",
@@ -75,9 +72,6 @@ __all__ = [
     "on_monomials",
     "one_blas_thread",
     "parse_data",
-    "parse_folds",
-    "parse_model",
-    "score_glm",
     "show",
     "split_batches",
     "strata_of",

@@ -81,7 +81,7 @@ def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
 
     def judged(**options: Any) -> Any:
         if dataset.linear:
-            return gm.cross_validate(data, **options, **shared)
+            return gm.cross_validate(data, extend=False, **options, **shared)
         if "lams" not in options:  # each penalty is a fit of its own in each fold, so take fewer
             options["lams"] = gm.path(X, y, weights=weights, **options, **family).lams[::3]
         return gm.cross_validate(X, y, weights=weights, **options, **shared)

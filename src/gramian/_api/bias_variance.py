@@ -88,7 +88,7 @@ def _decompose(
     seed: int,
 ) -> BiasVariance:
     data = parse_training(X, y, weights, options.fit_intercept)
-    if (counts := counting(data)) is None:
+    if (counts := counting(data.rows)) is None:
         raise TypeError("bias_variance needs the rows in memory: pass a sample of them")
     if counts.sum() < 2:
         raise ValueError("X has only one row of positive weight, which cannot be resampled")
@@ -107,8 +107,12 @@ def _decompose(
     parts = zip(*candidates.results(data.rows, of_group), strict=True)
     lams, offset, variance, error, status = map(candidates.joined, parts)
     noise = None if truth is None else (deviation**2).sum()
+    settings = candidates.settings(lams)
     result = BiasVariance(
-        **candidates.settings(lams),
+        lams=settings.lams,
+        l1_ratio=settings.l1_ratio,
+        degrees=settings.degrees,
+        _axes=settings.axes,
         error=error,
         variance=variance,
         bias_squared=None if noise is None else offset,
@@ -125,7 +129,7 @@ def _responses(data: Dataset, truth: Any, noise_std: Any) -> tuple[Any, Any]:
     block = data.rows.whole()
     if truth is None:
         return block.y, None
-    (n, k), (_, y, w) = block.y.shape, block
+    (n, k), y, w = block.y.shape, block.y, block.w
     truth = numbers("truth", truth, ndim=(1, 2))
     if truth.shape not in ((n, k), (n,) * (k == 1)):
         wanted = (n,) if data.vector else (n, k)

@@ -7,7 +7,6 @@ from gramian._core.family import FamilyName
 from gramian._core.link import LinkName
 from gramian._data.checks import numbers
 from gramian._models.entry import entry_point
-from gramian._models.glm.fit import fit_of as fit_of
 from gramian._models.glm.fit import glm_fit
 from gramian._models.glm.options import FamilyOptions, glm_spec, parse_glm_rows
 from gramian._models.options.penalty import FitOptions

@@ -1,7 +1,7 @@
 """The axes of a grid of settings, for sweeps, forecasts and the candidates of a selection."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 import numpy as np
@@ -36,6 +36,13 @@ class Axes(Record):
     @property
     def by_name(self) -> dict[str, Values]:
         return dict(zip(self.names, self.values, strict=True))
+
+    def spread(self, name: str) -> Values:
+        """One axis's value at each place of the grid."""
+        values, place = np.asarray(self.by_name[name]), self.names.index(name)
+        shape = [*values.shape[:-1], *[1] * (place + 1 - values.ndim), -1]
+        shape += [1] * (len(self.names) - place - 1)
+        return cast(Values, np.broadcast_to(values.reshape(shape), self.shape))
 
     def texts(self, name: str) -> tuple[str, ...] | None:
         """Those for which the places of a setting stand, also where it is no axis."""

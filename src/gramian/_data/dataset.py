@@ -29,10 +29,7 @@ class Dataset(Record):
         return run(solver, self.rows, *args, **static)
 
     def deliver(self, result: R) -> R:
-        """The result as users get it: named, in the shape of their y, and NumPy on the host."""
-        result = jax.tree.map(np.asarray, result) if backend.host else result
-        result = result._replace(_schema=self.schema)
-        return export(drop_response_axis(result) if self.vector else result)
+        return deliver(result, self.schema, self.vector)
 
     @property
     def features(self) -> tuple[str, ...] | None:
@@ -47,6 +44,13 @@ class Dataset(Record):
     def label(self, feature: int) -> str:
         """A feature as a message names it."""
         return repr(self.schema.features[feature]) if self.schema else str(feature)
+
+
+def deliver(result: R, schema: Schema | None, vector: bool) -> R:
+    """The result as users get it: named, in the shape of their y, and NumPy on the host."""
+    result = jax.tree.map(np.asarray, result) if backend.host else result
+    result = result._replace(_schema=schema)
+    return export(drop_response_axis(result) if vector else result)
 
 
 def export(tree: T) -> T:

@@ -11,7 +11,7 @@ from gramian._core.basis import Basis
 from gramian._core.record import Record, static
 from gramian._core.schema import Schema
 from gramian._data.checks import has_tracer
-from gramian._data.dataset import Dataset
+from gramian._data.dataset import deliver
 from gramian._results.descent import Sweep
 from gramian._results.fit import Fit
 from gramian._results.indexing import at
@@ -53,4 +53,4 @@ class CandidateFits(Record):
                 both = basis.monomials(both) if self.stable else both
                 shown = {"coef": both[1:], "intercept": both[0], "status": fit.status}
                 fit = PolynomialFit(**shown, _basis=basis, _inner=inner)
-            return Dataset(rows=None, schema=self.schema, vector=self.vector).deliver(fit)
+            return deliver(fit, self.schema, self.vector)

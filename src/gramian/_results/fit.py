@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from gramian._core.loss import Loss, Squared
 from gramian._core.model import Params, predict
 from gramian._core.record import Record, Statuses, Values, brief, per_response, static
 from gramian._core.schema import Schema
 from gramian._core.sparse import takes_sparse
 from gramian._data.checks import has_tracer
 from gramian._data.encoding import listing
+from gramian._results.calibration import Calibration
 from gramian._results.tidy import Tabular, coef_columns, grid_columns, row_columns
 
 #: The most coefficients that a fit prints.
@@ -53,6 +55,8 @@ class Fit(Result):
     coef: Values = per_response()
     intercept: Values = per_response()
     status: Statuses
+    #: From ``conformal``.
+    _calibration: Calibration | None = None
 
     @property
     def params(self) -> Params:
@@ -67,6 +71,11 @@ class Fit(Result):
     def _n_inputs(self) -> int:
         """The number of columns that ``_predict`` takes."""
         return self.coef.shape[np.ndim(self.status)]
+
+    @property
+    def _loss(self) -> Loss:
+        """What it minimised, and so is scored by."""
+        return Squared()
 
     @takes_sparse
     def _predict(self, X: Array) -> Array:

@@ -39,6 +39,10 @@ class Linked(Fit):
     def power(self) -> Values | None:
         return getattr(self._family, "power", None)
 
+    @property
+    def _loss(self) -> Family:
+        return self._family
+
     @takes_sparse
     def _predict(self, X: Array, offset: Array | float = 0.0) -> Array:
         return self._family.mean(predict(self.params, X) + offset)

@@ -5,6 +5,7 @@ from typing import Any
 from jax import Array
 
 from gramian._core.basis import Basis, expand
+from gramian._core.loss import Loss
 from gramian._results.fit import Fit
 
 
@@ -42,6 +43,10 @@ class PolynomialFit(Fit):
     @property
     def _n_inputs(self) -> int:
         return self._basis.n_inputs
+
+    @property
+    def _loss(self) -> Loss:
+        return self._inner._loss
 
     def _predict(self, X: Array) -> Array:
         return self._inner._predict(expand(X, self._basis))

@@ -1,7 +1,5 @@
 """The result of quantile and Huber regression."""
 
-from gramian._core.record import OptionalValues
-from gramian._solvers.inference.tests import Sampling
 from typing import Any, Self
 
 import jax
@@ -9,11 +7,20 @@ import numpy as np
 from jax import Array
 
 from gramian._core.backend import xp
-from gramian._core.record import OccasionalValues, Values, optional, per_response, static
+from gramian._core.loss import Huber, Loss, Pinball
+from gramian._core.record import (
+    OccasionalValues,
+    OptionalValues,
+    Values,
+    optional,
+    per_response,
+    static,
+)
 from gramian._core.sparse import takes_sparse
 from gramian._core.status import Status
 from gramian._results.estimates import Inferred, table
 from gramian._results.indexing import grid_index, is_single, taken
+from gramian._solvers.inference.tests import Sampling
 
 
 class RobustFit(Inferred):
@@ -44,6 +51,13 @@ class RobustFit(Inferred):
     _shape: OptionalValues = per_response(default=None)
     #: Whether the last axis of ``status`` holds quantiles of the same rows, unlike that of a stack.
     _ordered: bool = static(default=False)
+
+    @property
+    def _loss(self) -> Loss:
+        if self.scale is None:
+            several = np.ndim(self.quantile)
+            return Pinball(quantile=self.quantile[..., None, None] if several else self.quantile)
+        return Huber(delta=self.threshold * self.scale)
 
     def __getitem__(self, index: object) -> Self:
         if not np.ndim(self.status):

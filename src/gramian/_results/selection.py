@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gramian._core.axes import Axes, Labelled
 from gramian._core.backend import xp
 from gramian._core.record import (
     OccasionalValues,
@@ -17,10 +18,9 @@ from gramian._core.record import (
     static,
 )
 from gramian._core.status import Status
-from gramian._data.checks import has_tracer
 from gramian._results.candidates import CandidateFits, backend_of
 from gramian._results.fit import Fit, Result
-from gramian._results.indexing import grid_index, is_single, taken
+from gramian._results.indexing import at, axes_after, grid_index, is_single, taken
 from gramian._results.tidy import grid_columns
 from gramian._selection.choice import choose, edges
 
@@ -34,6 +34,7 @@ class HeldOutErrors(Result):
     status: Statuses
     #: What the errors measure.
     _measure: str = static(default="mean squared error")
+    _maximize: bool = static(default=False)
 
 
 class GridScores(HeldOutErrors):
@@ -42,32 +43,30 @@ class GridScores(HeldOutErrors):
     lams: Values
     l1_ratio: Values
     degrees: OptionalValues
-    _axis_names: tuple[str, ...] = static()
-    _axis_values: tuple[Values, ...]
-    _schedule_names: tuple[str, ...] | None = static(default=None)
+    _axes: Axes
 
     @property
-    def axes(self) -> dict[str, Any]:
-        axes = dict(zip(self._axis_names, self._axis_values, strict=True))
-        return axes | ({"schedule": self._schedule_names} if self._schedule_names else {})
+    def axes(self) -> Labelled:
+        return self._axes.labelled()
 
     def _grid_columns(self, *measures: str) -> dict[str, Any]:
-        places = dict(zip(self._axis_names, map(range, np.shape(self.status)), strict=True))
-        axes = places | {name: values for name, values in self.axes.items() if name != "lam"}
+        if np.shape(self.status) != self._axes.shape:
+            raise ValueError("this is a stack of results: take each one inside jax.vmap")
+        own = {name: self._axes.spread(name) for name in self._axes.names}
         settings = {"degree": self.degrees, "l1_ratio": self.l1_ratio, "lam": self.lams}
         fields = {name: getattr(self, name) for name in (*measures, "status")}
-        return grid_columns(axes, **settings, **fields)
+        return grid_columns({}, **self._axes.spelled(own) | settings, **fields)
 
 
 class CrossValidation(GridScores):
     """The result of ``cross_validate``. G is the grid's shape, and ``axes`` names its axes.
 
-    - ``mean`` and ``stderr`` (G): the held-out MSE, each fold counted by its weight, and its
-      standard error. ``errors`` (folds, G): each fold's own.
-    - ``train`` (G): the MSE of the candidate when it is fitted to all rows and scored on them.
+    - ``mean`` and ``stderr`` (G): the held-out metric, each fold counted by its weight, and
+      its standard error. ``errors`` (folds, G): each fold's own.
+    - ``train`` (G): the metric of the candidate when it is fitted to all rows and scored on them.
     - ``status`` (G): the worst among the candidate's fits.
     - ``lams``, ``l1_ratio`` and ``degrees`` (G): the settings, as in ``cv.lams[cv.best]``.
-    - ``best``: the index of the least ``mean`` among the candidates that did not fail; a tuple
+    - ``best``: the index of the best ``mean`` among the candidates that did not fail; a tuple
       unless there is one axis. If all failed it is None, or −1 for JAX input.
     - ``one_se``: that of the lowest degree, and then the largest penalty, whose ``mean`` is within
       one standard error of the best's. Its other settings are the best's.
@@ -88,6 +87,8 @@ class CrossValidation(GridScores):
     fold_ids: OptionalValues
     _best: Values
     _one_se: Values
+    #: (G), for descent.
+    _rates: OptionalValues = optional(default=None)
     _failure: Status = static(default=Status.NOT_CONVERGED)
     _fits: CandidateFits | None = None
     #: Each candidate's flat place among the ``_fits``; and by that place, fuller fits of a few.
@@ -114,26 +115,18 @@ class CrossValidation(GridScores):
         return index[0] if len(index) == 1 else index
 
     def __getitem__(self, index: Any) -> Any:
-        place = grid_index(index, self._axis_names, np.shape(self.status), "candidate")
+        place = grid_index(index, self._axes.names, np.shape(self.status), "candidate")
         if is_single(place):
-            flat = (jnp if has_tracer(place) else np).arange(self.status.size)
-            return self._fit_at(flat.reshape(self.status.shape)[place])
-        kept = [j for j, i in enumerate(place) if isinstance(i, slice)]
-        # An automatic grid of penalties has all the axes.
-        values = [self._axis_values[j] for j in kept]
-        values = [v[place if v.ndim > 1 else place[j]] for j, v in zip(kept, values, strict=True)]
-        names = tuple(self._axis_names[j] for j in kept)
-        schedules = self._schedule_names if "schedule" in names else None
-        part = taken(
-            self,
-            place,
-            CrossValidation,
-            ("at_edge", "fit", "fold_ids", "_best", "_one_se", "_fits", "_refits"),
-            errors=self.errors[:, *place],
-            _axis_names=names,
-            _axis_values=tuple(values),
-            _schedule_names=schedules and schedules[place[self._axis_names.index("schedule")]],
-        )
+            return self._fit_at(at(np.arange(self.status.size).reshape(self.status.shape), place))
+        shared = "at_edge", "fit", "fold_ids", "_best", "_one_se", "_fits", "_refits"
+        # An automatic grid of penalties has all the axes, and is cut as the errors are.
+        own = {name: v for name, v in self._axes.by_name.items() if name == "lam" and v.ndim > 1}
+        plain = self._axes.by_name | {name: np.arange(v.shape[-1]) for name, v in own.items()}
+        axes = axes_after(self._axes.with_values(plain), place, "candidate")
+        cut = {name: v[place] for name, v in own.items() if name in axes.names}
+        axes = axes.with_values(axes.by_name | cut)
+        errors = self.errors[:, *place]
+        part = taken(self, place, CrossValidation, shared, errors=errors, _axes=axes)
         with backend_of(self.mean):
             part = part._chosen()
         return part._replace(fit=None if part.best is None else part._fit_at(part._best))
@@ -144,38 +137,42 @@ class CrossValidation(GridScores):
         degree = None if self.degrees is None else self.degrees.ravel()[flat]
         return (self._refits and self._refits.get(int(place))) or self._fits.pick(place, degree)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Values]:
         """(G) for those of the degree, the penalty and the rate that the candidates have."""
-        settings: dict[str, Any] = {"degree": self.degrees, "lam": self.lams}
-        if "learning_rate" in self._axis_names:
-            along = [-1 if name == "learning_rate" else 1 for name in self._axis_names]
-            rates = self._axis_values[along.index(-1)].reshape(along)
-            settings["learning_rate"] = xp.broadcast_to(rates, self.lams.shape)
-        return settings
+        settings = {"degree": self.degrees, "lam": self.lams, "learning_rate": self._rates}
+        return {name: values for name, values in settings.items() if values is not None}
+
+    @property
+    def _cost(self) -> Values:
+        return -1 * self.mean if self._maximize else self.mean
 
     def _chosen(self) -> Self:
         """With ``best``, ``one_se`` and ``at_edge`` found from the errors."""
         shape = self.mean.shape
         # Penalties compare only at one l1_ratio, and no rate or schedule is simpler than another.
-        sizes = zip(self._axis_names, shape, strict=True)
+        sizes = zip(self._axes.names, shape, strict=True)
         others = [1 if name in ("degree", "lam") else n for name, n in sizes]
         kin = xp.broadcast_to(xp.arange(np.prod(others, dtype=int)).reshape(others), shape)
         plainness: list[Any] = [self.lams] if self.degrees is None else [-self.degrees, self.lams]
         usable: Any = self.status < self._failure
         # Exact fits differ only by rounding, and the standard error of that means nothing.
-        rounding = xp.finfo(self.mean.dtype).eps ** 1.5 * xp.where(usable, self.train, 0).max()
-        best, one_se = choose(self.mean, self.stderr + rounding, usable, kin, plainness)
+        rounding = xp.finfo(self.mean.dtype).eps ** 1.5 * xp.where(usable, abs(self.train), 0).max()
+        best, one_se = choose(self._cost, self.stderr + rounding, usable, kin, plainness)
         found = self._replace(_best=best[()], _one_se=one_se[()])
         return found._replace(at_edge=xp.asarray([False, *found._ends().values()]).any())
 
     def _ends(self) -> dict[tuple[str, str], Any]:
         """For each end of each axis, whether a value beyond it might beat the best."""
         ends, settings = {}, self._settings()
-        for name in filter(self._axis_names.__contains__, _FLOORS):
-            low, high = edges(settings[name], self._axis_names.index(name), self._best)
+        for name in filter(self._axes.names.__contains__, _FLOORS):
+            low, high = edges(settings[name], self._axes.names.index(name), self._best)
             ends[name, "smallest"] = low & (settings[name].ravel()[self._best] > _FLOORS[name])
             ends[name, "largest"] = high
         return ends
+
+    def _reached(self) -> list[tuple[str, str]]:
+        """On the host, those of the ``_ends``."""
+        return [end for end, reached in self._ends().items() if reached]
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {"best": str(self.best), "one_se": str(self.one_se)}
@@ -191,8 +188,8 @@ class CrossValidation(GridScores):
 class LearningCurve(HeldOutErrors):
     """The result of ``learning_curve``, for each of ``sizes`` (S,) training rows.
 
-    - ``mean`` and ``stderr`` (S,): the held-out MSE, each fold counted by its weight, and its
-      standard error. ``errors`` (folds, S): each fold's own.
+    - ``mean`` and ``stderr`` (S,): the held-out metric, each fold counted by its weight, and
+      its standard error. ``errors`` (folds, S): each fold's own.
     - ``train`` and ``train_stderr`` (S,): the same on the rows that each fit was given.
     - ``status`` (S,): the worst over the folds.
     - ``to_frame()``: a row for each size.

@@ -7,6 +7,8 @@ from gramian._core.backend import backend, xp
 
 def pooled(errors: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean of ``errors`` (K, ...) over the folds, and its standard error."""
+    if not (backend.host and weights.all()):  # a fold of no weight may have no value
+        errors = xp.where((weights > 0).reshape(-1, *[1] * (errors.ndim - 1)), errors, 0)
     flat, share = errors.reshape(len(errors), -1), weights / weights.sum()
     # Leave-one-out has a fold for each row, and NumPy is twice as fast on pieces that fit a cache.
     step = 512 if backend.host else len(flat)

@@ -1,29 +1,44 @@
 """Learning curves: each fold's training rows are cut into bands between the sizes."""
 
-from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
 from jax import Array
 
 from gramian._core.backend import NUMPY, backend, run
-from gramian._core.rows import Rows, T
-from gramian._selection.degrees import Candidates
+from gramian._core.basis import Basis
+from gramian._core.rows import Rows
+from gramian._data.block_rows import BlockRows
+from gramian._selection.estimators import LinearFits, S
 from gramian._selection.folds import Folds
-from gramian._selection.host_splits import splits_kind
+from gramian._selection.host_splits import make_splits
+from gramian._selection.metrics import Metric
 from gramian._selection.splits import Split
 from gramian._selection.traced_splits import TracedSplits
-from gramian._selection.validate import CurvePoint
+from gramian._selection.validate import Estimator, Scores, validate
 from gramian._solvers.ols.routes import features
 
 
-class Learner(NamedTuple):
-    """``learn(splits, spec, **static)``, which if it is ``gathered`` reads the rows themselves."""
+class Bands(NamedTuple):
+    """Rows join a training set in this ``order``, until it has each of the ``sizes``."""
 
-    learn: Callable[..., CurvePoint]
-    spec: object
-    static: dict[str, Hashable]
-    gathered: bool
+    folds: Folds
+    order: np.ndarray
+    sizes: np.ndarray
+
+    @property
+    def splits(self) -> Split:
+        """One for each size, among the parts that ``of`` gives."""
+        last = np.full(len(self.sizes), len(self.sizes))
+        return Split(last, np.arange(len(self.sizes)) + 1, last + 1)
+
+    def of(self, fold: Split) -> Folds:
+        """The test rows are the last part."""
+        ids, parts = np.full(len(self.folds.ids), -1, np.int32), self.folds.ids[self.order]
+        train = self.order[fold.trains(parts)][: self.sizes[-1]]
+        ids[train] = np.searchsorted(self.sizes, np.arange(len(train)), side="right")
+        ids[self.order[fold.tests(parts)]] = len(self.sizes)
+        return Folds(len(self.sizes) + 1, given=ids)
 
 
 def fewest_trained(folds: Folds, order: np.ndarray) -> int:
@@ -32,52 +47,37 @@ def fewest_trained(folds: Folds, order: np.ndarray) -> int:
     return int(sizes[0] if folds.forward else len(order) - sizes.max())
 
 
-def learning_points(
+def learning_scores(
+    estimator: Estimator[Rows, LinearFits[S]],
     rows: Rows,
-    candidates: Candidates,
-    learner: Learner,
-    folds: Folds,
-    order: np.ndarray,
-    sizes: np.ndarray,
-) -> CurvePoint:
-    """(folds, sizes), for one candidate. Rows join a training set in this ``order``."""
-    parts, last = folds.ids[order], np.full(len(sizes), len(sizes))
-    learn, spec, static, gathered = learner
-    splits = Split(last, np.arange(len(sizes)) + 1, last + 1)
+    bands: Bands,
+    metric: Metric,
+    basis: Basis | None = None,
+    stable: bool = False,
+) -> Scores:
+    """Along (folds, sizes)."""
 
-    def bands(fold: Split) -> np.ndarray:
-        """The test rows are the last band."""
-        ids = np.full(len(folds.ids), -1, np.int32)
-        train = order[fold.trains(parts)][: sizes[-1]]
-        ids[train] = np.searchsorted(sizes, np.arange(len(train)), side="right")
-        ids[order[parts == fold.held]] = len(sizes)
-        return ids
-
-    def on_host(fold: Split) -> CurvePoint:
-        banded = Folds(len(sizes) + 1, given=bands(fold))
-        return learn(
-            splits_kind(rows)(rows, banded, splits, candidates.basis, candidates.stable, gathered),
-            spec,
-            **static,
-        )
+    def on_host(fold: Split) -> Scores:
+        cut = bands.of(fold), basis, bands.splits
+        splits = make_splits(rows, *cut, needs=estimator.needs, stable=stable)
+        return validate(estimator, splits, metric, train=True)
 
     if backend.host:
-        return backend.map(on_host, folds.splits)
-    return run(
-        _traced,
-        features(rows, candidates.basis),
-        NUMPY.map(bands, folds.splits),
-        splits,
-        spec,
-        learn=learn,
-        **static,
-    )
+        return backend.map(on_host, bands.folds.splits)
+    ids = NUMPY.map(lambda fold: bands.of(fold).ids, bands.folds.splits)
+    return run(_traced, estimator, features(rows, basis), ids, bands.splits, metric)
 
 
 def _traced(
-    rows: Rows, ids: Array, splits: Split, spec: object, learn: Callable[..., T], **static: Hashable
-) -> T:
-    def of_fold(own: Array) -> T:
-        return learn(TracedSplits(rows=rows, ids=own, splits=splits), spec, **static)
+    estimator: Estimator[Rows, LinearFits[S]],
+    rows: BlockRows,
+    ids: Array,
+    splits: Split,
+    metric: Metric,
+) -> Scores:
+    def of_fold(own: Array) -> Scores:
+        return validate(
+            estimator, TracedSplits(rows=rows, ids=own, splits=splits), metric, train=True
+        )
 
     return backend.map(of_fold, ids)

@@ -4,40 +4,63 @@ import dataclasses
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
+from jax import Array
 
 from gramian._core import limits
+from gramian._core.axes import Axes
 from gramian._core.backend import backend, run, xp
 from gramian._core.basis import Basis
+from gramian._core.record import Values
 from gramian._core.rows import Rows, T
 from gramian._data.threads import narrow_blas
 from gramian._solvers.path import PathSpec
 from gramian._solvers.penalized.grid import N_LAMS
 
 
+class GridSettings(NamedTuple):
+    """A grid's axes, and in its shape each candidate's settings."""
+
+    axes: Axes
+    lams: Array
+    l1_ratio: Array
+    degrees: Array | None
+    rates: Array | None = None
+
+
 class DegreeGroup(NamedTuple):
     """Degrees that share the ``width`` columns of a ``basis``, and their ``places`` in the grid.
 
-    ``actives`` (D, width) marks each one's own columns, and is None for a single degree.
+    ``actives`` (D, width) marks each one's own columns, and is None for a single degree. ``lams``
+    are penalties for each path of the whole grid, in place of those of the ``specs``.
     """
 
     width: int
     basis: Basis | None
     places: list[int]
-    actives: Any
+    actives: np.ndarray | None
     specs: list[PathSpec]
+    lams: Sequence[Array] | None = None
 
     def each(self, solver: Callable[..., T], on: object, **static: Hashable) -> list[list[T]]:
         """``solver(on, spec, active, **static)``, by mix and then by degree."""
         if backend.host or self.actives is None:
             actives = [None] if self.actives is None else self.actives
-            return [[run(solver, on, spec, a, **static) for a in actives] for spec in self.specs]
+            paths = list(zip(self.places, actives, strict=True))
+            return [
+                [run(solver, on, self._spec(place, mix), a, **static) for place, a in paths]
+                for mix in range(len(self.specs))
+            ]
         found = [run(_mapped, on, s, self.actives, solver=solver, **static) for s in self.specs]
         places = range(len(self.places))
         return [[jax.tree.map(operator.itemgetter(i), one) for i in places] for one in found]
+
+    def _spec(self, place: int, mix: int) -> PathSpec:
+        spec = self.specs[mix]
+        return spec._replace(lams=self.lams[place * len(self.specs) + mix]) if self.lams else spec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,8 +73,8 @@ class Candidates:
     specs: list[PathSpec]
     basis: Basis | None
     degrees: np.ndarray | None
-    ratios: Any
-    lams: Any
+    ratios: Values
+    lams: Array | None
     unpenalised: bool
 
     @property
@@ -64,26 +87,23 @@ class Candidates:
         """A penalty or a bound acts on monomials; without either, a stable basis is taken."""
         return self.unpenalised and self.basis is not None and not self.specs[0].iterative
 
-    def settings(self, lams: Any) -> dict[str, Any]:
-        """The fields of a result, given the penalties that every candidate had."""
-        shape, trailing = self.shape, 1 if self.lams is None else self.lams.ndim
-        lams = lams.reshape(shape)
-        axes = {"degree": self.degrees, "l1_ratio": self.ratios}
-        axes = {name: values for name, values in axes.items() if np.ndim(values)}
-        if trailing:
-            axes["lam"] = lams if self.lams is None else self.lams
-
-        def spread(values: Any, after: int) -> Any:
-            return xp.broadcast_to(values.reshape(values.shape + (1,) * after), shape)
-
-        degrees = self.degrees
-        return {
-            "lams": lams,
-            "l1_ratio": spread(self.ratios, trailing),
-            "degrees": None if degrees is None else spread(degrees, trailing + self.ratios.ndim),
-            "_axis_names": tuple(axes),
-            "_axis_values": tuple(axes.values()),
+    def settings(self, lams: Array) -> GridSettings:
+        """Given the penalties that every candidate had, in the grid's shape."""
+        trailing = 1 if self.lams is None else self.lams.ndim
+        given = {"degree": cast("Values | None", self.degrees), "l1_ratio": self.ratios}
+        axes = {
+            name: values for name, values in given.items() if values is not None and values.ndim
         }
+        if trailing:
+            axes["lam"] = cast(Values, lams if self.lams is None else self.lams)
+
+        def spread(values: np.ndarray, after: int) -> Array:
+            return xp.broadcast_to(values.reshape(values.shape + (1,) * after), lams.shape)
+
+        degrees = (
+            None if self.degrees is None else spread(self.degrees, trailing + self.ratios.ndim)
+        )
+        return GridSettings(Axes.of(axes), lams, spread(self.ratios, trailing), degrees)
 
     def check_size(self, each: int, what: str) -> None:
         if (count := math.prod(self.shape)) * each > limits.MAX_VALUES:
@@ -109,23 +129,32 @@ class Candidates:
             yield DegreeGroup(int(width), basis, places, actives if places[1:] else None, specs)
             width = widths[places].min()
 
-    def results(self, rows: Rows, of_group: Callable[[DegreeGroup], list[list[T]]]) -> list[T]:
+    def results(
+        self,
+        rows: Rows,
+        of_group: Callable[[DegreeGroup], list[list[T]]],
+        lams: Sequence[Array] | None = None,
+    ) -> list[T]:
         """Those that ``of_group`` gives by mix and degree, in the grid's order."""
         found: dict[int, tuple[T, ...]] = {}
         for group in self.groups(rows):
             with narrow_blas(rows, group.width):
-                found |= zip(group.places, zip(*of_group(group), strict=True), strict=True)
+                by_mix = of_group(group._replace(lams=lams))
+                found |= zip(group.places, zip(*by_mix, strict=True), strict=True)
         return [result for place in sorted(found) for result in found[place]]
 
-    def joined(self, parts: Sequence[Any]) -> Any:
+    def joined(self, parts: Sequence[Array]) -> Array:
         """The results' values, (..., L) each, as (..., *shape)."""
         whole = xp.asarray(parts[0]) if len(parts) == 1 else xp.concatenate(parts, -1)
-        return whole.reshape((*whole.shape[:-1], *self.shape))
+        shape = (*self.shape[:-1], -1) if self.lams is None else self.shape
+        return whole.reshape((*whole.shape[:-1], *shape))
 
 
 def _narrowed(spec: PathSpec, width: int) -> PathSpec:
     return spec._replace(penalty=jax.tree.map(lambda a: a[:width] if a.ndim else a, spec.penalty))
 
 
-def _mapped(on: object, spec: PathSpec, actives: Any, solver: Callable[..., T], **static: Any) -> T:
+def _mapped(
+    on: object, spec: PathSpec, actives: Array, solver: Callable[..., T], **static: Hashable
+) -> T:
     return backend.map(lambda active: solver(on, spec, active, **static), actives)

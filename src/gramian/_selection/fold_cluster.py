@@ -15,12 +15,12 @@ from gramian._selection.fold_summaries import Tally, tally
 from gramian._selection.folds import Folds
 
 
-def starts_of(rows: ClusterRows, sizes: tuple[int, ...] | None) -> list[list[int]]:
+def starts_of(rows: ClusterRows) -> list[list[int]]:
     """How many rows precede each partition, and how many of positive weight.
 
     That takes a pass, unless their ``sizes`` are known and all rows count.
     """
-    if sizes is None:
+    if (sizes := rows.sizes) is None:
         count = dask.delayed(functools.partial(_count, rows.reader))
         counts = dask.compute(*(count(part, n) for n, part in enumerate(rows.partitions)))
     else:

@@ -2,14 +2,22 @@
 
 import dataclasses
 import heapq
-from typing import Any
+from collections.abc import Callable, Sized
+from typing import NamedTuple, SupportsIndex, SupportsInt
 
 import numpy as np
+from jax import Array
 
+from gramian._core.backend import xp
+from gramian._core.family import Family
 from gramian._core.limits import MAX_FOLDS
+from gramian._core.loss import Loss
+from gramian._core.rows import Rows
 from gramian._data import checks
-from gramian._data.checks import has_tracer
 from gramian._data.dataset import Dataset
+from gramian._data.groups import row_codes
+from gramian._data.host import ArrayRows, without_features
+from gramian._data.sources import source_of
 from gramian._selection.splits import Split
 
 
@@ -37,6 +45,11 @@ class Folds:
         """Each row's part, where the rows are in memory."""
         assert self.given is not None
         return self.given
+
+    def held_out(self, rows: Rows) -> Array | None:
+        """For rows in memory, the fold that tests each, or −1."""
+        counts = counting(rows)
+        return None if counts is None else xp.asarray(np.where(counts, self.ids - self.forward, -1))
 
     def deal(self, counts: np.ndarray, row: int = 0, rank: int = 0) -> np.ndarray:
         """The parts of rows that follow ``row`` others, of which ``rank`` counted."""
@@ -72,56 +85,95 @@ class Folds:
             )
 
 
-def parse_folds(
-    data: Dataset,
-    folds: Any,
-    groups: Any,
-    forward: Any,
-    seed: Any,
-    strata: np.ndarray | None = None,
-) -> Folds:
-    """With ``given`` set, if the rows are in memory. A shuffle shares out each stratum."""
-    forward, seed, counts = bool(forward), checks.integer("seed", seed), counting(data)
-    if isinstance(folds, str):
-        checks.choice("folds, as text,", folds, ["loo"])
-        if forward:
-            raise ValueError('forward takes a number of folds, or periods as folds, not "loo"')
-        if groups is None:
-            return _row_by_row(counts)
-        folds, groups = groups, None
-    if groups is not None and (forward or np.ndim(folds)):
-        raise ValueError(
-            "groups go with a number of folds, and not with forward or fold ids. To keep periods "
-            "together in forward splits, pass them as folds"
-        )
-    if np.ndim(folds):
-        ids = _labels("folds", folds, counts)
-        if (parts := int(ids.max()) + 1) < 2 + forward:
-            raise ValueError(f"folds must hold at least {2 + forward} different ids, not {parts}")
-        return Folds(parts, forward, given=ids)
-    plan = Folds(checks.integer("folds", folds, at_least=2) + forward, forward, seed)
-    if groups is not None:
-        ids = _labels("groups", groups, counts)
-        return dataclasses.replace(plan, given=_pack(np.bincount(ids, counts), plan)[ids])
-    if counts is None and not forward:
-        return plan
-    total = int(data.rows.count() if counts is None else counts.sum())
-    plan.check_rows(total)
-    plan = dataclasses.replace(plan, total=total)
-    if counts is not None and strata is not None and not forward:
-        order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
-        ids = np.zeros(len(counts), int)
-        ids[order[np.argsort(strata[order], kind="stable")]] = np.arange(total) % plan.parts
-        return dataclasses.replace(plan, given=ids)
-    return plan if counts is None else dataclasses.replace(plan, given=plan.deal(counts))
+class FoldOptions(NamedTuple):
+    """As the user gave them. ``folds`` and ``groups`` may name columns."""
+
+    folds: object = 10
+    groups: object = None
+    forward: bool = False
+    seed: SupportsIndex = 0
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return isinstance(self.folds, str) and self.folds == "loo"
+
+    @property
+    def one_by_one(self) -> bool:
+        return self.leaves_one_out and self.groups is None
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that are named, and so are no features."""
+        given = [self.groups] if self.leaves_one_out else [self.groups, self.folds]
+        return [name for name in given if isinstance(name, str)]
+
+    def of(self, X: object, rows: Rows, strata: np.ndarray | None = None) -> Folds:
+        return self.plan(X, counting(rows), rows.count, strata)
+
+    def plan(
+        self,
+        X: object,
+        counts: np.ndarray | None,
+        count: Callable[[], SupportsInt],
+        strata: np.ndarray | None = None,
+    ) -> Folds:
+        """For rows in memory, with the ``counts`` of ``counting``; or for a stream to ``count``.
+
+        A shuffle shares out each stratum.
+        """
+        folds, groups, forward, _ = self
+        seed, role = checks.integer("seed", self.seed), "folds"
+        if self.leaves_one_out:
+            if forward:
+                raise ValueError('forward takes a number of folds, or periods as folds, not "loo"')
+            if groups is None:
+                return _row_by_row(counts)
+            folds, groups, role = groups, None, "groups"
+        elif isinstance(folds, str) and source_of(X).frame is None:
+            checks.choice("folds, as text,", folds, ["loo"])
+        by_row = isinstance(folds, Sized) and getattr(folds, "ndim", 1) > 0
+        if groups is not None and (forward or by_row):
+            raise ValueError(
+                "groups go with a number of folds, and not with forward or fold ids. To keep "
+                "periods together in forward splits, pass them as folds"
+            )
+        if by_row:
+            ids = row_codes(X, role, folds, counts)
+            if (parts := int(ids.max()) + 1) < 2 + forward:
+                raise ValueError(
+                    f"{role} must hold at least {2 + forward} different ids, not {parts}"
+                )
+            return Folds(parts, forward, given=ids)
+        plan = Folds(checks.integer("folds", folds, at_least=2) + forward, forward, seed)
+        if groups is not None:
+            ids = row_codes(X, "groups", groups, counts)
+            return dataclasses.replace(plan, given=_pack(np.bincount(ids, counts), plan)[ids])
+        if counts is None and not forward:
+            return plan
+        total = int(count() if counts is None else counts.sum())
+        plan.check_rows(total)
+        plan = dataclasses.replace(plan, total=total)
+        if counts is not None and strata is not None and not forward:
+            order = np.random.default_rng(seed).permutation(np.flatnonzero(counts))
+            ids = np.zeros(len(counts), int)
+            ids[order[np.argsort(strata[order], kind="stable")]] = np.arange(total) % plan.parts
+            return dataclasses.replace(plan, given=ids)
+        return plan if counts is None else dataclasses.replace(plan, given=plan.deal(counts))
 
 
-def counting(data: Dataset) -> np.ndarray | None:
+def counting(rows: Rows) -> np.ndarray | None:
     """Which rows in memory are dealt to the folds. JAX weights may be tracers, and have no say."""
-    if data.rows.n_rows is None:
+    if rows.n_rows is None:
         return None
-    weights = getattr(data.rows, "weights", None)
-    return np.ones(data.rows.n_rows, bool) if weights is None else weights > 0
+    return np.ones(rows.n_rows, bool) if rows.weights is None else rows.weights > 0
+
+
+def strata_of(data: Dataset, loss: Loss | None) -> np.ndarray | None:
+    """Each row's class, where y is one of labels in memory."""
+    if not (isinstance(loss, Family) and loss.classifies and isinstance(data.rows, ArrayRows)):
+        return None
+    y = without_features(data.rows).whole().y[:, 0]
+    return y if data.classes or (not loss.joint and np.isin(y, (0, 1)).all()) else None
 
 
 def check_refits(folds: Folds) -> None:
@@ -138,31 +190,6 @@ def _row_by_row(counts: np.ndarray | None) -> Folds:
         raise TypeError('folds="loo" needs the rows in memory: for batches, give a number of folds')
     Folds(2).check_rows(int(counts.sum()))
     return Folds(int(counts.sum()), given=(counts.cumsum() - 1) * counts)
-
-
-def _labels(name: str, labels: Any, counts: np.ndarray | None) -> np.ndarray:
-    """Labels as 0, 1, ... in their sorted order. One that only dropped rows have gets no number."""
-    if has_tracer(labels):
-        raise TypeError(f"{name} sets the number of folds, so it cannot be traced: close over it")
-    if isinstance(labels, str):
-        raise TypeError(
-            f"{name} takes values, not a name: pass frame[{labels!r}], and drop it from X"
-        )
-    values = np.asarray(labels)
-    if values.ndim != 1 or (counts is not None and len(values) != len(counts)):
-        rows = "" if counts is None else f"{len(counts):,} "
-        raise ValueError(
-            f"{name} must have one value for each of the {rows}rows, not the shape {values.shape}"
-        )
-    counts = np.ones(len(values), bool) if counts is None else counts
-    try:
-        if (missing := values != values).any():
-            raise ValueError(f"{name} has a missing value at row {missing.argmax()}: fill it")
-        ids = np.zeros(len(values), int)
-        ids[counts] = np.unique(values[counts], return_inverse=True)[1]
-    except TypeError:
-        raise TypeError(f"{name} has missing values, or values of several types") from None
-    return ids
 
 
 def _pack(sizes: np.ndarray, plan: Folds) -> np.ndarray:

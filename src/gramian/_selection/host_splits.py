@@ -7,30 +7,42 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from jax import Array
 
-from gramian._core.backend import backend, compiling
+from gramian._core.backend import backend, compiling, xp
 from gramian._core.backend.eager import stacked
 from gramian._core.basis import Basis
 from gramian._core.block import Block
 from gramian._core.limits import MAX_SUMMARY_VALUES
 from gramian._core.moments import check_width
 from gramian._core.rows import Rows, T
+from gramian._core.status import Status
+from gramian._data.block_rows import BlockRows
 from gramian._data.host import HostRows
 from gramian._data.threads import read_ahead
+from gramian._selection.estimators import LinearFits
 from gramian._selection.fold_summaries import by_part, tally
 from gramian._selection.folds import Folds
 from gramian._selection.imputed import imputes, refilled, split_batches
 from gramian._selection.parts import Parts, Union
 from gramian._selection.splits import Split, Splits, TrainTest
 from gramian._selection.traced_splits import TracedSplits
+from gramian._selection.validate import Needs
 from gramian._solvers.ols.polynomial import fit_basis
 from gramian._solvers.ols.routes import features
+
+_READ_ONCE = (
+    "this reads the rows again for each fold, and X is an iterator: pass a list of batches, or a "
+    "function that returns a new iterator on each call"
+)
 
 
 class FoldRows(HostRows):
     """Rows that are not in memory, of which only those in some parts keep their weight."""
 
-    def __init__(self, rows: HostRows, folds: Folds, keeps: Callable[[np.ndarray], Any]) -> None:
+    def __init__(
+        self, rows: HostRows, folds: Folds, keeps: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
         self.rows, self.folds, self.keeps = rows, folds, keeps
         self.n_features, self.n_responses = rows.n_features, rows.n_responses
         self.has_offset = rows.has_offset
@@ -56,8 +68,6 @@ class HostSplits:
     basis: Basis | None = None
     stable: bool = False
     gathered: bool = False
-    #: The rows in each of a Dask array's partitions, where they are known and all count.
-    sizes: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         self.rows = features(self.raw, self.basis)
@@ -67,27 +77,29 @@ class HostSplits:
         merged = not (self.gathered or small or values > MAX_SUMMARY_VALUES)
         if not (merged or self.in_memory or (self.gathered and self.raw.rereadable)):
             raise ValueError(self._refusal(values))
-        summarise = functools.partial(_summarise, self.raw, self.folds, self.basis, self.sizes)
+        summarise = functools.partial(_summarise, self.raw, self.folds, self.basis)
         self.parts = Parts(self.rows, summarise) if merged else None
 
     @property
     def whole(self) -> Rows:
         if self.parts is None:
             return self.rows
-        count, gather = self.folds.parts, (lambda: self.rows) if self.in_memory else None
-        return Union(self.parts, lambda chain: chain.outside(count, count), gather)
+        count = self.folds.parts
+        return Union(self.parts, lambda chain: chain.outside(count, count), lambda: self.rows)
 
-    def each(self, judge: Callable[[TrainTest], T]) -> T:
+    def each(self, function: Callable[[TrainTest[Rows]], T]) -> T:
         p, n = self.rows.n_features, self.rows.n_rows or 0
         held = p * p if self.parts else n * ((self.rows.compact and self.rows.stored) or p)
         # Small fits are bound by the interpreter, and large ones use every core as it is.
         shared = p >= 64 and held <= 2**24 and not self.gathered
-        pairs = (self._split(Split(*split)) for split in zip(*self.splits, strict=True))
-        first = judge(next(pairs))  # alone, so that nothing is compiled twice
-        with read_ahead(judge, pairs, shared) as rest:
+        pairs = map(self.split, self.splits.each())
+        first = function(next(pairs))  # alone, so that nothing is compiled twice
+        with read_ahead(function, pairs, shared) as rest:
             return stacked([first, *rest])
 
-    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+    def by_row(
+        self, per_row: Callable[..., tuple[Array, ...]], common: object, *static: object
+    ) -> tuple[Array, ...]:
         rows: Any = self.rows
         size, joined = rows.block_size, list[np.ndarray]()
 
@@ -103,56 +115,66 @@ class HostSplits:
             evaluate(next(blocks))
             with read_ahead(evaluate, blocks) as rest:
                 list(rest)
-        return joined
+        return tuple(map(xp.asarray, joined))
 
-    def _split(self, split: Split) -> TrainTest:
+    def split(self, split: Split) -> TrainTest[Rows]:
         rebased = (
             functools.partial(self._rebased, split) if self.stable and self.in_memory else None
         )
         if self.parts is None:
             return self._on_rows(split, self.basis)._replace(rebased=rebased)
-
-        def gather(mask: Callable[[Any], Any]) -> Callable[[], Rows] | None:
-            if not self.in_memory:
-                return None
-            return lambda: features(self._subset(mask(self.folds.ids)), self.basis)
-
-        train = Union(self.parts, lambda chain: chain.outside(*split[1:]), gather(split.trains))
+        train = Union(
+            self.parts,
+            lambda c: c.outside(int(split.stop), int(split.start)),
+            lambda: self._own(split.trains, self.basis),
+        )
         test = Union(
-            self.parts, lambda c: c.summaries[split.held], gather(lambda i: i == split.held)
+            self.parts,
+            lambda c: c.summaries[int(split.held)],
+            lambda: self._own(split.tests, self.basis),
         )
         return TrainTest(train, test, rebased)
 
-    def _on_rows(self, split: Split, basis: Basis | None) -> TrainTest:
-        if not self.in_memory:
-            held = FoldRows(self.raw, self.folds, lambda ids: ids == split.held)
-            return TrainTest(FoldRows(self.raw, self.folds, split.trains), held)
-        trains, raw = split.trains(self.folds.ids), self.raw
-        # Zero weights keep one shape for every split and size.
-        weights = trains * (1.0 if raw.weights is None else raw.weights)
-        train = self._subset(trains) if self.gathered else raw.replaced(weights=weights)
-        test = self._subset(self.folds.ids == split.held)
-        return TrainTest(features(train, basis), features(test, basis))
+    def _own(self, keeps: Callable[[np.ndarray], np.ndarray], basis: Basis | None) -> Rows:
+        """The rows of the parts that it ``keeps``."""
+        if self.in_memory:
+            return features(self.raw.subset(np.flatnonzero(keeps(self.folds.ids))), basis)
+        if not self.raw.rereadable:
+            raise ValueError(_READ_ONCE)
+        return features(FoldRows(self.raw, self.folds, keeps), basis)
 
-    def _rebased(self, split: Split, always: bool) -> TrainTest | None:
-        assert self.basis is not None
+    def _on_rows(self, split: Split, basis: Basis | None) -> TrainTest[Rows]:
+        test = self._own(split.tests, basis)
+        if self.gathered or not self.in_memory:
+            return TrainTest(self._own(split.trains, basis), test)
+        # Zero weights keep one shape for every split and size.
+        given = 1.0 if self.raw.weights is None else self.raw.weights
+        train = self.raw.replaced(weights=split.trains(self.folds.ids) * given)
+        return TrainTest(features(train, basis), test)
+
+    def _rebased(
+        self, split: Split, fits: LinearFits[object], full: LinearFits[object] | None
+    ) -> TrainTest[Rows] | None:
+        """A basis that is shared changes no fit, unless the training rows leave the fit open or
+        span so little of its range that digits go."""
+        if fits.rank is None or self.basis is None:
+            return None
+        short = fits.rank < (
+            self.rows.n_features if full is None or full.rank is None else full.rank
+        )
+        if not (short or fits.status[0] >= Status.ILL_CONDITIONED):
+            return None
         train = self._on_rows(split, None).train
         own = fit_basis(train, self.basis, fit_intercept=self.basis.chebyshev)
         # A Chebyshev polynomial grows by r + √(r² − 1) for each degree, at r times its range.
         ours, theirs = np.asarray(own.scale), np.asarray(self.basis.scale)
         reach = 2 * np.max(ours / np.where(theirs > 0, theirs, 1), initial=1) - 1
         gains = np.arccosh(reach) * own.degree > np.log(1e3)
-        return self._on_rows(split, own) if always or gains else None
-
-    def _subset(self, mask: np.ndarray) -> Rows:
-        return self.raw.subset(np.flatnonzero(mask))
+        return self._on_rows(split, own) if short or gains else None
 
     def _refusal(self, values: int) -> str:
         if self.gathered:
-            return (
-                "this reads the rows again for each fold, and X is an iterator: pass a list of "
-                "batches, or a function that returns a new iterator on each call"
-            )
+            return _READ_ONCE
         check_width(self.rows.n_features)
         return (
             f"the moments of {self.folds.parts:,} folds of {self.rows.n_features:,} features hold "
@@ -168,7 +190,7 @@ class ImputedSplits(HostSplits):
         self.rows, self.parts = features(self.raw, self.basis), None
         self.in_memory = self.raw.n_rows is not None
 
-    def _on_rows(self, split: Split, basis: Basis | None) -> TrainTest:
+    def _on_rows(self, split: Split, basis: Basis | None) -> TrainTest[Rows]:
         if not self.in_memory:
             train, test = split_batches(self.raw.source, self.folds, split)
             return TrainTest(
@@ -184,13 +206,21 @@ def splits_kind(rows: Rows) -> type[HostSplits]:
 
 
 def make_splits(
-    rows: Rows, folds: Folds, basis: Basis | None = None, splits: Split | None = None, **host: Any
+    rows: Rows,
+    folds: Folds,
+    basis: Basis | None = None,
+    splits: Split | None = None,
+    *,
+    needs: Needs = "summary",
+    stable: bool = False,
 ) -> Splits:
+    """For an estimator that ``needs`` this of a training set."""
     splits = folds.splits if splits is None else splits
     if backend.host:
-        return splits_kind(rows)(rows, folds, splits, basis, **host)
+        return splits_kind(rows)(rows, folds, splits, basis, stable, needs == "rows")
     rows = features(rows, basis)
-    members = None if rows.wide or host.get("gathered") else _members(folds)
+    assert isinstance(rows, BlockRows)
+    members = None if rows.wide or needs == "rows" else _members(folds)
     return TracedSplits(rows=rows, ids=folds.ids, splits=splits, members=members)
 
 
@@ -204,9 +234,7 @@ def _members(folds: Folds) -> np.ndarray | None:
     return members
 
 
-def _summarise(
-    raw: Any, folds: Folds, basis: Basis | None, sizes: tuple[int, ...] | None, factors: bool
-) -> list[Any]:
+def _summarise(raw: Any, folds: Folds, basis: Basis | None, factors: bool) -> list[Any]:
     if raw.n_rows is not None:
         if folds.parts == 1:
             return [features(raw, basis).factor() if factors else features(raw, basis).moments()]
@@ -215,4 +243,4 @@ def _summarise(
         return tally(raw, folds, basis, factors).complete(folds)
     from gramian._selection.fold_cluster import cluster_tally, starts_of
 
-    return cluster_tally(raw, starts_of(raw, sizes), folds, basis, factors).complete(folds)
+    return cluster_tally(raw, starts_of(raw), folds, basis, factors).complete(folds)

@@ -23,9 +23,11 @@ from gramian._core.magnitude import nonzero
 from gramian._core.status import verdict
 from gramian._core.summary import Summary, centred
 from gramian._selection.dual import dual_leave_one_out
+from gramian._selection.estimators import PathEstimator, PathModels
 from gramian._selection.nested import restricted, without_stand_ins
 from gramian._selection.splits import Splits
-from gramian._selection.validate import Trial, trial_of
+from gramian._selection.squared_error import squared_error
+from gramian._selection.validate import Scores, Trial, trial_of
 from gramian._solvers.path import PathFit, PathSpec, penalties, pose, ridges
 from gramian._solvers.penalized.eigenbasis import Eigenbasis
 from gramian._solvers.penalized.problem import Problem
@@ -51,7 +53,7 @@ class Common(NamedTuple):
 
 def leave_one_out(
     splits: Splits, spec: PathSpec, active: Array | None, *, standardize: bool, dual: bool
-) -> Trial:
+) -> Trial[PathModels]:
     """``errors`` is NaN for the rows that need a refit, where the closed form has too few digits.
 
     Wide rows must be on the host, and not standardised. ``dual`` allows the form that suits them.
@@ -80,7 +82,9 @@ def leave_one_out(
             lambda: splits.by_row(_by_iteration, common, intercept),
         )
     status = verdict(ill_conditioned=not backend.host and xp.isnan(errors).any(0))
-    return trial_of(splits, spec, full, errors, weights, status)
+    fits = PathEstimator(spec=spec).fits_of(full)
+    scores = Scores(errors, weights, xp.asarray(status)[None])
+    return trial_of(scores, fits, squared_error(fits, splits.whole).values, fits.solution)
 
 
 def _row_terms(block: Block, common: Common, fit_intercept: bool) -> tuple[Array, ...]:

@@ -48,7 +48,7 @@ class Parts:
 
 
 class Union(Rows):
-    """The parts that ``pick`` takes from a chain. ``gather`` gives their rows, if in memory.
+    """The parts that ``pick`` takes from a chain. ``gather`` gives the rows themselves.
 
     ``n_rows`` is that of all the parts, so that every union takes the same route.
     """
@@ -57,7 +57,7 @@ class Union(Rows):
     has_factor = True
 
     def __init__(
-        self, parts: Parts, pick: Callable[[Chain], Any], gather: Callable[[], Rows] | None
+        self, parts: Parts, pick: Callable[[Chain], Any], gather: Callable[[], Rows]
     ) -> None:
         self.parts, self.pick, self.gather = parts, pick, gather
         self.n_rows, self.n_features = parts.rows.n_rows, parts.rows.n_features

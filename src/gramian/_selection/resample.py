@@ -8,9 +8,9 @@ from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._data.block_rows import BlockRows
-from gramian._selection.nested import fit_degree, restricted
-from gramian._selection.score import residuals
-from gramian._selection.validate import models_of
+from gramian._selection.estimators import PathEstimator
+from gramian._selection.nested import restricted
+from gramian._selection.squared_error import residuals
 from gramian._solvers.path import PathSpec, penalties, pose
 
 #: About how many operations a batch of resamples may take. Under ``vmap`` a solver takes its
@@ -59,9 +59,9 @@ def resample(
 
     def one(key: Array) -> tuple[Array, ...]:
         train, tested, noise = _draw(population, key)
-        found = fit_degree(BlockRows(block=train), spec, active)
-        residual = residuals(block, models_of(found, spec))
-        return tested, residual, (residual + noise) ** 2, found.solution.status
+        found = PathEstimator(spec=spec, active=active).fit(BlockRows(block=train), None)
+        residual = residuals(block, found.params, found.centre)
+        return tested, residual, (residual + noise) ** 2, found.status
 
     def add(before: _Running, keys: Array) -> tuple[_Running, Array]:
         tested, residual, error, status = backend.map(one, keys, at_once=len(keys) > 1)

@@ -1,38 +1,55 @@
-"""Training and test sets, as a solver gets them on any backend."""
+"""Training and test sets, as an estimator gets them on any backend."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from jax import Array
 
 from gramian._core.rows import Rows, T
 
+#: A set of rows: parsed, or as the user gave them.
+R = TypeVar("R")
+
+
+class Fitted(Protocol):
+    @property
+    def status(self) -> Array: ...
+
 
 class Split(NamedTuple):
     """Test on the part ``held``, and train on those before ``stop`` and from ``start`` on."""
 
-    held: Any
-    stop: Any
-    start: Any
+    held: np.ndarray
+    stop: np.ndarray
+    start: np.ndarray
 
-    def trains(self, ids: Array | np.ndarray) -> Any:
+    def each(self) -> "list[Split]":
+        """Those that this holds along an axis."""
+        return [Split(*one) for one in zip(*self, strict=True)]
+
+    def trains(self, ids: np.ndarray) -> np.ndarray:
         """For each row's part; a row of part −1 is not used."""
         return ((ids >= 0) & (ids < self.stop)) | (ids >= self.start)
 
-
-class TrainTest(NamedTuple):
-    """``rebased(always)`` gives the same rows in the polynomial basis of the training rows' range.
-
-    Unless ``always``, it gives None if that basis would gain few digits.
-    """
-
-    train: Rows
-    test: Rows
-    rebased: "Callable[[bool], TrainTest | None] | None" = None
+    def tests(self, ids: np.ndarray) -> np.ndarray:
+        return ids == self.held
 
 
-class Splits(Protocol):
+class TrainTest(NamedTuple, Generic[R]):
+    """``rebased(fits, start)`` gives the same rows in a basis of their own, if the fits need it."""
+
+    train: R
+    test: R
+    rebased: "Callable[..., TrainTest[R] | None] | None" = None
+
+
+class Splitter(Protocol[R]):
+    def each(self, function: Callable[[TrainTest[R]], T]) -> T:
+        """``function`` of every split, stacked."""
+
+
+class Splits(Splitter[Rows], Protocol):
     """``rows`` are all of them, and ``whole`` is the same in the form that fits best take."""
 
     @property
@@ -41,8 +58,7 @@ class Splits(Protocol):
     @property
     def whole(self) -> Rows: ...
 
-    def each(self, judge: Callable[[TrainTest], T]) -> T:
-        """``judge`` of every split, stacked."""
-
-    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+    def by_row(
+        self, per_row: Callable[..., tuple[Array, ...]], common: object, *static: object
+    ) -> tuple[Array, ...]:
         """As ``Rows.map``, for rows that a fit has already checked."""

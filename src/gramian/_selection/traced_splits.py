@@ -1,15 +1,15 @@
 """Training and test sets of JAX rows, all of one shape: a row outside a set has no weight."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.moments import Moments
-from gramian._core.record import Record
-from gramian._core.rows import T
+from gramian._core.record import OptionalValues, Record, Values, optional
+from gramian._core.rows import Rows, T
 from gramian._data.block_rows import BlockRows
 from gramian._selection.splits import Split, TrainTest
 
@@ -21,13 +21,13 @@ class TracedSplits(Record):
     """
 
     rows: BlockRows
-    ids: Array
+    ids: Values
     splits: Split
-    members: Array | None = None
+    members: OptionalValues = optional(default=None)
 
     whole = property(lambda self: self.rows)
 
-    def each(self, judge: Callable[[TrainTest], T]) -> T:
+    def each(self, function: Callable[[TrainTest[Rows]], T]) -> T:
         members = None if self.members is None else xp.asarray(self.members)
         parts = (
             None if members is None else backend.map(lambda own: self._at(own).moments(), members)
@@ -36,10 +36,10 @@ class TracedSplits(Record):
         @backend.checkpoint  # or reverse mode would keep a copy of the rows for every split
         def one(split: Split) -> T:
             train = self._where(split.trains(self.ids))
-            if members is None:
-                return judge(TrainTest(train, self._where(self.ids == split.held)))
-            moments = _merged(parts, split.trains(xp.arange(len(members))))
-            return judge(
+            if members is None or parts is None:
+                return function(TrainTest(train, self._where(self.ids == split.held)))
+            moments = _merged(parts, split.trains(np.arange(len(members))))
+            return function(
                 TrainTest(
                     _Summarised(block=train.block, known=moments), self._at(members[split.held])
                 )
@@ -47,10 +47,12 @@ class TracedSplits(Record):
 
         return backend.map(one, self.splits)
 
-    def by_row(self, per_row: Callable[..., tuple[Any, ...]], common: Any, *static: Any) -> Any:
+    def by_row(
+        self, per_row: Callable[..., tuple[Array, ...]], common: object, *static: object
+    ) -> tuple[Array, ...]:
         return self.rows.map(per_row, common, *static)
 
-    def _where(self, mask: Array) -> BlockRows:
+    def _where(self, mask: Array | np.ndarray) -> BlockRows:
         return BlockRows(block=self.rows.block._replace(w=self.rows.block.w * mask))
 
     def _at(self, index: Array) -> BlockRows:
@@ -65,7 +67,7 @@ class _Summarised(BlockRows):
         return self.known
 
 
-def _merged(parts: Any, chosen: Array) -> Moments:
+def _merged(parts: Moments, chosen: Array | np.ndarray) -> Moments:
     def add(total: Moments, item: tuple[Moments, Array]) -> tuple[Moments, None]:
         return total._merge(jax.tree.map(lambda leaf: xp.where(item[1], leaf, 0), item[0])), None
 

@@ -35,7 +35,7 @@ def predictions(rows: Rows, model: Predictor) -> Array:
         eta = (predict(model.params, block.X) if family else model._predict(block.X)) + block.shift
         return xp.moveaxis(family.mean(eta) if family else eta, -2, 0)
 
-    return xp.moveaxis(rows.map(_like(model, of_block)), 0, -2)
+    return xp.moveaxis(rows.map(like(model, of_block)), 0, -2)
 
 
 def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
@@ -68,7 +68,7 @@ def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
 def mean_squared_error(rows: Rows, model: Predictor) -> Array:
     if isinstance(rows, SummaryRows):
         return summary_mse(model.params, rows.summary).sum(-1)
-    return _mean(*rows.total(_like(model, _block_error), model)).sum(-1)
+    return _mean(*rows.total(like(model, _block_error), model)).sum(-1)
 
 
 def mse_gradient(rows: Rows, params: Params) -> Params:
@@ -91,7 +91,7 @@ def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> tuple[Arr
         m = rows.summary
         errors, *weights = summary_mse(model.params, m) * m.weight, m.weight, m.count, m._log_weight
     else:
-        errors, *weights = rows.total(_like(model, sums))
+        errors, *weights = rows.total(like(model, sums))
     value = negative_log_likelihood(errors / weights[0] / sigma**2, sigma, *weights).sum(-1)
     if not (isinstance(rows, SummaryRows) and isinstance(m := rows.summary, Moments)):
         return value, xp.asarray(True)
@@ -114,7 +114,7 @@ def _block_gradient(block: Block, params: Params) -> tuple[Params, Array]:
     return squared_grad(params, block), block.w.sum()
 
 
-def _like(model: Predictor, function: F) -> F:
+def like(model: Predictor, function: F) -> F:
     """The pass, which takes sparse rows if the model does."""
     return sparse_if(hasattr(model._predict, "takes_sparse"), function)
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from scipy.special import ndtri
 
 from gramian._api.inference import influence
-from gramian._api.score import parse_observed
 from gramian._models.entry import entry_point
 from gramian._models.options.types import Data
+from gramian._models.scoring import parse_observed
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian.plot import _canvas as canvas

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gramian._api.predictive import predictive
-from gramian._api.score import parse_observed
 from gramian._api.textbook import predict
 from gramian._core.block import Block
 from gramian._core.model import Params
@@ -16,6 +15,7 @@ from gramian._data.parse import check_columns, parse_data, parse_features
 from gramian._models.entry import entry_point
 from gramian._models.options.models import parse_model, schema_of
 from gramian._models.options.types import Data
+from gramian._models.scoring import parse_observed
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.penalized import Path

@@ -12,7 +12,7 @@ from gramian._models.entry import strict_booleans
 from gramian._results.descent import Descent, Sweep
 from gramian.plot import _canvas as canvas
 from gramian.plot._grids import Line, lines_along
-from gramian.plot._runs import ORDERED, Scores, scores, styles
+from gramian.plot._runs import ORDERED, RunScores, scores, styles
 
 #: How far above its start a loss may go before it leaves the picture.
 _HEADROOM = 10
@@ -140,7 +140,7 @@ def final_loss(
     return canvas.finish(ax, "learning rate", f"final {shown.label}")
 
 
-def _beside(ax: Axes, judged: Scores, line: Line, paired: bool) -> None:
+def _beside(ax: Axes, judged: RunScores, line: Line, paired: bool) -> None:
     """The curve that chose the best, whose scale may be any."""
     right, values, at = ax.twinx(), judged.mean[line.where], judged.cost[line.where].argmin()
     style: dict[str, Any] = {"color": "k", "marker": ".", "linestyle": "none" if paired else ":"}

@@ -22,7 +22,7 @@ _DASHES = ("-", "--", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)))
 _NAMED_RATES = 4
 
 
-class Scores(NamedTuple):
+class RunScores(NamedTuple):
     """Arrays have the grid's axes first, without that of the seeds if they were averaged."""
 
     measure: str
@@ -46,7 +46,7 @@ class Scores(NamedTuple):
         return np.where(np.isnan(self.mean), np.inf, -self.mean if self.maximize else self.mean)
 
 
-def scores(run: Descent, measure: str | None, floor: Any = None, average: bool = True) -> Scores:
+def scores(run: Descent, measure: str | None, floor: Any = None, average: bool = True) -> RunScores:
     """With no ``measure``, that by which ``best`` goes."""
     if measure == "validation_loss" and run.validation_loss is None:
         raise ValueError("this run has no held-out loss: run it with validation=(X, y)")
@@ -75,7 +75,7 @@ def scores(run: Descent, measure: str | None, floor: Any = None, average: bool =
     mean, band = _summary(ends, axis, base, least)
     curves = _summary(by_seed(history), axis, base[..., None], least[..., None])
     label = {"validation_loss": "held-out loss"}.get(measure, measure)
-    return Scores(
+    return RunScores(
         measure,
         label + " above the minimum" * (floor is not None),
         maximize,

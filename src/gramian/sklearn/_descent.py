@@ -1,14 +1,12 @@
 """Descent as an estimator."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils import check_random_state
 
 from gramian._api.descent import descend
 from gramian._data.checks import choice, integer
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Estimator, number
+from gramian.sklearn._base import Estimator, Matrix, number
 
 _LOSSES = {"squared_error": "squared", "huber": "huber"}
 
@@ -40,7 +38,7 @@ class DescentRegressor(Estimator):
         tol: float | None = None,
         shuffle: bool = True,
         epsilon: float = 0.1,
-        random_state: Any = 0,
+        random_state: object = 0,
         learning_rate: str = "auto",
         eta0: float = 0.01,
         power_t: float = 0.25,
@@ -54,7 +52,7 @@ class DescentRegressor(Estimator):
         self.batch_size, self.shuffle, self.random_state = batch_size, shuffle, random_state
         self.scale = scale
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         ratios = {"l2": 0.0, "l1": 1.0, "elasticnet": self.l1_ratio}
         penalty = "l2" if self.penalty is None else choice("penalty", self.penalty, list(ratios))
         pace = choice("learning_rate", self.learning_rate, ["auto", "constant", "invscaling"])

@@ -1,21 +1,19 @@
 """Ridge with the ``alpha`` of the best held-out score."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import get_scorer
 
 from gramian._api.cross_validate import cross_validate
 from gramian._api.penalized import path, ridge
 from gramian._data.parse import parse_features
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Estimator, listed, row_weights
-from gramian.sklearn._folds import Sample, Splits, samples, splits_of
+from gramian._results.penalized import Path
+from gramian.sklearn._base import Estimator, Matrix, listed, row_weights
+from gramian.sklearn._folds import Checked, Scoring, Splits, score_of, splits_of, validate_paths
 from gramian.sklearn._linear import Ridge
-
-Scoring = str | Callable[..., float]
 
 
 class RidgeCV(Estimator):
@@ -28,16 +26,16 @@ class RidgeCV(Estimator):
 
     def __init__(
         self,
-        alphas: Any = (0.1, 1.0, 10.0),
+        alphas: ArrayLike = (0.1, 1.0, 10.0),
         *,
         fit_intercept: bool = True,
-        cv: Any = None,
+        cv: object = None,
         scoring: Scoring | None = None,
     ) -> None:
         self.alphas, self.fit_intercept, self.cv, self.scoring = alphas, fit_intercept, cv, scoring
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
-        alphas, whole = listed("alphas", self.alphas, at_least=0), Sample(X, y, weights)
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+        alphas, whole = listed("alphas", self.alphas, at_least=0), Checked(X, y, weights)
         w = row_weights(y, weights)
         if self.cv is not None:
             scores = self._split_by_split(alphas, whole, splits_of(self.cv, X, y, w))
@@ -51,19 +49,23 @@ class RidgeCV(Estimator):
         self.alpha_, self.best_score_ = float(alphas[best]), float(scores[best])
         return ridge(X, y, self.alpha_ / w.sum(), weights=weights, fit_intercept=self.fit_intercept)
 
-    def _split_by_split(self, alphas: np.ndarray, whole: Sample, splits: Splits) -> np.ndarray:
+    def _split_by_split(self, alphas: np.ndarray, whole: Checked, splits: Splits) -> np.ndarray:
         usual = "r2" if all(len(test) > 1 for _, test in splits) else "neg_mean_squared_error"
-        scores = np.zeros(len(alphas))
-        for (X, y, weights), test in samples(whole, splits):
-            lams = alphas / row_weights(y, weights).sum()
-            fits = path(X, y, lams, 0.0, weights=weights, fit_intercept=self.fit_intercept)
-            for i, alpha in enumerate(alphas):
-                model = Ridge(alpha, fit_intercept=self.fit_intercept)
-                model._adopt(fits.coef[i], fits.intercept[i])
-                scores[i] += _score(self.scoring or usual, model, test)
-        return scores / len(splits)
 
-    def _row_by_row(self, alphas: np.ndarray, whole: Sample) -> np.ndarray:
+        def fit(rows: Checked) -> Path:
+            lams = alphas / row_weights(rows.y, rows.weights).sum()
+            return path(
+                *rows[:2], lams, 0.0, weights=rows.weights, fit_intercept=self.fit_intercept
+            )
+
+        def score(fits: Path, rows: Checked) -> list[float]:
+            models = [Ridge(alpha, fit_intercept=self.fit_intercept) for alpha in alphas]
+            adopted = map(Ridge._adopt, models, fits.coef, fits.intercept)
+            return [score_of(self.scoring or usual, model, rows) for model in adopted]
+
+        return np.asarray(validate_paths(fit, score, whole, splits).errors.mean(0))
+
+    def _row_by_row(self, alphas: np.ndarray, whole: Checked) -> np.ndarray:
         X, y, weights = whole
         if weights is None and self.scoring is None:
             lams = alphas / (len(y) - 1)
@@ -75,13 +77,8 @@ class RidgeCV(Estimator):
                 scores.append(-np.mean(w[:, None] * error**2))
             else:
                 predicted = whole._replace(X=y - error.reshape(y.shape))
-                scores.append(_score(self.scoring, _Predictions(), predicted))
+                scores.append(score_of(self.scoring, _Predictions(), predicted))
         return np.array(scores)
-
-
-def _score(scoring: Scoring, model: BaseEstimator, test: Sample) -> float:
-    weights = {} if test.weights is None else {"sample_weight": test.weights}
-    return get_scorer(scoring)(model, test.X, test.y, **weights)
 
 
 class _Predictions(RegressorMixin, BaseEstimator):
@@ -92,7 +89,7 @@ class _Predictions(RegressorMixin, BaseEstimator):
 
 
 def _held_out_errors(
-    X: Any, y: np.ndarray, w: np.ndarray, alphas: np.ndarray, fit_intercept: bool
+    X: Matrix, y: np.ndarray, w: np.ndarray, alphas: np.ndarray, fit_intercept: bool
 ) -> Iterator[np.ndarray]:
     """For each alpha, every row's residual over 1 − its leverage, (n, k).
 

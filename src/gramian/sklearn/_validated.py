@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gramian._api.cross_validate import cross_validate
@@ -12,8 +13,8 @@ from gramian._core.status import Status
 from gramian._data.checks import integer
 from gramian._models.options.penalty import MAX_ITER, TOL
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Estimator, listed, number, row_weights
-from gramian.sklearn._folds import Sample, Splits, as_folds, samples, splits_of
+from gramian.sklearn._base import Estimator, Matrix, listed, number, row_weights
+from gramian.sklearn._folds import Checked, Splits, as_folds, splits_of, validate_paths
 
 
 class ElasticNetCV(Estimator):
@@ -30,16 +31,16 @@ class ElasticNetCV(Estimator):
     def __init__(
         self,
         *,
-        l1_ratio: Any = 0.5,
+        l1_ratio: ArrayLike = 0.5,
         eps: float = 1e-3,
-        alphas: Any = 100,
+        alphas: ArrayLike = 100,
         fit_intercept: bool = True,
         max_iter: int = MAX_ITER,
         tol: float = TOL,
-        cv: Any = None,
+        cv: object = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: object = None,
         positive: bool = False,
     ) -> None:
         self.l1_ratio, self.eps, self.alphas, self.cv = l1_ratio, eps, alphas, cv
@@ -47,11 +48,11 @@ class ElasticNetCV(Estimator):
         self.copy_X, self.n_jobs, self.random_state = copy_X, n_jobs, random_state
         self.positive = positive
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         ratios = listed("l1_ratio", self.l1_ratio, at_least=0, at_most=1)
         w = row_weights(y, weights)
         grids = self._grids(X, y, w, ratios)
-        whole, splits = Sample(X, y, weights), splits_of(self.cv, X, y, w)
+        whole, splits = Checked(X, y, weights), splits_of(self.cv, X, y, w)
         options: dict[str, Any] = {"fit_intercept": self.fit_intercept}
         options |= {"tol": self.tol, "max_iter": self.max_iter, "bounds": self._bounds}
         trials = [_trial(whole, splits, *grid, options) for grid in zip(grids, ratios, strict=True)]
@@ -69,7 +70,7 @@ class ElasticNetCV(Estimator):
         self.alphas_ = grids if len(ratios) > 1 and not np.ndim(self.alphas) else grids[0]
         return fit
 
-    def _grids(self, X: Any, y: np.ndarray, w: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+    def _grids(self, X: Matrix, y: np.ndarray, w: np.ndarray, ratios: np.ndarray) -> np.ndarray:
         """scikit-learn's falling alphas for each ratio."""
         if np.ndim(self.alphas):
             falling = -np.sort(-listed("alphas", self.alphas, at_least=0))
@@ -93,14 +94,14 @@ class LassoCV(ElasticNetCV):
         self,
         *,
         eps: float = 1e-3,
-        alphas: Any = 100,
+        alphas: ArrayLike = 100,
         fit_intercept: bool = True,
         max_iter: int = MAX_ITER,
         tol: float = TOL,
-        cv: Any = None,
+        cv: object = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: object = None,
         positive: bool = False,
     ) -> None:
         super().__init__(
@@ -117,16 +118,20 @@ class LassoCV(ElasticNetCV):
 
 
 def _trial(
-    whole: Sample, splits: Splits, alphas: np.ndarray, ratio: float, options: dict[str, Any]
+    whole: Checked, splits: Splits, alphas: np.ndarray, ratio: float, options: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The held-out MSE (alphas, splits), and each alpha's worst status."""
     X, y, weights = whole
     if folds := as_folds(splits, len(y)):  # one pass then serves all the splits
-        found = cross_validate(X, y, alphas, ratio, weights=weights, **folds, **options)
+        ids, forward = folds
+        found = cross_validate(
+            X, y, alphas, ratio, None, ids, forward=forward, weights=weights, **options
+        )
         return found.errors.T, found.status
-    errors, status = [], []
-    for train, test in samples(whole, splits):
-        fits = path(train.X, train.y, alphas, ratio, weights=train.weights, **options)
-        errors.append(mse(fits, test.X, test.y, weights=test.weights))
-        status.append(fits.status)
-    return np.transpose(errors), np.max(status, 0)
+    scores = validate_paths(
+        lambda rows: path(rows.X, rows.y, alphas, ratio, weights=rows.weights, **options),
+        lambda fits, rows: mse(fits, rows.X, rows.y, weights=rows.weights),
+        whole,
+        splits,
+    )
+    return np.transpose(scores.errors), np.max(scores.status, 0)

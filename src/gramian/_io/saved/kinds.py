@@ -21,7 +21,9 @@ from gramian._core.schema import Column, Formula, Reading, Schema, Term, Transfo
 from gramian._core.summary import Summary
 from gramian._io.saved.archive import Unreadable
 from gramian._io.saved.upgrade import Fields, LostFits, upgrade
+from gramian._results.calibration import Calibration
 from gramian._results.candidates import CandidateFits
+from gramian._results.comparison import Comparison
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
@@ -42,6 +44,8 @@ from gramian._results.selection import BiasVariance, CrossValidation, LearningCu
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.bayes.posterior import Prior
 from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts
+from gramian._solvers.inference.aliasing import Aliasing
+from gramian._solvers.inference.effective import EffectiveDof
 
 #: What ``save`` takes.
 MODELS: dict[str, type] = {
@@ -82,6 +86,9 @@ SAVED: dict[str, type] = MODELS | {
     "checkpoint": Checkpoint,
     "update_counts": UpdateCounts,
     "axes": Axes,
+    "effective_dof": EffectiveDof,
+    "aliasing": Aliasing,
+    "calibration": Calibration,
     "run_options": RunOptions,
 }
 
@@ -96,6 +103,7 @@ KINDS: dict[str, type] = SAVED | {
     "cross_validation": CrossValidation,
     "candidate_fits": CandidateFits,
     "lost_fits": LostFits,
+    "comparison": Comparison,
     "learning_curve": LearningCurve,
     "bias_variance": BiasVariance,
     "metrics": Metrics,

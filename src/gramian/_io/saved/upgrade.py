@@ -35,7 +35,7 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
             fields |= {f"{prefix}mean": mean.hi, f"{prefix}rest": mean.lo}
     if "checkpoint" in fields and "counts" not in fields:
         fields["counts"] = UpdateCounts(**fields.pop("pace", None) or _whole_epochs(fields))
-    if kind in ("sweep", "glm_sweep", "forecast", "schedule_design") and "axes" not in fields:
+    if "axis_names" in fields:
         fields["axes"] = _axes(fields)
     if kind == "sweep" and fields.get("settings") is None:
         grids = np.meshgrid(*fields["axes"].values, indexing="ij")
@@ -52,6 +52,9 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
     if kind in ("glm", "glm_path") and "bounded" not in fields:
         # A path did not record its options, so none of its fits counts as the greatest likelihood.
         fields = {"fit_intercept": True, "bounded": not fields.pop("maximum", False)} | fields
+    if kind == "cross_validation" and "rates" not in fields:
+        axes = fields["axes"]
+        fields["rates"] = axes.spread("learning_rate") if "learning_rate" in axes.names else None
     if kind == "cross_validation" and "fits" not in fields:
         fields["places"] = np.arange(fields["mean"].size).reshape(fields["mean"].shape)
         fields |= {"fits": LostFits(), "refits": {int(fields["best"]): fields["fit"]}}

@@ -1,0 +1,1 @@
+"""Choosing among models on held-out rows."""
