@@ -25,14 +25,17 @@ def f_tail(root: Array, numerator: ArrayLike, denominator: ArrayLike) -> Array:
     return xp.where(inside, xp.exp(_log_tail(z, numerator, denominator)[0]), root == 0)
 
 
-def critical_value(level: Array, dof: ArrayLike | None) -> Array:
-    """The c with P(|t| < c) = level. With ``dof`` None, that of the normal distribution."""
+def critical_value(level: Array, dof: ArrayLike | None, numerator: ArrayLike = 1) -> Array:
+    """The c with P(|t| < c) = level. With ``dof`` None, that of the normal distribution.
+
+    With a ``numerator`` it is the root of F's.
+    """
     normal = 2**0.5 * backend.erfinv(xp.asarray(level))
     if dof is None:
         return normal
 
     def newton(z: Array) -> Array:
-        log_tail, log_density = _log_tail(z, 1, dof)
+        log_tail, log_density = _log_tail(z, numerator, dof)
         return z + (log_tail - xp.log1p(-level)) * xp.exp(log_tail - log_density)
 
     start = 2 * xp.log(normal) + xp.zeros(xp.shape(dof), normal.dtype)

@@ -142,7 +142,8 @@ class Inference(Inferred, LeastSquaresFit):
         def show(name: str, digits: int = 6) -> str:
             return f"{np.ravel(getattr(self, name))[k]:.{digits}g}"
 
-        tests = f"{self._f_dof:.1f}" if self._corrected else f"{int(self._degrees_of_freedom):,}"
+        dof = self._degrees_of_freedom if self._f_dof is None else self._f_dof
+        tests = f"{dof:,.1f}".removesuffix(".0")
         spans = bool(self._spans_constant)
         about = "" if spans or self._fit_intercept else " (uncentred: there is no constant)"
         return [

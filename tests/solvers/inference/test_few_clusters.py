@@ -105,6 +105,18 @@ def test_many_even_clusters_keep_the_usual_errors():
     assert (corrected.test_dof < 39).all()
 
 
+def test_many_restrictions_are_corrected_where_each_alone_needs_no_correction():
+    rows, groups = np.random.default_rng(1).standard_normal((1200, 11)), np.arange(1200) % 30
+    X, y = rows[:, 1:], rows[:, 0]
+    chosen, usual = (
+        gm.infer(gm.ols(X, y), X, y, cov_type=name, groups=groups) for name in ("cluster", "CR1")
+    )
+    assert_allclose(gm.wald(chosen, "x3").pvalue, usual.pvalue[3])
+    test = gm.wald(chosen, np.eye(10))
+    assert 16 < test.dof < 20  # Hotelling's T² of 30 equal clusters has 20
+    assert_allclose([test.statistic, chosen.fvalue], usual.fvalue * test.dof / (test.dof + 9))
+
+
 def test_an_effect_within_one_cluster_has_no_test():
     wide = np.c_[X[:, 0], GROUPS[:, None] == np.arange(1, 20)]
     fit = gm.ols(wide, Y)

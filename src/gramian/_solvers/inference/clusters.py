@@ -45,11 +45,12 @@ def clustered(rows: GroupedRows, model: Scored, method: Method) -> Clustered:
     if method != "CR2" and not max(total[:, 1].max() for total in totals) >= _HARMLESS:
         return Clustered(usual, xp.asarray(True))
     shares = gathered_shares(rows, model, [(total[:, 0], total[:, 1]) for total in totals])
-    corrected, covers = _corrected(totals, shares, model, usual)
-    return Clustered(usual if method == "CR1" or (method == "cluster" and covers) else corrected, covers)
+    return _chosen(totals, shares, model, usual, method)
 
 
-def clustered_traced(rows: Rows, model: Scored, codes: Array, size: int, method: Method) -> Sandwich:
+def clustered_traced(
+    rows: Rows, model: Scored, codes: Array, size: int, method: Method
+) -> Sandwich:
     """For JAX input, with at most ``size`` clusters."""
     scores = rows.map(_block_scores, model)
     totals = [jax.ops.segment_sum(scores, way, size) for way in codes.T]
@@ -58,13 +59,7 @@ def clustered_traced(rows: Rows, model: Scored, codes: Array, size: int, method:
         return usual
     roots = rows.map(model.roots)
     shares = [traced_shares(roots, way, t[:, 1]) for way, t in zip(codes.T, totals, strict=True)]
-    corrected, covers = _corrected(totals, shares, model, usual)
-    assert corrected.effective is not None
-    assert corrected.shape is not None
-    assert usual.shape is not None
-    used = ~covers | (method == "CR2")
-    shape = xp.where(used, corrected.shape, usual.shape)
-    return corrected._replace(shape=shape, effective=corrected.effective._replace(used=used))
+    return _chosen(totals, shares, model, usual, method).sandwich
 
 
 @kernel()
@@ -96,15 +91,18 @@ def _usual(totals: list[Array], model: Scored) -> Sandwich:
     return Sandwich(_combined([_sums(total, model) for total in totals], factors), counts.min())
 
 
-def _corrected(
-    totals: list[Array], shares: list[Shares], model: Scored, usual: Sandwich
-) -> tuple[Sandwich, Array]:
-    """CR2, and whether CR1 would have covered."""
-    sums = [adjusted(_sums(total, model), own) for total, own in zip(totals, shares, strict=True)]
+def _chosen(
+    totals: list[Array], shares: list[Shares], model: Scored, usual: Sandwich, method: Method
+) -> Clustered:
+    assert usual.shape is not None
     counts = [_count(total) for total in totals[:2]]
     effective, covers = effective_dof(shares[:2], counts, model)
-    shape = _combined(sums, xp.where(xp.stack(counts).min() > 1, xp.ones_like(model.count), xp.nan))
-    return usual._replace(shape=shape, effective=effective), covers
+    if method == "CR1":
+        return Clustered(usual, covers)
+    sums = [adjusted(_sums(total, model), own) for total, own in zip(totals, shares, strict=True)]
+    used = (~covers | (method == "CR2")) & (xp.stack(counts).min() > 1)
+    shape = xp.where(used, _combined(sums, xp.ones_like(model.count)), usual.shape)
+    return Clustered(usual._replace(shape=shape, effective=effective._replace(used=used)), covers)
 
 
 def _count(total: Array) -> Array:

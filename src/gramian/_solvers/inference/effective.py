@@ -5,6 +5,7 @@ A variance that rests on two clusters has one, however many other clusters there
 
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from gramian._core.backend import backend, xp
 from gramian._core.magnitude import nonzero, norm
@@ -28,7 +29,7 @@ class EffectiveDof(Record):
     cluster's own moments, which are as good as the rows. cᵀ ``unseen`` c is the share of the
     variance that lies within one cluster, which the fit passes through.
 
-    JAX input has these fields even where they are not ``used``.
+    Where they are not ``used``, each coefficient's usual test covers, but a joint one may not.
     """
 
     concentration: Values
@@ -37,15 +38,14 @@ class EffectiveDof(Record):
     tightness: Values
     used: Values
 
-    def along(self, directions: Array, usual: Array) -> Array:
+    def along(self, directions: Array) -> Array:
         """(r,) for ``directions`` (r, m) of any length. NaN where the variance cannot be known."""
         c = unit_rows(directions)
         sines = xp.abs(1 - (c @ self.anchors.T) ** 2) + xp.finfo(c.dtype).eps
         nearness = backend.stop_gradient(sines**-2 * (self.tightness > 0))
         tightness = nearness @ self.tightness / nonzero(nearness.sum(1))
         dof = xp.maximum(1 / nonzero(tightness * quadratic_form(self.concentration, c)), 1)
-        dof = xp.where(quadratic_form(self.unseen, c) > MOST_UNSEEN, xp.nan, dof)
-        return xp.where(self.used, dof, usual)
+        return xp.where(quadratic_form(self.unseen, c) > MOST_UNSEEN, xp.nan, dof)
 
     def within(self, projection: Array, rank: Array, usual: Array) -> tuple[Array, Array]:
         """What multiplies Wald's F on a subspace, and its degrees of freedom, as in Hotelling's T².
@@ -55,16 +55,17 @@ class EffectiveDof(Record):
         eye = xp.eye(len(projection), dtype=projection.dtype)
         spread = projection @ (self.concentration + self.unseen + eye) @ projection
         values, directions = xp.linalg.eigh(xp.nan_to_num(backend.stop_gradient(spread)))
-        noise = xp.where(values > 0.5, 1 / self.along(directions.T, usual), 0)
+        noise = xp.where(values > 0.5, 1 / self.along(directions.T), 0)
         size = rank * (rank + 1) / (noise.sum() + xp.minimum(noise[:, None], noise).sum())
         dof = xp.where(size - rank + 1 > 0, size - rank + 1, xp.nan)
-        return xp.where(self.used, dof / size, 1), xp.where(self.used, dof, usual)
+        needed = self.used | ~would_cover(*backend.stop_gradient((dof / size, dof, usual, rank)))
+        return xp.where(needed, dof / size, 1), xp.where(needed, dof, usual)
 
     def critical(self, directions: Array, usual: Array, level: Array) -> Array:
         """Student's critical value along each direction, interpolated, as they may be millions."""
         nodes, inverse = (part.astype(directions.dtype) for part in (_NODES, _TO_SERIES))
         series = inverse @ xp.log(critical_value(level, 2 / (1 + nodes)))
-        u = 2 / self.along(directions, usual) - 1
+        u = 2 / self.along(directions) - 1
         after = later = xp.zeros_like(u)
         for term in series[:0:-1]:  # Clenshaw's recurrence
             after, later = term + 2 * u * after - later, after
@@ -84,10 +85,10 @@ def uniform_dof(dof: Array, loadings: Array) -> EffectiveDof:
     )
 
 
-def would_cover(share: Array, dof: Array, assumed_dof: Array) -> Array:
+def would_cover(share: Array, dof: Array, assumed_dof: Array, rank: ArrayLike = 1) -> Array:
     """For a variance that has these ``dof``, and on average is this ``share`` of the true one."""
-    critical = critical_value(xp.asarray(0.95, share.dtype), assumed_dof)
-    return f_tail(critical * xp.sqrt(xp.maximum(share, 0)), 1, dof) <= 1 - _LEAST_COVERAGE
+    critical = critical_value(xp.asarray(0.95, share.dtype), assumed_dof, rank)
+    return f_tail(critical * xp.sqrt(xp.maximum(share, 0)), rank, dof) <= 1 - _LEAST_COVERAGE
 
 
 def new_margin(own: Array, mean_std: Array, usual: Array, noise_std: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from gramian._core.backend import xp
+from gramian._core.backend import backend, xp
 from gramian._core.tails import critical_value, f_tail
 from gramian._solvers.inference.aliasing import Aliasing
 from gramian._solvers.inference.effective import EffectiveDof
@@ -51,15 +51,19 @@ def t_tests(sampling: Sampling, level: Array, classes: int = 1, with_cov: bool =
     known = xp.ones((len(value), 1), bool)
     if aliasing is not None:
         known = xp.repeat(aliasing.identified(), classes)[:, None]
+    if effective is not None and backend.host and not effective.used:
+        effective = None
     if effective is not None:
-        dof = effective.along(loadings, dof)[:, None]
+        dof = xp.where(effective.used, effective.along(loadings), dof)[:, None]
         known, dof = known & ~xp.isnan(dof), xp.nan_to_num(dof, nan=1)
     # NaN is put in last, where it cannot spoil the derivatives of the other parameters.
     stderr = unit * relative_std(loadings, shape)
     t, margin = value / xp.where(known, stderr, 1), critical_value(level, dof) * stderr
 
     def column(values: Array) -> Array:
-        return xp.where(known, values + xp.zeros_like(value), xp.nan).reshape(len(value) // classes, -1)
+        return xp.where(known, values + xp.zeros_like(value), xp.nan).reshape(
+            len(value) // classes, -1
+        )
 
     cov = None
     if with_cov:
