@@ -157,6 +157,22 @@ def test_bounds_inside_the_rows_hold_none_of_them():
     assert_allclose(gm.predict(own, FRAME), gm.predict(extended, FRAME))
 
 
+@pytest.mark.filterwarnings("ignore:.* keeps its end value")
+@pytest.mark.parametrize("mark", [lambda frame: frame, gm.impute])
+def test_each_fold_learns_from_its_own_training_rows(mark):
+    formula, folds = "y ~ bs(t + x, df=5) + scale(z):g + poly(scale(u), 2)", i // 15
+    found = gm.cross_validate(mark(FRAME), formula, 0.1, 0, folds=folds)
+    for k, error in enumerate(found.errors):
+        fit = gm.ridge(FRAME[folds != k], formula, 0.1)
+        assert error == pytest.approx(gm.mse(fit, FRAME[folds == k]))
+    assert_allclose(found.fit.coef, gm.ridge(FRAME, formula, 0.1).coef)
+
+
+def test_a_fold_with_nothing_to_learn_from_is_still_scored():
+    found = gm.cross_validate(FRAME, "y ~ x + scale(t)", 0.1, 0, folds=i // 36)
+    assert np.isfinite(found.errors).all()
+
+
 def test_names_and_levels_that_python_would_misread():
     frame = FRAME.assign(**{"µg": FRAME.x, "x.1": FRAME.u, "band": pd.cut(i % 9, [-1, 3, 6, 9])})
     fit = gm.ols(frame, "y ~ log(µg) + sqrt(x.1) + C(band, Treatment('(3, 6]'))")

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 
 import gramian as gm
 
+pytestmark = pytest.mark.filterwarnings("ignore:y is overdispersed")
+
 i = np.arange(48)
 FRAME = pd.DataFrame(
     {"age": np.sin(i), "g": np.array(list("abc"))[i % 3], "years": 1 + i % 5, "no": i * 7 % 6}
@@ -125,6 +127,14 @@ def test_cbind_is_successes_and_failures(source):
     assert_allclose(table.stderr, theirs.bse["age"], rtol=1e-5)
     found = table.log_likelihood, table.aic, table.deviance, table.dof
     assert_allclose(found, [theirs.llf, theirs.aic, theirs.deviance, theirs.df_resid])
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_a_weight_repeats_a_row_of_cbind_with_its_trials(family):
+    repeated = FRAME.loc[i.repeat(FRAME.years)]
+    fit = gm.glm(FRAME, "cbind(claims, no) ~ age", family, weights="years")
+    weighted, expected = gm.infer(fit, FRAME, weights="years"), gm.infer(fit, repeated)
+    assert_allclose(weighted.aic, expected.aic)
 
 
 def test_cbind_counts_each_class_of_a_multinomial():

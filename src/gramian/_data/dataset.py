@@ -24,6 +24,8 @@ class Dataset(Record):
     vector: bool = static()
     #: The labels for which the numbers in y stand.
     classes: tuple[str | float, ...] | None = static(default=None)
+    #: For a likelihood, where rows of ``cbind`` have weights: those, with the counts as y.
+    counts: Rows | None = None
 
     def run(self, solver: Callable[..., T], *args: object, **static: Hashable) -> T:
         return run(solver, self.rows, *args, **static)

@@ -23,7 +23,7 @@ from gramian._data.threads import read_ahead
 from gramian._selection.estimators import LinearFits
 from gramian._selection.fold_summaries import by_part, tally
 from gramian._selection.folds import Folds
-from gramian._selection.imputed import imputes, refilled, split_batches
+from gramian._selection.imputed import learns, refilled, split_batches
 from gramian._selection.parts import Parts, Union
 from gramian._selection.splits import Split, Splits, TrainTest
 from gramian._selection.traced_splits import TracedSplits
@@ -184,7 +184,7 @@ class HostSplits:
 
 
 class ImputedSplits(HostSplits):
-    """Each split fills the gaps from its own training rows, so splits can share no summaries."""
+    """Each split learns its features from its own training rows, so splits share no summaries."""
 
     def __post_init__(self) -> None:
         self.rows, self.parts = features(self.raw, self.basis), None
@@ -202,7 +202,7 @@ class ImputedSplits(HostSplits):
 
 
 def splits_kind(rows: Rows) -> type[HostSplits]:
-    return ImputedSplits if imputes(rows) else HostSplits
+    return ImputedSplits if learns(rows) else HostSplits
 
 
 def make_splits(

@@ -1,4 +1,4 @@
-"""Training and test sets whose gaps are filled from the training rows alone."""
+"""Training and test sets whose features learn from the training rows alone."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -18,8 +18,17 @@ def imputes(rows: Rows) -> bool:
     return isinstance(coded, Coded | CodedBatches) and coded.schema.imputes
 
 
+def learns(rows: Rows) -> bool:
+    """Whether the features depend on which rows train: by imputation, or by a formula's knots."""
+    return (
+        rows.X.learns
+        if isinstance(rows, ArrayRows) and isinstance(rows.X, Coded)
+        else imputes(rows)
+    )
+
+
 def refilled(rows: ArrayRows, trains: np.ndarray) -> ArrayRows:
-    """All the rows, imputed from those that ``trains`` marks."""
+    """All the rows, whose features have learnt from those that ``trains`` marks."""
     weights = trains * (1.0 if rows.weights is None else rows.weights)
     return rows.replaced(X=rows.X.refilled(weights))
 

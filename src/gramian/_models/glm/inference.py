@@ -6,7 +6,7 @@ from gramian._core.backend import backend, run, xp
 from gramian._core.status import Status
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.parse import check_columns
+from gramian._data.parse import check_columns, parse_data
 from gramian._data.warn import warn
 from gramian._models.glm.options import glm_spec, parse_glm_rows
 from gramian._models.inference.kind import DEPENDENT, UNEVEN, Inferable, precision_of
@@ -82,7 +82,9 @@ class GLMModel(Inferable):
         if fit._offset:
             options = FitOptions(True, False, None, xp.finfo(backend.dtype).eps ** 0.75)
             null = glm_spec(self.data, fit._family, np.zeros(1, backend.dtype), 0, options)
-        measures = self.data.run(likelihoods, found, null, learnt_theta=fit._learnt_theta)
+        measures = self.data.run(
+            likelihoods, found, null, self.data.counts, learnt_theta=fit._learnt_theta
+        )
         sampling, tests = run(glm_tests, found, fit.params, sandwich, self.options.level)
         inference = GLMInference(
             **self.table(sampling, tests, sandwich),
@@ -155,6 +157,10 @@ def parse_fitted_rows(fit: GLMFit, given: Given) -> Dataset:
     check_columns(data, fit._n_inputs)
     if family.joint and data.rows.n_responses not in (1, fit.coef.shape[1]):
         raise ValueError(f"y has {data.rows.n_responses} classes but the fit {fit.coef.shape[1]}")
+    formula = schema.formula if schema and not isinstance(X, Dataset) else None
+    if weights is not None and formula and len(formula.responses) > 1:
+        counts = parse_data(X, y, weights, schema, offset=offset, keeps_offset=True).rows
+        return data._replace(counts=counts if counts.n_responses > 1 else None)
     return data
 
 

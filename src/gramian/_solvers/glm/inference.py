@@ -1,7 +1,7 @@
 """Standard errors, tests and measures of fit for a GLM at its greatest likelihood."""
 
-from collections.abc import Callable
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jax import Array
@@ -11,7 +11,7 @@ from gramian._core.block import Block
 from gramian._core.family import Family, Gaussian
 from gramian._core.magnitude import nonzero
 from gramian._core.model import Params, predict
-from gramian._core.record import Record
+from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.sparse import takes_sparse
 from gramian._core.spread import Spread, block_spread
@@ -30,12 +30,11 @@ from gramian._solvers.glm.information import (
 )
 from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.routes import GLMSpec, fit_glm
-from gramian._solvers.ols.direct import doubtful
-from gramian._solvers.ols.estimate import row_influence
+from gramian._solvers.inference.aliasing import Aliasing, aliasing_of
 from gramian._solvers.inference.sandwich import Sandwich, root_of
 from gramian._solvers.inference.tests import Sampling, Tests, t_tests
-from gramian._solvers.inference.aliasing import Aliasing, aliasing_of
-from gramian._core.record import static
+from gramian._solvers.ols.direct import doubtful
+from gramian._solvers.ols.estimate import row_influence
 
 
 class Reported(NamedTuple):
@@ -101,7 +100,9 @@ class GLMEstimate(Record):
         ((X, y, w, *_), eta), family = self.model.at(block), self.model.family
         curvature = family.working_weights if expected else family.curvature
         Y, weights = self._information(levers(X, self.root), eta, y, curvature)
-        return xp.moveaxis(Y * root_of(w[:, None] * weights / (2 * nonzero(self.dispersion))), 0, -1)
+        return xp.moveaxis(
+            Y * root_of(w[:, None] * weights / (2 * nonzero(self.dispersion))), 0, -1
+        )
 
     def _information(
         self, Z: Array, eta: Array, y: Array, curvature: Callable[[Array, Array], Array]
@@ -185,14 +186,18 @@ def glm_estimate(
 
 
 def likelihoods(
-    rows: Rows, fit: GLMEstimate, null: GLMSpec | None, learnt_theta: bool
+    rows: Rows, fit: GLMEstimate, null: GLMSpec | None, counts: Rows | None, learnt_theta: bool
 ) -> Likelihoods:
     """``null`` is for an intercept alone, where an offset leaves that without a closed form."""
     family, rows, level = fit.model.family, without_features(rows), fit.level
     if null is not None:
         level = fit_glm(rows.transformed(_featureless, None, 0), null).params.intercept[0]
     dispersion = fit.deviance / fit.count if isinstance(family, Gaussian) else fit.dispersion
-    value = saturated(rows, fit.model, dispersion, fit.counted) - fit.deviance / (2 * dispersion)
+    if counts is None:
+        peak = saturated(rows, fit.model, dispersion, fit.counted)
+    else:
+        peak = without_features(counts).total(_block_peak, family)
+    value = peak - fit.deviance / (2 * dispersion)
     if fit.dispersed and not family.dispersed:  # no distribution has such a variance
         value = xp.full_like(value, xp.nan)
     size = fit.size + (family.dispersed or learnt_theta)
@@ -282,6 +287,13 @@ def _block_size(block: Block) -> tuple[Array, Array]:
 
 def _featureless(block: Block, _: None) -> Block:
     return block._replace(X=xp.zeros((len(block.w), 0), block.y.dtype))
+
+
+def _block_peak(block: Block, family: Family) -> Array:
+    """The saturated log-likelihood of counts. As in R, a weight repeats a row with its trials."""
+    trials = block.y.sum(1, keepdims=True)
+    shares = block.y[:, : None if family.joint else 1] / nonzero(trials)
+    return (block.w @ family.saturated(shares, trials)).sum()
 
 
 def _block_null(block: Block, family: Family, level: Array) -> Array:
