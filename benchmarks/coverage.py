@@ -20,7 +20,7 @@ DATA_SETS = 150
 
 
 class Setting(NamedTuple):
-    """An ``uneven`` setting breaks what classical errors assume, in the way that suits the model."""
+    """An ``uneven`` setting breaks what classical errors assume, in a way that suits the model."""
 
     n: int
     effect: float = 1.0

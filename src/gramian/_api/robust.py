@@ -1,8 +1,8 @@
 """Quantile and Huber regression."""
 
-from gramian._models.inference.robust import MAX_ITER
 from gramian._data.parse import shifted
 from gramian._models.entry import entry_point
+from gramian._models.inference.robust import MAX_ITER
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Number, Numbers
 from gramian._models.robust import THRESHOLD, huber_fit, quantile_fit

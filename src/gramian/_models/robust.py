@@ -1,27 +1,21 @@
 """Quantile and Huber regression on parsed data, and their warnings."""
 
-from jax import Array
-from gramian._models.inference.options import Given, InferenceOptions
-from gramian._models.inference.robust import MAX_ITER, RobustModel
-import jax
 import numpy as np
+from jax import Array
 
-from gramian._core import limits
 from gramian._core.backend import backend
-from gramian._core.record import Values
 from gramian._core.status import Status
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
+from gramian._models.inference.options import Given, InferenceOptions
+from gramian._models.inference.robust import MAX_ITER, RobustModel
 from gramian._models.least_squares import dependence
 from gramian._models.options.penalty import parse_max_iter
 from gramian._models.options.types import Integer, Number, Numbers
 from gramian._results.robust import RobustFit
 from gramian._solvers.ols.spectrum import Spectrum
-from gramian._solvers.robust.fit import robust_fits
-from gramian._solvers.robust.huber import fit_huber
-from gramian._solvers.robust.quantile import fit_quantile
 
 THRESHOLD = 1.345
 
@@ -58,7 +52,12 @@ def huber_fit(
 
 
 def _fit(
-    data: Dataset, huber: bool, setting: Array, fit_intercept: bool, level: Number, max_iter: Integer
+    data: Dataset,
+    huber: bool,
+    setting: Array,
+    fit_intercept: bool,
+    level: Number,
+    max_iter: Integer,
 ) -> RobustFit:
     options = InferenceOptions(numbers("level", level, above=0, below=1))
     with narrow_blas(data.rows, data.rows.n_features):

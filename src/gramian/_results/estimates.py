@@ -1,15 +1,13 @@
 """Coefficients with standard errors and tests, as fields, as text and as a tidy table."""
 
-from typing import NamedTuple
-from jax import Array
-from gramian._core.backend import xp
-from typing import Self
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from jax import Array
 
+from gramian._core.backend import xp
 from gramian._core.record import (
     OccasionalValues,
     OptionalValues,
@@ -192,7 +190,11 @@ def table(fit: Inferred, heading: list[str], measures: Callable[[int], list[str]
         )
         lines += [*_aligned(header, [list(map(_plain, terms)), *cells])]
         lines += ["", *below] if (below := measures(k)) else []
-    notes = [f"{cause}, so the classical errors are too small: use cov_type={remedy!r}"] if cause else []
+    notes = (
+        [f"{cause}, so the classical errors are too small: use cov_type={remedy!r}"]
+        if cause
+        else []
+    )
     if fit._aliasing is not None and np.any(fit._aliasing.unit):
         notes.append("nan marks the effects that dependent columns do not identify")
     if fit._corrected and np.isnan(columns["test_dof"]).any() and not notes:

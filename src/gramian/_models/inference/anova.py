@@ -1,28 +1,22 @@
 """Tests between nested fits."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
 from gramian._core.backend import backend, run, xp
-from gramian._core.record import Values
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import export
 from gramian._data.encoding import listing
 from gramian._data.warn import warn
 from gramian._models.entry import backend_for
-from gramian._models.options.types import Data
-from gramian._results.fit import Fit
-from gramian._results.glm_uncertainty import GLMInference
-from gramian._results.inference import Inference
-from gramian._results.joint import JointTest
-from gramian._solvers.inference.joint import joint_test
-
-from collections.abc import Sequence
-
 from gramian._models.inference.infer import infer_fit
 from gramian._models.inference.options import Given, InferenceOptions
 from gramian._results.estimates import Inferred
+from gramian._results.fit import Fit
+from gramian._results.joint import JointTest
+from gramian._solvers.inference.joint import joint_test
 
 
 def nested_test(fits: Sequence[Fit], given: Given) -> JointTest:

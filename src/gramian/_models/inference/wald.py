@@ -1,12 +1,9 @@
 """Wald's joint test of coefficients, and the inflation of their variances."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
+from jax import Array
 
 from gramian._core.backend import backend, run, xp
-from gramian._core.status import Status
 from gramian._core.summary import Summary
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
@@ -14,22 +11,18 @@ from gramian._data.encoding import show, suggestion
 from gramian._data.kinds import column_names
 from gramian._data.parse import parse_data, parse_features
 from gramian._data.warn import warn
-from gramian._models.entry import entry_point
 from gramian._models.options.models import parse_model
 from gramian._models.options.types import Data, Numbers
-from gramian._results.fit import Fit
-from gramian._results.glm_uncertainty import GLMInference
-from gramian._results.inference import Inference
-from gramian._results.joint import JointTest, VarianceInflation
-from gramian._results.polynomial import PolynomialFit
-from gramian._solvers.inference.joint import inflation_of_loadings, inflation_of_rows
-from gramian._solvers.ols.direct import doubtful
-
-
-from jax import Array
-
 from gramian._results.estimates import Inferred
-from gramian._solvers.inference.joint import Wald, wald_test
+from gramian._results.fit import Fit
+from gramian._results.joint import JointTest, VarianceInflation
+from gramian._solvers.inference.joint import (
+    Wald,
+    inflation_of_loadings,
+    inflation_of_rows,
+    wald_test,
+)
+from gramian._solvers.ols.direct import doubtful
 
 
 def restriction_test(inference: Inferred, restrictions: Data, value: Numbers) -> JointTest:

@@ -1,6 +1,5 @@
 """Which parameters, and which combinations of them, dependent columns leave undetermined."""
 
-from gramian._solvers.ols.spectrum import Spectrum
 from jax import Array
 
 from gramian._core.backend import backend, xp
@@ -8,6 +7,7 @@ from gramian._core.basis import Basis
 from gramian._core.magnitude import nonzero, norm
 from gramian._core.record import Record, Values
 from gramian._solvers.inference.effective import unit_rows
+from gramian._solvers.ols.spectrum import Spectrum
 
 
 class Aliasing(Record):

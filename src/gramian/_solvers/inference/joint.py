@@ -1,8 +1,5 @@
 """What concerns several coefficients at once: Wald's test, and the inflation of variances."""
 
-from gramian._solvers.inference.aliasing import tolerance
-from gramian._solvers.inference.effective import unit_rows
-from gramian._solvers.inference.tests import Sampling
 from typing import NamedTuple
 
 from jax import Array
@@ -13,8 +10,11 @@ from gramian._core.magnitude import nonzero, norm
 from gramian._core.moments import quadratic
 from gramian._core.rows import Rows
 from gramian._core.tails import f_tail
-from gramian._solvers.ols import spectrum as spectra
+from gramian._solvers.inference.aliasing import tolerance
+from gramian._solvers.inference.effective import unit_rows
 from gramian._solvers.inference.sandwich import robust_length
+from gramian._solvers.inference.tests import Sampling
+from gramian._solvers.ols import spectrum as spectra
 
 
 class JointStatistic(NamedTuple):

@@ -4,7 +4,6 @@ They are of whitened parameters, whose classical covariance is the identity. A `
 covariance, (m, m, k) for k responses.
 """
 
-from gramian._solvers.inference.effective import EffectiveDof
 from typing import NamedTuple, Protocol
 
 from jax import Array
@@ -13,6 +12,7 @@ from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero, norm
 from gramian._core.rows import Rows
+from gramian._solvers.inference.effective import EffectiveDof
 
 
 class Scored(Protocol):
@@ -44,7 +44,7 @@ class Scored(Protocol):
         """What each row adds to the whitened parameters, (k, m, b), and its leverage (b,)."""
 
     def roots(self, block: Block) -> Array:
-        """(b, K, m): a root of each row's share of the information, which adds up to the identity."""
+        """(b, K, m): a root of each row's share of the information. The shares add up to I."""
 
 
 class Sandwich(NamedTuple):

@@ -1,21 +1,18 @@
 """Standard errors, tests and measures of fit for least squares."""
 
 from typing import NamedTuple
-from gramian._core.backend import backend
-from typing import Any
 
 from jax import Array
 
-from gramian._core.backend import xp
-from gramian._core.basis import Basis
+from gramian._core.backend import backend, xp
 from gramian._core.likelihood import negative_log_likelihood
 from gramian._core.magnitude import nonzero, norm
-from gramian._core.tails import critical_value, f_tail
-from gramian._solvers.ols.estimate import Estimate
-from gramian._solvers.ols.polynomial import monomial_params
+from gramian._core.tails import f_tail
 from gramian._solvers.inference.aliasing import aliasing_of
 from gramian._solvers.inference.sandwich import Sandwich, robust_length
 from gramian._solvers.inference.tests import Sampling, Tests, t_tests
+from gramian._solvers.ols.estimate import Estimate
+from gramian._solvers.ols.polynomial import monomial_params
 from gramian._solvers.ols.scores import ScoredEstimate
 
 

@@ -1,21 +1,18 @@
 """The scores of least squares, for a sandwich. The whitened parameters are in units of σ/√n."""
 
-from gramian._core.record import static
-from gramian._core.basis import expand
-from gramian._core.model import predict
-from gramian._solvers.ols.estimate import whiten, loadings_of
 from jax import Array
 
 from gramian._core.backend import backend, xp
-from gramian._core.basis import Basis
+from gramian._core.basis import Basis, expand
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
-from gramian._core.record import Record
+from gramian._core.model import predict
+from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.sparse import takes_sparse
+from gramian._solvers.inference.sandwich import correction, heteroscedastic, root_of, rounding
 from gramian._solvers.ols.direct import ample
-from gramian._solvers.ols.estimate import Estimate, diagnose, diagnose_sparse
-from gramian._solvers.inference.sandwich import root_of, correction, heteroscedastic, rounding
+from gramian._solvers.ols.estimate import Estimate, diagnose, diagnose_sparse, loadings_of, whiten
 
 
 class ScoredEstimate(Record):
@@ -45,7 +42,11 @@ class ScoredEstimate(Record):
     def residuals(self, block: Block) -> Array:
         """(b, k), of one variance if the weights are precisions."""
         predicted = predict(self.fit.answer.params, self._features(block))
-        return xp.sqrt(block.w / self.fit.centre.weight)[:, None] * (block.y - predicted) / self.fit.misfit
+        return (
+            xp.sqrt(block.w / self.fit.centre.weight)[:, None]
+            * (block.y - predicted)
+            / self.fit.misfit
+        )
 
     def _features(self, block: Block) -> Array:
         return block.X if self.basis is None else expand(block.X, self.basis)

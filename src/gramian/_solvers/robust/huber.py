@@ -12,7 +12,6 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.loss import Huber
-from gramian._core.magnitude import nonzero
 from gramian._solvers.robust.problem import OrthonormalRows, RobustSolution
 from gramian._solvers.robust.quantile import fit_quantile
 from gramian._solvers.robust.ranks import median_shares

@@ -8,17 +8,13 @@ Its multipliers are the coefficients, and the two parts of the residuals. Each N
 the central path is a weighted least-squares fit (Portnoy and Koenker, 1997).
 """
 
-import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.loss import Pinball
-from gramian._core.magnitude import nonzero
 from gramian._solvers.robust.problem import OrthonormalRows, RobustSolution
-from gramian._solvers.robust.ranks import percentiles
 
 
 class Interior(NamedTuple):
