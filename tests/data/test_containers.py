@@ -74,6 +74,14 @@ def test_groups_by_name_are_coded_and_are_no_feature(source):
         assert parse_data(X, response, aside=["site", 5]).rows.n_features == count
 
 
+@pytest.mark.parametrize("function", [gm.cross_validate, gm.learning_curve])
+def test_folds_take_groups_by_name(function):
+    options = {"folds": 2, "l1_ratio": 0, "lams" if function is gm.cross_validate else "lam": 0.1}
+    named = function(FRAME, "y", groups="site", **options)
+    given = function(FRAME[["x", "y"]], "y", groups=FRAME.site, **options)
+    assert named.to_frame().equals(given.to_frame())
+
+
 def test_a_column_set_aside_is_dropped_unless_a_formula_names_it():
     assert list(without_columns(FRAME, "y ~ .", ["site", None])) == ["x", "y"]
     assert list(without_columns(FRAME, "y ~ site", ["site"])) == list(FRAME)
@@ -81,7 +89,7 @@ def test_a_column_set_aside_is_dropped_unless_a_formula_names_it():
 
 def test_folds_in_another_index_order_are_refused():
     with pytest.raises(ValueError, match="folds has the index of X in another order"):
-        row_codes(FRAME, "folds", pd.Series(i % 3)[::-1], None)
+        gm.cross_validate(FRAME, "y", 0.1, folds=pd.Series(i % 3)[::-1])
 
 
 def test_columns_whose_names_differ_only_in_type_are_refused():

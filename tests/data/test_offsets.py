@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import gramian as gm
+from gramian import plot
 
 pytestmark = pytest.mark.filterwarnings("ignore:y is overdispersed")
 
@@ -108,6 +110,22 @@ def test_least_squares_with_an_offset_has_intervals_and_scores_of_y():
     assert_allclose(ours.upper, theirs.upper + FRAME.years)
     errors = ((FRAME.claims - ours.mean) ** 2).mean()
     assert_allclose(gm.mse(fits[0], FRAME), errors)
+    assert_allclose(gm.score(fits[0], FRAME).r2, 1 - errors / FRAME.claims.var(ddof=0))
+    given = gm.infer(fits[0], FRAME[["age", "claims"]], offset=FRAME.years)
+    assert_allclose(given.stderr, gm.infer(fits[1], FRAME).stderr)
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_plots_use_the_models_own_offset(family):
+    y = "claims ~ age + offset(log(years))"
+    fit = gm.glm(FRAME, y, family) if family else gm.ols(FRAME, y)
+    fitted, table = gm.predict(fit, FRAME), gm.infer(fit, FRAME)
+    drawn = plot.residuals(fit, FRAME, ax=Figure().subplots()).lines[1].get_xydata()
+    assert_allclose(drawn, np.c_[fitted, FRAME.claims - fitted])
+    drawn = plot.scale_location(fit, FRAME, ax=Figure().subplots()).lines[0].get_xdata()
+    assert_allclose(drawn, fitted)
+    age, curve = plot.predictive_band(table, FRAME, ax=Figure().subplots()).lines[0].get_data()
+    assert_allclose(curve, gm.predict(fit, pd.DataFrame({"age": age}), offset=0))
 
 
 def test_anova_needs_no_offset():

@@ -9,6 +9,7 @@ import numpy as np
 
 from gramian._core.backend import xp
 from gramian._core.rows import T
+from gramian._data.batches import features_of
 from gramian._data.dataset import Dataset
 from gramian._data.formula.resolve import without_columns
 from gramian._data.kinds import column_names, is_frame, is_stream
@@ -76,11 +77,7 @@ def length(rows: object) -> int:
 
 
 def stream_length(stream: object) -> int:
-    return sum(length(_features(batch)) for _, batch in start_batches(stream))
-
-
-def _features(batch: object) -> object:
-    return batch[0] if isinstance(batch, tuple | list) else batch
+    return sum(length(features_of(batch)) for _, batch in start_batches(stream))
 
 
 def _batches(
@@ -89,7 +86,7 @@ def _batches(
     def batches() -> Iterator[object]:
         row = 0
         for _, batch in start_batches(stream):
-            count = length(_features(batch))
+            count = length(features_of(batch))
             index = np.flatnonzero(keeps(folds.deal(np.ones(count, bool), row, row)))
             parts = batch if isinstance(batch, tuple | list) else None
             yield (

@@ -11,7 +11,6 @@ from gramian._models.entry import entry_point
 from gramian._models.options.types import Data
 from gramian._models.scoring import parse_observed
 from gramian._results.fit import Fit
-from gramian._results.glm import Linked
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import of_response, response_name
 from gramian.plot._points import local_mean, scatter
@@ -120,10 +119,7 @@ def leverage(
 
 def _points(fit: Fit, X: Data, y: Data, weights: Data, offset: Data, response: int) -> _Points:
     data = parse_observed(fit, X, y, weights, offset)
-    if isinstance(fit, Linked):
-        found = influence(fit, X, y, weights=weights, offset=offset)
-    else:
-        found = influence(fit, data)
+    found = influence(fit, X, y, weights=weights, offset=offset)
     observed, w = data.rows.map(lambda block: (block.y, block.w))
     residual, raw, distance = (
         of_response(fit, values, response)

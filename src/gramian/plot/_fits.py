@@ -155,7 +155,7 @@ def residuals(
 
     def compared(block: Block) -> tuple[Array, Array]:
         if not isinstance(model, Linked):
-            return predict(model, block.X), block.y
+            return predict(model, block.X) + block.shift, block.y
         observed, shift = response_of(block, model._family, model.intercept.shape[-1])
         return model._predict(block.X, shift), observed
 

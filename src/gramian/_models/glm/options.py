@@ -134,7 +134,9 @@ def check_offset(model: object, offset: Data) -> None:
     if offset is None and isinstance(model, Linked) and model._offset:
         raise TypeError("this fit had an offset: pass the new rows' own, or offset=0")
     if offset is not None and (not isinstance(model, Linked) or model._family.joint):
-        raise TypeError("offset is for a fit with a family, other than the multinomial")
+        raise TypeError(
+            "offset is for a fit with a family other than the multinomial, or with offset()"
+        )
 
 
 def parse_inputs(model: object, X: Data, offset: Data) -> Dataset:

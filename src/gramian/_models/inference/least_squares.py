@@ -11,6 +11,7 @@ from gramian._data import checks
 from gramian._data.dataset import Dataset
 from gramian._data.parse import parse_data
 from gramian._data.warn import warn
+from gramian._models.glm.options import check_offset
 from gramian._models.inference.kind import DEPENDENT, UNEVEN, Inferable, need_rows, precision_of
 from gramian._models.inference.options import Given, InferenceOptions
 from gramian._models.options.models import parse_scored_model, schema_of
@@ -27,8 +28,7 @@ from gramian._solvers.ols.scores import ScoredEstimate, heteroscedastic_squares
 
 
 def parse_squares(fit: Fit, given: Given) -> Dataset:
-    if given.offset is not None:
-        raise TypeError("offset is for a fit of gm.glm")
+    check_offset(fit, given.offset)
     if np.ndim(fit.status):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
     if not checks.has_tracer(held := _linear(fit)._on_bound) and held:
@@ -36,7 +36,7 @@ def parse_squares(fit: Fit, given: Given) -> Dataset:
             "a coefficient of this fit is on a bound, where standard errors and leverages do "
             "not hold: fit without bounds, or resample the rows and refit"
         )
-    data = parse_data(given.X, given.y, given.weights, schema_of(fit))
+    data = parse_data(given.X, given.y, given.weights, schema_of(fit), offset=given.offset)
     if isinstance(fit, PolynomialFit):
         need_rows(data.rows, "inference on a polynomial")
     return data

@@ -14,6 +14,7 @@ from gramian._data.dataset import Dataset
 from gramian._data.host import ArrayRows
 from gramian._data.parse import check_columns, parse_data
 from gramian._data.warn import warn
+from gramian._models.glm.options import check_offset
 from gramian._models.inference.kind import DEPENDENT, UNEVEN, Inferable, precision_of
 from gramian._models.inference.options import Given, InferenceOptions
 from gramian._models.options.models import parse_model, schema_of
@@ -120,11 +121,10 @@ class RobustModel(Inferable):
 
 
 def parse_robust(fit: RobustFit, given: Given) -> Dataset:
-    if given.offset is not None:
-        raise TypeError("offset is for a fit of gm.glm")
+    check_offset(fit, given.offset)
     if np.ndim(fit.status) > (fit.quantile is not None):
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
-    data = parse_data(given.X, given.y, given.weights, schema_of(fit))
+    data = parse_data(given.X, given.y, given.weights, schema_of(fit), offset=given.offset)
     check_columns(data, fit._n_inputs)
     return data
 
