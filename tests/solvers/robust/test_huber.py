@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import problem, seeds, some_weights
+from support import problem, reference_file, seeds, some_weights
 
 import gramian as gm
 
@@ -63,3 +64,13 @@ def test_a_short_budget_and_a_bad_threshold_are_reported():
         assert gm.huber(*problem(), max_iter=0).status is gm.Status.NOT_CONVERGED
     with pytest.raises(ValueError, match="threshold must be positive"):
         gm.huber(*problem(), threshold=0)
+
+
+@pytest.mark.filterwarnings("ignore:X has rank")
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_rare_column_whose_rows_are_all_outliers_gives_no_wild_step(seed):
+    houses = pd.read_csv(reference_file("ames-train.csv")).drop(columns="Id")
+    houses = houses.select_dtypes("number").fillna(0)
+    fit = gm.huber(houses[np.random.default_rng(seed).random(len(houses)) < 0.6], "SalePrice")
+    assert fit.status == gm.Status.RANK_DEFICIENT
+    assert np.abs(fit.coef).max() < 1e5

@@ -104,7 +104,9 @@ def _fixed_point(
             step = design.solver(design.w * weights)(at.imbalance)
             return _at(design, y, threshold, at.coef + step)
 
-        at = backend.cond(stable & (trial.error <= least / 2), lambda: trial, reweighted)
+        # Where all the rows of a rare column lie beyond δ, the step along it is almost infinite.
+        near = design.w @ xp.abs(trial.residual) <= 2 * design.w @ xp.abs(at.residual)
+        at = backend.cond(stable & near & (trial.error <= least / 2), lambda: trial, reweighted)
         return at, xp.minimum(least, at.error), count + 1
 
     start = _at(design, y, threshold, (design.w * y) @ design.Z)
