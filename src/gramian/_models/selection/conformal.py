@@ -29,7 +29,6 @@ from gramian._models.selection.functions import (
 from gramian._results.calibration import Calibration, ramps
 from gramian._results.fit import Fit
 from gramian._results.metrics import Metrics
-from gramian._selection.choice import pooled
 from gramian._selection.estimators import GLMEstimator, LinearFits
 from gramian._selection.folds import FoldOptions
 from gramian._selection.host_splits import make_splits
@@ -42,11 +41,13 @@ from gramian._solvers.metrics import ErrorSums, Outcomes
 #: The held-out rows that the intervals rest on, and their errors' quantiles that are kept.
 _MOST_ROWS, _MOST_SCORES = 20_000, 2_000
 #: The width varies from so many rows on, and with X only up to so many features.
-_SPREAD_ROWS, _SPREAD_FEATURES = 50, 500
+_SPREAD_ROWS, _SPREAD_FEATURES = 30, 500
 #: The penalties that the model of the errors' size is tried at. The first leaves it constant.
 _LAMS = np.array([1e4, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01])
 #: The size of an error mostly follows the prediction, whose effect is therefore penalised less.
 _RAMP_FACTOR = 0.01
+#: The quantiles of the width that no row's goes beyond.
+_RANGE = [0.002, 0.998]
 
 
 class HeldOut(NamedTuple):
@@ -146,7 +147,7 @@ def _calibration(
     slopes, level, unseen = np.zeros(Z.shape[1]), np.zeros(()), np.zeros(len(w))
     if len(w) >= _SPREAD_ROWS and size.any():
         slopes, level, unseen = _log_spread(Z, size, w, len(knots) - 1, seed)
-    ends = np.quantile(Z @ slopes + level, [0.001, 0.999])
+    ends = np.quantile(Z @ slopes + level, _RANGE)
     scores = size / np.exp(np.clip(unseen, *ends))
     # A new row counts as one more, of average weight, that may lie above all of these.
     order = np.argsort(scores)
@@ -169,8 +170,9 @@ def _log_spread(
 
     It is a gamma regression of the errors' square roots, which a few huge errors cannot steer.
     """
-    root, unit = np.sqrt(size), np.sqrt(size).mean()
-    data = parse_data(Z, root / unit + 1e-3, w)
+    root = np.sqrt(size) + 1e-3 * np.sqrt(size).mean()
+    root = np.minimum(root, np.quantile(root, 0.995))
+    data = parse_data(Z, root, w)
     factor = np.where(np.arange(Z.shape[1]) < count, _RAMP_FACTOR, 1.0)
     family, options = FamilyOptions("gamma").family(), FitOptions(True, True, factor, 1e-4)
     estimator = GLMEstimator(spec=glm_spec(data, family, _LAMS, 0, options))
@@ -180,10 +182,12 @@ def _log_spread(
         etas.append(rows.map(lambda block: Outcomes.of(fits, block).eta[..., 0].T))
         return Deviance()(fits, rows)
 
-    scores = validate(estimator, make_splits(data.rows, folds, needs="rows"), collect)
-    deviance = pooled(scores.errors, scores.weights)[0]
-    best = xp.where(scores.status.max(0) < Status.NOT_CONVERGED, deviance, xp.inf).argmin()
+    status = validate(estimator, make_splits(data.rows, folds, needs="rows"), collect).status
+    unseen = np.empty((len(w), len(_LAMS)))
+    unseen[np.argsort(folds.ids, kind="stable")] = np.concatenate(etas)
+    # They are scored as they will be used: kept within the range that most rows have.
+    unseen = np.clip(unseen, *np.quantile(unseen, _RANGE, axis=0))
+    deviance = w @ family.value(xp.asarray(unseen), xp.asarray(root[:, None]))
+    best = xp.where(status.max(0) < Status.NOT_CONVERGED, deviance, xp.inf).argmin()
     coef, level = estimator.at(xp.asarray(_LAMS[best, None])).fit(data.rows, None).params
-    unseen = np.empty(len(w))
-    unseen[np.argsort(folds.ids, kind="stable")] = np.concatenate(etas)[:, best]
-    return 2 * coef[0, :, 0], 2 * (level[0, 0] + np.log(unit)), 2 * (unseen + np.log(unit))
+    return 2 * coef[0, :, 0], 2 * level[0, 0], 2 * unseen[:, best]
