@@ -165,8 +165,8 @@ def test_lasso_and_elastic_net_cv_agree(name, options, weights):
 
 
 def test_bayesian_ridge_is_the_posterior_and_counts_weights_as_copies():
-    fitted, post = ours.BayesianRidge().fit(X, y), gm.bayes(X, y)
-    assert_allclose([fitted.alpha_, fitted.lambda_], [post.noise_std**-2, post.prior_scale**-2])
+    fitted = ours.BayesianRidge().fit(X, y)
+    post = gm.bayes(X, y, noise_std=fitted.alpha_**-0.5, prior_cov=1 / fitted.lambda_)
     mean, std = fitted.predict(X, return_std=True)
     assert_allclose([mean, std], [gm.predict(post, X), gm.predictive(post, X).std])
     # scikit-learn does not count the intercept among the parameters that use up the rows.

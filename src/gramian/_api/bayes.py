@@ -1,6 +1,5 @@
-"""The Gaussian posterior: from rows, from an earlier posterior and more rows, and draws from it."""
+"""Posteriors: from rows, from an earlier one and more rows, and draws from one."""
 
-import dataclasses
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 import jax
@@ -12,15 +11,12 @@ from gramian._core.backend import backend, compiling, kernel
 from gramian._core.family import FamilyName
 from gramian._core.link import LinkName
 from gramian._core.model import Params
-from gramian._core.rows import Rows
-from gramian._core.status import Status
-from gramian._data.alignment import aligned, match_responses, responses_of
 from gramian._data.checks import has_tracer, integer, numbers
-from gramian._data.dataset import Dataset, export
-from gramian._data.parse import check_columns, parse_data
-from gramian._data.warn import warn
+from gramian._data.dataset import export
+from gramian._data.parse import parse_data
 from gramian._models.bayes.glm import fixed_family, glm_posterior
-from gramian._models.bayes.priors import parse_prior, widened_prior
+from gramian._models.bayes.linear import linear_posterior, updated
+from gramian._models.bayes.priors import PriorOptions
 from gramian._models.entry import entry_point
 from gramian._models.glm.options import parse_glm_rows
 from gramian._models.options.models import parse_model, schema_of
@@ -28,8 +24,7 @@ from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Labelled, Number
 from gramian._results.glm_uncertainty import GLMPosterior
 from gramian._results.posterior import Credible, Posterior
-from gramian._solvers.bayes.observed import Observed, observe
-from gramian._solvers.bayes.posterior import Prior, posterior
+from gramian._solvers.bayes.priors import PriorName
 
 
 class BayesOptions(TypedDict, total=False):
@@ -38,13 +33,16 @@ class BayesOptions(TypedDict, total=False):
     noise_std: Labelled | None
     weights: Data
     fit_intercept: bool
-    standardize: bool
+    standardize: bool | None
     penalty_factor: Labelled | None
     level: Number
     offset: Data
     theta: Number | None
     link: LinkName | None
     student: bool
+    prior: PriorName
+    prior_scale: Labelled | None
+    seed: Integer
 
 
 @overload
@@ -65,7 +63,7 @@ def bayes(
     noise_std: Labelled | None = None,
     weights: Data = None,
     fit_intercept: bool = True,
-    standardize: bool = False,
+    standardize: bool | None = None,
     penalty_factor: Labelled | None = None,
     level: Number = 0.95,
     family: FamilyName = "gaussian",
@@ -73,27 +71,34 @@ def bayes(
     theta: Number | None = None,
     student: bool = False,
     link: LinkName | None = None,
+    prior: PriorName = "gaussian",
+    prior_scale: Labelled | None = None,
+    seed: Integer = 0,
 ) -> Posterior | GLMPosterior:
-    """The exact posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
+    """The posterior of w ~ N(μ, S), given yᵢ ~ N(xᵢ·w + b, σ²/weightᵢ) and a flat prior on b.
+
+    What is left as None is learnt: it is integrated out, for each response on its own.
 
     - ``prior_mean``: μ, a number, (p,), or (p, k) for k responses.
     - ``prior_cov``: S, as one variance, a diagonal (p,) or a matrix (p, p). An infinite variance
-      is a flat prior. None is τ²I, with the τ of greatest evidence.
-    - ``noise_std``: σ, a number or (k,). None is the σ of greatest evidence.
+      is a flat prior. None is τ²I, with a half-Cauchy prior on τ/σ.
+    - ``noise_std``: σ, a number or (k,). None has the prior 1/σ.
+    - ``prior``: ``"laplace"`` gives each coefficient the density exp(−|w − μ|/s) / 2s, under which
+      the lasso is the mode. That posterior is sampled, by chains that start from ``seed``.
+    - ``prior_scale``: s, a number or (p,). For the Gaussian prior it is the root of ``prior_cov``.
     - ``weights`` are scaled to average 1, so σ is the noise of an average row.
-    - ``standardize`` puts the prior's spread on unit-variance columns, and ``penalty_factor``
-      (p,) divides each feature's prior variance: zero makes it flat.
+    - ``standardize`` puts the prior's spread on unit-variance columns. By default a learnt prior is
+      on those, and a given one is not. ``penalty_factor`` (p,) divides each feature's prior
+      variance, or its s: zero makes it flat.
     - ``level``: the probability that each credible interval holds.
     - ``family``, ``link``, ``offset`` and ``theta``: as for ``glm``, for classes and counts.
       The result is then Laplace's approximation, a ``GLMPosterior``, and weights count as given.
-    - ``student``: integrate σ out under the prior 1/σ, which gives Student's t exactly. S is then
-      in units of σ², as conjugacy needs.
+    - ``student``: ``prior_cov`` is in units of σ², which makes the posterior exactly Student's t.
 
     A prior that is a series, a frame or a dict is matched to the features by name.
 
-    Each response learns its own σ and τ. The status is ``NOT_CONVERGED`` where the evidence only
-    grows as one of them falls to zero, and ``RANK_DEFICIENT``, with NaN for the posterior, where
-    features under a flat prior are dependent.
+    The status is ``NOT_CONVERGED`` where y is fitted exactly or the chains have not mixed, and
+    ``RANK_DEFICIENT``, with NaN for the posterior, where features under a flat prior are dependent.
 
     >>> post = gm.bayes([[1, 0]], [2], prior_cov=1, noise_std=1, fit_intercept=False)
     >>> print(post.coef, np.diag(post.cov))
@@ -107,16 +112,18 @@ def bayes(
         raise TypeError(f"noise_std is for the Gaussian family: the {family}'s mean sets its noise")
     if student and (noise_std is not None or not chosen.quadratic):
         raise TypeError("student=True integrates out a Gaussian noise: give no noise_std or family")
+    if prior == "laplace" and (student or not chosen.quadratic):
+        raise TypeError(
+            "the Laplace prior is sampled under Gaussian noise: give no family or student"
+        )
+    given = PriorOptions(
+        prior, prior_mean, prior_cov, prior_scale, noise_std, standardize, penalty_factor, seed
+    )
     if chosen.quadratic:
         data = parse_training(X, y, weights, fit_intercept)
-    else:
-        data = parse_glm_rows(X, y, weights, offset, chosen, fit_intercept)
-    k = data.rows.n_responses if chosen.quadratic else 1
-    prior = parse_prior(data, k, prior_mean, prior_cov, noise_std, standardize, penalty_factor)
-    unknown = (noise_std is None, prior_cov is None and data.rows.n_features > 0)
-    if chosen.quadratic:
-        return _fit(data, prior, None, level, unknown, bool(fit_intercept), bool(student))
-    return glm_posterior(data, chosen, prior, level, unknown[1], bool(fit_intercept))
+        return linear_posterior(data, given, level, bool(fit_intercept), bool(student))
+    data = parse_glm_rows(X, y, weights, offset, chosen, fit_intercept)
+    return glm_posterior(data, chosen, given, level, bool(fit_intercept))
 
 
 @entry_point
@@ -136,34 +143,15 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
             f"no summary stands for the rows of a {post.family} posterior, so it cannot be "
             "updated: pass all the batches to gm.bayes"
         )
-    data = parse_data(X, y, weights, schema := schema_of(post), new_levels=True)
-    earlier, vector = parse_model(post)
-    prior, seen = earlier._prior, earlier._observed
-    match_responses(responses_of(data.schema), responses_of(schema), strict=True)
-    if schema and data.schema and data.schema.columns != schema.columns:
-        old, schema = schema, dataclasses.replace(schema, columns=data.schema.columns)
-        prior = widened_prior(prior, old, schema)
-        parts = {name: vars(seen)[name]._replace(_schema=old) for name in ("moments", "factor")}
-        seen = seen._replace(**{name: aligned(part, schema) for name, part in parts.items()})
-    check_columns(data, len(prior.mean))
-    shape = () if data.vector else (data.rows.n_responses,)
-    if shape != np.shape(post.intercept):
-        raise ValueError(
-            f"each row of y has shape {shape}, but in the rows before it had "
-            f"{np.shape(post.intercept)}"
-        )
-    named = Dataset(rows=data.rows, schema=schema, vector=vector)
-    unknown = (post._learnt_noise, post.prior_scale is not None)
-    return _fit(
-        named, prior, seen, earlier.level, unknown, post._fit_intercept, post.dof is not None
-    )
+    return updated(post, parse_data(X, y, weights, schema_of(post), new_levels=True))
 
 
 @entry_point
 def sample(post: Posterior | GLMPosterior, count: Integer, *, seed: Integer | Array = 0) -> Params:
     """Joint draws: ``coef`` (count, p) and ``intercept`` (count,), with a last axis for responses.
 
-    ``seed`` is an integer or a key from ``jax.random.key``.
+    ``seed`` is an integer or a key from ``jax.random.key``. Under a Laplace prior the draws are
+    those of the chains, and repeat once all have been given.
 
     >>> gm.sample(gm.bayes([0, 1, 2, 3], [1, 3, 2, 6]), 1000).coef.shape
     (1000, 1)
@@ -183,80 +171,11 @@ def sample(post: Posterior | GLMPosterior, count: Integer, *, seed: Integer | Ar
     return Params(*(part[..., 0] for part in draws)) if vector else draws
 
 
-def _check_posterior(post: Any) -> None:
+def _check_posterior(post: object) -> None:
     if not isinstance(post, Credible):
         raise TypeError(f"post must be the result of gm.bayes, not {type(post).__name__}")
     if np.ndim(post.status):
         raise ValueError("this is a stack of posteriors: use jax.vmap to take each one")
-
-
-def _fit(
-    data: Dataset,
-    prior: Prior,
-    earlier: Observed | None,
-    level: Array,
-    unknown: tuple[bool, bool],
-    fit_intercept: bool,
-    student: bool,
-) -> Posterior:
-    post, collapsed = data.run(
-        _solve, prior, earlier, level, unknown=unknown, fit_intercept=fit_intercept, student=student
-    )
-    post = data.deliver(post)
-    if backend.host and post.status != Status.OK:
-        warn(_doubt(post, np.asarray(collapsed)))
-    return post
-
-
-def _solve(
-    rows: Rows,
-    prior: Prior,
-    earlier: Observed | None,
-    level: Array,
-    *,
-    unknown: tuple[bool, bool],
-    fit_intercept: bool,
-    student: bool,
-) -> tuple[Posterior, Array]:
-    seen = observe(rows) if earlier is None else earlier._merge(observe(rows))
-    fields, collapsed = posterior(seen, prior, level, unknown, fit_intercept, student)
-    if not unknown[0]:
-        fields["noise_std"] = prior.noise_std  # as given, not rounded through its logarithm
-    fields["prior_scale"] = fields["prior_scale"] if unknown[1] else None
-    options = {"_learnt_noise": unknown[0], "_fit_intercept": fit_intercept}
-    return Posterior(**fields, **options, _observed=seen, _prior=prior), collapsed
-
-
-def _doubt(post: Posterior, collapsed: np.ndarray) -> str:
-    no_noise, no_signal = collapsed
-    if post.status == Status.NONFINITE_INPUT:
-        return "the prior or the moments hold values that overflow float64: rescale them"
-    if post.status == Status.RANK_DEFICIENT:
-        return (
-            "there is no posterior, and its fields are NaN: the features under a flat prior are "
-            "dependent, or outnumber the rows. Give them a finite prior_cov, or add rows"
-        )
-    if no_noise.any():
-        return (
-            "the evidence grows as the noise falls to zero, because the model can fit y exactly. "
-            "The noise is set to almost zero, so intervals may be too narrow: give noise_std"
-        )
-    if no_signal.any():
-        return (
-            "the evidence grows as the prior's scale falls to zero: X explains no more of y than "
-            "chance would. The coefficients are held at prior_mean, and their intervals are too "
-            "narrow: give prior_cov, or try standardize=True"
-        )
-    if post._observed.squared:
-        return (
-            "moments keep fewer than half the digits of this posterior, since the columns are "
-            "nearly dependent or the fit nearly exact: pass X and y, or gm.qr_factor(X, y)"
-        )
-    return (
-        "rounding leaves fewer than half the digits of this posterior: the fit is nearly exact, "
-        "or the columns are nearly dependent or of very different sizes. Give noise_std or a "
-        "tighter prior_cov, or try standardize=True"
-    )
 
 
 @kernel("count")

@@ -1,7 +1,5 @@
 """Predictions with intervals, from least-squares inference or from a posterior."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jax import Array
@@ -19,7 +17,6 @@ from gramian._results.glm_uncertainty import LinkedCovariance
 from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
 from gramian._results.robust import RobustFit
-from gramian._solvers.bayes.student import widening
 from gramian._solvers.evaluate import intervals
 
 
@@ -41,8 +38,8 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
             "a quantile or Huber fit has no model of the noise: for a band, predict from "
             "gm.quantile at two quantiles"
         )
-    linked = isinstance(model, LinkedCovariance)
-    if not (linked or (hasattr(model, "_spread") and hasattr(model, "noise_std"))):
+    banded = isinstance(model, LinkedCovariance | Posterior)
+    if not (banded or (hasattr(model, "_spread") and hasattr(model, "noise_std"))):
         raise TypeError(
             f"this {type(model).__name__} has no uncertainty: pass the result of "
             "gm.infer(fit, X, y) or of gm.bayes"
@@ -53,12 +50,10 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
     level = numbers("level", level, above=0, below=1)
     fit, vector = parse_model(model)
     check_columns(data, fit._n_inputs)
-    fields: Any = data.run(_linked_intervals if linked else intervals, fit, level)
-    if isinstance(fit, Posterior) and fit.dof is not None:  # so far these are Student's scales
-        fields |= {name: fields[name] * widening(fit.dof) ** 0.5 for name in ("std", "mean_std")}
+    fields = data.run(_band if banded else intervals, fit, level)
     fields = jax.tree.map(lambda values: values[:, 0] if vector else values, fields)
     return export(Predictive(**fields, level=level))
 
 
-def _linked_intervals(rows: Rows, model: LinkedCovariance, level: Array) -> dict[str, Array | None]:
+def _band(rows: Rows, model: LinkedCovariance | Posterior, level: Array) -> dict[str, Array | None]:
     return rows.map(lambda block: model._band(block.X, block.shift, level))

@@ -22,11 +22,14 @@ class Factor(Summary):
     ry: Values = per_response()
 
     def _merge(self, other: "Factor") -> "Factor":
-        fields, between = merge_centres(self, other)
-        centre = Summary(**fields)
-        dx, dy = (_root(between) * shift[None] for shift in mean_shift(self, other))
-        rx, ry = xp.vstack([self.rx, other.rx, dx]), xp.vstack([self.ry, other.ry, dy])
-        return _triangular(Factor(**vars(centre), rx=rx, ry=ry))
+        return _triangular(stacked_root(self, other))
+
+
+def stacked_root(a: Factor, b: Factor) -> Factor:
+    """The rows of both, and one for the distance between their means."""
+    centre, between = merge_centres(a, b)
+    dx, dy = (_root(between) * shift[None] for shift in mean_shift(a, b))
+    return Factor(**centre, rx=xp.vstack([a.rx, b.rx, dx]), ry=xp.vstack([a.ry, b.ry, dy]))
 
 
 def block_root(block: Block) -> Factor:
@@ -59,8 +62,8 @@ def factor_moments(factor: Factor) -> Moments:
 
 
 def moments_root(m: Moments) -> tuple[Factor, Array]:
-    """Rows with these moments, and whether they may have lost over a quarter of their digits."""
-    k, eps = m.xy.shape[1], xp.finfo(m.xx.dtype).eps
+    """p + 1 rows with these moments, and whether they may have lost a quarter of their digits."""
+    eps = xp.finfo(m.xx.dtype).eps
     squares = xp.diag(m.xx)
     scale = unit_scale(squares)
     values, vectors = xp.linalg.eigh(m.xx / scale / scale[:, None])
@@ -71,7 +74,7 @@ def moments_root(m: Moments) -> tuple[Factor, Array]:
     # The residual is a difference of terms of this size, and unknown below their rounding.
     size = m.yy + ((ry / s) ** 2).sum(0)
     rss = xp.maximum(m.yy - (ry**2).sum(0), eps * size)
-    rx, ry = xp.pad(rx, ((0, k), (0, 0))), xp.vstack([ry, xp.diag(xp.sqrt(rss))])
+    rx, ry = xp.pad(rx, ((0, 1), (0, 0))), xp.vstack([ry, xp.sqrt(rss)])
     root = Factor(**vars(m._centre), rx=rx, ry=ry)
     return root, (values < eps**0.25).any() | (rss < eps**0.25 * size).any()
 
@@ -84,18 +87,11 @@ def pseudo_rows(factor: Factor, fit_intercept: bool) -> tuple[Array, Array]:
     return xp.vstack([factor.x_mean, A]), xp.vstack([factor.y_mean, b])
 
 
-def rotated(root: Factor) -> Factor:
-    """The same products from triangular rows, no more than there were. None is a row of data."""
-    R, p = _upper(xp.hstack([root.rx, root.ry])), root.rx.shape[1]
-    return root._replace(rx=R[:, :p], ry=R[:, p:])
-
-
 def _triangular(root: Factor) -> Factor:
-    root = rotated(root)
-    if not (short := root.rx.shape[1] + root.ry.shape[1] - len(root.rx)):
-        return root
-    rx, ry = (xp.pad(part, ((0, short), (0, 0))) for part in (root.rx, root.ry))
-    return root._replace(rx=rx, ry=ry)
+    R = _upper(xp.hstack([root.rx, root.ry]))
+    (m, width), p = R.shape, root.rx.shape[1]
+    R = xp.pad(R, ((0, width - m), (0, 0))) if m < width else R
+    return root._replace(rx=R[:, :p], ry=R[:, p:])
 
 
 # JAX's own rule, which alone would multiply at the default precision.

@@ -21,6 +21,7 @@ from gramian._io.saved.upgrade import Fields
 MOVED = {
     "gramian._results.inference.Band": "band",
     "gramian._solvers.bayes.Prior": "prior",
+    "gramian._solvers.bayes.posterior.Prior": "prior",
     "gramian._solvers.observed.Observed": "observed",
     "gramian.sklearn._validated.RidgeCV": "RidgeCV",
 }

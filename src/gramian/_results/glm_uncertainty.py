@@ -8,7 +8,14 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.family import Gaussian
 from gramian._core.model import Params, predict
-from gramian._core.record import OptionalValues, Values, optional, per_response, static
+from gramian._core.record import (
+    OccasionalValues,
+    OptionalValues,
+    Values,
+    optional,
+    per_response,
+    static,
+)
 from gramian._core.status import Status
 from gramian._core.tails import critical_value
 from gramian._results.estimates import Inferred, Misfit, table
@@ -149,12 +156,14 @@ class GLMInference(Inferred, LinkedCovariance):
 class GLMPosterior(Credible, LinkedCovariance):
     """The result of ``bayes`` with a ``family``: Laplace's normal approximation to the posterior.
 
-    ``coef`` and ``intercept`` are its mode. The other fields are those of a ``Posterior``, without
-    ``noise_std``, and with ``family``, ``link`` and ``classes``. A multinomial's ``cov``
-    (p, p, K) is within each class; ``sample`` and ``predictive`` also use that between classes.
+    ``coef`` and ``intercept`` are its mode, averaged over a learnt scale. The other fields are
+    those of a ``Posterior``, without the noise's, and with ``family``, ``link`` and ``classes``. A
+    multinomial's ``cov`` (p, p, K) is within each class; ``sample`` and ``predictive`` also use
+    that between classes.
     """
 
-    prior_scale: Values
+    cov: Values = per_response()
+    prior_scale: OccasionalValues
     log_evidence: Values
 
     def _draws(self, key: Array, count: int) -> Params:

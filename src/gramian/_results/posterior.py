@@ -1,26 +1,32 @@
-"""The Gaussian posterior of a linear model."""
+"""The posterior of a linear model."""
 
+from typing import cast
+
+import numpy as np
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._core.model import Params
 from gramian._core.record import (
     OccasionalValues,
     Values,
+    add_response_axis,
     optional,
     per_response,
     static,
 )
+from gramian._results.candidates import backend_of
 from gramian._results.fit import Fit
+from gramian._solvers.bayes.draws import Draws
+from gramian._solvers.bayes.mixture import Mixture
 from gramian._solvers.bayes.observed import Observed
-from gramian._solvers.bayes.posterior import Prior
-from gramian._solvers.bayes.student import noise_draws
+from gramian._solvers.bayes.priors import Prior
 
 
 class Credible(Fit):
     """What every posterior has."""
 
-    cov: Values = per_response()
     std: Values = per_response()
     intercept_std: Values = per_response()
     lower: Values = per_response()
@@ -36,31 +42,48 @@ class Credible(Fit):
 class Posterior(Credible):
     """The result of ``bayes`` and ``update``. With k responses the arrays gain a last axis.
 
-    - ``coef`` (p,) and ``intercept``: the posterior means, which are also the modes.
-    - ``cov`` (p, p): the covariance of ``coef``.
+    - ``coef`` (p,) and ``intercept``: the posterior means.
+    - ``cov`` (p, p): the covariance of ``coef``. It is worked out when it is read.
     - ``std`` (p,) and ``intercept_std``: the posterior standard deviations.
     - ``lower`` and ``upper`` (p,), ``intercept_lower`` and ``intercept_upper``: credible intervals
-      that each hold the probability ``level``.
-    - ``noise_std``: σ, as given or learnt.
-    - ``prior_scale``: the learnt τ of the prior N(μ, τ²I), or None where ``prior_cov`` was given.
-    - ``log_evidence``: log p(y | X, σ, prior). A flat prior counts as a density of 1.
-    - ``dof``: Student's degrees of freedom, or None for a normal posterior. With them σ is
-      integrated out, of the evidence too, and ``noise_std`` is the scale of its posterior.
+      that each hold the probability ``level``, and leave as much on either side.
+    - ``noise_std``: σ as given, or a typical value under its posterior.
+    - ``prior_scale``: a typical value of the prior's learnt scale, or None where that was given.
+    - ``log_evidence``: log p(y | X), with what is learnt integrated out. A flat prior counts as a
+      density of 1. None under a Laplace prior.
+    - ``dof``: where σ integrates out exactly, Student's degrees of freedom. Else None.
+    - ``rhat`` and ``ess``: under a Laplace prior, the largest R-hat of its chains and the least
+      effective sample size. Else None.
     """
 
     noise_std: Values = per_response()
-    prior_scale: Values = per_response()
-    log_evidence: Values = per_response()
-    _root: Values = per_response()  # cov = root rootᵀ; a variance taken from it cannot cancel
+    prior_scale: OccasionalValues = per_response()
+    log_evidence: OccasionalValues = per_response()
+    dof: OccasionalValues = optional(default=None)
+    rhat: OccasionalValues = per_response(default=None)
+    ess: OccasionalValues = per_response(default=None)
+    _distribution: Mixture | Draws
     _observed: Observed
     _prior: Prior
     _learnt_noise: bool = static()
     _fit_intercept: bool = static()
-    dof: OccasionalValues = optional(default=None)
 
     @property
-    def _degrees_of_freedom(self) -> Values | None:
-        return self.dof
+    def cov(self) -> Values:
+        if (size := np.size(self.coef) * self._n_inputs) > limits.MAX_COVARIANCES:
+            raise ValueError(
+                f"the covariances of all these responses have {size:,} entries, and the limit is "
+                f"{limits.MAX_COVARIANCES:,}: read std, or fit the responses whose cov you need"
+            )
+        with backend_of(self.coef):
+            return cast(Values, self._covariance())
+
+    def _covariance(self) -> Array:
+        if np.ndim(self.status):
+            return backend.map(Posterior._covariance, self, at_once=True)
+        if self._vector:
+            return add_response_axis(self._distribution).covariance(self.dof)[..., 0]
+        return self._distribution.covariance(self.dof)
 
     def _centred(self, X: Array) -> Array:
         """X less the point at which the prediction does not depend on the coefficients."""
@@ -74,21 +97,27 @@ class Posterior(Credible):
         height = self._observed.moments.y_mean * self._fit_intercept
         return self._centred(X) @ self.coef + height[..., None, :]
 
-    def _spread(self, X: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation of x·w + b, both (n, k)."""
-        lever = self._root.T @ self._centred(X).T
-        return self._predict(X), xp.sqrt((lever**2).sum(1).T + self._centre_std() ** 2)
-
-    def _centre_std(self) -> Array:
-        """The deviation of the prediction where ``_centred`` is zero, (k,)."""
-        return self._fit_intercept * self.noise_std / xp.sqrt(self._observed.moments.count)
+    def _band(self, X: Array, offset: Array | float, level: Array) -> dict[str, Array | None]:
+        """The fields of a ``Predictive``."""
+        # The prediction at the centre has a share of the noise's variance, and a new row all of it.
+        shares = (
+            self._fit_intercept / self._observed.moments.count
+            + xp.arange(2, dtype=X.dtype)[:, None]
+        )
+        std, lower, upper = self._distribution.margins(self._centred(X), shares, level, self.dof)
+        mean = self._predict(X) + offset
+        return {
+            "mean": mean,
+            "std": std[1],
+            "lower": mean + lower[1],
+            "upper": mean + upper[1],
+            "mean_std": std[0],
+            "mean_lower": mean + lower[0],
+            "mean_upper": mean + upper[0],
+        }
 
     def _draws(self, key: Array, count: int) -> Params:
-        p, k = self.coef.shape
-        z = backend.normal(key, (count, p + 1, k), self.coef.dtype)
-        if self.dof is not None:
-            z = z * noise_draws(backend.split(key, 2)[1], (count, 1, k), xp.asarray(self.dof))
-        shift = (self._root.T.mT @ z[:, :p].T).T
-        lever = self._centred(xp.zeros(p, z.dtype)).reshape(p)
-        intercept = self.intercept + lever @ shift + self._centre_std() * z[:, p]
-        return Params(self.coef + shift, intercept)
+        shift, noise = self._distribution.draws(key, count, self.dof)
+        lever = self._centred(xp.zeros((1, len(self.coef)), noise.dtype))[0]
+        level = lever @ shift + self._fit_intercept * noise / self._observed.moments.count**0.5
+        return Params(self.coef + shift, self.intercept + level)

@@ -17,7 +17,7 @@ Matrix: TypeAlias = "np.ndarray | csr_array"
 INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class Estimator(RegressorMixin, BaseEstimator):
+class Regressor(RegressorMixin, BaseEstimator):
     fit_intercept: bool
     positive: bool
     _several_targets = True

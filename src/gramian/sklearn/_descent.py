@@ -6,12 +6,12 @@ from sklearn.utils import check_random_state
 from gramian._api.descent import descend
 from gramian._data.checks import choice, integer
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Estimator, Matrix, number
+from gramian.sklearn._base import Matrix, Regressor, number
 
 _LOSSES = {"squared_error": "squared", "huber": "huber"}
 
 
-class DescentRegressor(Estimator):
+class DescentRegressor(Regressor):
     """``gm.descend``, with the objective and the parameter names of ``SGDRegressor``.
 
     - ``loss``: ``"squared_error"``, or ``"huber"`` with its bend at ``epsilon``.

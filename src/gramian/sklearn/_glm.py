@@ -21,8 +21,8 @@ from gramian._results.fit import Fit
 from gramian._results.penalized import Path
 from gramian.sklearn._base import (
     INPUT,
-    Estimator,
     Matrix,
+    Regressor,
     checked_weights,
     listed,
     number,
@@ -31,7 +31,7 @@ from gramian.sklearn._base import (
 from gramian.sklearn._folds import Checked, Scoring, Splits, score_of, splits_of, validate_paths
 
 
-class PoissonRegressor(Estimator):
+class PoissonRegressor(Regressor):
     """Half the mean Poisson deviance, with the log link, plus ``alpha / 2 * |coef|²``."""
 
     _several_targets = False

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from gramian._api.bayes import bayes
 from gramian._api.ols import ols
 from gramian._api.penalized import elastic_net, ridge
 from gramian._api.predictive import predictive
 from gramian._api.summaries import qr_factor
+from gramian._core.backend import NUMPY, using
+from gramian._models.bayes.linear import greatest_evidence_posterior
 from gramian._models.options.penalty import MAX_ITER, TOL
+from gramian._models.options.training import parse_training
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Estimator, number, row_weights
+from gramian.sklearn._base import Regressor, number, row_weights
 
 
-class LinearRegression(Estimator):
+class LinearRegression(Regressor):
     """Least squares, by ``gm.ols``. It also has ``rank_``.
 
     >>> from gramian.sklearn import LinearRegression
@@ -42,7 +44,7 @@ class LinearRegression(Estimator):
         return fit
 
 
-class Ridge(Estimator):
+class Ridge(Regressor):
     """The minimiser of Σ weightᵢ rᵢ² + alpha · ‖w‖²: ``gm.ridge`` with lam = alpha / Σ weightᵢ."""
 
     def __init__(
@@ -64,7 +66,7 @@ class Ridge(Estimator):
         )
 
 
-class ElasticNet(Estimator):
+class ElasticNet(Regressor):
     """``gm.elastic_net`` with lam = alpha. It also has ``n_iter_``.
 
     ``tol`` bounds the duality gap, which is relative to the objective of zero coefficients.
@@ -122,8 +124,8 @@ class Lasso(ElasticNet):
         self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
 
-class BayesianRidge(Estimator):
-    """``gm.bayes``, with the noise and the prior's scale of greatest evidence.
+class BayesianRidge(Regressor):
+    """``gm.bayes`` at the noise and the prior's scale of greatest evidence, on unscaled columns.
 
     ``alpha_`` and ``lambda_`` are the precisions of the noise and of the prior, and ``sigma_`` is
     the covariance of ``coef_``. There are no priors on the precisions.
@@ -135,7 +137,7 @@ class BayesianRidge(Estimator):
         self.fit_intercept, self.copy_X = fit_intercept, copy_X
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
-        data: tuple[Any, ...] = (X, y)
+        data: tuple[object, object] = (X, y)
         if weights is not None:
             # Here a weight counts copies of a row, where to `bayes` it is a relative precision.
             if weights.sum() < 2:
@@ -144,8 +146,10 @@ class BayesianRidge(Estimator):
                     "scale it to the number of rows"
                 )
             rows = qr_factor(X, y, weights=weights)
-            data = (dataclasses.replace(rows, count=rows.weight, _log_weight=0.0),)
-        post = bayes(*data, fit_intercept=self.fit_intercept)
+            data = (dataclasses.replace(rows, count=rows.weight, _log_weight=0.0), None)
+        with using(NUMPY):
+            parsed = parse_training(*data, None, self.fit_intercept)
+            post = greatest_evidence_posterior(parsed, bool(self.fit_intercept))
         self.alpha_, self.lambda_ = post.noise_std**-2, post.prior_scale**-2
         self.sigma_ = post.cov
         return post

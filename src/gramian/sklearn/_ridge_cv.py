@@ -11,12 +11,12 @@ from gramian._api.penalized import path, ridge
 from gramian._data.parse import parse_features
 from gramian._results.fit import Fit
 from gramian._results.penalized import Path
-from gramian.sklearn._base import Estimator, Matrix, listed, row_weights
+from gramian.sklearn._base import Matrix, Regressor, listed, row_weights
 from gramian.sklearn._folds import Checked, Scoring, Splits, score_of, splits_of, validate_paths
 from gramian.sklearn._linear import Ridge
 
 
-class RidgeCV(Estimator):
+class RidgeCV(Regressor):
     """``Ridge`` at ``alpha_``, the one of ``alphas`` with the highest held-out ``best_score_``.
 
     ``cv=None`` is leave-one-out, in closed form, and scored by minus the mean of weight · error².

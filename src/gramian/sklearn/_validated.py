@@ -13,11 +13,11 @@ from gramian._core.status import Status
 from gramian._data.checks import integer
 from gramian._models.options.penalty import MAX_ITER, TOL
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Estimator, Matrix, listed, number, row_weights
+from gramian.sklearn._base import Matrix, Regressor, listed, number, row_weights
 from gramian.sklearn._folds import Checked, Splits, as_folds, splits_of, validate_paths
 
 
-class ElasticNetCV(Estimator):
+class ElasticNetCV(Regressor):
     """``ElasticNet`` at the ``alpha_`` and ``l1_ratio_`` with the least held-out MSE.
 
     ``alphas`` is a list, or a count of them from the largest useful one down to ``eps`` times

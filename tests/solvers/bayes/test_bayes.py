@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import stats
 from sklearn.linear_model import BayesianRidge
 from support import problem, reference_file, seeds, some_weights
 
 import gramian as gm
+from gramian import sklearn
 
 X, y = problem()
 
@@ -31,6 +32,10 @@ def exact(X, y, precision, noise, mean=0.0, weights=None):
         centre = mpmath.matrix(np.append(mean + np.zeros(X.shape[1]), 0))
         best = cov * (pull * mpmath.matrix(y) + prior * centre)
         return np.array(best.tolist(), float)[:, 0], np.array(cov.tolist(), float)
+
+
+def plugged_in(X, y, **options):
+    return sklearn.BayesianRidge(**options).fit(X, y).result_
 
 
 def assert_exact(post, mean, cov, rtol=1e-10):
@@ -87,7 +92,8 @@ def test_moments_say_when_they_lose_the_digits_that_rows_and_factors_keep():
 def test_moments_say_when_the_residual_cancels():
     nearly = problem(noise=1e-6)
     rss = np.linalg.lstsq(np.column_stack([nearly[0], np.ones(60)]), nearly[1])[1]
-    assert_allclose(gm.bayes(*nearly).noise_std, np.sqrt(rss / 55), rtol=1e-7)
+    assert_allclose(gm.bayes(*nearly, prior_cov=np.inf).noise_std, np.sqrt(rss / 55), rtol=1e-7)
+    assert_allclose(gm.bayes(*nearly).noise_std, np.sqrt(rss / 55), rtol=0.02)
     for data in (nearly, problem(noise=0)):
         with pytest.warns(gm.FitWarning, match="pass X and y"):
             assert gm.bayes(gm.moments(*data)).status == gm.Status.ILL_CONDITIONED
@@ -129,68 +135,40 @@ def test_a_flat_column_of_ones_is_the_intercept():
         assert_allclose(getattr(same, name), getattr(post, name))
 
 
-def test_learning_agrees_with_scikit_learn():
+def test_scikit_learns_estimator_takes_the_greatest_evidence():
     flat = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
     peer = BayesianRidge(fit_intercept=False, tol=1e-13, compute_score=True, **flat).fit(X, y)
-    post = gm.bayes(X, y, fit_intercept=False)
+    post = plugged_in(X, y, fit_intercept=False)
     assert_allclose([post.noise_std**-2, post.prior_scale**-2], [peer.alpha_, peer.lambda_])
     assert_allclose(post.cov, peer.sigma_)
     assert_allclose(post.log_evidence, peer.scores_[-1])
 
 
-@pytest.mark.parametrize("unknown", ["noise_std", "prior_cov"])
-def test_one_unknown_maximises_the_evidence(unknown):
-    known = {"prior_cov": some_cov()} if unknown == "noise_std" else {"noise_std": 2.0}
-    post = gm.bayes(X, y, prior_mean=0.3, **known)
-    best = optimize.minimize_scalar(
-        lambda u: -gm.bayes(X, y, prior_mean=0.3, **known, **{unknown: np.exp(u)}).log_evidence,
-        bracket=(-1, 0),
-    )
-    found = post.noise_std if unknown == "noise_std" else post.prior_scale**2
-    assert_allclose(found, np.exp(best.x), rtol=1e-6)
-    assert_allclose(post.log_evidence, -best.fun, rtol=1e-12)
-
-
 @pytest.mark.parametrize("spread", [1, 3, 6])
 def test_the_greatest_of_several_maxima_is_found(spread):
     scaled = X * np.logspace(-spread, spread, 4)
+    post = plugged_in(scaled, y)
     on_grid = [
-        gm.bayes(scaled, y, prior_cov=variance, noise_std=1.0).log_evidence
+        gm.bayes(scaled, y, prior_cov=variance, noise_std=post.noise_std).log_evidence
         for variance in np.logspace(-16, 16, 129)
     ]
-    assert max(on_grid) <= gm.bayes(scaled, y, noise_std=1.0).log_evidence < max(on_grid) + 0.2
-
-
-@given(seeds, st.integers(-100, 100), st.integers(-40, 40))
-def test_learning_does_not_depend_on_units(seed, y_power, x_power):
-    X, y = problem(seed)
-    a, b = 10.0**y_power, 10.0**x_power
-    post, other = gm.bayes(X, y), gm.bayes(X * b, y * a)
-    assert_allclose(other.noise_std, post.noise_std * a)
-    assert_allclose(other.prior_scale, post.prior_scale * a / b)
-    assert_allclose(other.coef, post.coef * a / b)
-
-
-def test_standardize_frees_the_fit_from_each_columns_units():
-    units = np.logspace(-12, 12, 4)
-    post, plain = gm.bayes(X * units, y, standardize=True), gm.bayes(X / X.std(0), y)
-    assert_allclose(post.coef * units * X.std(0), plain.coef)
-    assert_allclose(post.prior_scale, plain.prior_scale)
+    assert max(on_grid) <= post.log_evidence < max(on_grid) + 0.2
 
 
 @pytest.mark.parametrize(
-    ("data", "message"),
+    ("fit", "data", "message"),
     [
-        (problem(noise=0), "noise falls to zero"),
-        ((X[:4], y[:4]), "noise falls to zero"),
-        ((X[:1], y[:1]), "falls to zero"),
-        ((X, np.full(60, 5.0)), "falls to zero"),
-        ((X, np.random.default_rng(0).standard_normal(60)), "scale falls to zero"),
+        (gm.bayes, problem(noise=0), "noise falls to zero"),
+        (gm.bayes, (X, np.full(60, 5.0)), "noise falls to zero"),
+        (plugged_in, problem(noise=0), "noise falls to zero"),
+        (plugged_in, (X[:4], y[:4]), "noise falls to zero"),
+        (plugged_in, (X[:1], y[:1]), "falls to zero"),
+        (plugged_in, (X, np.random.default_rng(0).standard_normal(60)), "scale falls to zero"),
     ],
 )
-def test_a_maximum_at_a_boundary_is_reported(data, message):
+def test_a_scale_that_falls_to_zero_is_reported(fit, data, message):
     with pytest.warns(gm.FitWarning, match=message):
-        post = gm.bayes(*data)
+        post = fit(*data)
     assert post.status == gm.Status.NOT_CONVERGED
     assert np.isfinite(post.cov).all()
     target = data[1].mean() if "scale" in message else data[1]
@@ -233,8 +211,7 @@ def test_an_exact_fit_with_dependent_columns_does_not_fit_rounding():
         post = gm.bayes(twice, twice @ [1.0, -2, 3, 0])
     # Rounding and shrinkage are balanced at about eps^(2/3), 4e-11, times the condition number.
     assert_allclose(post.coef, [1, -2, 1.5, 1.5], rtol=1e-9)
-    assert_allclose(post.prior_scale**2, (post.coef**2).sum() / 3, rtol=1e-6)
-    assert_allclose(post.std[2:], post.prior_scale / np.sqrt(2), rtol=1e-6)
+    assert (post.std[2:] > 1).all()
 
 
 def test_wide_collinear_spectra():
@@ -242,7 +219,7 @@ def test_wide_collinear_spectra():
         reference_file("gasoline.csv"), delimiter=",", skiprows=1, usecols=range(1, 403)
     )
     X, y = table[:, 1:] - table[:, 1:].mean(0), table[:, 0] - table[:, 0].mean()
-    post = gm.bayes(X, y)
+    post = plugged_in(X, y)
     kernel = post.prior_scale**2 * X @ X.T + post.noise_std**2 * np.eye(60)
     assert_allclose(post.coef, post.prior_scale**2 * X.T @ np.linalg.solve(kernel, y), atol=1e-8)
     determined = 401 - np.trace(post.cov) / post.prior_scale**2  # MacKay's two conditions

@@ -77,16 +77,33 @@ def test_a_multinomial_and_its_draws():
     assert_allclose(intercept.sum(1), 0, atol=1e-12)
 
 
-@pytest.mark.parametrize("options", [{}, {"standardize": True, "penalty_factor": [1, 2, 0]}])
-def test_the_learnt_scale_has_the_greatest_evidence_and_the_mode_is_ridge(options):
-    post = gm.bayes(X, y, family="binomial", **options)
-    for factor in (0.01, 0.1, 0.999, 1.001, 10):
-        other = gm.bayes(
-            X, y, family="binomial", prior_cov=(factor * post.prior_scale) ** 2, **options
-        )
-        assert other.log_evidence < post.log_evidence
-        assert other.prior_scale is None
-    assert_allclose(post.coef, gm.glm(X, y, lam=post.prior_scale**-2 / 32, **options).coef)
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        (y, {"family": "binomial", "penalty_factor": [1, 2, 0]}),
+        (np.arange(32) % 2, {"family": "probit"}),
+        (COUNTS // 2, {"family": "multinomial"}),
+    ],
+)
+def test_a_learnt_scale_is_integrated_out_in_any_units(response, options):
+    scales = np.exp(np.arange(-7, 4, 0.5))
+    given = [gm.bayes(X, response, prior_scale=s, standardize=True, **options) for s in scales]
+    mass = np.exp([one.log_evidence for one in given]) * stats.t.pdf(scales, 3) * scales
+    share, means = mass / mass.sum(), np.array([one.coef for one in given])
+    mean = np.tensordot(share, means, 1)
+    variance = np.tensordot(share, [one.std**2 for one in given] + (means - mean) ** 2, 1)
+    units = np.array([1e-4, 1e5, 1])
+    post = gm.bayes(X * units, response, **options)
+    assert_allclose(((post.coef.T * units).T - mean) / variance**0.5, 0, atol=0.01)
+    assert_allclose((post.std.T * units).T, variance**0.5, rtol=0.01)
+    assert_allclose(post.log_evidence, np.log(mass.sum()), atol=0.01)
+    assert post.status == gm.Status.OK
+    assert given[0].prior_scale is None
+
+
+def test_the_mode_under_a_given_scale_is_ridge():
+    post = gm.bayes(X, y, family="binomial", prior_scale=0.5)
+    assert_allclose(post.coef, gm.glm(X, y, lam=4 / 32).coef)
 
 
 def test_a_flat_prior_gives_the_standard_errors():
@@ -125,9 +142,8 @@ def test_what_has_no_answer_says_so():
     assert gm.bayes(X, separated, family="binomial", prior_cov=1).status == gm.Status.OK
     with pytest.warns(gm.FitWarning, match="no posterior"):
         assert np.isnan(gm.bayes(X, separated, family="binomial", prior_cov=np.inf).std).all()
-    with pytest.warns(gm.FitWarning, match="falls to zero"):
-        post = gm.bayes(X, np.arange(32) % 2, family="binomial")
-    assert post.status == gm.Status.NOT_CONVERGED
+    post = gm.bayes(X, separated, family="binomial")
+    assert post.status == gm.Status.OK
     with pytest.raises(TypeError, match="cannot be updated"):
         gm.update(post, X, y)
     with pytest.raises(ValueError, match="gamma family"):

@@ -101,7 +101,7 @@ def test_predictive_spread_is_centred_on_the_data(offset):
 
 
 def test_credible_intervals_keep_their_level_through_an_update():
-    post = gm.update(gm.bayes(X[:30], y[:30], level=0.8), X[30:], y[30:])
+    post = gm.update(gm.bayes(X[:30], y[:30], level=0.8, prior_cov=1, noise_std=1), X[30:], y[30:])
     assert_allclose([post.lower, post.upper], stats.norm(post.coef, post.std).interval(0.8))
     ends = stats.norm(post.intercept, post.intercept_std).interval(0.8)
     assert_allclose([post.intercept_lower, post.intercept_upper], ends)

@@ -38,17 +38,6 @@ def test_it_is_the_mixture_of_the_normal_posteriors():
     assert_allclose(share @ [one.std**2 for one in given], post.std**2)
 
 
-def test_a_learnt_scale_has_the_greatest_evidence_and_is_learnt_again():
-    post = gm.bayes(X, y, student=True)
-    ratio = (post.prior_scale / post.noise_std) ** 2
-    below, same, above = (
-        gm.bayes(X, y, prior_cov=ratio * f, student=True) for f in (0.99, 1, 1.01)
-    )
-    assert max(below.log_evidence, above.log_evidence) < post.log_evidence
-    assert_allclose([*same.upper, same.log_evidence], [*post.upper, post.log_evidence])
-    assert_allclose(gm.update(gm.bayes(X[:8], y[:8], student=True), X[8:], y[8:]).upper, post.upper)
-
-
 @pytest.mark.parametrize("rows", [6, 10])
 def test_draws_have_students_tails(rows):
     post = gm.bayes(X[:rows], y[:rows], prior_cov=np.inf, student=True)

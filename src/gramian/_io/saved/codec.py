@@ -96,6 +96,8 @@ def _conforms(value: Any, hint: Any) -> bool:
     origin, options = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return any(_conforms(value, option) for option in options)
+    if origin is typing.Literal:
+        return isinstance(value, str) and value in options
     if origin is tuple and options[-1] is ...:
         return isinstance(value, tuple) and all(_conforms(item, options[0]) for item in value)
     if hint is Any or hint is jax.Array:

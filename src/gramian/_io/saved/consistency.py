@@ -23,6 +23,7 @@ from gramian._results.penalized import Path
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
 from gramian._results.robust import RobustFit
+from gramian._solvers.bayes.mixture import Mixture
 from gramian._solvers.bayes.observed import Observed
 from gramian._solvers.descent.outcome import Checkpoint
 from gramian._solvers.inference.effective import EffectiveDof
@@ -49,8 +50,8 @@ _AXES: dict[type, dict[str, str]] = {
     GLMInference: {"stderr": "pk", "_glm.coef": "pk", "dispersion": "", "dof": ""},
     Observed: {"moments.weight": "", "moments.yy": "k", "moments.xy": "pk", "factor.rx": "mp"}
     | {"factor.ry": "mk"},
-    Posterior: {"cov": "ppk", "_root": "ppk", "noise_std": "k", "_observed.moments.xy": "pk"}
-    | {"_prior.mean": "pk", "_prior.noise_std": "k", "_prior.penalty_factor": "p"},
+    Posterior: {"std": "pk", "noise_std": "k", "_observed.moments.xy": "pk"}
+    | {"_prior.mean": "pk", "_prior.penalty_factor": "p"},
 }
 
 
@@ -69,6 +70,8 @@ def check_consistent(value: Any) -> None:
         from gramian._data.formula.design import check
 
         check(value)
+    if isinstance(value, Posterior):
+        _check_distribution(value, lengths)
     if isinstance(value, Basis):
         _check_basis(value)
     if isinstance(value, PolynomialFit):
@@ -126,6 +129,19 @@ def _shape(value: Any, name: str) -> tuple[int, ...]:
     if array is None or np.asarray(array).dtype.kind not in "biuf":
         raise ValueError(f"{name!r} is not an array of numbers")
     return np.shape(array)
+
+
+def _check_distribution(post: Posterior, lengths: dict[str, int]) -> None:
+    """Some of its arrays have one column for all the responses."""
+    spread, grid, p = post._distribution, np.shape(post.status), lengths["p"]
+    m = np.shape(spread.noise)[len(grid) :][:1]
+    own: dict[str, tuple[int, ...]] = {"noise": m, "coef": (*m, p)}
+    if isinstance(spread, Mixture):
+        own = {"noise": m, "weights": m, "basis": (p, p), "shifts": (*m, p), "scales": (*m, p)}
+    last = [()] if post._vector else [(1,), (lengths["k"],)]
+    for name, shape in own.items():
+        if _shape(spread, name) not in [(*grid, *shape, *k) for k in last]:
+            raise ValueError(f"the shape of the posterior's {name!r} does not match the others")
 
 
 def _check_basis(basis: Basis) -> None:

@@ -41,8 +41,10 @@ from gramian._results.robust import RobustFit
 from gramian._results.run_options import RunOptions
 from gramian._results.seeds import SeedSummary
 from gramian._results.selection import BiasVariance, CrossValidation, LearningCurve
+from gramian._solvers.bayes.draws import Draws
+from gramian._solvers.bayes.mixture import Mixture
 from gramian._solvers.bayes.observed import Observed
-from gramian._solvers.bayes.posterior import Prior
+from gramian._solvers.bayes.priors import Prior
 from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts
 from gramian._solvers.inference.aliasing import Aliasing
 from gramian._solvers.inference.effective import EffectiveDof
@@ -83,6 +85,8 @@ SAVED: dict[str, type] = MODELS | {
     "band": PredictionCovariance,
     "prior": Prior,
     "observed": Observed,
+    "mixture": Mixture,
+    "draws": Draws,
     "checkpoint": Checkpoint,
     "update_counts": UpdateCounts,
     "axes": Axes,

@@ -12,6 +12,7 @@ from gramian._core.axes import Axes
 from gramian._core.double import exact_sum
 from gramian._core.record import Record
 from gramian._results.run_options import RunOptions
+from gramian._solvers.bayes.mixture import Mixture
 from gramian._solvers.descent.outcome import UpdateCounts
 
 #: By their stored names.
@@ -58,7 +59,21 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
     if kind == "cross_validation" and "fits" not in fields:
         fields["places"] = np.arange(fields["mean"].size).reshape(fields["mean"].shape)
         fields |= {"fits": LostFits(), "refits": {int(fields["best"]): fields["fit"]}}
+    if kind == "posterior" and "distribution" not in fields:
+        fields["distribution"] = _one_component(fields)
+        if fields["prior_scale"] is not None:  # an update learns it as a new fit would
+            fields["prior"] = fields["prior"]._replace(standardize=np.True_)
     return kind, fields
+
+
+def _one_component(post: Fields) -> Mixture:
+    """It takes the covariance and its root out of a posterior that was normal or Student's."""
+    del post["cov"]
+    axis = np.ndim(post["status"])
+    noise, ones = np.expand_dims(post["noise_std"], axis), np.ones_like(post["coef"])
+    ones = np.expand_dims(ones, axis)
+    basis = post.pop("root") / np.expand_dims(noise, axis)
+    return Mixture(basis=basis, weights=noise / noise, noise=noise, shifts=0 * ones, scales=ones)
 
 
 def _rotated(rx: np.ndarray, ry: np.ndarray) -> Fields:

@@ -1,20 +1,19 @@
 """The Gaussian likelihood, and the log posterior with its maximum."""
 
-from typing import get_args
+from typing import cast
 
 import numpy as np
-from jax import Array
 
 from gramian._core.backend import NUMPY, backend, run, using
-from gramian._core.factor import moments_root
+from gramian._core.factor import Factor, moments_root
 from gramian._core.model import Params
 from gramian._core.moments import Moments
-from gramian._core.record import add_response_axis, drop_response_axis
+from gramian._core.record import Values, add_response_axis, drop_response_axis
 from gramian._core.rows import SummaryRows
 from gramian._data.checks import choice, jax_arrays, numbers
 from gramian._data.dataset import Dataset
-from gramian._models.bayes.priors import shaped
-from gramian._models.options.labels import by_feature, by_response
+from gramian._models.bayes.priors import PRIORS, parse_scale
+from gramian._models.options.labels import by_response
 from gramian._models.options.models import parse_model, parse_rows_for, parse_scored_model
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.types import Data, Labelled, Numbers
@@ -32,17 +31,22 @@ def parse_likelihood_rows(model: Params | Fit, X: Data, y: Data, weights: Data) 
             f"this likelihood is Gaussian, and the fit is {model.family}: "
             "gm.infer gives its own log_likelihood"
         )
-    from_host = isinstance(X, Moments) and not list(jax_arrays(X)) and X.xx.dtype == np.float64
-    if from_host and backend.dtype == np.float32:
-        # The residual would cancel in rounded moments, and does not in their rounded root.
-        with using(NUMPY):
-            vector = np.ndim(X.yy) == 0
-            root = moments_root(add_response_axis(X) if vector else X)[0]
-            X = drop_response_axis(root) if vector else root
+    if isinstance(X, Moments) and backend.dtype == np.float32:
+        X = _root_before_rounding(X)
     return parse_rows_for(model, X, y, weights)
 
 
-def negative_log_likelihood_of(data: Dataset, model: Params | Fit, noise_std: Labelled) -> Array:
+def _root_before_rounding(m: Moments) -> Moments | Factor:
+    """The residual would cancel in rounded moments, and does not in their rounded root."""
+    if list(jax_arrays(m)) or m.xx.dtype != np.float64:
+        return m
+    with using(NUMPY):
+        if np.ndim(m.yy):
+            return moments_root(m)[0]
+        return drop_response_axis(moments_root(add_response_axis(m))[0])
+
+
+def negative_log_likelihood_of(data: Dataset, model: Params | Fit, noise_std: Labelled) -> Values:
     sigma = numbers("noise_std", by_response("noise_std", noise_std, data), ndim=(0, 1), above=0)
     if sigma.shape not in ((), (data.rows.n_responses,)):
         raise ValueError(
@@ -54,18 +58,19 @@ def negative_log_likelihood_of(data: Dataset, model: Params | Fit, noise_std: La
             "moments cannot resolve residuals as small as this noise_std: pass X and y, or "
             "gm.qr_factor(X, y)"
         )
-    return value
+    return cast(Values, value)
 
 
-def log_prior_of(data: Dataset, model: Params | Fit, prior: PriorName, scale: Labelled) -> Array:
-    choice("prior", prior, get_args(PriorName))
-    return run(log_prior, parse_model(model)[0].coef, parse_scale(data, scale), prior=prior)
+def log_prior_of(data: Dataset, model: Params | Fit, prior: PriorName, scale: Labelled) -> Values:
+    choice("prior", prior, PRIORS)
+    coef = parse_model(model)[0].coef
+    return cast(Values, run(log_prior, coef, parse_scale(data, scale), prior=prior))
 
 
 def posterior_mode(
     data: Dataset, noise_std: Numbers, prior: PriorName, scale: Labelled, options: FitOptions
 ) -> PenalizedFit:
-    choice("prior", prior, get_args(PriorName))
+    choice("prior", prior, PRIORS)
     noise, scales = numbers("noise_std", noise_std, above=0), parse_scale(data, scale)
     if backend.host and not (data.rows.rereadable or isinstance(data.rows, SummaryRows)):
         data = data._replace(rows=SummaryRows(summary=data.rows.moments()))
@@ -74,8 +79,3 @@ def posterior_mode(
     if prior == "gaussian":
         return penalized_fit(data, lam, 0.0, options._replace(tol=TOL, max_iter=MAX_ITER))
     return penalized_fit(data, lam, 1.0, options)
-
-
-def parse_scale(data: Dataset, scale: Labelled) -> Array:
-    scale = by_feature("prior_scale", scale, data)
-    return shaped("prior_scale", scale, [(data.rows.n_features,)], above=0, infinite=True)

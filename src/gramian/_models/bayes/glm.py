@@ -10,12 +10,13 @@ from gramian._data.checks import has_tracer
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
+from gramian._models.bayes.priors import PriorOptions
 from gramian._models.glm.options import FamilyOptions, glm_spec
 from gramian._models.options.penalty import FitOptions
 from gramian._models.options.types import Number
 from gramian._results.glm_uncertainty import GLMPosterior
 from gramian._solvers.bayes.laplace import laplace_posterior
-from gramian._solvers.bayes.posterior import Prior
+from gramian._solvers.bayes.priors import Prior
 
 _DOUBTS = {
     Status.RANK_DEFICIENT: (
@@ -36,14 +37,6 @@ _DOUBTS = {
     ),
     Status.NONFINITE_INPUT: "the prior or the rows hold values that overflow: rescale them",
 }
-_EDGES = {
-    -1: (
-        "the evidence grows as the prior's scale falls to zero: X explains no more of y than "
-        "chance would. The coefficients are held near prior_mean, and their intervals are too "
-        "narrow: give prior_cov, or try standardize=True"
-    ),
-    1: "the evidence grows with the prior's scale, as it may under separation: give prior_cov",
-}
 
 
 def fixed_family(name: str, theta: Number | None, link: str | None) -> Family:
@@ -58,20 +51,29 @@ def fixed_family(name: str, theta: Number | None, link: str | None) -> Family:
 
 
 def glm_posterior(
-    data: Dataset, family: Family, prior: Prior, level: Array, learn: bool, fit_intercept: bool
+    data: Dataset, family: Family, given: PriorOptions, level: Array, fit_intercept: bool
 ) -> GLMPosterior:
-    if family.joint:
-        prior = _for_classes(prior)
+    prior = _for_classes(given.prior(data, 1)) if family.joint else given.prior(data, 1)
     options = FitOptions(fit_intercept, False, None, xp.finfo(backend.dtype).eps ** 0.8)
     spec = glm_spec(data, family, np.ones(1, backend.dtype), 0, options)
     with narrow_blas(data.rows, data.rows.n_features * spec.width):
-        fields, edge = data.run(laplace_posterior, spec, prior, level, learn=learn)
-    post = data.deliver(
-        GLMPosterior(**fields, classes=data.classes, _family=family, _offset=data.rows.has_offset)
+        found = data.run(laplace_posterior, spec, prior, level, learn=given.unknown(data).scale)
+    post = GLMPosterior(
+        **found.credibles._asdict(),
+        cov=found.cov,
+        level=level,
+        status=found.status,
+        prior_scale=found.scale,
+        log_evidence=found.log_evidence,
+        classes=data.classes,
+        _centre=found.centre,
+        _root=found.root,
+        _family=family,
+        _offset=data.rows.has_offset,
     )
+    post = data.deliver(post)
     if backend.host and post.status != Status.OK:
-        edge = int(edge) * (post.status == Status.NOT_CONVERGED)
-        warn(_EDGES.get(edge, _DOUBTS[post.status]))
+        warn(_DOUBTS[post.status])
     return post
 
 

@@ -1,49 +1,84 @@
-"""A Gaussian prior, checked."""
+"""A prior, checked."""
 
-from typing import Any, Unpack
+from typing import NamedTuple, Unpack, get_args
 
 import numpy as np
+from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
-from gramian._core.limits import MAX_COVARIANCES
 from gramian._core.schema import Schema
 from gramian._data.alignment import spans
-from gramian._data.checks import Range, as_numeric, check_range, has_tracer, numbers
+from gramian._data.checks import (
+    Range,
+    as_numeric,
+    check_range,
+    choice,
+    has_tracer,
+    integer,
+    numbers,
+)
 from gramian._data.dataset import Dataset
 from gramian._models.options.labels import by_feature, by_response
 from gramian._models.options.penalty import parse_penalty
-from gramian._solvers.bayes.posterior import Prior
+from gramian._models.options.types import Integer, Labelled
+from gramian._solvers.bayes.priors import Prior, PriorName
+from gramian._solvers.bayes.ratio import Unknown
+
+PRIORS = get_args(PriorName)
 
 
-def parse_prior(
-    data: Dataset,
-    k: int,
-    mean: Any,
-    cov: Any,
-    noise_std: Any,
-    standardize: bool,
-    penalty_factor: Any,
-) -> Prior:
-    """For ``k`` responses."""
-    p = data.rows.n_features
-    if p * p * k > MAX_COVARIANCES:
-        raise ValueError(
-            f"the posterior covariance of {p:,} features and {k:,} responses has {p * p * k:,} "
-            f"entries, and the limit is {MAX_COVARIANCES:,}: fit fewer responses at a time, or use "
-            "map_estimate or ridge, which give the posterior mean alone"
+class PriorOptions(NamedTuple):
+    """As the user gave them."""
+
+    shape: PriorName = "gaussian"
+    mean: Labelled = 0.0
+    cov: Labelled | None = None
+    scale: Labelled | None = None
+    noise_std: Labelled | None = None
+    standardize: bool | None = None
+    penalty_factor: Labelled | None = None
+    seed: Integer = 0
+
+    def unknown(self, data: Dataset) -> Unknown:
+        learnt = self.cov is None and self.scale is None and data.rows.n_features > 0
+        return Unknown(noise=self.noise_std is None, scale=learnt)
+
+    def prior(self, data: Dataset, k: int) -> Prior:
+        """For ``k`` responses."""
+        p, laplace = data.rows.n_features, choice("prior", self.shape, PRIORS) == "laplace"
+        if self.cov is not None and (laplace or self.scale is not None):
+            raise TypeError("prior_cov is for a Gaussian prior, in place of prior_scale")
+        if p * p > limits.MAX_COVARIANCES:
+            raise ValueError(
+                f"the posterior covariance of {p:,} features has {p * p:,} entries, and the limit "
+                f"is {limits.MAX_COVARIANCES:,}: map_estimate and ridge give the mean alone"
+            )
+        mean = by_feature("prior_mean", self.mean, data, default=0)
+        mean = shaped("prior_mean", mean, [(p,)] if data.vector else [(p,), (p, k)])
+        noise = 1 if self.noise_std is None else by_response("noise_std", self.noise_std, data)
+        noise = shaped("noise_std", noise, [] if data.vector else [(k,)], above=0)
+        standardize = self.unknown(data).scale if self.standardize is None else self.standardize
+        penalty = parse_penalty(data, 0, standardize, self.penalty_factor)
+        if self.scale is None:
+            cov = _covariance(data, 1 if self.cov is None else self.cov)
+        else:
+            cov = parse_scale(data, self.scale) ** 2 + np.zeros(p, backend.dtype)
+        seed = self.seed if has_tracer(self.seed) else np.uint32(integer("seed", self.seed) % 2**32)
+        return Prior(
+            mean=(mean[:, None] if mean.ndim == 1 else mean) + np.zeros((p, k), backend.dtype),
+            cov=cov,
+            noise_std=noise.reshape(-1),
+            penalty_factor=np.ones(p, backend.dtype) if penalty.factor is None else penalty.factor,
+            standardize=penalty.standardize,
+            shape="laplace" if laplace and p else "gaussian",
+            seed=xp.asarray(seed) if laplace else None,
         )
-    mean = by_feature("prior_mean", mean, data, default=0)
-    mean = shaped("prior_mean", mean, [(p,)] if data.vector else [(p,), (p, k)])
-    noise_std = 1 if noise_std is None else by_response("noise_std", noise_std, data)
-    noise_std = shaped("noise_std", noise_std, [] if data.vector else [(k,)], above=0)
-    penalty = parse_penalty(data, 0, standardize, penalty_factor)
-    return Prior(
-        mean=(mean[:, None] if mean.ndim == 1 else mean) + np.zeros((p, k), backend.dtype),
-        cov=_covariance(data, 1 if cov is None else cov),
-        noise_std=noise_std + np.zeros(k, backend.dtype),
-        penalty_factor=np.ones(p, backend.dtype) if penalty.factor is None else penalty.factor,
-        standardize=penalty.standardize,
-    )
+
+
+def parse_scale(data: Dataset, scale: Labelled) -> Array:
+    scale = by_feature("prior_scale", scale, data)
+    return shaped("prior_scale", scale, [(data.rows.n_features,)], above=0, infinite=True)
 
 
 def widened_prior(prior: Prior, old: Schema, new: Schema) -> Prior:
@@ -65,7 +100,7 @@ def widened_prior(prior: Prior, old: Schema, new: Schema) -> Prior:
             own = np.full(len(after.features), alike[0])
         places.append(own)
     at = np.concatenate(places)
-    cov: Any = prior.cov[at]
+    cov: Array = prior.cov[at]
     if cov.ndim == 2:
         cov = xp.where((at[:, None] == at) != np.eye(len(at), dtype=bool), 0, cov[:, at])
     return prior._replace(mean=prior.mean[at], cov=cov, penalty_factor=prior.penalty_factor[at])
@@ -82,7 +117,9 @@ def _is_shared(prior: Prior, features: np.ndarray) -> bool:
     return bool((parts[features] == parts[features[0]]).all())
 
 
-def shaped(name: str, value: Any, shapes: list[tuple[int, ...]], **bounds: Unpack[Range]) -> Any:
+def shaped(
+    name: str, value: object, shapes: list[tuple[int, ...]], **bounds: Unpack[Range]
+) -> Array:
     """A numeric option that is a number or has one of these shapes."""
     array = numbers(name, value, ndim=None, **bounds)
     if array.shape not in [(), *shapes]:
@@ -91,7 +128,7 @@ def shaped(name: str, value: Any, shapes: list[tuple[int, ...]], **bounds: Unpac
     return array
 
 
-def _covariance(data: Dataset, given: Any) -> Any:
+def _covariance(data: Dataset, given: Labelled) -> Array:
     p, given = data.rows.n_features, by_feature("prior_cov", given, data, square=True)
     cov = shaped("prior_cov", given, [(p,), (p, p)], infinite=True)
     if not has_tracer(cov):

@@ -1,10 +1,12 @@
-"""Laplace's approximation to a GLM's posterior, and the prior's scale of greatest evidence.
+"""Laplace's approximation to a GLM's posterior, with the prior's scale given or integrated out.
 
 With w = μ + Tv, the prior is N(0, τ²I) on v, or flat. So the mode is a ridge fit to the columns
-XT with the offset Xμ, and the posterior is the normal distribution of the curvature there.
+XT with the offset Xμ, and the posterior is the normal distribution of the curvature there. Over a
+learnt τ those are mixed, and the normal distribution of the mixture's mean and covariance is kept.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -13,14 +15,15 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.model import Params
-from gramian._core.penalty import PenaltyOptions
 from gramian._core.rows import Rows
 from gramian._core.spread import block_spread
 from gramian._core.status import Status, all_finite, verdict
 from gramian._core.tails import critical_value
 from gramian._data.host import without_features
 from gramian._solvers.bayes.maximum import maximum
-from gramian._solvers.bayes.posterior import Prior, credible, precision_root
+from gramian._solvers.bayes.mixture import Margins
+from gramian._solvers.bayes.posterior import Credibles
+from gramian._solvers.bayes.priors import Prior, prior_root
 from gramian._solvers.glm.information import (
     CentredModel,
     free_places,
@@ -33,6 +36,12 @@ from gramian._solvers.glm.newton import NewtonState, begin, newton
 from gramian._solvers.glm.objective import centre_for, survey
 from gramian._solvers.glm.routes import GLMSpec, fit_glm
 from gramian._solvers.ols.direct import doubtful
+
+#: The values of τ that are mixed.
+_NODES = 17
+
+#: A mode about the centre, its log τ and its status.
+_Node = tuple[Params, Array, Array]
 
 
 class Whitening(NamedTuple):
@@ -56,17 +65,27 @@ class Laplace(NamedTuple):
     status: Array
 
 
+class Approximation(NamedTuple):
+    """What a ``GLMPosterior`` holds. The parameters about ``centre`` vary as ``root``."""
+
+    credibles: Credibles
+    cov: Array
+    log_evidence: Array
+    scale: Array | None
+    status: Array
+    centre: Array
+    root: Array
+
+
 def laplace_posterior(
     rows: Rows, spec: GLMSpec, prior: Prior, level: Array, learn: bool
-) -> tuple[dict[str, Array | None], Array]:
-    """The fields of a ``GLMPosterior``, and −1 or 1 if τ would run off to zero or to infinity."""
+) -> Approximation:
     columns, family, K = rows.summarise(block_spread), spec.family, spec.width
-    options = PenaltyOptions(0 * columns.weight, prior.standardize, prior.penalty_factor)
-    P, flat, valid = precision_root(prior.cov, options.on(columns.xx / columns.weight).l2[:, 0])
+    P, flat, mean, unit, valid = prior_root(prior, columns, columns.xx, learn)
     T = 1 / (xp.diag(P) + flat)
     if prior.cov.ndim == 2:
         T = backend.solve_triangular(P + xp.diag(flat), xp.eye(len(P), dtype=P.dtype), lower=True)
-    whitening = Whitening(T, xp.where(flat, 0, prior.mean[:, 0]))
+    whitening = Whitening(T, mean[:, 0])
     transform = _whitened if family.joint else _whitened_with_offset
     plain, rows = without_features(rows), rows.transformed(transform, whitening, len(P))
     penalty = spec.path.penalty._replace(factor=(~flat).astype(P.dtype))
@@ -74,34 +93,25 @@ def laplace_posterior(
     centre = centre_for(columns.x_mean, columns.xx / columns.weight, spec.path.fit_intercept)
     own_centre, one = whitening.of_rows(centre), xp.ones_like(columns.weight)
 
-    def modes(log_scales: Array) -> tuple[Params, Laplace]:
-        lams = xp.exp(-2 * log_scales) / columns.weight
-        found = fit_glm(rows, spec._replace(path=spec.path._replace(lams=lams)))
-        v, b = found.params
+    rule = _rule(*backend.stop_gradient((rows, spec))) if learn else None
+    log_scales = 0 * one[None] if rule is None else rule[0]
+    lams = xp.exp(-2 * log_scales) / columns.weight
+    modes = fit_glm(rows, spec._replace(path=spec.path._replace(lams=lams)))
+    v, b = modes.params
+    centred = Params(v, b + own_centre @ v)
 
-        def at(item: tuple[Params, Array]) -> Laplace:
-            return _laplace(rows, spec, CentredModel(family, item[0], own_centre, one), item[1])
+    def at(item: tuple[Params, Array, Array]) -> Laplace:
+        found = _laplace(rows, spec, CentredModel(family, item[0], own_centre, one), item[1])
+        return found._replace(status=xp.maximum(found.status, item[2]))
 
-        each = backend.map(at, (Params(v, b + own_centre @ v), log_scales))
-        return found.params, each._replace(status=xp.maximum(each.status, found.status))
+    nodes = centred, log_scales, modes.status
+    if rule is None:
+        weights, (root, log_evidence, status) = one[None], at(jax.tree.map(lambda a: a[0], nodes))
+    else:
+        weights, (root, log_evidence, status) = _mixed(at, nodes, rule[1], spec)
+    coef, intercept = ((xp.where(weights > 0, a.T, 0) @ weights).T for a in (v, b))
 
-    log_scale, edge = 0 * one, 0 * one
-    if learn:
-        log_scale, edge = _search(*backend.stop_gradient((rows, spec)))
-
-        def following() -> Array:
-            """A Newton step on the evidence, by differences, moves as its maximum does."""
-            h = xp.finfo(P.dtype).eps ** 0.2
-            a, b, c = modes(log_scale + h * xp.arange(-1, 2, dtype=P.dtype))[1].log_evidence
-            bend = backend.stop_gradient(xp.where(edge == 0, a - 2 * b + c, xp.inf))
-            return h * (a - c) / (2 * bend)
-
-        log_scale = backend.with_derivative(log_scale, following)
-    (v, intercept), (root, log_evidence, status) = jax.tree.map(
-        lambda a: a[0], modes(log_scale[None])
-    )
-
-    params = Params(whitening.mean[:, None] + whitening.of_coef(v), intercept)
+    params = Params(mean + whitening.of_coef(coef), intercept)
     root = xp.concatenate([root[:, :1], whitening.of_coef(root[:, 1:])], 1)
     if family.joint:  # the intercepts sum to zero
         shared = uncentred(root, centre)[:, :1].mean(-1, keepdims=True)
@@ -111,21 +121,66 @@ def laplace_posterior(
     slopes, std = loadings[:, 1:].T, xp.linalg.norm(loadings, axis=0)
     constant = saturated(plain, CentredModel(family, params, centre, one), one)
     constant = constant + (len(root) - K * (~flat).sum(dtype=P.dtype)) * math.log(2 * math.pi) / 2
-    own = verdict(
-        not_converged=edge != 0,
-        nonfinite_input=~(valid & all_finite(whitening) & (level > 0) & (level < 1)),
+    valid = valid & all_finite(whitening) & (level > 0) & (level < 1)
+    reach = critical_value(level, None) * std
+    return Approximation(
+        credibles=Credibles.of(xp.vstack(params[::-1]), Margins(std, -reach, reach)),
+        cov=(slopes @ slopes.mT).T,
+        log_evidence=xp.where(improper, xp.nan, log_evidence + constant),
+        scale=xp.exp(weights @ log_scales) / unit if learn else None,
+        status=xp.maximum(status, verdict(nonfinite_input=~valid)),
+        centre=centre,
+        root=root,
     )
-    fields = {
-        **credible(params, std[1:], std[0], critical_value(level, None)),
-        "cov": (slopes @ slopes.mT).T,
-        "log_evidence": xp.where(improper, xp.nan, log_evidence + constant),
-        "prior_scale": xp.exp(log_scale) if learn else None,
-        "level": level,
-        "status": xp.maximum(status, own),
-        "_centre": centre,
-        "_root": root,
-    }
-    return fields, edge
+
+
+def _mixed(
+    at: Callable[[_Node], Laplace], nodes: _Node, log_widths: Array, spec: GLMSpec
+) -> tuple[Array, Laplace]:
+    """The nodes' weights, and the mixture's root. One covariance is held at a time."""
+    (v, b), log_scales, _ = nodes
+    count, p, K = v.shape
+    free, dtype = free_places(p, K, spec.path.fit_intercept, reference=False), v.dtype
+
+    def add(
+        total: tuple[Array, Array], item: tuple[_Node, Array]
+    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        """The sum of the covariances, whose weights are relative to the greatest so far."""
+        root, log_evidence, status = at(item[0])
+        usable = xp.isfinite(log_evidence) & (
+            (status == Status.OK) | (status == Status.ILL_CONDITIONED)
+        )
+        log_weight = xp.where(usable, log_evidence + item[1], -xp.inf)
+        peak = backend.stop_gradient(xp.maximum(total[1], log_weight))
+        root = xp.where(usable, root.reshape(len(free), -1)[:, free], 0)
+        within = total[0] * xp.exp(total[1] - peak) + xp.exp(log_weight - peak) * root.T @ root
+        return (within, peak), (log_weight, status)
+
+    start = xp.zeros((len(free), len(free)), dtype), xp.array(xp.finfo(dtype).min, dtype)
+    (within, peak), (log_weights, statuses) = backend.scan(
+        add, start, (nodes, log_widths + _log_prior(log_scales))
+    )
+    weights = xp.exp(log_weights - peak)
+    total, middle = weights.sum(), count // 2
+    weights = xp.where(total > 0, weights / total, xp.arange(count) == middle)
+    both = xp.concatenate([(b - spec.family.joint * b[:, :1])[:, None], v], 1)
+    both = xp.where(weights[:, None] > 0, both.reshape(count, -1)[:, free], 0)
+    both = both - weights @ both
+    lower = backend.cholesky(within / total + (weights * both.T) @ both)
+    root = backend.put(xp.zeros((len(free), (1 + p) * K), dtype), (slice(None), free), lower.T)
+    # A node that failed counts where its neighbours show that it might have mattered.
+    near = xp.convolve(weights, xp.ones(3, dtype), "same") > 1e-3
+    status = xp.where(near, statuses, 0).max()
+    return weights, Laplace(root.reshape(-1, 1 + p, K), peak + xp.log(total), status)
+
+
+def _log_prior(log_scale: Array) -> Array:
+    """The density of log τ under half of Student's t with 3 degrees of freedom.
+
+    Under a half-Cauchy, classes that are separated would have no posterior mean.
+    """
+    squares = xp.logaddexp(0, 2 * log_scale - math.log(3))
+    return math.log(4 / (math.pi * 3**0.5)) + log_scale - 2 * squares
 
 
 def _laplace(rows: Rows, spec: GLMSpec, model: CentredModel, log_scale: Array) -> Laplace:
@@ -147,8 +202,8 @@ def _laplace(rows: Rows, spec: GLMSpec, model: CentredModel, log_scale: Array) -
     )
 
 
-def _search(rows: Rows, spec: GLMSpec) -> tuple[Array, Array]:
-    """log τ, from where the prior outweighs all the rows to where it restrains no column."""
+def _rule(rows: Rows, spec: GLMSpec) -> tuple[Array, Array]:
+    """Values of log τ about its posterior's mode, and the logs of the widths they stand for."""
     objective, start = survey(rows, None, spec.family, spec.path, spec.width, True)
     one = xp.ones_like(objective.weight)
 
@@ -158,15 +213,24 @@ def _search(rows: Rows, spec: GLMSpec) -> tuple[Array, Array]:
     def evidence(state: NewtonState, log_scale: Array) -> tuple[NewtonState, Array]:
         state = newton(objective, state, xp.exp(-2 * log_scale) / objective.weight, spec.max_iter)
         found = _laplace(rows, spec, centred(state.model), log_scale)
-        return state, xp.where(state.converged & ~state.on_edge, found.log_evidence, -xp.inf)
+        density = found.log_evidence + _log_prior(log_scale)
+        return state, xp.where(state.converged & ~state.on_edge, density, -xp.inf)
 
     curvatures = xp.diag(information(rows, centred(start), expected=True).matrix)[:: spec.width]
     informed = (curvatures[1:] > 0) & (xp.asarray(spec.path.penalty.factor) > 0)
     scales = -xp.log(xp.where(informed, curvatures[1:], 1)) / 2
-    low = xp.where(informed, scales, xp.inf).min() - xp.log(informed.sum(dtype=one.dtype)) / 2 - 3
-    high = xp.where(informed, scales, -xp.inf).max() + xp.log1p(curvatures[0]) / 2 + 6
-    low, high = (xp.where(informed.any(), end, 0) for end in (low, high))
-    return maximum(evidence, begin(objective, start), low, high)
+    # From where the prior outweighs all the rows to where it restrains no column, and past 1.
+    count = informed.sum(dtype=one.dtype)
+    low = xp.where(informed, scales, 0).min() - xp.log1p(count) / 2 - 1
+    high = (
+        xp.maximum(xp.where(informed, scales, -xp.inf).max() + xp.log1p(curvatures[0]) / 2, 0) + 4
+    )
+    # Even coefficients that were known would leave log τ nearly this uncertain.
+    width = 1.5 / xp.sqrt(2 * count * spec.width + 1)
+    mode = maximum(evidence, begin(objective, start), low, high, width / 2)
+    # The trapezoid rule after a sinh serves a posterior of that width or of any greater.
+    t = xp.arcsinh(8 / width) * xp.linspace(-1, 1, _NODES, dtype=one.dtype)
+    return mode + width * xp.sinh(t), xp.log(width * xp.cosh(t) * (t[1] - t[0]))
 
 
 def _whitened(block: Block, whitening: Whitening) -> Block:

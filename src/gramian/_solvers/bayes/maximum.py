@@ -7,20 +7,20 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.rows import T
 
-_GRID, _MOST = 12, 40
+_GRID, _MOST = 8, 40
 
 #: The state, the places and values so far, and their number.
 Search = tuple[T, Array, Array, Array]
 
 
 def maximum(
-    function: Callable[[T, Array], tuple[T, Array]], state: T, low: Array, high: Array
-) -> tuple[Array, Array]:
-    """Its place, and −1 or 1 if the function still rises at that end of the range, or else 0.
+    function: Callable[[T, Array], tuple[T, Array]], state: T, low: Array, high: Array, tol: Array
+) -> Array:
+    """Its place, to about ``tol``.
 
     Each call of ``function`` gets the state that the last one left, to start from.
     """
-    grid, tol = xp.linspace(low, high, _GRID), xp.finfo(low.dtype).eps ** 0.25
+    grid = xp.linspace(low, high, _GRID)
 
     def evaluate(search: Search[T]) -> Search[T]:
         state, places, values, count = search
@@ -41,10 +41,7 @@ def maximum(
 
     empty = xp.full(_MOST, low), xp.full(_MOST, -xp.inf, low.dtype)
     _, places, values, _ = backend.while_loop(going, evaluate, (state, *empty, xp.int32(0)))
-    best = places[xp.argmax(values)]
-    # Past the last finite value the function could not be had, and may still rise.
-    rising = ~((places > best) & xp.isfinite(values)).any()
-    return best, xp.where(best <= low, -1, rising).astype(low.dtype)
+    return places[xp.argmax(values)]
 
 
 def _next(places: Array, values: Array) -> Array:
