@@ -1,14 +1,16 @@
 """A sweep with its seeds as replicates."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from jax import Array
 
+from gramian._core.axes import Axes, Labelled
 from gramian._core.record import Record, Values, static
 from gramian._results.ranking import Best, best_place, space, top_places
 from gramian._results.tidy import Tabular, grid_columns
-from gramian._core.axes import Axes, Labelled
+
+A = TypeVar("A", Array, np.ndarray)
 
 
 class SeedSummary(Record, Tabular):
@@ -59,7 +61,7 @@ class SeedSummary(Record, Tabular):
         }
 
 
-def mean_and_stderr(values: Array, axis: int) -> tuple[Array, Array]:
+def mean_and_stderr(values: A, axis: int) -> tuple[A, A]:
     count, xp = values.shape[axis], space(values)
     with np.errstate(all="ignore"):
         mean = values.mean(axis)

@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm
+from numpy.typing import ArrayLike
 
 from gramian._core.status import Status
 from gramian._data.checks import as_numeric, check_range
@@ -46,7 +47,9 @@ class RunScores(NamedTuple):
         return np.where(np.isnan(self.mean), np.inf, -self.mean if self.maximize else self.mean)
 
 
-def scores(run: Descent, measure: str | None, floor: Any = None, average: bool = True) -> RunScores:
+def scores(
+    run: Descent, measure: str | None, floor: object = None, average: bool = True
+) -> RunScores:
     """With no ``measure``, that by which ``best`` goes."""
     if measure == "validation_loss" and run.validation_loss is None:
         raise ValueError("this run has no held-out loss: run it with validation=(X, y)")
@@ -57,7 +60,7 @@ def scores(run: Descent, measure: str | None, floor: Any = None, average: bool =
     seeded = average and "seed" in names
     axis = names.index("seed") if seeded else len(shape)
 
-    def by_seed(values: Any) -> np.ndarray:
+    def by_seed(values: ArrayLike) -> np.ndarray:
         return np.asarray(values) if seeded else np.expand_dims(values, axis)
 
     varied = getattr(run, "settings", {}) | {"learning_rate": run.learning_rate}
@@ -90,7 +93,7 @@ def scores(run: Descent, measure: str | None, floor: Any = None, average: bool =
     )
 
 
-def _floor(floor: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _floor(floor: object, shape: tuple[int, ...]) -> np.ndarray:
     check_range("floor", floor := as_numeric("floor", floor))
     try:
         return np.broadcast_to(np.asarray(floor, float), shape)
@@ -108,7 +111,9 @@ def _summary(
     return np.asarray(middle), np.stack(edges) if values.shape[axis] > 1 else None
 
 
-def styles(ax: Axes, axes: dict[str, Any], rates: Any) -> list[tuple[Any, dict[str, Any]]]:
+def styles(
+    ax: Axes, axes: dict[str, np.ndarray], rates: np.ndarray
+) -> list[tuple[tuple[int, ...], dict[str, Any]]]:
     """Each setting's index and line style. It also adds the legend or the colour bar for them."""
     shape = np.shape(rates)
     if not axes:

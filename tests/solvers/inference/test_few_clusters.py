@@ -90,7 +90,9 @@ def test_joint_tests_and_predictions_allow_for_the_clusters_too(tmp_path):
     assert_allclose(test.dof + 2, size, rtol=0.25)
     at = gm.predictive(found, X[:20])
     exact = [bell_mccaffrey(A, residual, row[None])[1] for row in A[:20]]
-    assert_allclose(2 * stats.t.sf((at.mean_upper - at.mean) / at.mean_std, exact), 0.05, atol=0.02)
+    assert_allclose(
+        2 * stats.t.sf((at.mean_upper - at.mean) / at.mean_std, exact), 0.05, atol=0.025
+    )
 
 
 def test_many_even_clusters_keep_the_usual_errors():

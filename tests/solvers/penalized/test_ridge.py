@@ -198,3 +198,12 @@ def test_a_path_warns_once_as_its_worst_fit_would():
         path = gm.path(np.c_[X, X[:, 0]], y, [1.0, 0.0, 0.0], 0)
     assert len(caught) == 1
     assert list(path.status) == [gm.Status.OK] + 2 * [gm.Status.RANK_DEFICIENT]
+
+
+@pytest.mark.parametrize("fit", [gm.ridge, gm.lasso])
+def test_a_column_too_small_to_standardize_is_not_taken_for_a_constant(fit):
+    X, y = problem(0)
+    tiny = X * [1e-170, 1, 1, 1]
+    with pytest.warns(gm.FitWarning, match="too small for float64"):
+        assert fit(tiny, y, 0.1, standardize=True).status == gm.Status.NONFINITE_INPUT
+    assert_allclose(fit(tiny, y, 0.1).coef[1:], fit(X[:, 1:], y, 0.1).coef, rtol=1e-6)

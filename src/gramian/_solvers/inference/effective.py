@@ -41,10 +41,13 @@ class EffectiveDof(Record):
     def along(self, directions: Array) -> Array:
         """(r,) for ``directions`` (r, m) of any length. NaN where the variance cannot be known."""
         c = unit_rows(directions)
-        sines = xp.abs(1 - (c @ self.anchors.T) ** 2) + xp.finfo(c.dtype).eps
-        nearness = backend.stop_gradient(sines**-2 * (self.tightness > 0))
+        bound, own = (quadratic_form(self.concentration, rows) for rows in (c, self.anchors))
+        # Two directions are near if the same clusters make their bounds.
+        cosines = (c @ self.concentration @ self.anchors.T) ** 2 / nonzero(xp.outer(bound, own))
+        nearness = (abs(1 - cosines) + xp.finfo(c.dtype).eps) ** -2 * (self.tightness > 0)
+        nearness = backend.stop_gradient(nearness)
         tightness = nearness @ self.tightness / nonzero(nearness.sum(1))
-        dof = xp.maximum(1 / nonzero(tightness * quadratic_form(self.concentration, c)), 1)
+        dof = xp.maximum(1 / nonzero(tightness * bound), 1)
         return xp.where(quadratic_form(self.unseen, c) > MOST_UNSEEN, xp.nan, dof)
 
     def within(self, projection: Array, rank: Array, usual: Array) -> tuple[Array, Array]:

@@ -58,7 +58,7 @@ def by_penalty(columns: Array, lams: Array) -> Array:
 
 def moments_problem(m: Moments, options: PenaltyOptions, fit_intercept: bool) -> Problem:
     gram, cross, null = quadratic(m, fit_intercept)
-    scale, penalty = column_scale(xp.diag(gram)), options.on(xp.diag(m.xx) / m.weight)
+    scale, penalty = column_scale(xp.diag(gram)), penalty_on(options, xp.diag(m.xx) / m.weight, m)
     return Problem(
         Gram(gram / scale / scale.T, cross / scale, null), penalty.rescaled(scale), scale
     )
@@ -70,7 +70,9 @@ def factor_problem(factor: Factor, options: PenaltyOptions, fit_intercept: bool)
     variance = xp.einsum("ij,ij->i", columns, columns) / factor.weight
     scale = column_scale(variance if fit_intercept else variance + factor.x_mean**2)
     A, b = pseudo_rows(factor._replace(rx=columns.T), fit_intercept)
-    return Problem(Root(A.T / scale, b), options.on(variance).rescaled(scale), scale)
+    return Problem(
+        Root(A.T / scale, b), penalty_on(options, variance, factor).rescaled(scale), scale
+    )
 
 
 @kernel("fit_intercept")
@@ -96,6 +98,15 @@ def with_dropped_rows(
         penalty=backend.with_derivative(problem.penalty, penalty),
         dropped=Block(X / problem.scale.T, y, xp.where(w == 0, share, 0)),
     )
+
+
+def penalty_on(options: PenaltyOptions, variance: Array, centre: Summary) -> Penalty:
+    """NaN if ``standardize`` would take a column whose squares underflow for a constant."""
+    info, size = xp.finfo(variance.dtype), abs(centre.x_mean)
+    least = info.tiny / info.eps
+    lost = (variance < least) & (size > 0) & (size < least**0.5) & options.standardize
+    penalty = options.on(variance)
+    return penalty._replace(l2=penalty.l2 * xp.where(lost.any(), xp.nan, 1))
 
 
 def column_scale(mean_squares: Array) -> Array:

@@ -17,7 +17,7 @@ from gramian._core.summary import Summary, centre_of, centred
 from gramian._solvers.penalized.forms import Gram, Root
 from gramian._solvers.penalized.gap import Iterate, assess, no_worse
 from gramian._solvers.penalized.lasso import PathSolution, conclude, solve
-from gramian._solvers.penalized.problem import Problem, column_scale
+from gramian._solvers.penalized.problem import Problem, column_scale, penalty_on
 from gramian._solvers.penalized.proximal import proximal
 
 
@@ -61,7 +61,7 @@ def sparse_problem(
     root, scale = np.sqrt(share), column_scale(squares)
     columns: Any = SparseColumns(X, root, scale, squares[:, None] > 0)
     form = Root(columns, root[:, None] * y)
-    return Problem(form, options.on(variance).rescaled(scale), scale), centre
+    return Problem(form, penalty_on(options, variance, centre).rescaled(scale), scale), centre
 
 
 def is_sparse(problem: Problem) -> bool:
