@@ -112,8 +112,22 @@ EXACT_CURVATURE = 1024
 CHEAP_MOMENTS = 4096
 #: Up to this many rows, an epoch costs less than a round trip to Python, so they stay on device.
 RESIDENT_ROWS = 2048
+#: Where curvature is only reported, moments are taken up to this many features or products.
+REPORTED_FEATURES, REPORTED_PRODUCTS = 256, 2**28
 #: The rows, and the cells, that one call of a kernel steps through.
-FEED_ROWS, FEED_CELLS = 8192, 2**21
+FEED_ROWS, FEED_CELLS = 2**14, 2**19
+#: Up to this many products in a step of several rows, calling a library costs more than they do.
+FUSED = 2**15
+#: Up to this many rows, NumPy orders an epoch within the cache, and nothing is compiled for it.
+TURNED_ROWS = 2**18
+#: The coefficients that a core steps through a row at a time: 128 KiB.
+GROUP_CELLS = 2**14
+#: The periods whose ends are evaluated in one pass, and the runs that share a product there.
+EVALUATED_PERIODS, EVALUATED_RUNS = 8, 64
+#: From this many predictors in a block, their losses repay a call of compiled code.
+COMPILE_LOSSES = 2**14
+#: The iterates, and their coefficients in all, that descent on moments settles at a time.
+MOMENT_STEPS, MOMENT_CELLS = 1024, 2**17
 #: The cells of a stream that are mixed at a time: 32 MiB.
 SHUFFLE_BUFFER = 2**22
 #: The share of the least objective by which a run that is OK may exceed it, unless tol is more.
@@ -126,7 +140,7 @@ OWN_LOSS_BOUND = 1024
 CHUNK_ROWS = 2**18
 #: The rows on which ``train`` measures a loss at a time.
 EVALUATED_ROWS = 8192
-#: Fewer runs than this do not fill a core's vectors.
+#: Fewer runs than this do not repay the copy that a core takes of each batch.
 RUNS_PER_THREAD = 8
 #: A GLM starts on a sample of the rows where there are this many for each feature.
 SAMPLED_ROWS = 2_000

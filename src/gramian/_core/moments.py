@@ -63,19 +63,21 @@ def plain_moments(block: Block) -> Moments:
     return Moments(**vars(centre), xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))
 
 
+def rough_means(block: Block) -> tuple[Array, Array]:
+    """Of x and y, from some of the rows. A constant column differs from its own by exactly 0."""
+    (x_row, y_row), stride = heaviest_row(block), max(len(block.w) // 64, 1)
+    # With that row's weight counted in, the rough mean cannot be an outlier of little weight.
+    share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
+    y_rough = y_row + share @ (block.y[::stride] - y_row)
+    if isinstance(block.X, SparseMatrix):
+        return block.X.rough_mean(x_row, share, stride), y_rough
+    return x_row + share @ (block.X[::stride] - x_row), y_rough
+
+
 def _in_one_product(block: Block) -> Moments:
     """One copy of the rows, about a rough mean, serves as both operands and gives the true mean."""
     weights, root = weights_of(block.w), xp.sqrt(block.w)
-    (x_row, y_row), weight = heaviest_row(block), nonzero(weights[0])
-    stride = max(len(root) // 64, 1)
-    # With that row's weight counted in, the rough mean cannot be an outlier of little weight.
-    share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
-    if isinstance(block.X, SparseMatrix):
-        x_rough = block.X.rough_mean(x_row, share, stride)
-    else:
-        x_rough = x_row + share @ (block.X[::stride] - x_row)
-    y_rough = y_row + share @ (block.y[::stride] - y_row)
-
+    (x_rough, y_rough), weight = rough_means(block), nonzero(weights[0])
     others = xp.vstack([root, (block.y - y_rough).T * root])
     root, y = others[0], others[1:]
     xx, products = backend.gram(block.X, x_rough, root, others)

@@ -11,10 +11,17 @@ from gramian._core.block import Block
 from gramian._core.factor import Factor, block_factor, factor_moments
 from gramian._core.moments import Moments, block_moments, check_width
 from gramian._core.record import Record
+from gramian._core.sparse import F
 from gramian._core.summary import S
 
 T = TypeVar("T")
 Transform = Callable[[Block, Any], Block]
+
+
+def in_products(function: F) -> F:
+    """Marks a pass of mostly products, which a CPU totals uncompiled, a block in each thread."""
+    vars(function)["in_products"] = True
+    return function
 
 
 class Rows:

@@ -47,6 +47,12 @@ def piece_size(n_rows: int | None, width: int) -> int:
     return max(-(-n_rows // count), min(most, max(2**18 // width, 4 * width)))
 
 
+def product_size(n_rows: int | None, width: int) -> int:
+    """Rows for one thread's products: up to 16 MB, where that leaves enough blocks to share."""
+    most = 0 if n_rows is None else min(2**21 // max(width, 1), n_rows // 2, 8192)
+    return max(block_size(n_rows, width), _floor_power(most))
+
+
 def sparse_size(n_rows: int | None, stored: float, output: int = 0) -> int:
     """Rows in a sparse block: 2 MB of values, or enough to dwarf an ``output`` of that size."""
     most = max(int(min(max(2**18, 8 * output), 2**23) / (stored + 1)), 1)
@@ -68,7 +74,7 @@ def padded(block: Block, size: int) -> Block:
         return block
 
     def lengthened(part: np.ndarray) -> np.ndarray:
-        whole = np.empty((size, *part.shape[1:]), part.dtype)
+        whole = aligned_empty((size, *part.shape[1:]), part.dtype)
         whole[:n], whole[n:] = part, part[0] if n else 0
         return whole
 

@@ -23,6 +23,7 @@ from gramian._data.blocks import (
     on_cpu,
     padded,
     piece_size,
+    product_size,
     sparse_size,
     whole_size,
 )
@@ -97,6 +98,11 @@ class HostRows(Rows):
     def total(self, of_block: Callable[..., T], *args: object) -> T:
         if self.stays_sparse(of_block):
             with self._on_sparse(of_block, args) as found:
+                return functools.reduce(add, found)
+        if hasattr(of_block, "in_products") and not (self.large and not on_cpu()):
+            size = product_size(self.n_rows, self.n_features + self.n_responses)
+            pieces = (padded(piece, size) for piece in self.pieces(size))
+            with compiling(False), read_ahead(lambda p: of_block(p, *args), pieces) as found:
                 return functools.reduce(add, found)
         with compiling(self.large):
             parts = (of_block(block, *args) for block in self.blocks(pad=compiles(of_block)))

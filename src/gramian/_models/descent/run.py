@@ -1,31 +1,33 @@
 """``descend`` and ``sweep``: from their arguments to a grid of finished runs."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 
-from gramian._models.options.types import Number
-from gramian._core.loss import Loss
-from gramian._models.descent.resume import LOSS_NUMBERS, with_kept_options
-from gramian._core.frozen import Traced, trace_of
-from gramian._core.block import Block
+from gramian._core import limits
 from gramian._core.backend import backend, compiling
 from gramian._core.family import Family
+from gramian._core.frozen import Traced, trace_of
 from gramian._core.model import Params
+from gramian._core.penalty import PenaltyOptions
 from gramian._core.rows import Rows
 from gramian._data.blocks import on_cpu
-from gramian._data.checks import in_dtype
+from gramian._data.checks import in_dtype, is_zero
 from gramian._data.dataset import Dataset
 from gramian._data.parse import shifted
+from gramian._data.threads import narrow_blas, one_blas_thread
 from gramian._models.descent import options
 from gramian._models.descent.arguments import DescendArguments, SweepArguments
 from gramian._models.descent.budget import Metrics, parse_budget, parse_metrics
-from gramian._models.descent.grid import parse_grid
+from gramian._models.descent.grid import Grid, parse_grid
 from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
 from gramian._models.descent.report import warn_of_run, warn_of_sweep
+from gramian._models.descent.resume import LOSS_NUMBERS, with_kept_options
 from gramian._models.options.penalty import parse_penalty
 from gramian._results.descent import Descent, Sweep
 from gramian._results.glm import GLMSweep
@@ -80,7 +82,7 @@ def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None
     def plan(config: Config) -> tuple[Config, Stopping, Budget]:
         size = config.batch_size if (config.batch_size or 0) < (rows.n_rows or np.inf) else None
         optimizer = replace(config.optimizer, vector=spec.linear and data.vector)
-        fusible = loss is not None and optimizer.entrywise and size == rows.n_responses == 1
+        fusible = loss is not None and optimizer.entrywise and size is not None
         fused = fusible and backend.host and config.mesh is None and on_cpu()
         return (
             replace(
@@ -95,9 +97,15 @@ def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None
     check_size(
         given, grid, params, 0 if given.record_every else parse_budget(given, 1, 0).epochs or 0
     )
+    if backend.host and batched.all() and not _follows_curvature(given, grid, penalty):
+        epochs = parse_budget(given, 1, _default_epochs(1, rows.n_rows)).epochs
+        spec = spec._replace(evaluations=math.prod(grid.shape) * (epochs or 1))
     saved = in_dtype(saved_runs(given.init, grid))
     numbers = {name: getattr(loss, name) for name in LOSS_NUMBERS if hasattr(loss, name)}
-    with compiling(False):
+    # After a product, BLAS's own threads would spin on the cores that the steps need.
+    stepping = backend.host and batched.any() and rows.n_features < limits.BROAD
+    blas = one_blas_thread() if stepping else narrow_blas(rows, rows.n_features)
+    with compiling(False), blas:
         unseen = spec._replace(own_loss=None)  # so that a new one does not compile the survey
         model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=unseen)
         # From zero, a log link is too far from large amounts for any one rate.
@@ -117,6 +125,13 @@ def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None
     if isinstance(loss, Family):
         result = GLMSweep(**vars(result), _family=loss, classes=data.classes)
     return data.deliver(result)._replace(_options=result._options)
+
+
+def _follows_curvature(given: SweepArguments, grid: Grid, penalty: PenaltyOptions) -> bool:
+    """It sets the automatic rate, and a proximal step where the rate is in other units."""
+    proximal = penalty.bounds is not None or not is_zero(grid.settings["lam"])
+    other_units = any(listed.optimizer.factory is not optax.sgd for listed in grid.optimizers)
+    return isinstance(given.learning_rates, str | None) or (proximal and other_units)
 
 
 def _with_metrics(model: Model, metrics: Metrics, params: PyTree, X: Array, y: Array) -> Model:

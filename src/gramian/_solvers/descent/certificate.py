@@ -20,7 +20,7 @@ from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._solvers.descent.bound import Bound, least_objective
 from gramian._solvers.descent.models import LinearModel, LinkedModel, Model, PyTree
-from gramian._solvers.descent.objective import Objective
+from gramian._solvers.descent.objective import Objective, QuadraticLoss
 from gramian._solvers.descent.optimizer import Hyperparameters
 from gramian._solvers.descent.problem import Certificate, DescentProblem
 from gramian._solvers.descent.state import Snapshot
@@ -64,6 +64,8 @@ def certify(
         bound = _by_tangent(end, model, penalty)
     elif isinstance(model, LinkedModel):
         bound = _by_newton(rows, model, problem.hyper)
+    elif penalty is None and isinstance(data, QuadraticLoss) and _is_round(model):
+        bound = _by_solving(data, model)
     elif penalty is None:
         bound = least_objective(data, model, None, rounding)
     else:
@@ -79,6 +81,23 @@ def certify(
     enough = bound.lower * (1 + allowed) + rounding + perfect * slack_or_none
     parts = bound.lower, enough, bound.unique
     return Certificate(*(xp.broadcast_to(part, problem.hyper.rate.shape) for part in parts))
+
+
+def _is_round(model: LinearModel) -> bool:
+    """Whether the Hessian is known to be so well conditioned that one solve finds the minimum."""
+    return backend.host and bool(model.min_curvature > 1e-6 * model.max_curvature)
+
+
+def _by_solving(mse: QuadraticLoss, model: LinearModel) -> Bound:
+    """A loss of least curvature m lies within |gradient|² / 2m of its minimum."""
+    free, k = len(mse.gram) + model.fit_intercept, len(mse.y_mean)
+    start = Params(mse.anchor, model.fit_intercept * (mse.y_mean - mse.z_mean @ mse.anchor))
+    gradient = xp.vstack(mse.value_and_grad(start)[1])[:free]
+    step = xp.vstack([xp.linalg.solve(mse.hessian()[:free, :free], gradient), xp.zeros((1, k))])
+    p = len(mse.gram)
+    value, left = mse.value_and_grad(Params(start.coef - step[:p], start.intercept - step[p]))
+    gap = (xp.vstack(left)[:free] ** 2).sum() / (2 * model.min_curvature)
+    return Bound(xp.maximum(value - gap, 0), value, xp.asarray(True))
 
 
 def _each_distinct(bound: Callable[[Penalty], Bound], penalties: Penalty) -> Bound:

@@ -7,16 +7,17 @@ from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.moments import Moments
-from gramian._core.rows import Rows
-from gramian._core.sparse import takes_sparse
+from gramian._core.rows import Rows, in_products
+from gramian._core.sparse import SparseMatrix, takes_sparse
 from gramian._core.spread import Spread
 from gramian._solvers.descent.coordinates import Coordinates
 
-_LANCZOS_STEPS = 32
+#: Each is a pass over the rows. The fewer leave the estimate low by up to about a tenth.
+_LANCZOS_STEPS, _ROUGH_STEPS = 32, 6
 
 
 def curvature(
-    rows: Rows, summary: Moments | Spread, z: Coordinates, fit_intercept: bool
+    rows: Rows, summary: Moments | Spread, z: Coordinates, fit_intercept: bool, rough: bool
 ) -> tuple[Array, Array]:
     """The largest and the smallest; for many features, a Lanczos estimate and 0."""
     mean = xp.append(z.mean_of(summary), xp.ones_like(summary.weight))
@@ -45,14 +46,21 @@ def curvature(
     v = (xp.cos(xp.arange(len(mean), dtype=mean.dtype) ** 2 * 0.618) + 0.01) * free
     zero = xp.zeros_like(summary.weight)
     start: tuple[Array, ...] = v / xp.linalg.norm(v), xp.zeros_like(v), zero
-    diagonal, beside = backend.scan(lanczos, start, xp.arange(_LANCZOS_STEPS))[1]
+    steps = xp.arange(_ROUGH_STEPS if rough else _LANCZOS_STEPS)
+    diagonal, beside = backend.scan(lanczos, start, steps)[1]
     tridiagonal = xp.diag(diagonal) + xp.diag(beside[:-1], -1) + xp.diag(beside[:-1], 1)
     return nonzero(xp.linalg.eigvalsh(tridiagonal)[-1]), zero
 
 
 @takes_sparse
+@in_products
 @kernel()
 def _block_times(block: Block, v: Array, z: Coordinates) -> Array:
-    Z = z.rows(block).X
-    weighted = block.w * (Z @ v[:-1] + v[-1])
-    return xp.append(weighted @ Z, weighted.sum())
+    block, rest = z.deferred(block, reach=1e4)
+    coef = v[:-1] * rest.inverse
+    weighted = block.w * (block.X @ coef + (v[-1] - rest.centre @ coef))
+    total = weighted.sum()
+    # NumPy's ``@`` keeps the interpreter's lock where its result is short.
+    sparse = isinstance(block.X, SparseMatrix)
+    image = weighted @ block.X if sparse else xp.dot(weighted, block.X)
+    return xp.append((image - total * rest.centre) * rest.inverse, total)

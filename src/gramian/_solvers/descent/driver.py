@@ -12,11 +12,13 @@ from gramian._core import limits
 from gramian._core.backend import backend, run, xp
 from gramian._core.rows import Rows, T
 from gramian._data.block_rows import BlockRows
+from gramian._data.checks import is_zero
 from gramian._data.host import HostRows
 from gramian._solvers.descent.examples import Examples
 from gramian._solvers.descent.loops import BlockLoop, ChunkLoop, Start, TracedLoop
-from gramian._solvers.descent.models import PyTree
+from gramian._solvers.descent.models import LinearModel, PyTree
 from gramian._solvers.descent.objective import Objectives
+from gramian._solvers.descent.on_moments import MomentLoop, is_affine
 from gramian._solvers.descent.outcome import Outcome, Saved
 from gramian._solvers.descent.problem import Averaging, Config, DescentProblem, Span
 from gramian._solvers.descent.schedules import Schedules
@@ -76,7 +78,11 @@ def descend_all(
         start = -1 if tail is None else schedules.tail_start(span.first, tail)
         problem = problem._replace(averaging=Averaging(start, decay))
 
+    # With tol=0, the gradient on all rows only says how far the runs have come at the end.
+    late = bool(config.batch_size) and is_zero(problem.stopping.at_tol)
+    late = late and isinstance(problem.model, LinearModel) and isinstance(data.train, Rows)
     if config.traced:
+        config = dataclasses.replace(config, evaluates="loss" if late else "all")
         table = schedules.whole(
             span.first, (budget.every or most) if config.batch_size else 1, periods
         )
@@ -87,6 +93,7 @@ def descend_all(
         data = _searchable(data, jax.tree.map(lambda a: a[0, 0], starts[0]), problem, config)
     batched = _resident(rows) if config.batch_size else None
     on_host = any(isinstance(part, HostRows) for part in (*data, batched))
+    config = dataclasses.replace(config, evaluates="loss" if late and on_host else "all")
 
     def attempt(config: Config) -> Outcome:
         given = (
@@ -100,12 +107,10 @@ def descend_all(
             schedules,
             report,
         )
-        return backend.map(
-            (
-                BlockLoop(*given) if on_host else ChunkLoop(*given, batched or rows, seeds[0].size)
-            ).run,
-            starts,
-        )
+        if is_affine(problem, data, config):
+            return backend.map(MomentLoop(*given).run, starts)
+        loop = BlockLoop(*given) if on_host else ChunkLoop(*given, batched or rows, seeds[0].size)
+        return backend.map(loop.run, starts)
 
     try:
         return attempt(config)

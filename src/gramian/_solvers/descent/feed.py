@@ -1,32 +1,34 @@
 """Batches of host rows, epoch after epoch, with the runs shared out among the cores."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import operator
 import os
-import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import xp
+from gramian._core.backend import using, xp
+from gramian._core.backend.current import current
 from gramian._core.block import Block
 from gramian._core.rows import T
-from gramian._data.blocks import padded
-from gramian._data.host import HostRows, fold
-from gramian._data.threads import read_ahead
+from gramian._data.blocks import on_cpu, padded
+from gramian._data.host import HostRows
+from gramian._data.threads import one_blas_thread
 from gramian._solvers.descent.optimizer import TrainState
 from gramian._solvers.descent.order import permutation, shuffled_stream
 from gramian._solvers.descent.packed import PackedBatches, packed_batches, packs
 from gramian._solvers.descent.problem import Config, DescentProblem, Period, Span
 from gramian._solvers.descent.schedules import Schedules
-from gramian._solvers.descent.state import RunState
-from gramian._solvers.descent.steps import batch_steps
+from gramian._solvers.descent.state import joined_runs
+from gramian._solvers.descent.steps import fused_steps, unfused_steps
 
 _Part = tuple[Block | PackedBatches, Period]
 
@@ -36,55 +38,67 @@ class Feed:
         self, rows: HostRows, problem: DescentProblem, schedules: Schedules, config: Config
     ) -> None:
         self.model, self.sparse = problem.model, packs(rows, problem.model)
-        config = dataclasses.replace(config, fused=config.fused and not self.sparse)
-        self.schedules, self.config, self.size = schedules, config, config.batch_size or 1
-        width = int(rows.stored or 1) if self.sparse else rows.n_features
-        most = min(limits.FEED_ROWS, limits.FEED_CELLS // width)
-        self.steps = min(max(1, most // self.size), config.period or most)
+        self.schedules, self.size = schedules, config.batch_size or 1
         self.rows, self.count = rows, int(problem.model.n_rows)
+        width = int(rows.stored or 1) if self.sparse else rows.n_features
+        most = min(limits.FEED_ROWS, limits.FEED_CELLS // max(width, 1))
+        self.steps = min(max(1, most // self.size), config.period or most)
+        # What only evaluations read would compile the steps again.
+        self.config = dataclasses.replace(config, evaluates="all", record_path=False)
         if rows.n_rows not in (None, self.count):
             pieces = rows.sparse_pieces if self.sparse else rows.pieces
             weights = np.concatenate([piece.w for piece in pieces(rows.block_size)])
             self.rows = rows.subset(np.flatnonzero(weights))
-        # XLA spreads a large product over the cores, but runs a loop of tiny steps on one.
-        self.runs = runs = len(problem.hyper.rate)
-        count = min(os.cpu_count() or 1, runs // limits.RUNS_PER_THREAD or 1) if config.fused else 1
-        self.groups = np.resize(np.arange(runs), (count, -(-runs // count)))
-        self.problems = [
-            jax.device_put(problem._replace(hyper=h)) for h in self._split(problem.hyper)
-        ]
+        self.runs = len(problem.hyper.rate)
+        count = self._group_count() if config.mesh is None and on_cpu() else 1
+        self.groups = np.resize(np.arange(self.runs), (count, -(-self.runs // count)))
+        self.problems = [problem._replace(hyper=hyper) for hyper in self._split(problem.hyper)]
+
+    def _group_count(self) -> int:
+        """One for each core. Steps of few rows are bound by the cache, so θ must fit in that."""
+        cores = min(os.cpu_count() or 1, limits.MAX_THREADS)
+        cells = self.runs * self.rows.n_features * self.rows.n_responses
+        turns = -(-cells // (cores * limits.GROUP_CELLS * self.size))
+        # Few runs leave a core to the rows, unless their updates are most of the work.
+        heavy = (
+            self.config.optimizer.factory is not optax.sgd and self.size < limits.RUNS_PER_THREAD
+        )
+        return max(min(cores * turns, self.runs // (2 if heavy else limits.RUNS_PER_THREAD)), 1)
 
     def seek(self, span: Span, seed: Array) -> None:
         self.pieces = self._endless(seed, int(span.epoch))
         self.rest: Block | None = None
-        collections.deque(self._take(span.offset), 0)
+        collections.deque(self._take(int(span.offset)), 0)
 
-    def advance(self, states: RunState, period: Period) -> TrainState:
-        parts = self._parts(period.first, period.length)
-        if len(self.groups) == 1:
-            return fold(lambda train, part: self._steps(0, train, part), states.train, parts)
+    def advance(
+        self, train: TrainState, periods: Sequence[Period], passed: Callable[[], None]
+    ) -> list[TrainState]:
+        """The runs after each period. This thread reads the rows, a little ahead of the steps."""
+        trains, chosen = self._split(train), current.get()
+        steps = fused_steps if self.config.fused else unfused_steps
 
-        trains, turns = self._split(states.train), [threading.Lock() for _ in self.groups]
+        def work(group: int, part: _Part) -> TrainState:
+            with using(chosen):
+                trains[group] = steps(trains[group], *part, self.problems[group], self.config)
+            return trains[group]
 
-        def jobs() -> Iterator[tuple[int, _Part]]:
-            for part in parts:
-                for group, turn in enumerate(turns):
-                    turn.acquire()  # held until the group is through this part
-                    yield group, part
-
-        def work(job: tuple[int, _Part]) -> None:
-            group, part = job
-            try:
-                trains[group] = jax.block_until_ready(self._steps(group, trains[group], part))
-            finally:
-                turns[group].release()
-
-        with read_ahead(work, jobs()) as done:
-            collections.deque(done, 0)
-        return jax.tree.map(lambda *groups: np.concatenate(groups)[: self.runs], *trains)
-
-    def _steps(self, group: int, train: TrainState, part: _Part) -> TrainState:
-        return batch_steps(train, *part, self.problems[group], self.config)
+        waiting: collections.deque[Future[TrainState]] = collections.deque()
+        ends = []
+        with one_blas_thread() as most, contextlib.ExitStack() as stack:
+            # XLA runs the calls of one thread in turn, and those of several side by side.
+            count = min(most, len(trains))
+            threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(count)]
+            for period in periods:
+                for part in self._parts(int(period.first), int(period.length)):
+                    sent = [threads[i % count].submit(work, i, part) for i in range(len(trains))]
+                    waiting.extend(sent)
+                    while len(waiting) > 2 * len(trains):
+                        jax.block_until_ready(waiting.popleft().result())
+                ends.append(sent)
+                passed()
+            for future in waiting:
+                future.result()
+        return [self._joined([future.result() for future in end]) for end in ends]
 
     def _endless(self, seed: Array, first: int) -> Iterator[Block]:
         for epoch in itertools.count(first):
@@ -103,7 +117,7 @@ class Feed:
             rows = rows.subset(permutation(rows.n_rows, seed, epoch))
         return rows.sparse_pieces(size) if self.sparse else rows.pieces(size)
 
-    def _take(self, count: Any) -> Iterator[Block]:
+    def _take(self, count: int) -> Iterator[Block]:
         """The next ``count`` batches. Only the last batch of a piece may be short."""
         while count > 0:
             piece, end = self.rest or next(self.pieces), count * self.size
@@ -111,7 +125,7 @@ class Feed:
             yield piece.at(slice(end))
             count = count + len(piece.w) // -self.size
 
-    def _parts(self, first: Array, count: Array) -> Iterator[_Part]:
+    def _parts(self, first: int, count: int) -> Iterator[_Part]:
         for piece in self._take(count):
             used = -(-len(piece.w) // self.size)
             table = self.schedules.table(first, self.steps, used)
@@ -120,8 +134,11 @@ class Feed:
                 if self.sparse
                 else padded(piece, self.steps * self.size)
             )
-            yield source, Period(first, xp.asarray(used), table)
+            yield source, Period(xp.asarray(first), xp.asarray(used), table)
             first = first + used
 
     def _split(self, tree: T) -> list[T]:
         return [jax.tree.map(operator.itemgetter(i), tree) for i in self.groups]
+
+    def _joined(self, groups: list[TrainState]) -> TrainState:
+        return jax.tree.map(lambda leaf: leaf[: self.runs], joined_runs(jax.device_get(groups)))

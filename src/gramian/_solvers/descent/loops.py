@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,14 +12,16 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
+from gramian._core.backend.eager import stacked
 from gramian._core.rows import Rows
+from gramian._data.blocks import on_cpu
 from gramian._data.host import HostRows
 from gramian._solvers.descent.certificate import certify, is_global
 from gramian._solvers.descent.examples import Examples
 from gramian._solvers.descent.feed import Feed
-from gramian._solvers.descent.models import PyTree
-from gramian._solvers.descent.objective import Objectives
-from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere
+from gramian._solvers.descent.models import LinearModel, PyTree
+from gramian._solvers.descent.objective import Objectives, evaluate
+from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere, scored
 from gramian._solvers.descent.order import batch_order, counted_first
 from gramian._solvers.descent.outcome import Outcome, Saved, first_train, outcome_of, resumed
 from gramian._solvers.descent.periods import Source, one_period, run_network_periods, run_periods
@@ -29,8 +32,10 @@ from gramian._solvers.descent.state import (
     Snapshot,
     begin,
     is_live,
+    joined_runs,
     needs_bound,
     settle,
+    snapshot_of,
     snapshots_at,
 )
 from gramian._solvers.descent.steps import full_step
@@ -55,6 +60,13 @@ class Loop:
     def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
         return snapshots_at(train, self.data, self.problem, self.config)
 
+    def completed(self, end: Snapshot) -> Snapshot:
+        """With the gradient that its evaluation left out."""
+        config = dataclasses.replace(self.config, evaluates="gradient")
+        mean = evaluate(self.data.train, end.theta, self.problem, config)
+        whole = snapshot_of(end.theta, mean, self.problem)
+        return end._replace(gradient=whole.gradient, optimality=whole.optimality)
+
     def advance(self, states: RunState, seed: Array) -> tuple[RunState, list[Snapshot]]:
         """The last states, and the history of each stretch of periods that was needed."""
         raise NotImplementedError
@@ -62,6 +74,7 @@ class Loop:
     def run(self, start: Start) -> Outcome:
         (params, saved, seed), problem, config = start, self.problem, self.config
         train = first_train(params, saved, problem, config)
+        train = jax.device_get(train) if backend.host else train
         first = begin(train, self.evaluated(train, seed), problem)
         if backend.host and not first.valid.all():
             raise ValueError(
@@ -70,8 +83,12 @@ class Loop:
         first = first if saved is None else resumed(first, saved)
         if saved is not None and first.best is not None:
             best = first_train(params, saved, problem, config, best=True)
+            best = jax.device_get(best) if backend.host else best
             first = first._replace(best=self.evaluated(best, seed))
         states, parts = self.advance(first, seed)
+        if config.evaluates == "loss":
+            last, best = (end and self.completed(end) for end in (states.last, states.best))
+            states = states._replace(last=last, best=best)
 
         def joined(start: Array, *stretches: Array) -> Array:
             whole = xp.concatenate([start[None], *stretches])
@@ -175,7 +192,6 @@ class HostLoop(Loop):
             states, part = self.stretch(states, seed, done)
             parts.append(part)
             done += len(part.objective)
-            self.report(len(part.objective) / self.periods)
         self.report(1 - done / self.periods if self.periods else 1)
         return states, parts
 
@@ -212,9 +228,10 @@ class ChunkLoop(HostLoop):
         return self._run(states, seed, still)[0].last
 
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
-        return self._run(
-            states, seed, self._periods(seed, done, min(self.chunk, self.periods - done))
-        )
+        periods = self._periods(seed, done, min(self.chunk, self.periods - done))
+        states, history = self._run(states, seed, periods)
+        self.report(len(history.objective) / self.periods)
+        return states, history
 
     def _periods(self, seed: Array, done: int, count: int) -> Period:
         span = self.span
@@ -254,26 +271,48 @@ class BlockLoop(HostLoop):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        rows: Any = self.rows
-        given = self.problem, self.schedules, self.config
-        self.feed = Feed(rows, *given) if self.config.batch_size else None
+        self.feed, self.ahead = None, 1
+        if self.config.batch_size:
+            assert isinstance(self.rows, HostRows)
+            self.feed = Feed(self.rows, self.problem, self.schedules, self.config)
+        # Where runs stop only by diverging, one pass over the rows evaluates several periods' ends.
+        stopping, linear = self.problem.stopping, isinstance(self.problem.model, LinearModel)
+        watched = stopping.at_tol or stopping.patience is not None or self.data.watched is not None
+        if self.feed and linear and not watched and on_cpu():
+            cells = len(self.problem.hyper.rate) * self.rows.n_features * self.rows.n_responses
+            self.ahead = min(limits.FEED_CELLS // (cells + 1) or 1, limits.EVALUATED_PERIODS)
 
     def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
-        return jax.device_get(super().evaluated(train, seed))
+        """Runs that start from one point are evaluated once."""
+        own = jax.tree.leaves((scored(train), train.theta, self.problem.hyper.penalty))
+        if not isinstance(self.problem.model, LinearModel) or any((a != a[0]).any() for a in own):
+            return super().evaluated(train, seed)
+        train, hyper = jax.tree.map(lambda leaf: leaf[:1], (train, self.problem.hyper))
+        one = snapshots_at(train, self.data, self.problem._replace(hyper=hyper), self.config)
+        return jax.tree.map(lambda leaf: leaf.repeat(len(self.problem.hyper.rate), 0), one)
 
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
-        span, given = self.span, (self.problem, self.config)
-        first, left = span.first + done * span.period, span.total - done * span.period
-        table = self.schedules.table(first, 1, 1)
-        period = Period(xp.asarray(first), xp.minimum(left, span.period), table)
+        span, problem, config = self.span, self.problem, self.config
+        periods = []
+        for before in span.period * np.arange(done, min(done + self.ahead, self.periods)):
+            first, length = span.first + before, xp.minimum(span.total - before, span.period)
+            periods.append(Period(first, length, self.schedules.table(first, 1, 1)))
+        passed = functools.partial(self.report, 1 / self.periods)
         if self.feed is None:
+            passed()
             data = None if isinstance(self.data.train, HostRows) else self.data.train
-            train = full_step(states, period, data, *given)
+            trains = [jax.device_get(full_step(states, periods[0], data, problem, config))]
         else:
             if done == 0:
                 self.feed.seek(span, seed)
-            train = self.feed.advance(states, period)
-        states = jax.device_get(
-            settle(states, train, super().evaluated(train, seed), period, *given)
-        )
-        return states, jax.tree.map(lambda leaf: leaf[None], states.last.recorded(self.config))
+            trains = self.feed.advance(states.train, periods, passed)
+
+        runs, sets = len(problem.hyper.rate), len(trains)
+        repeated = problem._replace(hyper=joined_runs([problem.hyper] * sets))
+        together = dataclasses.replace(config, sets=sets)
+        ends, history = snapshots_at(joined_runs(trains), self.data, repeated, together), []
+        for i, (train, period) in enumerate(zip(trains, periods, strict=True)):
+            reached = jax.tree.map(operator.itemgetter(slice(i * runs, (i + 1) * runs)), ends)
+            states = settle(states, train, reached, period, problem, config)
+            history.append(states.last.recorded(config))
+        return states, stacked(history)

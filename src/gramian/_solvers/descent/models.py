@@ -96,17 +96,16 @@ class Model(Record):
     def free_part(self, gradient: PyTree) -> PyTree:
         if self.fit_intercept or self.coordinates is None:
             return gradient
-        return Params(gradient.coef, jnp.zeros_like(gradient.intercept))
+        return Params(gradient.coef, xp.zeros_like(gradient.intercept))
 
     def optimality(self, theta: PyTree, mean: Evaluation, penalty: Penalty | None) -> Array:
-        """The largest entry of the gradient mapping, for standardised columns if there are any."""
+        """Each run's largest entry of the gradient mapping, for standardised columns if any."""
         gradient = mean.gradient
-        if gradient is None:
-            return jnp.full_like(mean.loss, jnp.inf)
         if self.coordinates is not None:
             gradient = self.coordinates.gradient_mapping(theta, gradient, penalty)
-        entries = [jnp.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(gradient)]
-        return jnp.max(jnp.array(entries, mean.loss.dtype))
+        leaves = jax.tree.leaves(gradient)
+        entries = [xp.abs(leaf).max(tuple(range(1, leaf.ndim)), initial=0) for leaf in leaves]
+        return xp.array(entries, mean.loss.dtype).max(0)
 
 
 class OwnModel(Model):
@@ -136,6 +135,10 @@ class LinearModel(Model):
     y_spread: Array
     #: The deviation again; for a loss with a kink, one that outliers in y do not inflate.
     y_bulk: Array
+    #: Whether the moments stand in for the rows.
+    on_moments: bool = static(default=False)
+    #: False where the coordinates are the user's own.
+    scaled: bool = static(default=True)
 
     y_level = property(lambda self: xp.abs(self.at_mean()).max())
 
@@ -144,7 +147,7 @@ class LinearModel(Model):
         return self.loss.gradient_size(spread)
 
     def prepared(self, block: Block) -> Block:
-        return self.coordinates.rows(block)
+        return self.coordinates.rows(block) if self.scaled else block
 
     def total(self, theta: Params, block: Block) -> Array:
         w = block.w[:, None]
@@ -155,36 +158,25 @@ class LinearModel(Model):
         slope = block.w[:, None] * self.loss.gradient(predict(theta, block.X), block.y)
         return self.free_part(Params(block.X.T @ slope, slope.sum(0)))
 
-    def evaluate(self, theta: Params, block: Block, tol: Array) -> Evaluation:
-        totals = super().evaluate(theta, block, tol)
-        if self.loss.smooth:
-            return totals
-        near = jnp.abs(predict(theta, block.X) - block.y) <= tol * self.y_bulk
-        # Zeros in y lie on the starting point whatever the minimiser is, so they count for nothing.
-        moved = (theta.coef != 0).any(0) | (theta.intercept != 0) | (self.y_level == 0)
-        return totals._replace(at_kink=moved * (block.w @ near))
-
     def optimality(self, theta: Params, mean: Evaluation, penalty: Penalty | None) -> Array:
         """Free of y's units, and less what the kink or rounding explains."""
         mapping = self.coordinates.gradient_mapping(theta, mean.gradient, penalty)
-        coef, intercept = jnp.abs(mapping.coef), jnp.abs(mapping.intercept)
+        coef, intercept = xp.abs(mapping.coef), xp.abs(mapping.intercept)
         if mean.at_kink is not None:
-            return jnp.maximum(
-                (jnp.maximum(coef.max(0, initial=0), intercept) - mean.at_kink).max(), 0
-            )
+            largest = xp.maximum(coef.max(1, initial=0), intercept)
+            return xp.maximum((largest - mean.at_kink).max(1), 0)
         # No step can resolve a prediction more finely than its own rounding. Centred columns
         # average that out, so a large constant in y does not excuse their coefficients.
-        shift, stretch = jnp.abs(self.coordinates.shift), self.coordinates.stretch
-        size = jnp.abs(theta.intercept) + ((shift + stretch)[:, None] * jnp.abs(theta.coef)).sum(0)
-        rounding = 16 * jnp.finfo(size.dtype).eps * jnp.minimum(size, self.y_level)
+        shift, stretch = xp.abs(self.coordinates.shift), self.coordinates.stretch
+        size = xp.abs(theta.intercept) + ((shift + stretch)[:, None] * xp.abs(theta.coef)).sum(1)
+        rounding = 16 * xp.finfo(size.dtype).eps * xp.minimum(size, self.y_level)
         share = shift / stretch
-        if not self.quadratic or len(shift) > limits.EXACT_CURVATURE:  # from rounded rows
-            share += 0.25 / jnp.sqrt(self.n_rows.astype(size.dtype))
-        share = jnp.minimum(share, 1) if self.fit_intercept else jnp.ones_like(share)
-        excess = jnp.maximum(
-            (coef - share[:, None] * rounding).max(0, initial=-jnp.inf), intercept - rounding
-        )
-        return (jnp.maximum(excess, 0) / self.gradient_size(self.y_spread)).max()
+        if not self.on_moments or len(shift) > limits.EXACT_CURVATURE:  # from rounded rows
+            share = share + 0.25 / xp.sqrt(self.n_rows.astype(size.dtype))
+        share = xp.minimum(share, 1) if self.fit_intercept else xp.ones_like(share)
+        unexplained = (coef - share[:, None] * rounding[:, None]).max(1, initial=-xp.inf)
+        excess = xp.maximum(unexplained, intercept - rounding)
+        return (xp.maximum(excess, 0) / self.gradient_size(self.y_spread)).max(1)
 
 
 class LinkedModel(LinearModel):

@@ -1,5 +1,6 @@
 """The mean loss over all the data, from moments or from rows, for every run at once."""
 
+import functools
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -9,14 +10,14 @@ from gramian._core.backend import backend, compiled, kernel, xp
 from gramian._core.block import Block
 from gramian._core.model import Params, squared
 from gramian._core.moments import Moments, quadratic, unit_scale
-from gramian._core.rows import Rows
+from gramian._core.rows import Rows, in_products
 from gramian._core.sparse import takes_sparse
 from gramian._core.summary import Summary, centred
 from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.examples import BatchModel
-from gramian._solvers.descent.models import Evaluation, Model, PyTree
-from gramian._solvers.descent.packed import is_packed, packed_block, packs
+from gramian._solvers.descent.models import Evaluation, LinearModel, Model, PyTree
 from gramian._solvers.descent.problem import Config, DescentProblem
+from gramian._solvers.descent.products import block_totals
 
 
 class QuadraticLoss(NamedTuple):
@@ -32,12 +33,19 @@ class QuadraticLoss(NamedTuple):
     z_mean: Array
     y_mean: Array
 
+    def hessian(self) -> Array:
+        """In a response's coefficients, and then its intercept."""
+        mean = xp.append(self.z_mean, xp.ones((), self.z_mean.dtype))
+        return 2 * (xp.pad(self.gram, (0, 1)) + xp.outer(mean, mean))
+
     def value_and_grad(self, theta: Params) -> tuple[Array, Params]:
+        """For one θ, or a stack of them."""
         d = theta.coef - self.anchor
-        bend = self.gram @ d
-        miss = self.z_mean @ theta.coef + (theta.intercept - self.y_mean)
-        value = xp.maximum(self.level + (d * (self.slope + bend)).sum(), 0) + miss @ miss
-        return value, Params(self.slope + 2 * (bend + self.z_mean[:, None] * miss), 2 * miss)
+        bend = xp.tensordot(d, self.gram, (-2, 1)).mT
+        miss = xp.tensordot(theta.coef, self.z_mean, (-2, 0)) + (theta.intercept - self.y_mean)
+        spread = xp.maximum(self.level + (d * (self.slope + bend)).sum((-2, -1)), 0)
+        coef = self.slope + 2 * (bend + self.z_mean[:, None] * miss[..., None, :])
+        return spread + (miss * miss).sum(-1), Params(coef, 2 * miss)
 
 
 Objective: TypeAlias = QuadraticLoss | Rows
@@ -53,34 +61,33 @@ class Objectives(NamedTuple):
 def evaluate(
     objective: Objective, thetas: PyTree, problem: DescentProblem, config: Config
 ) -> Evaluation:
+    model = problem.model
     if isinstance(objective, QuadraticLoss):
-        return _of_moments(objective, thetas, problem.model, config)
-    of_block = _of_sparse if packs(objective, problem.model) else _of_block
-    totals, weight = objective.total(of_block, thetas, problem.model, problem.stopping.tol, config)
+        loss, gradient = config.shared_out(lambda t, mse: mse.value_and_grad(t), thetas, objective)
+        return Evaluation(loss, model.free_part(gradient))
+    of_block = _of_linear if isinstance(model, LinearModel) else _of_block
+    found = objective.total(of_block, thetas, model, problem.stopping.tol, config)
+    totals, weight = jax.device_get(found) if backend.host else found
     return jax.tree.map(lambda total: (total / weight).astype(total.dtype), totals)
 
 
-@compiled("config")
-def _of_moments(mse: QuadraticLoss, thetas: PyTree, model: Model, config: Config) -> Evaluation:
-    loss, gradient = config.each_run(lambda theta, mse: mse.value_and_grad(theta), thetas, mse)
-    return Evaluation(loss, model.free_part(gradient))
-
-
 @takes_sparse
-def _of_sparse(
-    block: Block, thetas: PyTree, model: Model, tol: Array, config: Config
+@in_products
+@kernel("config")
+def _of_linear(
+    block: Block, thetas: Params, model: LinearModel, tol: Array, config: Config
 ) -> tuple[Evaluation, Array]:
-    return jax.device_get(_of_block(packed_block(block, model), thetas, model, tol, config))
+    totals = functools.partial(block_totals, config=config)
+    return config.shared_out(totals, thetas, block, model, tol), block.w.sum()
 
 
 @compiled("config")
 def _of_block(
     block: Block, thetas: PyTree, model: Model, tol: Array, config: Config
 ) -> tuple[Evaluation, Array]:
-    shared = model, block if is_packed(block) else model.prepared(block), tol
     # A network's activations on many rows are too large to hold for all runs at once.
-    totals = config.each_run(_of_run, thetas, *shared, in_turn=isinstance(model, BatchModel))
-    return totals, block.w.sum()
+    in_turn = isinstance(model, BatchModel)
+    return config.each_run(_of_run, thetas, model, block, tol, in_turn=in_turn), block.w.sum()
 
 
 def _of_run(theta: PyTree, model: Model, block: Block, tol: Array) -> Evaluation:

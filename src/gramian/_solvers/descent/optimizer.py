@@ -16,6 +16,7 @@ from gramian._core.backend import compiled
 from gramian._core.frozen import Frozen, Traced, trace_of
 from gramian._core.model import Params
 from gramian._core.penalty import Penalty
+from gramian._solvers.descent.adam import quick_adam
 from gramian._solvers.descent.decay import has_mask, reaches, without_decay
 from gramian._solvers.descent.models import Model, PyTree
 
@@ -75,7 +76,7 @@ class Optimizer:
 
     def is_plain(self, hyper: Hyperparameters) -> bool:
         """Whether its step is θ ← θ − η∇."""
-        return self.factory is optax.sgd and self._options(hyper).get("momentum") is None
+        return self.factory is optax.sgd and self.options(hyper).get("momentum") is None
 
     def traced(self, theta: PyTree, hyper: Hyperparameters) -> "Optimizer":
         """With a user's factory, and options that are functions, compared by what a step does."""
@@ -160,9 +161,11 @@ class Optimizer:
 
     def _built(self, rate: Array, hyper: Hyperparameters) -> optax.GradientTransformation:
         """Anew for each step, so that the rate is data and a new one does not compile."""
-        return optax.with_extra_args_support(self.factory(rate, **self._options(hyper)))
+        quick = self.vector and self.factory is optax.adam and not self.flags
+        factory = quick_adam if quick else self.factory
+        return optax.with_extra_args_support(factory(rate, **self.options(hyper)))
 
-    def _options(self, hyper: Hyperparameters) -> dict[str, object]:
+    def options(self, hyper: Hyperparameters) -> dict[str, object]:
         return {name: flag.value for name, flag in self.flags} | hyper.options
 
     def _shown(self, theta: PyTree) -> PyTree:

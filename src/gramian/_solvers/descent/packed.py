@@ -1,7 +1,7 @@
 """Sparse rows inside descent's kernels: lists of entries, in a few fixed lengths."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,6 @@ from gramian._core import limits
 from gramian._core.block import Block
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows, T
-from gramian._data.blocks import whole_size
 from gramian._solvers.descent.models import LinearModel, Model
 
 
@@ -41,7 +40,7 @@ class PackedBatches(NamedTuple):
 
     rows: Block
 
-    def apply(self, i: Array | int, model: Model, function: Callable[[Any], T]) -> T:
+    def apply(self, i: Array | int, model: Model, function: Callable[[Block], T]) -> T:
         X, y, w = self.rows[:3]
         own = X._replace(rows=X.rows[i], columns=X.columns[i], values=X.values[i])
         return function(Block(own, y[i], w[i]))
@@ -53,25 +52,8 @@ def packs(rows: Rows, model: Model) -> bool:
     return many and isinstance(model, LinearModel)
 
 
-def is_packed(block: object) -> bool:
-    """Such a block has been prepared already."""
-    return isinstance(block, Block) and isinstance(block.X, Packed)
-
-
 def packed_batches(block: Block, model: Model, steps: int, size: int) -> PackedBatches:
     """As ``row_batches``, from a block whose X is a ``SparseMatrix``."""
-    X, y, w, *_ = _packed(block, model, steps, size)
-    counts = np.maximum((w > 0).sum(1, keepdims=True), 1)
-    return PackedBatches(Block(X, y, w / (model.mean_weight * counts)))
-
-
-def packed_block(block: Block, model: Model) -> Block:
-    """The whole block, prepared."""
-    batches = PackedBatches(_packed(block, model, 1, whole_size(len(block.w))))
-    return batches.apply(0, model, lambda block: block)
-
-
-def _packed(block: Block, model: Model, steps: int, size: int) -> Block:
     Z, y, w, *_ = model.prepared(block._replace(X=block.X.balanced(block.w)))
     entries = Z.unsplit().tocoo()
     step, row = np.divmod(entries.row, size)
@@ -85,4 +67,6 @@ def _packed(block: Block, model: Model, steps: int, size: int) -> Block:
     extra = 0, steps * size - len(w)
     y, w = np.pad(y, (extra, (0, 0)), "edge"), np.pad(w, extra)
     X = Packed(**fields, shift=Z.shift, height=size)
-    return Block(X, y.reshape(steps, size, -1), w.reshape(steps, size))
+    w = w.reshape(steps, size)
+    shares = w / (model.mean_weight * np.maximum((w > 0).sum(1, keepdims=True), 1))
+    return PackedBatches(Block(X, y.reshape(steps, size, -1), shares))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jax import Array
 from jax.sharding import Mesh
@@ -27,21 +27,29 @@ class Config:
     #: Whether reverse mode may see the steps, whose count must then be fixed.
     traced: bool
     mesh: Mesh | None
-    #: Whether the steps suit ``as_one_kernel``: one row, one response and an entrywise optimiser.
+    #: Whether updates suit ``as_one_kernel``: a linear model and an entrywise optimiser, on a CPU.
     fused: bool = False
     shuffle_buffer: int | None = None
     #: The updates between evaluations; None for an epoch.
     period: int | None = None
+    #: What an evaluation takes. After "loss", the gradient is taken once, where the runs end.
+    evaluates: Literal["all", "loss", "gradient"] = "all"
+    #: The periods whose ends are evaluated together, as that many sets of runs.
+    sets: int = 1
+
+    def shared_out(self, function: Callable[..., T], runs: object, *shared: object) -> T:
+        """``function(runs, *shared)``, in a kernel with some of the runs on each device."""
+        return over_runs(function, None if backend.host else self.mesh, runs, *shared)
 
     def each_run(
-        self, function: Callable[..., T], runs: Any, *shared: Any, in_turn: bool = False
+        self, function: Callable[..., T], runs: object, *shared: object, in_turn: bool = False
     ) -> T:
         """``function(run, *shared)`` along the leading axis of ``runs``."""
 
-        def mapped(runs: Any, *shared: Any) -> T:
+        def mapped(runs: object, *shared: object) -> T:
             return backend.map(lambda run: function(run, *shared), runs, at_once=not in_turn)
 
-        return over_runs(mapped, self.mesh, runs, *shared)
+        return self.shared_out(mapped, runs, *shared)
 
     def steps_per_epoch(self, n_rows: Any) -> Any:
         return 1 if self.batch_size is None else -(-n_rows // self.batch_size)

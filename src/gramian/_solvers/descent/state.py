@@ -1,12 +1,16 @@
 """Where each run stands: its objective, how far it is from optimal, and whether it goes on."""
 
+import dataclasses
+from collections.abc import Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from gramian._core.backend import backend, compiled, xp
+from gramian._core.backend import backend, xp
 from gramian._core.rows import T
 from gramian._core.status import verdict
 from gramian._solvers.descent.models import Evaluation, PyTree
@@ -69,28 +73,29 @@ def objective_at(theta: PyTree, loss: Array, hyper: Hyperparameters) -> Array:
 def snapshots_at(
     train: TrainState, data: Objectives, problem: DescentProblem, config: Config
 ) -> Snapshot:
-    """It only calls kernels, so the host can run it as Python where it must read the rows."""
     apart = is_scored_elsewhere(train)
     thetas = within_bounds(scored(train), problem.hyper) if apart else train.theta
     judged = mean = evaluate(data.train, thetas, problem, config)
-    snapshot = _snapshots(thetas, mean, problem)
+    snapshot = snapshot_of(thetas, mean, problem)
     if data.held_out is not None:
-        judged = evaluate(data.held_out, thetas, problem, config)
+        loss_only = dataclasses.replace(config, evaluates="loss")
+        judged = evaluate(data.held_out, thetas, problem, loss_only)
         snapshot = snapshot._replace(held_out=judged.loss)
     metrics = (
         judged.metrics if data.watched is None else measured(thetas, problem.model, *data.watched)
     )
-    snapshot = snapshot._replace(metrics=metrics)
+    snapshot = snapshot._replace(metrics=jax.device_get(metrics) if backend.host else metrics)
     if not apart or config.batch_size:
         return snapshot
     return snapshot._replace(onward=evaluate(data.train, train.theta, problem, config).gradient)
 
 
-@compiled()
-def _snapshots(thetas: PyTree, train: Evaluation, problem: DescentProblem) -> Snapshot:
-    model, seen = jax.lax.stop_gradient((problem.model, (thetas, train, problem.hyper.penalty)))
+def snapshot_of(thetas: PyTree, train: Evaluation, problem: DescentProblem) -> Snapshot:
+    model, seen = backend.stop_gradient((problem.model, (thetas, train, problem.hyper.penalty)))
     objective = objective_at(thetas, train.loss, problem.hyper)
-    return Snapshot(thetas, train.gradient, objective, jax.vmap(model.optimality)(*seen), None)
+    far = train.gradient is None
+    optimality = xp.full_like(objective, xp.inf) if far else model.optimality(*seen)
+    return Snapshot(thetas, train.gradient, objective, optimality, None)
 
 
 def begin(train: TrainState, first: Snapshot, problem: DescentProblem) -> RunState:
@@ -114,7 +119,6 @@ def begin(train: TrainState, first: Snapshot, problem: DescentProblem) -> RunSta
     )
 
 
-@compiled("config")
 def settle(
     state: RunState,
     train: TrainState,
@@ -125,35 +129,43 @@ def settle(
 ) -> RunState:
     """The runs at the end of a period. A stopped run stays put."""
     model, hyper = problem.model, problem.hyper
-    live, finite = is_live(state, problem.stopping), jnp.isfinite(reached.objective)
+    live, finite = is_live(state, problem.stopping), xp.isfinite(reached.objective)
     train, last = choose(live & finite, (train, reached), (state.train, state.last))
     taken, steps = live * period.length, config.steps_per_epoch(model.n_rows)
     epochs, offset = (
-        (live, state.offset)
+        (taken, state.offset)
         if config.batch_size is None
-        else jnp.divmod(state.offset + taken, steps)
+        else xp.divmod(state.offset + taken, steps)
     )
     state = state._replace(
         epoch=state.epoch + epochs.astype(state.epoch.dtype),
         offset=offset,
         updates=state.updates + taken,
-        lost=state.lost | (live & ~(finite & (reached.objective <= LOST * state.reference))),
+        lost=state.lost | (live & is_lost(reached, state.reference)),
     )
     if config.optimizer.is_plain(hyper) and config.batch_size is None and model.quadratic:
         climbed = reached.objective > state.last.objective + 1e-6 * state.reference
         above = hyper.rate * period.multipliers[hyper.schedule, 0] > 2 / model.max_curvature
-        state = state._replace(unstable=jnp.where(live, climbed & above, state.unstable))
+        state = state._replace(unstable=xp.where(live, climbed & above, state.unstable))
     if state.best is not None:
-        better = live & jnp.less(reached.held_out, state.best.held_out)  # type: ignore[arg-type]
-        stale = jnp.where(better, 0, state.stale + live)
+        better = live & xp.less(reached.held_out, state.best.held_out)  # type: ignore[arg-type]
+        stale = xp.where(better, 0, state.stale + live)
         state = state._replace(best=choose(better, reached, state.best), stale=stale)
     return state._replace(train=train, last=last)
 
 
+def is_lost(reached: Snapshot, reference: Array) -> Array:
+    return ~(xp.isfinite(reached.objective) & (reached.objective <= LOST * reference))
+
+
+def is_converged(reached: Snapshot, stopping: Stopping) -> Array:
+    small = stopping.at_tol & (reached.optimality <= stopping.tol)
+    return small & (reached.objective <= stopping.enough)
+
+
 def is_live(state: RunState, stopping: Stopping) -> Array:
-    converged = stopping.at_tol & (state.last.optimality <= stopping.tol)
-    converged &= state.last.objective <= stopping.enough
-    return state.valid & ~state.lost & ~converged & ~out_of_patience(state, stopping)
+    stopped = state.lost | is_converged(state.last, stopping) | out_of_patience(state, stopping)
+    return state.valid & ~stopped
 
 
 def needs_bound(state: RunState, stopping: Stopping) -> Array:
@@ -180,8 +192,20 @@ def status_of(state: RunState, stopping: Stopping, proof: Certificate) -> Array:
 
 def choose(condition: Array, new: T, old: T) -> T:
     """``condition`` is one value, or one for each entry of the leaves' first axis."""
+    if backend.host and condition.all():
+        return new
 
     def pick(a: Array, b: Array) -> Array:
-        return jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b)
+        shape = condition.shape + (1,) * (a.ndim - condition.ndim)
+        return _space_of(a).where(condition.reshape(shape), a, b)
 
     return jax.tree.map(pick, new, old)
+
+
+def joined_runs(trees: Sequence[T]) -> T:
+    return jax.tree.map(lambda *leaves: _space_of(leaves[0]).concatenate(leaves), *trees)
+
+
+def _space_of(leaf: Array) -> ModuleType:
+    """An optimiser's random keys stay JAX arrays on the host too."""
+    return np if backend.host and isinstance(leaf, np.ndarray) else jnp

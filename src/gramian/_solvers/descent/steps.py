@@ -2,17 +2,18 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gramian._core import limits
 from gramian._core.backend import backend, compiled
 from gramian._core.block import Block
 from gramian._core.rows import T
-from gramian._solvers.descent.examples import ExampleBatches
-from gramian._solvers.descent.models import Model, PyTree
+from gramian._solvers.descent.examples import Batch, ExampleBatches
+from gramian._solvers.descent.models import LinearModel, Model, PyTree
 from gramian._solvers.descent.objective import Objective, evaluate
 from gramian._solvers.descent.optimizer import (
     Hyperparameters,
@@ -23,7 +24,10 @@ from gramian._solvers.descent.optimizer import (
 )
 from gramian._solvers.descent.packed import PackedBatches
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
+from gramian._solvers.descent.products import batch_gradients, fused_gradients
 from gramian._solvers.descent.state import RunState, choose, objective_at
+
+_Runs: TypeAlias = tuple[TrainState, Hyperparameters]
 
 
 class RowBatches(NamedTuple):
@@ -34,7 +38,7 @@ class RowBatches(NamedTuple):
 
     rows: Block
 
-    def apply(self, i: Array, model: Model, function: Callable[[Any], T]) -> T:
+    def apply(self, i: Array, model: Model, function: Callable[[Block], T]) -> T:
         size = self.rows.w.shape[1]
         X, y = (
             lax.dynamic_slice_in_dim(part, i * size, size, allow_negative_indices=False)
@@ -77,7 +81,6 @@ def full_step(
     return jax.vmap(of_run)(states, problem.hyper)
 
 
-@compiled("config")
 def batch_steps(
     trains: TrainState,
     source: Block | PackedBatches | ExampleBatches,
@@ -86,52 +89,80 @@ def batch_steps(
     config: Config,
 ) -> TrainState:
     """One step for each batch of the period. A block has its rows in order, and then padding."""
-
-    def of_run(own: tuple[TrainState, Hyperparameters], shared: tuple[Any, ...]) -> TrainState:
-        (train, hyper), (batches, multipliers, keeps, count, model) = own, shared
-
-        def step(i: Array, train: TrainState) -> TrainState:
-            def loss(theta: PyTree) -> Array:
-                return batches.apply(i, model, functools.partial(model.total, theta))
-
-            gradient = batches.apply(i, model, functools.partial(model.gradient, train.theta))
-            multiplier = entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
-            moved = update(train, gradient, loss, multiplier, hyper, model, config.optimizer)
-            moved = moved if config.fused or isinstance(source, ExampleBatches) else bounded(moved)
-            return moved if keeps is None else averaged(moved, entry(keeps, i))
-
-        def unless_padding(train: TrainState, i: Array) -> tuple[TrainState, None]:
-            return choose(i < count, step(i, train), train), None
-
-        if config.traced:
-            return backend.scan(unless_padding, train, jnp.arange(multipliers.shape[1]))[0]
-        return lax.fori_loop(0, count, step, train)
-
     own, model = (trains, problem.hyper), problem.model
     batches = row_batches(source, model, config.batch_size) if isinstance(source, Block) else source
-    shared = batches, *_per_update(period, problem), period.length, model
+    shared = model, *_per_update(period, problem), period.length
     if isinstance(source, ExampleBatches):
+        steps = functools.partial(_steps, config, _each_gradient, False)
 
-        def of_seed(
-            own: tuple[TrainState, Hyperparameters], order: Array, keys: Array
-        ) -> TrainState:
+        def of_seed(own: _Runs, order: Array, keys: Array) -> TrainState:
             batches = source._replace(order=order, keys=keys)
-            return config.each_run(of_run, own, (batches, *shared[1:]))
+            return config.shared_out(steps, own, batches, *shared)
 
         seeds = len(source.order)
         own = jax.tree.map(lambda a: a.reshape(seeds, len(a) // seeds, *a.shape[1:]), own)
         stepped = jax.vmap(of_seed)(own, source.order, source.keys)
         return jax.tree.map(lambda new, old: new.reshape(old.shape), stepped, trains)
-    if not config.fused:
-        return config.each_run(of_run, own, shared)
-    # An entrywise optimiser lets the runs stand where the responses would, on the last axis. A
-    # step is then whole vectors of runs, where vmap would transpose the parameters at each one.
-    columns = jax.tree.map(lambda leaf: leaf[..., 0].T if leaf.ndim > 1 else leaf, own)
-    columns = as_one_kernel(of_run, columns, shared)
-    trains = jax.tree.map(lambda new, old: new.T.reshape(old.shape), columns, trains)
-    # Nothing differentiates these steps, so a diverging run is bounded once, not at each of them.
+
+    dense = isinstance(source, Block) and isinstance(model, LinearModel)
+    # Where nothing differentiates the steps or searches a line, a run is bounded only after them.
+    late = config.optimizer.entrywise and not config.traced
+    if dense and config.fused and _is_small(*trains.theta.coef.shape, config.batch_size or 1):
+        trains = as_one_kernel(_steps, config, fused_gradients, False, own, batches, *shared)
+    else:
+        steps = functools.partial(_steps, config, batch_gradients if dense else _each_gradient)
+        trains = config.shared_out(functools.partial(steps, not late), own, batches, *shared)
+    if not late:
+        return trains
     theta = jax.tree.map(lambda leaf: jnp.where(jnp.isnan(leaf), jnp.inf, leaf), trains.theta)
     return bounded(trains._replace(theta=theta))
+
+
+# XLA's quicker code generator does not vectorise an update in place, unless that is one kernel.
+fused_steps, unfused_steps = (compiled("config", quick=q)(batch_steps) for q in (True, False))
+
+
+def _is_small(runs: int, p: int, responses: int, size: int) -> bool:
+    """Whether a step is quicker in line than by library calls. A loss costs some 128 products."""
+    return responses == 1 and (size == 1 or size * runs * (p + 128) <= limits.FUSED)
+
+
+def _each_gradient(model: Model, thetas: PyTree, batch: Block | Batch) -> PyTree:
+    return jax.vmap(model.gradient, (0, None))(thetas, batch)
+
+
+def _steps(
+    config: Config,
+    gradients: Callable[..., PyTree],
+    bound: bool,
+    own: _Runs,
+    batches: RowBatches | PackedBatches | ExampleBatches,
+    model: Model,
+    multipliers: Array,
+    keeps: Array | None,
+    count: Array,
+) -> TrainState:
+    def step(i: Array, trains: TrainState) -> TrainState:
+        def loss(theta: PyTree) -> Array:
+            return batches.apply(i, model, functools.partial(model.total, theta))
+
+        def of_run(train: TrainState, gradient: PyTree, hyper: Hyperparameters) -> TrainState:
+            multiplier = entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
+            moved = update(train, gradient, loss, multiplier, hyper, model, config.optimizer)
+            moved = bounded(moved) if bound else moved
+            return moved if keeps is None else averaged(moved, entry(keeps, i))
+
+        found = batches.apply(i, model, functools.partial(gradients, model, trains.theta))
+        if config.fused and gradients is not fused_gradients:
+            return as_one_kernel(jax.vmap(of_run), trains, found, own[1])
+        return jax.vmap(of_run)(trains, found, own[1])
+
+    def unless_padding(trains: TrainState, i: Array) -> tuple[TrainState, None]:
+        return choose(i < count, step(i, trains), trains), None
+
+    if config.traced:
+        return backend.scan(unless_padding, own[0], jnp.arange(multipliers.shape[1]))[0]
+    return lax.fori_loop(0, count, step, own[0])
 
 
 def _per_update(period: Period, problem: DescentProblem) -> tuple[Array, Array | None]:

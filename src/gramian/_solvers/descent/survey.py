@@ -30,13 +30,15 @@ class ModelSpec(NamedTuple):
     fit_intercept: bool
     scale: bool
     full_batch: bool
+    #: Where the curvature is only reported and sets no step: how many θ are evaluated in all.
+    evaluations: int | None = None
 
 
 def survey(
     rows: Rows, held_out: Rows | None, loss: Loss | None, options: PenaltyOptions, spec: ModelSpec
 ) -> tuple[Model, Objectives, Penalty]:
     """``loss`` is None for a user's own. The penalty is the lasso's and ridge's on θ, at lam 1."""
-    on_moments = loss is not None and _uses_moments(rows, loss.quadratic and spec.full_batch)
+    on_moments = loss is not None and _uses_moments(rows, loss, spec)
     summary = rows.moments() if on_moments else rows.summarise(block_spread)
     z = coordinates_of(summary, spec.scale, spec.fit_intercept)
     lasso, ridge = (options._replace(l1_ratio=ratio).on(variances(summary)) for ratio in (1, 0))
@@ -52,7 +54,8 @@ def survey(
     if loss is None:
         return OwnModel(**common, function=spec.own_loss), Objectives(rows, held_out), penalty
 
-    largest, smallest = curvature(*backend.stop_gradient((rows, summary, z)), spec.fit_intercept)
+    seen, rough = backend.stop_gradient((rows, summary, z)), _is_rough(rows, loss, spec)
+    largest, smallest = curvature(*seen, spec.fit_intercept, rough)
     level = xp.abs(summary.y_mean)
     spread = xp.sqrt(backend.stop_gradient(summary.yy / summary.weight))
     spread = xp.where(spread > 0, spread, xp.where(level > 0, level, 1))
@@ -69,6 +72,8 @@ def survey(
         null_loss=(spread**loss.degree).sum(),
         y_spread=spread,
         y_bulk=spread,
+        scaled=spec.scale,
+        on_moments=on_moments and loss.quadratic,
     )
     if isinstance(loss, Family):
         return _linked(model, loss, rows, spread, options), Objectives(rows, held_out), penalty
@@ -76,7 +81,7 @@ def survey(
     found = Objectives(rows, held_out)
     if loss.quadratic and isinstance(summary, Moments):
         found = found._replace(train=quadratic_loss(rows, summary, z))
-    if loss.quadratic and held_out is not None and _uses_moments(held_out, spec.full_batch):
+    if loss.quadratic and held_out is not None and _uses_moments(held_out, loss, spec):
         found = found._replace(held_out=quadratic_loss(held_out, held_out.moments(), z))
     return model, found, penalty
 
@@ -89,7 +94,7 @@ def _linked(
     level = xp.where(xp.isfinite(level), level, 0)
     level = level - level.mean() * family.joint
     typical = family.curvature(level, mean)
-    top, allowed = rows.reduce(_extremes, (mean.max(), xp.asarray(True)), family)
+    top, allowed = without_features(rows).reduce(_extremes, (mean.max(), xp.asarray(True)), family)
     if family.ceiling is None:
         # Allow for the largest y, from the start to where it is fitted, and for means either side.
         high = (1 + mean) / 2 if family.classifies else xp.where(top > 0, top, 1) + 0 * mean
@@ -138,11 +143,24 @@ def not_a_mean(block: Block, theta: PyTree, model: OwnModel) -> Array:
     return backend.map(differs, xp.array([0, 0.3], block.w.dtype)).sum()
 
 
-def _uses_moments(rows: Rows, every_epoch: bool) -> bool:
+def _uses_moments(rows: Rows, loss: Loss, spec: ModelSpec) -> bool:
+    if _is_rough(rows, loss, spec):
+        return False
     if rows.n_features <= limits.EXACT_CURVATURE or not rows.rereadable:
         return True
-    most = limits.MAX_FEATURES if every_epoch else limits.CHEAP_MOMENTS
+    most = limits.MAX_FEATURES if loss.quadratic and spec.full_batch else limits.CHEAP_MOMENTS
     return not rows.wide and rows.n_features <= most
+
+
+def _is_rough(rows: Rows, loss: Loss, spec: ModelSpec) -> bool:
+    """Whether the moments would cost more than the passes that they spare, and set no step."""
+    if spec.evaluations is None or rows.n_rows is None or rows.stored is not None:
+        return False
+    # For each cell of X they take p operations, where an evaluation takes about three, and the
+    # squared loss has them for the bound on its excess too.
+    spared = (limits.REPORTED_FEATURES + 3 * spec.evaluations) * loss.quadratic
+    dear = rows.n_rows * rows.n_features**2 > limits.REPORTED_PRODUCTS
+    return dear and rows.n_features > limits.REPORTED_FEATURES + spared
 
 
 def bulk_spread(rows: Rows, model: LinearModel) -> Array:
