@@ -171,6 +171,7 @@ def test_cbind_counts_each_class_of_a_multinomial():
         (lambda: gm.glm(FRAME, "g ~ offset(age)", "multinomial"), "move all classes"),
         (lambda: gm.glm(FRAME, WAYS["formula"][1], "poisson", offset="no"), "has an offset"),
         (lambda: gm.descend(FRAME, WAYS["formula"][1], loss="poisson"), r"offset\(\) only under"),
+        (lambda: gm.cross_validate(FRAME, WAYS["formula"][1], 0, loss="poisson"), "only under"),
     ],
 )
 def test_refused(call, message):

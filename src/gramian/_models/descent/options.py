@@ -55,18 +55,20 @@ def parse_loss(given: SweepArguments) -> Loss | None:
 
 def parse_rows(given: SweepArguments, loss: Loss | None) -> Dataset:
     X, y, weights, init = given.X, given.y, given.weights, given.init
-    if isinstance(loss, Family):
-        known = schema_of(init), getattr(init, "classes", None)
-        data = parse_glm_rows(X, y, weights, None, loss, given.fit_intercept, *known)
-        data = with_indicators(data, loss)
-    else:
-        data = parse_training(X, y, weights, given.fit_intercept, init)
+    if not isinstance(loss, Family):
+        return parse_training(X, y, weights, given.fit_intercept, init)
+    known = schema_of(init), getattr(init, "classes", None)
+    data = parse_glm_rows(X, y, weights, None, loss, given.fit_intercept, *known)
+    return with_indicators(data, loss)
+
+
+def check_no_offset(data: Dataset, loss: Loss | None) -> None:
+    """One that has been taken from y suits only a loss of the residual."""
     if data.rows.has_offset or (loss is None and data.schema and data.schema.has_offset):
         raise TypeError(
             "descent takes offset() only under the squared, Huber and quantile losses: for a "
             "family, use gm.glm"
         )
-    return data
 
 
 def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:

@@ -69,6 +69,7 @@ def run_sweep(data: Dataset, given: SweepArguments) -> Sweep:
 def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None) -> Sweep:
     grid, loss = parse_grid(given, sweeping), options.parse_loss(given)
     data = options.parse_rows(given, loss) if data is None else data
+    options.check_no_offset(data, loss)
     rows, held_out = data.rows, options.parse_held_out(data, given.validation, loss)
     sizes = np.unique(grid.settings["batch_size"])
     batched = (sizes > 0) & (sizes < (rows.n_rows or np.inf))
