@@ -1,4 +1,4 @@
-"""Opened data: what an entry point runs its solver on, and delivers its result through."""
+"""Parsed data: what an entry point runs its solver on, and delivers its result through."""
 
 from collections.abc import Callable, Hashable
 from typing import TypeVar
