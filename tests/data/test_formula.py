@@ -60,6 +60,7 @@ def batches(frame):
         "mpg ~ I(year > 76) * C(origin)",
     ],
 )
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 def test_auto_agrees_with_statsmodels(auto, formula):
     ours, theirs = gm.infer(gm.ols(auto, formula), auto), smf.ols(formula, auto).fit()
     table = ours.to_frame()
@@ -256,6 +257,7 @@ def test_errors_place_the_row_in_its_batch(people):
         gm.ols(people, "wage ~ 0 + age", fit_intercept=True)
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 def test_a_saved_spline_predicts_the_same_bits_in_a_new_process(auto, tmp_path):
     fit = gm.ols(auto, "mpg ~ bs(horsepower, df=6) * I(year > 76) + cr(weight, df=4) + C(origin)")
     gm.save(gm.infer(fit, auto), tmp_path / "model")
