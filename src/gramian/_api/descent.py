@@ -49,8 +49,10 @@ def descend(given: DescendArguments, named: Named) -> Descent:
       the last half, or ``("tail", share)``; ``"exponential"``, with a decay of 0.99, or
       ``("exponential", decay)``.
     - ``metrics``: functions ``metric(params, X, y)`` by name, which are recorded on the held-out
-      rows, or else the training rows.
+      rows, or else the training rows. One with a parameter ``weights`` is given theirs.
     - ``progress``: True to show it on standard error, or a function to be told the share done.
+    - ``checkpoint``: a file in which the run saves itself, at intervals and on Ctrl-C. The same
+      call resumes from it, and any other is refused.
 
     >>> fit = gm.descend([0, 1, 2, 3], [1, 3, 2, 6])
     >>> print(fit.coef.round(6), fit.intercept.round(6), fit.status.name)

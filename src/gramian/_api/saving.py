@@ -50,7 +50,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     name = os.fspath(path)
     with open(name, "rb") as file:
         try:
-            model = decode(*archive.read(file))
+            content, arrays = archive.read(file)
+            if content is None and arrays:
+                raise archive.Unreadable(
+                    "it is the checkpoint of a call that has not finished: repeat that call"
+                )
+            model = decode(content, arrays)
             if not is_model(model):
                 raise ValueError("it holds no model")
         except archive.Unreadable as error:

@@ -13,11 +13,15 @@ def train(given: TrainArguments, named: Named) -> Sweep:
     """``sweep`` for any model: minimise ``loss(params, batch, key)`` over a grid of settings.
 
     - ``loss``: a pure function of a whole batch, which returns a number or ``(number, aux)``. The
-      numbers in ``aux`` join the ``metrics``. ``key`` is new for each update, and None when the
-      loss is only measured.
+      numbers in ``aux`` join the ``metrics``, and the rest of it is the model's new state. ``key``
+      is new for each update, and None when the loss is only measured.
     - ``init``: any pytree, whose floats are trained; a function of a key that returns one, so that
-      seeds start apart; or an earlier result to continue. The runs compute in its precision.
-    - ``data`` and ``validation``: any pytree of arrays with their rows first.
+      seeds start apart; or an earlier result to continue. The runs compute in its precision. What
+      linen, nnx or equinox calls state is carried instead. A dict of models by name is an axis, and
+      ``loss`` may then be a dict too.
+    - ``trainable``: a pytree of True and False, or a function that gives one, to freeze more.
+    - ``data`` and ``validation``: any pytree of arrays with their rows first, or batches of them in
+      a list or from a source that can be read again, which is mixed in a ``shuffle_buffer``.
     - ``metrics``: functions ``metric(params, batch)``, by name.
     - ``epochs`` or ``updates``: the budget. Without ``tol`` or ``patience`` a run uses all of it,
       and its status is ``NOT_CONVERGED`` unless it diverged.

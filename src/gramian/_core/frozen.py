@@ -59,7 +59,7 @@ def identity_of(trace: ClosedJaxpr) -> Hashable:
     return str(trace), *map(_by_value, _constants(trace))
 
 
-def plain(leaf: Array) -> Array:
+def plain(leaf: PyTree) -> Array:
     """A random key as its integers, which NumPy and a file can hold."""
     return jax.random.key_data(leaf) if is_key(leaf) else leaf
 

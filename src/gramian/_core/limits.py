@@ -140,6 +140,8 @@ OWN_LOSS_BOUND = 1024
 CHUNK_ROWS = 2**18
 #: The rows on which ``train`` measures a loss at a time.
 EVALUATED_ROWS = 8192
+#: The least time between two saves of a checkpoint, and the most of a run's time that they take.
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 1.0, 0.02
 #: Fewer runs than this do not repay the copy that a core takes of each batch.
 RUNS_PER_THREAD = 8
 #: A GLM starts on a sample of the rows where there are this many for each feature.

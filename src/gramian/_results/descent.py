@@ -1,6 +1,6 @@
 """The results of ``descend`` and ``sweep``."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from jax import Array
@@ -26,9 +26,11 @@ from gramian._results.ranking import Best, best_place, ranks, space, top_places
 from gramian._results.run_options import RunOptions
 from gramian._results.seeds import SeedSummary, mean_and_stderr
 from gramian._results.tidy import coef_columns, frame_of, grid_columns
-from gramian._solvers.descent.examples import with_fixed
 from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.outcome import Checkpoint, UpdateCounts, owner_name
+from gramian._solvers.descent.parts import assembled
+
+D = TypeVar("D", bound="Descent")
 
 _SHARED = "stability_limit", "_family", "_options"
 #: The loss's numbers have this before their names, which an optimiser's may have too.
@@ -84,11 +86,29 @@ class Descent(Fit):
 
     @property
     def params(self) -> PyTree:
-        return with_fixed(self._own_params, self._fixed) if self.coef is None else super().params
+        return self._assembled(self._own_params) if self.coef is None else super().params
 
     @property
     def path(self) -> PyTree:
         return self._own_path if self.coef is None else self._linear_path
+
+    def _assembled(self, arrays: PyTree) -> PyTree:
+        if not self._checkpoint.models:
+            return assembled(arrays, self._fixed)
+        return {name: assembled(arrays[name], self._fixed_of(name)) for name in self._models}
+
+    @property
+    def _models(self) -> list[str]:
+        return [name for name, *_ in self._checkpoint.models]
+
+    def _fixed_of(self, model: str) -> Frozen | None:
+        fixed = self._fixed and self._fixed.value[model]
+        return None if fixed is None else Frozen(fixed)
+
+    def _first_params(self) -> dict[str, PyTree]:
+        """Those of one run, for each model by name. A single model's name is empty."""
+        first = self._assembled(at(self._own_params, (0,) * np.ndim(self.status)))
+        return first if self._models else {"": first}
 
     @property
     def opt_state(self) -> dict[str, Values]:
@@ -235,7 +255,7 @@ class Sweep(Descent):
         place = self._checked(index)
         if not is_single(place):
             return self._part(place)
-        run = taken(self, place, self._run_kind, _SHARED)
+        run = self._of_one_model(taken(self, place, self._run_kind, _SHARED))
         return run._replace(_checkpoint=run._checkpoint.of_optimizer(self._owner(place) or ""))
 
     def __repr__(self) -> str:
@@ -258,7 +278,29 @@ class Sweep(Descent):
         return grid_index(index, self._axes.names, np.shape(self.status), "run", arrays=True)
 
     def _part(self, index: GridIndex) -> "Sweep":
-        return taken(self, index, type(self), _SHARED, _axes=axes_after(self._axes, index, "run"))
+        part = taken(self, index, type(self), _SHARED, _axes=axes_after(self._axes, index, "run"))
+        chosen = dict(zip(self._axes.names, index, strict=True)).get("init", slice(None))
+        if not is_single((chosen,)) or has_tracer(part._settings["init"]):
+            return part
+        labels = tuple(pair for pair in part._axes.labels if pair[0] != "init")
+        varied = tuple(name for name in part._varied if name != "init")
+        return self._of_one_model(part)._replace(
+            _axes=part._axes._replace(labels=labels), _varied=varied
+        )
+
+    def _of_one_model(self, runs: D) -> D:
+        """Some of its ``runs`` that share a model, without the zeros that stand for the others."""
+        names, places = self._axes.texts("init"), runs._settings.get("init")
+        if names is None or places is None or has_tracer(places):
+            return runs
+        name = names[int(places.ravel()[0])]
+        return runs._replace(
+            _own_params=runs._own_params[name],
+            _own_path=runs._own_path and runs._own_path[name],
+            _fixed=runs._fixed_of(name),
+            _checkpoint=runs._checkpoint.of_model(name),
+            _settings={key: value for key, value in runs._settings.items() if key != "init"},
+        )
 
     @property
     def _as_run(self) -> dict[str, Values]:

@@ -56,9 +56,9 @@ def test_the_same_loss_sees_a_change_in_what_it_reads():
         assert gm.descend(*D, 0.5, 1, loss=loss, init=np.zeros(()), tol=0).params == target
 
 
-def test_metrics_see_the_link():
-    x, y = D[0], np.array([0.0, 1, 0, 1])
+def test_metrics_see_the_link_and_the_weights():
+    x, y, w = D[0], np.array([0.0, 1, 0, 1]), np.array([0.1, 0.2, 0.3, 0.4])
     metrics = {"top": lambda params, X, y: gm.predict(params, X).max(), "brier": gm.mse}
-    runs = gm.sweep(x, y, [0.1, 0.5], 5, loss="binomial", metrics=metrics, tol=0)
+    runs = gm.sweep(x, y, [0.1, 0.5], 5, loss="binomial", weights=w, metrics=metrics, tol=0)
     assert_allclose(runs.metrics["top"], gm.predict(runs, x).max(1))
-    assert_allclose(runs.metrics["brier"], ((gm.predict(runs, x) - y) ** 2).mean(1))
+    assert_allclose(runs.metrics["brier"], (gm.predict(runs, x) - y) ** 2 @ w)

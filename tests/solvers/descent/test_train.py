@@ -21,7 +21,7 @@ TRAIN, HELD = (jax.tree.map(lambda a, s=s: a[s], IMAGES) for s in (np.s_[:1500],
 
 def scored(logits, batch):
     loss = optax.softmax_cross_entropy_with_integer_labels(logits, batch["label"]).mean()
-    return loss, {"accuracy": (logits.argmax(-1) == batch["label"]).mean(), "logits": logits}
+    return loss, {"accuracy": (logits.argmax(-1) == batch["label"]).mean()}
 
 
 class Linen(linen.Module):

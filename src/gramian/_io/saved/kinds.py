@@ -90,6 +90,7 @@ SAVED: dict[str, type] = MODELS | {
     "checkpoint": Checkpoint,
     "update_counts": UpdateCounts,
     "axes": Axes,
+    "frozen": Frozen,
     "effective_dof": EffectiveDof,
     "aliasing": Aliasing,
     "calibration": Calibration,
@@ -99,7 +100,6 @@ SAVED: dict[str, type] = MODELS | {
 #: What a pickle may hold: the other results too, and their parts.
 KINDS: dict[str, type] = SAVED | {
     "fit": Fit,
-    "frozen": Frozen,
     "seed_summary": SeedSummary,
     "forecast": Forecast,
     "schedule_design": ScheduleDesign,

@@ -1,5 +1,6 @@
 """The arguments of ``descend``, ``sweep`` and ``train``. Keywords follow the bases, last first."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -66,6 +67,7 @@ class StudyKeywords:
     average: Average = None
     metrics: Mapping[str, Callable[..., Number]] | None = None
     progress: bool | Callable[[float], object] = False
+    checkpoint: str | os.PathLike[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,12 +107,14 @@ class SweepArguments(FamilyKeywords, GridKeywords, ModelKeywords):
 
 @dataclass(frozen=True)
 class TrainArguments(GridKeywords, StepKeywords):
-    loss: Callable[..., object]
+    loss: Callable[..., object] | Mapping[str, Callable[..., object]]
     init: PyTree
     data: PyTree
     learning_rates: Numbers | Mapping[str, Numbers] | None = None
     epochs: Integer | None = None
     shuffle: bool = field(default=True, kw_only=True)
+    shuffle_buffer: Integer | None = field(default=None, kw_only=True)
+    trainable: PyTree = field(default=None, kw_only=True)
 
 
 RunArguments: TypeAlias = SweepArguments | TrainArguments

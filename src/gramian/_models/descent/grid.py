@@ -9,18 +9,17 @@ from typing import NamedTuple, Unpack
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from gramian._core.frozen import Frozen, PyTree, is_key
-from gramian._solvers.descent.outcome import owner_name
-from gramian._core.axes import Axes
-from gramian._results.ranking import space
 from gramian._core import limits
+from gramian._core.axes import Axes
+from gramian._core.frozen import Frozen, PyTree, is_key
 from gramian._data.checks import Range, has_tracer, integer, numbers
 from gramian._models.descent.arguments import RunArguments, SweepArguments
 from gramian._models.descent.optimizers import ListedOptimizer, parse_optimizers
 from gramian._results.descent import Sweep
+from gramian._results.ranking import space
 from gramian._solvers.descent.optimizer import Optimizer
+from gramian._solvers.descent.outcome import owner_name
 from gramian._solvers.descent.schedules import Schedules, is_named, listed_schedules, parse_schedule
 
 
@@ -35,6 +34,8 @@ class Group(NamedTuple):
     batch_size: int
     #: What the optimiser's state goes by; empty if all runs have the same kind.
     owner: str
+    #: The name of its model, if ``train`` has several.
+    model: str
 
 
 class Grid(NamedTuple):
@@ -72,7 +73,8 @@ class Grid(NamedTuple):
         return tuple(dict.fromkeys(name for one in self.optimizers for name in one.integers))
 
     def groups(self) -> Iterator[Group]:
-        compiled, labels = ["optimizer", "batch_size", *self.integers], self.axes.texts("optimizer")
+        labels, models = self.axes.texts("optimizer"), self.axes.texts("init")
+        compiled = ["optimizer", "batch_size", *self.integers] + ["init"] * bool(models)
         apart = compiled + ["seed"] * (self.seeds == 1 and np.ndim(self.settings["seed"]) > 0)
         keys = np.nan_to_num(np.stack([np.asarray(self.flat(name))[:, 0] for name in apart], 1))
         distinct, which = np.unique(keys.astype(int), axis=0, return_inverse=True)
@@ -92,6 +94,7 @@ class Grid(NamedTuple):
                 tuple(reals),
                 shared["batch_size"],
                 owner_name(labels[shared["optimizer"]] if labels else None, integers),
+                models[shared["init"]] if models else "",
             )
 
     def check_size(self, entries: int, per_entry: int, per_run: int) -> None:
@@ -104,22 +107,31 @@ class Grid(NamedTuple):
             )
 
 
-def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
+def parse_grid(given: RunArguments, sweeping: bool, models: tuple[str, ...] | None = None) -> Grid:
     """With no rates, the runs are those of the sweep that is continued."""
     ndim, resuming = (0, 1) if sweeping else 0, given.learning_rates is None
     if resuming and not isinstance(given.init, Sweep):
         raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
     optimizers, optimizer = parse_optimizers(given.optimizer, given.optimizer_options)
     schedules, schedule_names, schedule = parse_schedules(given.schedule)
-    values: dict[str, np.ndarray] = {"optimizer": optimizer, "batch_size": _batch_sizes(given.batch_size)}
+    values: dict[str, np.ndarray] = {
+        "optimizer": optimizer,
+        "batch_size": _batch_sizes(given.batch_size),
+    }
     for name, value in (*values.items(), ("schedule", schedule)):
         if value.ndim and not sweeping:
             raise ValueError(f"descend takes one {name}: use gm.sweep to compare several")
 
+    if models:
+        places = np.arange(len(models), dtype=np.int32)
+        values = {"optimizer": optimizer, "init": places} | values
+
     own: set[str] = set()  # the settings that have a row for each optimiser
 
     def add(name: str, label: str, each: list[object], **bounds: Unpack[Range]) -> None:
-        rows = [np.array(np.nan) if v is None else numbers(label, v, ndim=ndim, **bounds) for v in each]
+        rows = [
+            np.array(np.nan) if v is None else numbers(label, v, ndim=ndim, **bounds) for v in each
+        ]
         if len({np.shape(row) for row in rows} - {()}) > 1:
             raise ValueError(f"{label} must have as many values for one optimizer as for another")
         xp = jnp if has_tracer(rows) else np
@@ -144,7 +156,7 @@ def parse_grid(given: RunArguments, sweeping: bool) -> Grid:
     axes, settings = ({}, values) if resuming else _laid_out(values, own, bool(given.paired))
     optimizer_names = tuple(optimizers) if optimizer.ndim else None
     grid = Grid(
-        axes=Axes.of(axes, optimizer=optimizer_names, schedule=schedule_names),
+        axes=Axes.of(axes, optimizer=optimizer_names, init=models, schedule=schedule_names),
         settings=settings,
         optimizers=list(optimizers.values()),
         schedules=Schedules(schedules, float(numbers("warmup", given.warmup, at_least=0))),

@@ -1,7 +1,7 @@
 """From a grid of settings to a ``Sweep``, by one call of the driver for each group of runs."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,22 +11,25 @@ from jax import Array
 
 from gramian._core.backend import backend, run, xp
 from gramian._core.penalty import Penalty
-from gramian._core.record import Values
 from gramian._core.rows import Rows
 from gramian._data.checks import is_zero
 from gramian._data.sharding import mesh_of
 from gramian._models.descent.arguments import RunArguments
 from gramian._models.descent.budget import parse_goal, showing
+from gramian._models.descent.checkpoints import CheckpointFile
 from gramian._models.descent.grid import Grid, Group
+from gramian._models.descent.identity import digest
+from gramian._models.descent.joining import joined
 from gramian._models.descent.resume import kept_options
 from gramian._results.descent import LOSS_SETTING, Descent, Sweep
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import Budget, descend_all
+from gramian._solvers.descent.journal import Journal
 from gramian._solvers.descent.loops import Start
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.objective import Objectives
-from gramian._solvers.descent.optimizer import Hyperparameters
-from gramian._solvers.descent.outcome import Checkpoint, Outcome, Saved
+from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
+from gramian._solvers.descent.outcome import Saved
 from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
 
 
@@ -46,9 +49,15 @@ class Task(NamedTuple):
     plan: Callable[[Config], tuple[Config, Stopping, Budget]]
     #: The numbers that the loss has, by the names of their options.
     loss: Mapping[str, Array] = {}
+    #: That of the model, if there are several.
+    name: str = ""
 
 
-def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
+def run_groups(
+    given: RunArguments, grid: Grid, tasks: Sequence[Task], file: CheckpointFile | None = None
+) -> Sweep:
+    """Several tasks are those of the grid's models, and differ in nothing else."""
+    task = tasks[0]
     goal, groups = parse_goal(given, task.model.metric_names()), list(grid.groups())
     switches = bool(given.shuffle), bool(given.record_path), not backend.host
     base = Config(groups[0].optimizer, None, *switches, mesh_of(given.devices))
@@ -60,19 +69,27 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
     entries = max(
         b.entries(c.steps_per_epoch(n)) if c.batch_size else b.total(1) for c, _, b in plans
     )
-    check_size(given, grid, task.params, entries, task.model.metric_names())
+    check_size(given, grid, [each.params for each in tasks], entries, task.model.metric_names())
 
-    parts = []
+    by_name, ready = {each.name: each for each in tasks}, []
+    for group, (config, stopping, budget) in zip(groups, plans, strict=True):
+        task = by_name[group.model]
+        hyper = _hyperparameters(grid, group.runs, group.reals, task.penalty)
+        config = replace(config, optimizer=config.optimizer.traced(task.params, hyper))
+        ready.append((group, task, hyper, config, stopping, budget))
+    if file:
+        file.begin(_identity(given, grid, tasks, [config.optimizer for *_, config, _, _ in ready]))
+
+    parts, journal = [], file or Journal()
     with showing(given.progress, len(groups) * grid.seeds) as report:
-        for group, (config, stopping, budget) in zip(groups, plans, strict=True):
-            hyper, decay = _hyperparameters(grid, group.runs, group.reals, task.penalty), None
-            config = replace(config, optimizer=config.optimizer.traced(task.params, hyper))
+        for journal.group, (group, task, hyper, config, stopping, budget) in enumerate(ready):
+            decay = None
             if "learning_rate" not in grid.settings:
                 rate, decay = run(auto_rate, task.rows, task.model, hyper, config=config)
                 hyper, decay = hyper._replace(rate=rate), decay if given.schedule is None else None
             problem = DescentProblem(task.model, hyper, stopping, decay, None)
             starts = _starts(task, grid, group, given.init)
-            given_too = grid.schedules, config, budget, report
+            given_too = grid.schedules, config, budget, report, journal
             parts.append(descend_all(problem, task.data, task.rows, starts, *given_too))
 
     order = np.argsort(np.concatenate([group.runs for group in groups]))
@@ -82,7 +99,8 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
     varied = [name for name, v in grid.settings.items() if np.ndim(v) or name == "learning_rate"]
     settings: PyTree = {name: grid.spread(name) for name in grid.settings}
     settings |= {LOSS_SETTING + k: xp.broadcast_to(v, grid.shape) for k, v in task.loss.items()}
-    found = run(_joined, parts, order, shape=grid.shape, owners=owners)
+    models = tuple(group.model for group in groups)
+    found = run(joined, parts, order, shape=grid.shape, owners=owners, models=models)
     linear = task.model.coordinates is not None
     both: PyTree = found.params if linear else (None, None)
     return Sweep(
@@ -115,6 +133,28 @@ def run_groups(given: RunArguments, grid: Grid, task: Task) -> Sweep:
     )
 
 
+def _identity(
+    given: RunArguments, grid: Grid, tasks: Sequence[Task], optimizers: list[Optimizer]
+) -> dict[str, bytes]:
+    """What a checkpoint must have in common with a call that resumes from it."""
+    if not backend.host:
+        raise ValueError(
+            "on JAX arrays a run is one compiled call: pass NumPy data to checkpoint it"
+        )
+    task, free = tasks[0], ("X", "y", "weights", "progress", "checkpoint", "devices")
+    parts = {name: value for name, value in vars(given).items() if name not in free}
+    parts |= {
+        "data": task.rows if task.rows.rereadable else task.data.train,
+        "validation": task.data.held_out,
+        "init": [(each.name, each.params, each.saved) for each in tasks],
+        "loss": [getattr(each.model, "function", given.loss) for each in tasks],
+        "metrics": task.model.metrics,
+        "optimizer": [(one.factory, one.flags) for one in optimizers],
+        "schedule": grid.schedules.identity,
+    }
+    return {name: digest(value) for name, value in parts.items()}
+
+
 def check_size(
     given: RunArguments, grid: Grid, params: PyTree, entries: int = 0, metrics: tuple[str, ...] = ()
 ) -> None:
@@ -123,7 +163,7 @@ def check_size(
     grid.check_size(entries, each, size)
 
 
-def saved_runs(init: object, grid: Grid) -> Saved | None:
+def saved_runs(init: object, grid: Grid, model: str = "") -> Saved | None:
     if not isinstance(init, Descent):
         return None
     if (had := np.shape(init.status)) not in ((), grid.shape):
@@ -131,7 +171,11 @@ def saved_runs(init: object, grid: Grid) -> Saved | None:
             f"init is a sweep of shape {had}, and this grid's shape is {grid.shape}: repeat its "
             "grid, or leave out learning_rates to continue its runs at their own settings"
         )
-    return Saved(init._checkpoint, init.history[..., -1])
+    if model and np.any(init._settings["init"] != grid.spread("init")):
+        raise ValueError("the runs of init differ in init: leave out learning_rates to go on")
+    return Saved(
+        init._checkpoint.of_model(model) if model else init._checkpoint, init.history[..., -1]
+    )
 
 
 def _starts(task: Task, grid: Grid, group: Group, init: object) -> Start:
@@ -198,51 +242,3 @@ def _penalties(unit: Penalty, lam: Array, ratio: Array) -> Penalty:
     penalty = unit._replace(l1=ratio * unit.l1, l2=(1 - ratio) * unit.l2).times(lam)
     bounds = jax.tree.map(lambda side: xp.broadcast_to(side, penalty.l1.shape), unit.bounds)
     return penalty._replace(bounds=bounds)
-
-
-def _joined(
-    parts: list[Outcome],
-    order: Array,
-    shape: tuple[int, ...],
-    owners: tuple[str, ...],
-) -> Outcome:
-    """The groups' runs on the grid's axes. ``owners`` names their optimisers, if several."""
-    if any(owners):
-        parts = _with_all_states(parts, owners)
-
-    def joined(*leaves: Array) -> Array:
-        # Only histories differ in length, along the axis that follows the seeds and the runs.
-        most = max(leaf.shape[2:] for leaf in leaves)
-        even = [
-            leaf if leaf.shape[2:] == most else leaf.take(xp.arange(most[0]), 2, mode="clip")
-            for leaf in leaves
-        ]
-        whole = even[0] if len(even) == 1 else xp.concatenate(even, 1)[:, order]
-        return whole.swapaxes(0, 1).reshape((*shape, *most))
-
-    return jax.tree.map(joined, *parts)
-
-
-def _with_all_states(parts: list[Outcome], owners: tuple[str, ...]) -> list[Outcome]:
-    """Each group with the state of every optimiser, which for the others' is zeros."""
-    ends = [part.checkpoint for part in parts]
-    states = [
-        {
-            f"{owner}/{name}": leaf
-            for name, leaf in zip(end.opt_names or (), end.opt_state, strict=True)
-        }
-        for owner, end in zip(owners, ends, strict=True)
-    ]
-    every = {name: leaf for state in states for name, leaf in state.items()}
-
-    def filled(end: Checkpoint, state: dict[str, Values]) -> Checkpoint:
-        leaves = (
-            state[name] if name in state else xp.zeros(end.epoch.shape + a.shape[2:], a.dtype)
-            for name, a in every.items()
-        )
-        return end._replace(opt_state=tuple(leaves), opt_names=tuple(every))
-
-    return [
-        part._replace(checkpoint=end)
-        for part, end in zip(parts, map(filled, ends, states), strict=True)
-    ]

@@ -83,17 +83,17 @@ def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:
         )
 
 
-def metric_rows(rows: Rows) -> tuple[Array, Array]:
-    """The X and y that metrics take."""
+def metric_rows(rows: Rows) -> tuple[Array, Array, Array]:
+    """The X, y and weights that metrics take."""
     if rows.n_rows is None:
         raise TypeError(
             "metrics take their rows whole: give validation=(X, y) as arrays or a frame"
         )
-    return (next(rows.pieces(rows.n_rows)) if isinstance(rows, HostRows) else rows.whole())[:2]
+    return (next(rows.pieces(rows.n_rows)) if isinstance(rows, HostRows) else rows.whole())[:3]
 
 
 def parse_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelSpec:
-    init, own_loss = given.init, given.loss if callable(given.loss) else None
+    init, own_loss = given.init, callable(given.loss)
     if isinstance(init, str):
         choice("init", init, ["mean"])
         if not given.fit_intercept:
@@ -101,8 +101,8 @@ def parse_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelS
     linear = isinstance(init, str | None) or (
         isinstance(init, Params | Fit) and init.coef is not None
     )
-    linear |= own_loss is None and _is_coef(init)
-    if not linear and own_loss is None:
+    linear |= not own_loss and _is_coef(init)
+    if not linear and not own_loss:
         raise TypeError(
             f"init must be gm.Params, a fit or coefficients by name, not {type(init).__name__}: "
             "only your own loss can take other parameters"
@@ -112,7 +112,7 @@ def parse_spec(given: SweepArguments, data: Dataset, full_batch: bool) -> ModelS
     if not linear and given.bounds is not None:
         raise ValueError("bounds apply to gm.Params: transform your own parameters in your loss")
     switches = bool(given.fit_intercept), bool(given.scale)
-    return ModelSpec(own_loss, linear, data.vector, *switches, full_batch)
+    return ModelSpec(linear, data.vector, *switches, full_batch)
 
 
 def default_tol(loss: Loss | None, batched: bool) -> float:

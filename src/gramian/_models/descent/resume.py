@@ -21,7 +21,7 @@ from gramian._solvers.descent.optimizer import Factory, optax_factories, optax_n
 A = TypeVar("A", SweepArguments, TrainArguments)
 
 #: These belong to one call.
-_OF_A_CALL = "X", "y", "data", "init", "epochs", "updates", "progress", "devices"
+_OF_A_CALL = "X", "y", "data", "init", "epochs", "updates", "progress", "devices", "checkpoint"
 #: A result has these among its ``_settings``, as arrays.
 LOSS_NUMBERS = "delta", "quantile", "power", "theta"
 _NUMBERS = "learning_rates", "lam", "l1_ratio", "seed", *LOSS_NUMBERS
@@ -104,7 +104,7 @@ def _goes_on_whole(earlier: Sweep, given: RunArguments, named: Collection[str]) 
     each = list(rates.values()) if isinstance(rates, Mapping) else rates
     same = np.shape(np.asarray(each, object)) == before.shape
     same = same and np.array_equal(np.asarray(each, before.dtype), before)
-    return same and {*earlier._varied, "optimizer_options"}.isdisjoint(named)
+    return same and {*earlier._varied, "optimizer_options"}.isdisjoint(set(named) - {"init"})
 
 
 class _Settings(NamedTuple):

@@ -1,5 +1,6 @@
 """``descend`` and ``sweep``: from their arguments to a grid of finished runs."""
 
+import inspect
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -24,6 +25,7 @@ from gramian._data.threads import narrow_blas, one_blas_thread
 from gramian._models.descent import options
 from gramian._models.descent.arguments import DescendArguments, SweepArguments
 from gramian._models.descent.budget import Metrics, parse_budget, parse_metrics
+from gramian._models.descent.checkpoints import CheckpointFile, checkpointing
 from gramian._models.descent.grid import Grid, parse_grid
 from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
 from gramian._models.descent.report import warn_of_run, warn_of_sweep
@@ -47,7 +49,10 @@ def fit_descent(given: DescendArguments, named: Collection[str]) -> Descent:
         rate = "auto"
     alone = SweepArguments(**fields, learning_rates=rate)
     alone = with_kept_options(alone, named) if continued else alone
-    fit = _run_grid(alone, sweeping=False)[()]
+    with checkpointing(given.checkpoint) as file:
+        fit = _run_grid(alone, sweeping=False, file=file)[()]
+        if file:
+            file.save(fit)
     if backend.host:
         warn_of_run(fit, alone)
     return fit
@@ -56,7 +61,10 @@ def fit_descent(given: DescendArguments, named: Collection[str]) -> Descent:
 def fit_sweep(given: SweepArguments, named: Collection[str]) -> Sweep:
     y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
     given = with_kept_options(replace(given, y=y, learning_rates=rates, epochs=epochs), named)
-    result = _run_grid(given, sweeping=True)
+    with checkpointing(given.checkpoint) as file:
+        result = _run_grid(given, sweeping=True, file=file)
+        if file:
+            file.save(result)
     warn_of_sweep(result, given)
     return result
 
@@ -66,7 +74,12 @@ def run_sweep(data: Dataset, given: SweepArguments) -> Sweep:
     return _run_grid(given, sweeping=True, data=data)
 
 
-def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None) -> Sweep:
+def _run_grid(
+    given: SweepArguments,
+    sweeping: bool,
+    data: Dataset | None = None,
+    file: CheckpointFile | None = None,
+) -> Sweep:
     grid, loss = parse_grid(given, sweeping), options.parse_loss(given)
     data = options.parse_rows(given, loss) if data is None else data
     options.check_no_offset(data, loss)
@@ -107,18 +120,17 @@ def _run_grid(given: SweepArguments, sweeping: bool, data: Dataset | None = None
     stepping = backend.host and batched.any() and rows.n_features < limits.BROAD
     blas = one_blas_thread() if stepping else narrow_blas(rows, rows.n_features)
     with compiling(False), blas:
-        unseen = spec._replace(own_loss=None)  # so that a new one does not compile the survey
-        model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=unseen)
+        model, objectives, unit = data.run(survey, held_out, loss, penalty, spec=spec)
         # From zero, a log link is too far from large amounts for any one rate.
         from_mean = given.init is None and given.fit_intercept and isinstance(loss, Family)
         if from_mean or isinstance(given.init, str):
             params = Params(params.coef, model.at_mean())
-        if isinstance(model, OwnModel) and spec.own_loss:
-            model = _with_own_loss(model, spec.own_loss, rows, params)
+        if callable(given.loss):
+            model = _with_own_loss(model, given.loss, rows, params)
         model = _with_metrics(model, metrics, params, *watched) if watched else model
         objectives = objectives._replace(watched=watched)
         task = Task(model, objectives, rows, unit, params, None, saved, plan, numbers)
-        result = run_groups(given, grid, task)
+        result = run_groups(given, grid, [task], file)
     if penalty.bounds is not None:
         snap, path = penalty.bounds.as_columns().snap, result._linear_path
         path = path and Params(snap(path.coef), path.intercept)
@@ -135,21 +147,29 @@ def _follows_curvature(given: SweepArguments, grid: Grid, penalty: PenaltyOption
     return isinstance(given.learning_rates, str | None) or (proximal and other_units)
 
 
-def _with_metrics(model: Model, metrics: Metrics, params: PyTree, X: Array, y: Array) -> Model:
+def _with_metrics(model: Model, metrics: Metrics, params: PyTree, *rows: Array) -> Model:
     def traced(metric: Callable[..., Array]) -> Traced:
-        return Traced(metric, trace_of(lambda m, *rest: m.call(metric, *rest), model, params, X, y))
+        weighted = "weights" in inspect.signature(metric).parameters
+
+        def measure(params: PyTree, X: Array, y: Array, w: Array) -> Array:
+            return metric(params, X, y, weights=w) if weighted else metric(params, X, y)
+
+        def call(model: Model, *given: PyTree) -> Array:
+            return model.call(measure, *given)
+
+        return Traced(measure, trace_of(call, model, params, *rows))
 
     return model._replace(metrics=tuple((name, traced(metric)) for name, metric in metrics))
 
 
 def _with_own_loss(
-    model: OwnModel, function: Callable[..., Array], rows: Rows, params: PyTree
+    seen: Model, function: Callable[..., Array], rows: Rows, params: PyTree
 ) -> OwnModel:
-    def of_row(model: OwnModel, theta: PyTree, X: Array, y: Array) -> tuple[Array, PyTree]:
+    def of_row(model: Model, theta: PyTree, X: Array, y: Array) -> tuple[Array, PyTree]:
         return jax.value_and_grad(model.call, 1)(function, theta, X, y)
 
     row = (np.zeros((1, width), backend.dtype) for width in (rows.n_features, rows.n_responses))
-    model = model._replace(function=Traced(function, trace_of(of_row, model, params, *row)))
+    model = OwnModel(**vars(seen), function=Traced(function, trace_of(of_row, seen, params, *row)))
     theta = params if model.coordinates is None else model.coordinates.from_user(params)
     is_mean = rows.total(not_a_mean, theta, model) == 0
     if backend.host and not is_mean:

@@ -56,7 +56,7 @@ def parse_settings(given: SweepArguments) -> ForecastSettings:
 def _run_sets(grid: Grid) -> Iterator[RunSet]:
     lams = grid.settings["lam"]
     penalties = np.broadcast_to(np.arange(lams.size).reshape(lams.shape), grid.shape).ravel()
-    for runs, optimizer, reals, size, _ in grid.groups():
+    for runs, optimizer, reals, size, *_ in grid.groups():
         if optimizer.factory is not optax.sgd:
             raise _not_modelled(f"the optimizer {getattr(optimizer.factory, '__name__', '')}")
         options = {name: flag.value for name, flag in optimizer.flags}

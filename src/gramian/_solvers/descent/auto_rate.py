@@ -21,7 +21,7 @@ def auto_rate(
     """Each run's rate, and their decay if they need one."""
     rows, model = backend.stop_gradient((rows, model))
     loss, optimizer, spread = model.loss, config.optimizer, model.y_spread.max()
-    n = size = model.n_rows.astype(spread.dtype)
+    n = size = xp.asarray(model.n_rows, spread.dtype)
     sharpest = xp.asarray(model.max_curvature)
     if config.batch_size is not None:
         sharpest, size = (

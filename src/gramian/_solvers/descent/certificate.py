@@ -22,6 +22,7 @@ from gramian._solvers.descent.bound import Bound, least_objective
 from gramian._solvers.descent.models import LinearModel, LinkedModel, Model, PyTree
 from gramian._solvers.descent.objective import Objective, QuadraticLoss
 from gramian._solvers.descent.optimizer import Hyperparameters
+from gramian._solvers.descent.parts import trained_part, with_trained
 from gramian._solvers.descent.problem import Certificate, DescentProblem
 from gramian._solvers.descent.state import Snapshot
 from gramian._solvers.descent.survey import bulk_spread
@@ -127,8 +128,10 @@ def _by_newton(rows: Rows, model: LinkedModel, hyper: Hyperparameters) -> Bound:
             fit_intercept=model.fit_intercept,
         )
         free = penalty is None or (backend.host and not strength[0] and options.bounds is None)
-        spec = {"width": len(model.level), "penalised": not free}
-        found = fit_glm(rows, GLMSpec(family=model.loss, path=path, max_iter=steps, **spec))
+        spec = GLMSpec(
+            family=model.loss, path=path, max_iter=steps, width=len(model.level), penalised=not free
+        )
+        found = fit_glm(rows, spec)
         theta = model.coordinates.from_user(Params(*(part[0] for part in found.params)))
         least = found.deviance[0] + (0 if penalty is None else penalty.value(theta.coef))
         status = found.status[0]
@@ -147,7 +150,7 @@ def _by_newton(rows: Rows, model: LinkedModel, hyper: Hyperparameters) -> Bound:
 
 def _by_tangent(end: Snapshot, model: LinearModel, penalty: Penalty | None) -> Bound:
     """For many features: the loss lies above any share, up to 1, of its tangent plane."""
-    wide = model.n_rows < len(model.coordinates.scale) + model.fit_intercept
+    wide = xp.asarray(model.n_rows) < len(model.coordinates.scale) + model.fit_intercept
     if penalty is None:
         return Bound(0 * end.objective, xp.where(wide, 0, end.objective), ~wide)
     (l1, l2, _), coef, (slope, drift) = penalty, end.theta.coef, end.gradient
@@ -171,7 +174,7 @@ def _by_decrement(
     """For a user's loss: the minimum of its parabola at the end of the run, if it has one."""
     end, penalty = run
     unknown = Certificate(end.objective - xp.inf, end.objective - xp.inf, xp.asarray(True))
-    size = sum(leaf.size for leaf in jax.tree.leaves(end.theta))
+    size = sum(leaf.size for leaf in jax.tree.leaves(trained_part(end.theta)))
     if size > limits.OWN_LOSS_BOUND or not model.with_gradient:
         return unknown
 
@@ -179,7 +182,7 @@ def _by_decrement(
         return xp.concatenate([xp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
 
     def found() -> Certificate:
-        theta, gradient = flat(end.theta), flat(end.gradient)
+        theta, gradient = flat(trained_part(end.theta)), flat(end.gradient)
         hessian, weight = rows.total(_block_hessian, end.theta, model)
         hessian, free = hessian / weight, xp.ones(len(theta), bool)
         if model.coordinates is not None:
@@ -207,6 +210,7 @@ def _by_decrement(
 
 @compiled()
 def _block_hessian(block: Block, theta: PyTree, model: Model) -> tuple[Array, Array]:
-    point, unravel = ravel_pytree(theta)
-    times = jax.linearize(jax.grad(lambda at: model.total(unravel(at), block)), point)[1]
+    point, unravel = ravel_pytree(trained_part(theta))
+    slope = jax.grad(lambda at: model.total(with_trained(theta, unravel(at)), block))
+    times = jax.linearize(slope, point)[1]
     return jax.lax.map(times, jnp.eye(len(point), dtype=point.dtype)), block.w.sum()

@@ -14,7 +14,9 @@ from gramian._core.rows import Rows, T
 from gramian._data.block_rows import BlockRows
 from gramian._data.checks import is_zero
 from gramian._data.host import HostRows
+from gramian._solvers.descent.example_stream import ExampleStream, StreamLoop
 from gramian._solvers.descent.examples import Examples
+from gramian._solvers.descent.journal import Journal
 from gramian._solvers.descent.loops import BlockLoop, ChunkLoop, Start, TracedLoop
 from gramian._solvers.descent.models import LinearModel, PyTree
 from gramian._solvers.descent.objective import Objectives
@@ -51,14 +53,15 @@ def descend_all(
     config: Config,
     budget: Budget,
     report: Callable[[float], None],
+    journal: Journal,
 ) -> Outcome:
     """Leaves have the seeds first, here as in ``starts``."""
     params, saved, seeds = starts
-    if isinstance(rows, Examples) and seeds.ndim == 1:
+    if isinstance(rows, Examples | ExampleStream) and seeds.ndim == 1:
         # A network's steps are many small operations, so one kernel takes all its seeds.
         count, runs = len(seeds), len(problem.hyper.rate)
         problem, (params, saved) = run(_seeds_as_runs, problem, (params, saved), count=count)
-        rest = schedules, config, budget, lambda share: report(share * count)
+        rest = schedules, config, budget, lambda share: report(share * count), journal
         fields = descend_all(problem, data, rows, (params, saved, seeds[None]), *rest)
         return run(_by_seed, fields, shape=(count, runs))
     steps = config.steps_per_epoch(problem.model.n_rows)
@@ -106,7 +109,10 @@ def descend_all(
             _kept(periods, stride),
             schedules,
             report,
+            journal,
         )
+        if isinstance(rows, ExampleStream):
+            return backend.map(StreamLoop(*given).run, starts)
         if is_affine(problem, data, config):
             return backend.map(MomentLoop(*given).run, starts)
         loop = BlockLoop(*given) if on_host else ChunkLoop(*given, batched or rows, seeds[0].size)

@@ -25,7 +25,7 @@ from gramian._data.threads import one_blas_thread
 from gramian._solvers.descent.optimizer import TrainState
 from gramian._solvers.descent.order import permutation, shuffled_stream
 from gramian._solvers.descent.packed import PackedBatches, packed_batches, packs
-from gramian._solvers.descent.problem import Config, DescentProblem, Period, Span
+from gramian._solvers.descent.problem import Config, DescentProblem, Period
 from gramian._solvers.descent.schedules import Schedules
 from gramian._solvers.descent.state import joined_runs
 from gramian._solvers.descent.steps import fused_steps, unfused_steps
@@ -65,10 +65,10 @@ class Feed:
         )
         return max(min(cores * turns, self.runs // (2 if heavy else limits.RUNS_PER_THREAD)), 1)
 
-    def seek(self, span: Span, seed: Array) -> None:
-        self.pieces = self._endless(seed, int(span.epoch))
+    def seek(self, seed: Array, epoch: int, offset: int) -> None:
+        self.pieces = self._endless(seed, epoch)
         self.rest: Block | None = None
-        collections.deque(self._take(int(span.offset)), 0)
+        collections.deque(self._take(offset), 0)
 
     def advance(
         self, train: TrainState, periods: Sequence[Period], passed: Callable[[], None]

@@ -19,11 +19,13 @@ from gramian._data.host import HostRows
 from gramian._solvers.descent.certificate import certify, is_global
 from gramian._solvers.descent.examples import Examples
 from gramian._solvers.descent.feed import Feed
+from gramian._solvers.descent.journal import Journal
 from gramian._solvers.descent.models import LinearModel, PyTree
 from gramian._solvers.descent.objective import Objectives, evaluate
 from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere, scored
 from gramian._solvers.descent.order import batch_order, counted_first
 from gramian._solvers.descent.outcome import Outcome, Saved, first_train, outcome_of, resumed
+from gramian._solvers.descent.parts import trained_part
 from gramian._solvers.descent.periods import Source, one_period, run_network_periods, run_periods
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Span
 from gramian._solvers.descent.schedules import Schedules
@@ -87,8 +89,8 @@ class Loop:
             first = first._replace(best=self.evaluated(best, seed))
         states, parts = self.advance(first, seed)
         if config.evaluates == "loss":
-            last, best = (end and self.completed(end) for end in (states.last, states.best))
-            states = states._replace(last=last, best=best)
+            chosen = states.best and self.completed(states.best)
+            states = states._replace(last=self.completed(states.last), best=chosen)
 
         def joined(start: Array, *stretches: Array) -> Array:
             whole = xp.concatenate([start[None], *stretches])
@@ -172,6 +174,7 @@ class HostLoop(Loop):
     schedules: Schedules
     #: It is told each further share of one seed's periods that is done.
     report: Callable[[float], None]
+    journal: Journal
 
     def __post_init__(self) -> None:
         # A bound costs passes over the rows, so it waits until a run comes near the minimum.
@@ -182,8 +185,22 @@ class HostLoop(Loop):
         """The states after one or more periods from number ``done`` on, and their history."""
         raise NotImplementedError
 
+    def seek(self, seed: Array, done: int) -> None:
+        """Make ready to read the batches of period number ``done``."""
+
+    def position(self, done: int) -> tuple[int, int]:
+        """The epoch in which that period begins, and the batches of it that lie before."""
+        steps = int(self.config.steps_per_epoch(self.problem.model.n_rows))
+        epochs, offset = divmod(int(self.span.offset + done * self.span.period), steps)
+        return int(self.span.epoch) + epochs, offset
+
     def advance(self, states: RunState, seed: Array) -> tuple[RunState, list[Snapshot]]:
-        parts, done = [], 0
+        name = int(seed.ravel()[0])
+        states, parts = self.journal.recall(name, states, states.last.recorded(self.config))
+        done = sum(len(part.objective) for part in parts)
+        if done:
+            self.report(done / self.periods)
+        self.seek(seed, done)
         while done < self.periods:
             if needs_bound(states, self.problem.stopping):
                 self.certify()
@@ -192,6 +209,7 @@ class HostLoop(Loop):
             states, part = self.stretch(states, seed, done)
             parts.append(part)
             done += len(part.objective)
+            self.journal.note(name, states, parts)
         self.report(1 - done / self.periods if self.periods else 1)
         return states, parts
 
@@ -216,7 +234,7 @@ class ChunkLoop(HostLoop):
         apart = not self.config.batch_size and is_scored_elsewhere(train)
         blank = Snapshot(
             theta=train.theta,
-            gradient=train.theta if model.with_gradient else None,
+            gradient=trained_part(train.theta) if model.with_gradient else None,
             objective=far,
             optimality=far,
             held_out=None if self.data.held_out is None else far,
@@ -228,7 +246,9 @@ class ChunkLoop(HostLoop):
         return self._run(states, seed, still)[0].last
 
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
-        periods = self._periods(seed, done, min(self.chunk, self.periods - done))
+        periods = self._periods(
+            seed, done, min(self.journal.stretch(self.chunk), self.periods - done)
+        )
         states, history = self._run(states, seed, periods)
         self.report(len(history.objective) / self.periods)
         return states, history
@@ -291,10 +311,16 @@ class BlockLoop(HostLoop):
         one = snapshots_at(train, self.data, self.problem._replace(hyper=hyper), self.config)
         return jax.tree.map(lambda leaf: leaf.repeat(len(self.problem.hyper.rate), 0), one)
 
+    def seek(self, seed: Array, done: int) -> None:
+        if self.feed and done < self.periods:
+            self.feed.seek(seed, *self.position(done))
+
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
         span, problem, config = self.span, self.problem, self.config
         periods = []
-        for before in span.period * np.arange(done, min(done + self.ahead, self.periods)):
+        for before in span.period * np.arange(
+            done, min(done + self.journal.stretch(self.ahead), self.periods)
+        ):
             first, length = span.first + before, xp.minimum(span.total - before, span.period)
             periods.append(Period(first, length, self.schedules.table(first, 1, 1)))
         passed = functools.partial(self.report, 1 / self.periods)
@@ -303,8 +329,6 @@ class BlockLoop(HostLoop):
             data = None if isinstance(self.data.train, HostRows) else self.data.train
             trains = [jax.device_get(full_step(states, periods[0], data, problem, config))]
         else:
-            if done == 0:
-                self.feed.seek(span, seed)
             trains = self.feed.advance(states.train, periods, passed)
 
         runs, sets = len(problem.hyper.rate), len(trains)

@@ -1,7 +1,7 @@
 """What is being fitted: the coordinates of its parameters θ, its loss, and a test of optimality."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from gramian._core.frozen import PyTree
 from gramian._core.loss import Loss
 from gramian._core.model import LinkedParams, Params, predict
 from gramian._core.penalty import Penalty, PenaltyOptions
-from gramian._core.record import Record, static
+from gramian._core.record import Record, Values, static
 from gramian._solvers.descent.coordinates import Coordinates
 
 
@@ -37,8 +37,8 @@ def one_number(value: ArrayLike) -> Array:
 
 
 class Model(Record):
-    n_rows: Array
-    mean_weight: Array
+    n_rows: Values
+    mean_weight: Values
     #: None for a user's own pytree, which takes no penalty either.
     coordinates: Coordinates | None
     #: The largest eigenvalue of the MSE's Hessian in θ.
@@ -55,7 +55,7 @@ class Model(Record):
     vector: bool = static()
     #: The user's metrics, as (name, function) pairs.
     metrics: tuple[tuple[str, Callable[..., Array]], ...] = static(default=())
-    y_mean: Array
+    y_mean: Values
 
     def to_user(self, theta: PyTree) -> PyTree:
         return theta if self.coordinates is None else self.coordinates.to_user(theta)
@@ -64,14 +64,15 @@ class Model(Record):
         """The intercept that predicts the mean of y."""
         return self.y_mean
 
-    def call(self, function: Callable[..., Array], theta: PyTree, X: Array, y: Array) -> Array:
-        """A user's ``function(params, X, y)``, in their own units and shapes."""
+    def call(
+        self, function: Callable[..., Array], theta: PyTree, X: Array, y: Array, *rest: Array
+    ) -> Array:
+        """A user's ``function(params, X, y, *rest)``, in their own units and shapes."""
         params = self.to_user(theta)
         if self.vector and self.coordinates is not None:
             params = Params(params.coef[:, 0], params.intercept[0])
-        return one_number(function(self.shown(params), X, y[:, 0] if self.vector else y)).astype(
-            X.dtype
-        )
+        found = function(self.shown(params), X, y[:, 0] if self.vector else y, *rest)
+        return one_number(found).astype(X.dtype)
 
     def shown(self, params: PyTree) -> PyTree:
         return params
@@ -83,14 +84,14 @@ class Model(Record):
         """The block as ``total`` reads it."""
         return block
 
-    def total(self, theta: PyTree, block: Any) -> Array:
+    def total(self, theta: PyTree, block: PyTree) -> Array:
         """The weighted sum of the rows' losses."""
         raise NotImplementedError
 
-    def gradient(self, theta: PyTree, block: Any) -> PyTree:
+    def gradient(self, theta: PyTree, block: PyTree) -> PyTree:
         return self.free_part(jax.grad(self.total)(theta, block))
 
-    def evaluate(self, theta: PyTree, block: Any, tol: Array) -> Evaluation:
+    def evaluate(self, theta: PyTree, block: PyTree, tol: Array) -> Evaluation:
         return Evaluation(self.total(theta, block), self.gradient(theta, block))
 
     def free_part(self, gradient: PyTree) -> PyTree:

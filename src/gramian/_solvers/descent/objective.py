@@ -54,8 +54,8 @@ Objective: TypeAlias = QuadraticLoss | Rows
 class Objectives(NamedTuple):
     train: Objective
     held_out: Objective | None
-    #: The X and y that a linear model's metrics take, whole.
-    watched: tuple[Array, Array] | None = None
+    #: The X, y and weights that a linear model's metrics take, whole.
+    watched: tuple[Array, Array, Array] | None = None
 
 
 def evaluate(
@@ -95,9 +95,9 @@ def _of_run(theta: PyTree, model: Model, block: Block, tol: Array) -> Evaluation
 
 
 @compiled()
-def measured(thetas: PyTree, model: Model, X: Array, y: Array) -> dict[str, Array]:
+def measured(thetas: PyTree, model: Model, *rows: Array) -> dict[str, Array]:
     return backend.map(
-        lambda t: {name: model.call(f, t, X, y) for name, f in model.metrics}, thetas
+        lambda t: {name: model.call(f, t, *rows) for name, f in model.metrics}, thetas
     )
 
 

@@ -19,6 +19,7 @@ from gramian._core.penalty import Penalty
 from gramian._solvers.descent.adam import quick_adam
 from gramian._solvers.descent.decay import has_mask, reaches, without_decay
 from gramian._solvers.descent.models import Model, PyTree
+from gramian._solvers.descent.parts import WithState, trained_part, with_trained
 
 Factory: TypeAlias = Callable[..., optax.GradientTransformation]
 ValueFunction: TypeAlias = Callable[[PyTree], Array]
@@ -80,12 +81,15 @@ class Optimizer:
 
     def traced(self, theta: PyTree, hyper: Hyperparameters) -> "Optimizer":
         """With a user's factory, and options that are functions, compared by what a step does."""
-        functions = [name for name, flag in self.flags if callable(flag.value)]
+        functions = [name for name, flag in self.flags if _is_function(flag.value)]
         if optax_name(self.factory) and not functions:
             return self
 
+        def total(theta: PyTree) -> Array:
+            return optax.tree.sum(trained_part(theta))
+
         def step(theta: PyTree, hyper: Hyperparameters) -> TrainState:
-            return self.step(self.init(theta, hyper), theta, optax.tree.sum, hyper.rate, hyper)
+            return self.step(self.init(theta, hyper), theta, total, hyper.rate, hyper)
 
         trace = trace_of(jax.vmap(step, (None, 0)), theta, hyper)
         flags = {n: Frozen(Traced(f.value, trace)) for n, f in self.flags if n in functions}
@@ -93,7 +97,7 @@ class Optimizer:
         return replace(self, factory=factory, flags=tuple((dict(self.flags) | flags).items()))
 
     def init(self, theta: PyTree, hyper: Hyperparameters) -> TrainState:
-        opt_state = self._built(hyper.rate, hyper).init(self._shown(theta))
+        opt_state = self._built(hyper.rate, hyper).init(self._shown(trained_part(theta)))
         if _parts(opt_state, optax.LookaheadState):
             raise TypeError(
                 "optax.lookahead needs parameters of its own type: use its inner optimizer"
@@ -108,6 +112,13 @@ class Optimizer:
         multiplier: Array | float,
         hyper: Hyperparameters,
     ) -> TrainState:
+        if isinstance(whole := state.theta, WithState):
+            inner = TrainState(whole.trained, state.opt_state)
+            of_trained = loss and (lambda trained: loss(with_trained(whole, trained)))
+            inner = self.step(inner, gradient.trained, of_trained, multiplier, hyper)
+            return state._replace(
+                theta=with_trained(gradient, inner.theta), opt_state=inner.opt_state
+            )
         theta, gradient = self._shown(state.theta), self._shown(gradient)
 
         def restored(shown: PyTree) -> PyTree:
@@ -162,7 +173,7 @@ class Optimizer:
     def _built(self, rate: Array, hyper: Hyperparameters) -> optax.GradientTransformation:
         """Anew for each step, so that the rate is data and a new one does not compile."""
         quick = self.vector and self.factory is optax.adam and not self.flags
-        factory = quick_adam if quick else self.factory
+        factory: Factory = quick_adam if quick else self.factory
         return optax.with_extra_args_support(factory(rate, **self.options(hyper)))
 
     def options(self, hyper: Hyperparameters) -> dict[str, object]:
@@ -171,6 +182,11 @@ class Optimizer:
     def _shown(self, theta: PyTree) -> PyTree:
         squeeze = self.vector and not self.entrywise
         return jax.tree.map(lambda leaf: leaf[..., 0], theta) if squeeze else theta
+
+
+def _is_function(option: object) -> bool:
+    """Dtypes are callable too, and so is a mask in the shape of a module."""
+    return inspect.isroutine(option) or isinstance(option, functools.partial)
 
 
 def _injected(opt_state: PyTree, built: optax.GradientTransformation, theta: PyTree) -> PyTree:
@@ -214,7 +230,7 @@ def scored(train: TrainState) -> PyTree:
             b1 = b1.reshape(-1, *[1] * (y.ndim - 1))
             return ((y - (1 - b1) * z.reshape(y.shape)) / b1).astype(y.dtype)
 
-        return jax.tree.map(mean, train.theta, part.z)
+        return with_trained(train.theta, jax.tree.map(mean, trained_part(train.theta), part.z))
     return train.theta
 
 
@@ -262,9 +278,11 @@ def averaged(state: TrainState, keep: ArrayLike) -> TrainState:
     assert state.average is not None
     mean, mass = state.average[0], keep * state.average[1] + 1
     mean = jax.tree.map(
-        lambda old, new: (old + (new - old) / mass).astype(old.dtype), mean, state.theta
+        lambda old, new: (old + (new - old) / mass).astype(old.dtype),
+        trained_part(mean),
+        trained_part(state.theta),
     )
-    return state._replace(average=(mean, mass))
+    return state._replace(average=(with_trained(state.theta, mean), mass))
 
 
 def bounded(state: TrainState) -> TrainState:

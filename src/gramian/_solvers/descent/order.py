@@ -1,7 +1,8 @@
 """A seeded order of the rows for each epoch, from a keyed bijection that needs no sort."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Generic, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -9,6 +10,7 @@ from jax import Array
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, kernel, xp
 from gramian._core.block import Block
+from gramian._core.rows import T
 from gramian._core.sparse import SparseMatrix
 from gramian._data.blocks import joined
 from gramian._data.host import HostRows
@@ -89,33 +91,51 @@ def permutation(n: int, seed: Array, epoch: int) -> np.ndarray:
     return np.concatenate(parts)[:n].astype(np.int32)
 
 
+class Dealer(NamedTuple, Generic[T]):
+    """How to count some rows, to take from them and to join them."""
+
+    length: Callable[[T], int]
+    take: Callable[[T, np.ndarray], T]
+    join: Callable[[list[T]], T]
+
+    def dealt(
+        self, pieces: Iterable[T], size: int, room: int, drawn: tuple[Array, int] | None
+    ) -> Iterator[T]:
+        """Pieces of ``size`` rows: shuffle a full buffer, give out half, and refill it.
+
+        The order is ``drawn`` from a seed and an epoch, or else kept. A stream that fits in the
+        buffer takes the order that it would have in memory.
+        """
+        parts: list[T] = []
+        rng, held = drawn and np.random.default_rng([int(drawn[0]), drawn[1]]), 0
+        for piece in pieces:
+            parts.append(piece)
+            held += self.length(piece)
+            if held > room:
+                order = rng.permutation(held) if rng else np.arange(held)
+                out = max(max(held // 2, held - room) // size, 1) * size
+                yield from self._in_order(parts, order[:out], size)
+                parts, held = [self.take(parts[0], order[out:])], held - out
+        yield from self._in_order(
+            parts, permutation(held, *drawn) if drawn else np.arange(held), size
+        )
+
+    def _in_order(self, parts: list[T], order: np.ndarray, size: int) -> Iterator[T]:
+        """The parts are joined in place, so that the rows are not held twice."""
+        parts[:] = [self.join(parts)]
+        return (self.take(parts[0], order[i : i + size]) for i in range(0, len(order), size))
+
+
 def shuffled_stream(
     rows: HostRows, size: int, seed: Array, epoch: int, config: Config, sparse: bool
 ) -> Iterator[Block]:
-    """Pieces of ``size`` rows of positive weight: shuffle a full buffer, give out half, refill it.
-
-    A stream that fits in the buffer takes the order that it would have in memory.
-    """
+    """Pieces of ``size`` rows of positive weight."""
     buffer = limits.SHUFFLE_BUFFER // (rows.n_features + rows.n_responses + 1)
     room = max(config.shuffle_buffer or buffer, size) if config.shuffle else size
-    parts: list[Block] = []
-    rng, held = np.random.default_rng([int(seed), epoch]), 0
-    for piece in rows.sparse_pieces(size) if sparse else rows.pieces(size):
-        parts.append(piece if piece.w.all() else take(piece, np.flatnonzero(piece.w)))
-        held += len(parts[-1].w)
-        if held > room:
-            order = rng.permutation(held) if config.shuffle else np.arange(held)
-            out = max(held // 2 // size, 1) * size
-            yield from _dealt(parts, order[:out], size)
-            parts, held = [take(parts[0], order[out:])], held - out
-    order = permutation(held, seed, epoch) if config.shuffle else np.arange(held)
-    yield from _dealt(parts, order, size)
-
-
-def _dealt(parts: list[Block], order: np.ndarray, size: int) -> Iterator[Block]:
-    """The parts are joined in place, so that the rows are not held twice."""
-    parts[:] = [joined(parts)]
-    return (take(parts[0], order[i : i + size]) for i in range(0, len(order), size))
+    pieces = rows.sparse_pieces(size) if sparse else rows.pieces(size)
+    counted = (piece if piece.w.all() else take(piece, np.flatnonzero(piece.w)) for piece in pieces)
+    dealer = Dealer[Block](lambda block: len(block.w), take, joined)
+    return dealer.dealt(counted, size, room, (seed, epoch) if config.shuffle else None)
 
 
 def take(block: Block, index: Array | np.ndarray) -> Block:

@@ -13,6 +13,7 @@ from gramian._core.record import OptionalValues, Record, Values, optional, stati
 from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states
+from gramian._solvers.descent.parts import arrays_of, in_parts
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem
 from gramian._solvers.descent.state import RunState, Snapshot, out_of_patience, status_of
 
@@ -36,6 +37,21 @@ class Checkpoint(Record):
     mass: OptionalValues = optional(default=None)
     #: The place of each leaf of ``opt_state``, after its optimiser's name and a slash if several.
     opt_names: tuple[str, ...] | None = static(default=None)
+    #: If it holds several models in turn: each one's name, and its leaves of θ and ``opt_state``.
+    models: tuple[tuple[str, int, int], ...] = static(default=())
+
+    def of_model(self, name: str) -> "Checkpoint":
+        names, *counts = zip(*self.models, strict=True)
+        at = names.index(name)
+        theta, state = (slice(sum(each[:at]), sum(each[: at + 1])) for each in counts)
+        return self._replace(
+            theta=self.theta[theta],
+            best=self.best[theta],
+            average=self.average and self.average[theta],
+            opt_state=self.opt_state[state],
+            opt_names=tuple(key[len(name) + 1 :] for key in (self.opt_names or ())[state]),
+            models=(),
+        )
 
     def of_optimizer(self, name: str) -> "Checkpoint":
         """With the state that goes by this ``owner_name`` alone."""
@@ -114,7 +130,7 @@ def _restored(
     leaves: tuple[Values, ...], like: PyTree, then: Checkpoint, now: Coordinates | None
 ) -> PyTree:
     """A checkpoint's θ in the coordinates of this run's data."""
-    theta = jax.tree.unflatten(jax.tree.structure(like), leaves)
+    theta = in_parts(jax.tree.unflatten(jax.tree.structure(arrays_of(like)), leaves), like)
     if now is None:
         return theta
     # Written so that θ keeps every bit where the coordinates are the same.
@@ -165,11 +181,11 @@ def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkp
         return leaf[..., 0] if squeeze and leaf.ndim > 1 else plain(leaf)
 
     return Checkpoint(
-        theta=tuple(jax.tree.leaves(state.train.theta)),
-        best=tuple(jax.tree.leaves((state.best or state.last).theta)),
+        theta=_leaves(state.train.theta),
+        best=_leaves((state.best or state.last).theta),
         opt_state=tuple(map(stored, jax.tree.leaves(state.train.opt_state))),
         opt_names=tuple(name.replace("/", ".") for name in names),
-        average=None if mass is None else tuple(jax.tree.leaves(average)),
+        average=None if mass is None else _leaves(average),
         mass=mass,
         offset=state.offset,
         stale=state.stale,
@@ -179,6 +195,10 @@ def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkp
         centre=each * (0 if z is None else z.centre),
         scale=each * (1 if z is None else z.scale),
     )
+
+
+def _leaves(theta: PyTree) -> tuple[Values, ...]:
+    return tuple(jax.tree.leaves(arrays_of(theta)))
 
 
 def outcome_of(

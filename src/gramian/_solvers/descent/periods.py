@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from gramian._core.backend import compiled
 from gramian._core.block import Block
-from gramian._solvers.descent.examples import ExampleBatches, Examples, keys_of
+from gramian._solvers.descent.examples import ExampleBatches, Examples
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.order import take
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
@@ -88,9 +88,6 @@ def _batches(
     source: Block | Examples, order: Array, seed: Array, first: Array
 ) -> Block | ExampleBatches:
     if isinstance(source, Examples):
-        fold, updates = jax.vmap(jax.random.fold_in, (None, 0)), first + jnp.arange(len(order))
-        keys = jax.vmap(lambda seed: fold(keys_of(seed)[1], updates))(seed)
-        whole = order[:, 0, -1] >= 0
-        return ExampleBatches(rows=source, order=order.swapaxes(0, 1), keys=keys, whole=whole)
+        return ExampleBatches.of(source, order, seed, first, source.n_rows)
     rows = take(source, order.ravel())
     return rows._replace(w=jnp.where(order.ravel() >= 0, rows.w, 0))

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
+from gramian._core.frozen import identity_of
 from gramian._data.checks import check_range, choice, integer, numbers
 
 #: What optax's schedules are made of. JAX would compile each of these operations on its own, for
@@ -102,6 +103,12 @@ class Schedules:
         #: The updates by the end of the run, from the first part of a continued one on.
         self.total: Array | int = 0
         self._jaxprs = [_traced(s) if callable(s) else None for s in self.schedules]
+
+    @property
+    def identity(self) -> list[object]:
+        """With each function as its trace."""
+        both = zip(self.schedules, self._jaxprs, strict=True)
+        return [schedule if jaxpr is None else identity_of(jaxpr) for schedule, jaxpr in both]
 
     def stretched(self, total: Array | int) -> "Schedules":
         other = copy.copy(self)

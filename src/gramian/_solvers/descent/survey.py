@@ -1,6 +1,5 @@
 """The first look at the data: coordinates, curvature, and the objectives to lower and to watch."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -23,7 +22,6 @@ from gramian._solvers.descent.objective import Objectives, quadratic_loss
 
 
 class ModelSpec(NamedTuple):
-    own_loss: Callable[..., Array] | None
     #: False for a user's own pytree.
     linear: bool
     vector: bool
@@ -43,16 +41,16 @@ def survey(
     z = coordinates_of(summary, spec.scale, spec.fit_intercept)
     lasso, ridge = (options._replace(l1_ratio=ratio).on(variances(summary)) for ratio in (1, 0))
     penalty = lasso._replace(l2=ridge.l2).rescaled(z.scale[:, None])
-    common = {
-        "n_rows": summary.count.astype(int),
-        "mean_weight": summary.weight / summary.count,
-        "coordinates": z if spec.linear else None,
-        "fit_intercept": spec.fit_intercept,
-        "vector": spec.vector,
-        "y_mean": summary.y_mean,
-    }
+    common = Model(
+        n_rows=summary.count.astype(int),
+        mean_weight=summary.weight / summary.count,
+        coordinates=z if spec.linear else None,
+        fit_intercept=spec.fit_intercept,
+        vector=spec.vector,
+        y_mean=summary.y_mean,
+    )
     if loss is None:
-        return OwnModel(**common, function=spec.own_loss), Objectives(rows, held_out), penalty
+        return common, Objectives(rows, held_out), penalty
 
     seen, rough = backend.stop_gradient((rows, summary, z)), _is_rough(rows, loss, spec)
     largest, smallest = curvature(*seen, spec.fit_intercept, rough)
@@ -61,19 +59,20 @@ def survey(
     spread = xp.where(spread > 0, spread, xp.where(level > 0, level, 1))
     relative = loss.curvature_bound(spread.max() + level.max()) / xp.asarray(2, spread.dtype)
     model = LinearModel(
-        **common,
+        **vars(common),
         loss=loss,
-        max_curvature=largest,
         min_curvature=smallest,
-        relative_curvature=relative,
-        stability_limit=2 / (largest * relative) if loss.smooth else None,
-        in_range=loss.in_range(),
-        quadratic=loss.quadratic,
-        null_loss=(spread**loss.degree).sum(),
+        relative_curvature=xp.asarray(relative),
         y_spread=spread,
         y_bulk=spread,
         scaled=spec.scale,
         on_moments=on_moments and loss.quadratic,
+    )._replace(
+        max_curvature=largest,
+        stability_limit=2 / (largest * relative) if loss.smooth else None,
+        in_range=loss.in_range(),
+        quadratic=loss.quadratic,
+        null_loss=(spread**loss.degree).sum(),
     )
     if isinstance(loss, Family):
         return _linked(model, loss, rows, spread, options), Objectives(rows, held_out), penalty
@@ -105,15 +104,15 @@ def _linked(
     else:
         most = xp.asarray(family.ceiling, mean.dtype)
     unit = xp.ones_like(mean) * (family.unit(level) if family.bounded else 1)
-    own = {
-        "relative_curvature": most / 2,
-        "stability_limit": family.ceiling and 4 / (model.max_curvature * most),
-        "in_range": model.in_range & allowed,
-        "null_loss": (family.gradient(level, mean + spread) ** 2 / (2 * typical)).sum(),
-        "y_spread": unit,
-        "y_bulk": unit,
-    }
-    return LinkedModel(**vars(model) | own, level=level, typical_curvature=typical, penalty=options)
+    model = model._replace(
+        relative_curvature=most / 2,
+        stability_limit=family.ceiling and 4 / (model.max_curvature * most),
+        in_range=model.in_range & allowed,
+        null_loss=(family.gradient(level, mean + spread) ** 2 / (2 * typical)).sum(),
+        y_spread=unit,
+        y_bulk=unit,
+    )
+    return LinkedModel(**vars(model), level=level, typical_curvature=typical, penalty=options)
 
 
 @kernel()
