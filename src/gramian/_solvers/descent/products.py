@@ -1,34 +1,22 @@
 """A linear model's runs as the rows of one matrix, so that a batch is two products for them all.
 
-Each leaf of θ has the runs on its first axis. Predictors and slopes are (runs, rows, responses).
+Each leaf of θ has the runs on its first axis. Products and slopes are (runs, rows, responses).
 """
 
 from collections.abc import Iterator
 
+import numpy as np
 from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, compiling, kernel, xp
 from gramian._core.block import Block
 from gramian._core.loss import Loss
-from gramian._core.model import Params, predict
+from gramian._core.model import Params
 from gramian._core.sparse import SparseMatrix
+from gramian._data.blocks import aligned_empty
 from gramian._solvers.descent.models import Evaluation, LinearModel
 from gramian._solvers.descent.problem import Config
-
-
-def _predictors(thetas: Params, Z: Array) -> Array:
-    if isinstance(Z, SparseMatrix):
-        return predict(thetas, Z)
-    runs, p, k = thetas.coef.shape
-    product = thetas.coef.mT.reshape(runs * k, p) @ Z.T
-    return product.reshape(runs, k, len(Z)).mT + thetas.intercept[:, None]
-
-
-def _gradients(slopes: Array, Z: Array) -> Params:
-    runs, size, k = slopes.shape
-    flat = slopes.mT.reshape(runs * k, size)
-    return Params((flat @ Z).reshape(runs, k, Z.shape[1]).mT, slopes.sum(1))
 
 
 def batch_gradients(model: LinearModel, thetas: Params, batch: Block) -> Params:
@@ -52,32 +40,50 @@ def fused_gradients(model: LinearModel, thetas: Params, batch: Block) -> Params:
 def block_totals(
     thetas: Params, block: Block, model: LinearModel, tol: Array, config: Config
 ) -> Evaluation:
+    """On a CPU the host leaves the products to BLAS, and compiles only what is done with them."""
     block, rest = model.coordinates.deferred(block)
-    folded, loss, runs = rest.to_user(thetas), model.loss, len(thetas.coef) // config.sets
-    rows, many = (block.y, block.w, loss), runs * block.y.size >= limits.COMPILE_LOSSES
-    with compiling(many and not loss.quadratic):
+    (coef, intercept), loss = rest.to_user(thetas), model.loss
+    rows, runs = (block.y, block.w, loss), len(coef) // config.sets
+    with compiling(runs * block.y.size >= limits.COMPILE_LOSSES and not loss.quadratic):
         if config.evaluates == "loss":
             # A set at a time, so that a new number of epochs does not compile.
-            totals = [_losses(eta, *rows) for eta in _by_set(folded, block.X, runs)]
-            return Evaluation(xp.concatenate(totals), None)
-        eta = _predictors(folded, block.X)
-        total = _losses(eta, *rows) if config.evaluates == "all" else xp.zeros(runs, eta.dtype)
-        slopes = _slopes(eta, *rows)
+            sets = zip(_by_set(coef, block.X, runs), xp.split(intercept, config.sets), strict=True)
+            return Evaluation(xp.concatenate([_losses(*one, *rows) for one in sets]), None)
+        given = _products(coef, block.X), intercept, *rows
+        total = _losses(*given) if config.evaluates == "all" else xp.zeros(runs, coef.dtype)
+        # Slopes that are taken once repay their compilation only for many runs.
+        with compiling(backend.compiles and (config.evaluates == "all" or runs > 16)):
+            slopes = _slopes(*given)
     gradient = model.free_part(rest.gradient_from_user(_gradients(slopes, block.X)))
     if loss.smooth:
         return Evaluation(total, gradient)
-    near = _summed(xp.abs(eta - block.y) <= tol * model.y_bulk, block.w)
+    near = xp.abs(_predictors(*given[:4]) - block.y) <= tol * model.y_bulk
     # Zeros in y lie on the starting point whatever the minimiser is, so they count for nothing.
     moved = (thetas.coef != 0).any(1) | (thetas.intercept != 0) | (model.y_level == 0)
-    return Evaluation(total, gradient, moved * near)
+    return Evaluation(total, gradient, moved * _summed(near, block.w))
 
 
-def _by_set(thetas: Params, Z: Array, runs: int) -> Iterator[Array]:
-    """The predictors of so many runs at a time. Narrow sets share a product."""
+def _products(coef: Array, Z: Array) -> Array:
+    if isinstance(Z, SparseMatrix):
+        return Z @ coef
+    (runs, p, k), size = coef.shape, len(Z)
+    flat = coef.mT.reshape(runs * k, p)
+    flat = np.matmul(flat, Z.T, aligned_empty((runs * k, size))) if backend.host else flat @ Z.T
+    return flat.reshape(runs, k, size).mT
+
+
+def _by_set(coef: Array, Z: Array, runs: int) -> Iterator[Array]:
+    """The products of so many runs at a time. Narrow sets share one."""
     step = runs * max(limits.EVALUATED_RUNS // runs, 1)
-    for start in range(0, len(thetas.coef), step):
-        eta = _predictors(Params(*(leaf[start : start + step] for leaf in thetas)), Z)
-        yield from xp.split(eta, len(eta) // runs)
+    for start in range(0, len(coef), step):
+        products = _products(coef[start : start + step], Z)
+        yield from xp.split(products, len(products) // runs)
+
+
+def _gradients(slopes: Array, Z: Array) -> Params:
+    runs, size, k = slopes.shape
+    flat = slopes.mT.reshape(runs * k, size)
+    return Params((flat @ Z).reshape(runs, k, Z.shape[1]).mT, slopes.sum(1))
 
 
 def _summed(values: Array, w: Array) -> Array:
@@ -85,16 +91,17 @@ def _summed(values: Array, w: Array) -> Array:
     return (values.mT.reshape(runs * k, size) @ w).reshape(runs, k)
 
 
-def _counted(eta: Array, y: Array, w: Array) -> Array:
-    """A dropped row might overflow."""
+def _predictors(products: Array, intercept: Array, y: Array, w: Array) -> Array:
+    """A dropped row's might overflow, so it is set aside."""
+    eta = products + intercept[:, None]
     return eta if backend.host and w.all() else xp.where(w[:, None] > 0, eta, y)
 
 
 @kernel()
-def _losses(eta: Array, y: Array, w: Array, loss: Loss) -> Array:
-    return _summed(loss.value(_counted(eta, y, w), y), w).sum(1)
+def _losses(products: Array, intercept: Array, y: Array, w: Array, loss: Loss) -> Array:
+    return _summed(loss.value(_predictors(products, intercept, y, w), y), w).sum(1)
 
 
 @kernel()
-def _slopes(eta: Array, y: Array, w: Array, loss: Loss) -> Array:
-    return w[:, None] * loss.gradient(_counted(eta, y, w), y)
+def _slopes(products: Array, intercept: Array, y: Array, w: Array, loss: Loss) -> Array:
+    return w[:, None] * loss.gradient(_predictors(products, intercept, y, w), y)

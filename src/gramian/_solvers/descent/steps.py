@@ -11,9 +11,10 @@ from jax import Array, lax
 from gramian._core import limits
 from gramian._core.backend import backend, compiled
 from gramian._core.block import Block
+from gramian._core.model import Params
 from gramian._core.rows import T
 from gramian._solvers.descent.examples import Batch, ExampleBatches
-from gramian._solvers.descent.models import LinearModel, Model, PyTree
+from gramian._solvers.descent.models import LinearModel, LinkedModel, Model, PyTree
 from gramian._solvers.descent.objective import Objective, evaluate
 from gramian._solvers.descent.optimizer import (
     Hyperparameters,
@@ -107,7 +108,7 @@ def batch_steps(
     dense = isinstance(source, Block) and isinstance(model, LinearModel)
     # Where nothing differentiates the steps or searches a line, a run is bounded only after them.
     late = config.optimizer.entrywise and not config.traced
-    if dense and config.fused and _is_small(*trains.theta.coef.shape, config.batch_size or 1):
+    if dense and config.fused and _is_small(trains.theta, model, config.batch_size or 1):
         trains = as_one_kernel(_steps, config, fused_gradients, False, own, batches, *shared)
     else:
         steps = functools.partial(_steps, config, batch_gradients if dense else _each_gradient)
@@ -122,9 +123,12 @@ def batch_steps(
 fused_steps, unfused_steps = (compiled("config", quick=q)(batch_steps) for q in (True, False))
 
 
-def _is_small(runs: int, p: int, responses: int, size: int) -> bool:
-    """Whether a step is quicker in line than by library calls. A loss costs some 128 products."""
-    return responses == 1 and (size == 1 or size * runs * (p + 128) <= limits.FUSED)
+def _is_small(thetas: Params, model: Model, size: int) -> bool:
+    """Whether a step is quicker in line than by library calls."""
+    runs, p, responses = thetas.coef.shape
+    # In line, XLA does not vectorise a link, which then costs as much as some 128 products.
+    work = size * runs * (p + 128 * isinstance(model, LinkedModel))
+    return responses == 1 and (size == 1 or work <= limits.FUSED)
 
 
 def _each_gradient(model: Model, thetas: PyTree, batch: Block | Batch) -> PyTree:
@@ -193,8 +197,16 @@ def as_one_kernel(function: Callable[..., T], *args: object) -> T:
         from jax.experimental.xla_metadata import set_xla_metadata
     except ImportError:
         return function(*args)
-    # A closure takes only the arrays that it reads. XLA aborts on such a call with an unused
-    # operand, and JAX prunes none inside a ``while_loop``.
-    leaves, structure = jax.tree.flatten(jax.jit(lambda: function(*args))())
+    closed, shapes = jax.make_jaxpr(lambda: function(*args), return_shape=True)()
+
+    def kernel(*operands: Array) -> tuple[list[Array], Array]:
+        # XLA aborts on such a call once it has optimised the last use of an operand away.
+        uses = sum(lax.convert_element_type(a.ravel()[0], float) for a in operands)
+        given = iter(operands)
+        consts = [next(given) if a.size else jnp.zeros_like(a) for a in closed.consts]
+        return jax.core.eval_jaxpr(closed.jaxpr, consts), jnp.asarray(uses)
+
+    leaves, uses = jax.jit(kernel)(*(a for a in closed.consts if a.size))
     leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
-    return jax.tree.unflatten(structure, leaves)
+    leaves[0], _ = lax.optimization_barrier((leaves[0], uses))
+    return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
