@@ -180,23 +180,62 @@ def response(rng, family, eta, spread, uneven):
             return rng.gamma(amounts, 2 * dispersion * mean**0.5), None
 
 
-def glm(rng, setting, family):
+def linked_rows(rng, setting, family):
     data = rows(rng, setting, size=0.4)
     data.X[:, 2] = np.minimum(data.X[:, 2], 10 * setting.units[2])
     data.truth[0] = 0 if family in ("binomial", "probit") else 1
-    y, weights = response(rng, family, data.mean, data.spread, setting.uneven)
-    found = gm.infer(gm.glm(data.X, y, family, weights=weights), data.X, y, weights=weights)
+    return data, *response(rng, family, data.mean, data.spread, setting.uneven)
+
+
+def with_means(name, found, data, family):
     link = {"gaussian": np.array, "binomial": special.logit, "probit": special.ndtri}
     link, at = link.get(family, np.log), gm.predictive(found, data.X[:20])
     means = held(link(at.mean_lower), link(at.mean_upper), data.mean[:20])
-    return {family: coefficients(found, data.truth), f"{family}: mean": means}
+    return {name: coefficients(found, data.truth), f"{name}: mean": means}
+
+
+def glm(rng, setting, family):
+    data, y, weights = linked_rows(rng, setting, family)
+    found = gm.infer(gm.glm(data.X, y, family, weights=weights), data.X, y, weights=weights)
+    return with_means(family, found, data, family)
+
+
+def class_rows(rng, setting):
+    data = rows(rng, setting, size=0.3)
+    return data, (np.outer(data.mean, [0, 1, -1]) + rng.gumbel(size=(setting.n, 3))).argmax(1)
 
 
 def multinomial(rng, setting):
-    data = rows(rng, setting, size=0.3)
-    y = (np.outer(data.mean, [0, 1, -1]) + rng.gumbel(size=(setting.n, 3))).argmax(1)
+    data, y = class_rows(rng, setting)
     found = gm.infer(gm.glm(data.X, y, "multinomial"), data.X, y)
     return {"multinomial": coefficients(found, np.outer(data.truth, [0, 1, -1]))[:, 1:]}
+
+
+def bayes(rng, setting, prior="gaussian"):
+    data, name = rows(rng, setting), "bayes" if prior == "gaussian" else "bayes, Laplace"
+    post = gm.bayes(data.X, data.y(rng), prior=prior)
+    new = at_new_rows(name, post, rows(rng, setting, 20), rng)
+    return {name: coefficients(post, data.truth)} | new
+
+
+def bayes_few(rng, setting):
+    """A quarter of the setting's rows: 8 for the first."""
+    data = rows(rng, setting, (setting.n + 3) // 4)
+    return {"bayes, a quarter of the rows": coefficients(gm.bayes(data.X, data.y(rng)), data.truth)}
+
+
+def bayes_glm(rng, setting, family):
+    data, y, weights = linked_rows(rng, setting, family)
+    post = gm.bayes(data.X, y, family=family, weights=weights)
+    return with_means(f"bayes, {family}", post, data, family)
+
+
+def bayes_multinomial(rng, setting):
+    data, y = class_rows(rng, setting)
+    post = gm.bayes(data.X, y, family="multinomial")
+    at, truth = gm.predictive(post, data.X[:20]), np.outer(data.mean[:20], [0, 1, -1])
+    means = held(at.mean_lower, at.mean_upper, special.softmax(truth, 1))
+    return {"bayes, multinomial: mean": means}
 
 
 FAMILIES = "gaussian", "binomial", "probit", "poisson", "negative_binomial", "gamma", "tweedie"
@@ -212,6 +251,11 @@ TRIALS = {
     "huber": robust,
     **{family: functools.partial(glm, family=family) for family in FAMILIES},
     "multinomial": multinomial,
+    "bayes": bayes,
+    "bayes_few": bayes_few,
+    "bayes_laplace": functools.partial(bayes, prior="laplace"),
+    **{f"bayes_{f}": functools.partial(bayes_glm, family=f) for f in ("binomial", "poisson")},
+    "bayes_multinomial": bayes_multinomial,
 }
 
 

@@ -170,6 +170,10 @@ class FitArguments(TableArguments):
     ] = None
     as_json: Annotated[bool, _output("--json", None, "Print the result as JSON.")] = False
     level: Level = None
+    prior: Annotated[
+        Literal["gaussian", "laplace"] | None,
+        _model("--prior", "NAME", "For --model bayes: gaussian, the default, or laplace."),
+    ] = None
     quantile: Annotated[
         float | None, _model("--quantile", "Q", "For --model quantile. The default is 0.5.")
     ] = None

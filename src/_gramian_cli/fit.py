@@ -25,6 +25,7 @@ _TAKEN_BY = {
     "epochs": DESCENTS,
     "batch_size": ("minibatch",),
     "quantile": ("quantile",),
+    "prior": ("bayes",),
     "level": (*ROBUST, "ols", "bayes"),
 }
 #: The options that only one family takes.
@@ -132,7 +133,7 @@ def _remedy(report: dict[str, Any]) -> str:
             "DIVERGED": " Lower --learning-rate, or leave it out.",
         }.get(report["status"], "")
     if report["model"] == "bayes" and report["status"] == "NOT_CONVERGED":
-        return " Try --standardize, or --model ridge."
+        return " Try --model ridge."
     if report["model"] == "glm" and report["status"] == "DIVERGED":
         return " Pass --model ridge --standardize, or leave columns out with --exclude."
     if report["model"] in ("ols", "glm") and report["status"] in (
@@ -173,6 +174,8 @@ def _family_settings(given: FitArguments) -> dict[str, Any]:
             raise ValueError(f"--{name} is for --family {_OF_FAMILY[name]}, not {family}.")
     if not given.linked:
         return {}
+    if given.prior == "laplace":
+        raise ValueError(f"--prior laplace is for --family gaussian, not {family}.")
     if model in ROBUST or (model == "bayes" and FAMILIES[family].dispersed):
         raise ValueError(f"--model {model} cannot be combined with --family {family}.")
     if given.degree > 1:

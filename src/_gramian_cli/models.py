@@ -43,7 +43,7 @@ def fit_model(given: FitArguments, data: Dataset, **options: Any) -> tuple[Any, 
             facts.update(quantile=robust.quantile, scale=robust.scale)
             return robust
         if model == "bayes":
-            return gm.bayes(data, **options)
+            return gm.bayes(data, seed=seed, **options)
         if model in DESCENTS:
             options.setdefault("batch_size", _BATCH_SIZE[model])
             init = _flat_model(data) if given.fit_intercept and not given.linked else None

@@ -14,6 +14,7 @@ from gramian._models.options.models import parse_model
 from gramian._models.options.types import Data, Number
 from gramian._results.fit import Fit
 from gramian._results.glm_uncertainty import LinkedCovariance
+from gramian._results.polynomial import PolynomialFit
 from gramian._results.posterior import Posterior
 from gramian._results.predictive import Predictive
 from gramian._results.robust import RobustFit
@@ -38,7 +39,7 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
             "a quantile or Huber fit has no model of the noise: for a band, predict from "
             "gm.quantile at two quantiles"
         )
-    banded = isinstance(model, LinkedCovariance | Posterior)
+    banded = isinstance(getattr(model, "_inner", model), LinkedCovariance | Posterior)
     if not (banded or (hasattr(model, "_spread") and hasattr(model, "noise_std"))):
         raise TypeError(
             f"this {type(model).__name__} has no uncertainty: pass the result of "
@@ -55,5 +56,7 @@ def predictive(model: Fit, X: Data, *, level: Number = 0.95, offset: Data = None
     return export(Predictive(**fields, level=level))
 
 
-def _band(rows: Rows, model: LinkedCovariance | Posterior, level: Array) -> dict[str, Array | None]:
+def _band(
+    rows: Rows, model: LinkedCovariance | Posterior | PolynomialFit, level: Array
+) -> dict[str, Array | None]:
     return rows.map(lambda block: model._band(block.X, block.shift, level))

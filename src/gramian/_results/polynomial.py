@@ -53,3 +53,6 @@ class PolynomialFit(Fit):
 
     def _spread(self, X: Array) -> tuple[Array, Array]:
         return self._inner._spread(expand(X, self._basis))
+
+    def _band(self, X: Array, offset: Array | float, level: Array) -> dict[str, Array | None]:
+        return self._inner._band(expand(X, self._basis), offset, level)

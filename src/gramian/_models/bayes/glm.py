@@ -5,6 +5,8 @@ from jax import Array
 
 from gramian._core.backend import backend, xp
 from gramian._core.family import Family
+from gramian._core.model import Params
+from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.checks import has_tracer
 from gramian._data.dataset import Dataset
@@ -15,8 +17,11 @@ from gramian._models.glm.options import FamilyOptions, glm_spec
 from gramian._models.options.penalty import FitOptions
 from gramian._models.options.types import Number
 from gramian._results.glm_uncertainty import GLMPosterior
-from gramian._solvers.bayes.laplace import laplace_posterior
+from gramian._solvers.bayes.laplace import Approximation, laplace_posterior
 from gramian._solvers.bayes.priors import Prior
+from gramian._solvers.glm.inference import pearson_residuals
+from gramian._solvers.glm.information import CentredModel, levers
+from gramian._solvers.inference.assumptions import overdispersed, sample_for
 
 _DOUBTS = {
     Status.RANK_DEFICIENT: (
@@ -74,7 +79,28 @@ def glm_posterior(
     post = data.deliver(post)
     if backend.host and post.status != Status.OK:
         warn(_DOUBTS[post.status])
+    elif backend.host and _is_overdispersed(data.rows, family, found):
+        warn(
+            f"y is overdispersed, so the intervals of a {family.name} posterior are too narrow: "
+            "for counts take the negative binomial with the theta that gm.glm finds, or use "
+            "gm.infer with cov_type='HC3'"
+        )
     return post
+
+
+def _is_overdispersed(rows: Rows, family: Family, found: Approximation) -> bool:
+    if family.joint:
+        return False
+    coef, intercept = found.credibles[:2]
+    centred = Params(coef, intercept + found.centre @ coef)
+    model = CentredModel(family, centred, found.centre, xp.ones(()))
+    block = sample_for(rows, 1, len(found.root), rows.n_rows or float(rows.count()))
+    (X, y, w, *_), eta = model.at(block)
+    curvature = w[:, None] * family.working_weights(eta, y) / 2
+    leverage = (curvature * levers(X, found.root) ** 2).sum((0, 2))
+    if (y % 1 == 0).all():  # the weights then count copies of a row, and not trials or exposure
+        block, leverage = block._replace(w=xp.ones_like(w)), leverage / w
+    return overdispersed(*pearson_residuals(block, model), leverage)
 
 
 def _for_classes(prior: Prior) -> Prior:

@@ -14,6 +14,8 @@ from gramian._data.dataset import Dataset
 from gramian._data.parse import check_columns
 from gramian._data.warn import warn
 from gramian._models.bayes.priors import PriorOptions, widened_prior
+from gramian._models.inference.kind import UNEVEN
+from gramian._models.inference.least_squares import has_uneven_noise
 from gramian._models.options.models import parse_model, schema_of
 from gramian._results.posterior import Posterior
 from gramian._solvers.bayes.gibbs import LEAST_ESS, MOST_RHAT
@@ -30,7 +32,13 @@ def linear_posterior(
     # Under a prior that is flat throughout, σ integrates out exactly.
     flat = not has_tracer(prior.cov) and bool(np.isinf(prior.cov).all()) and prior.cov.ndim == 1
     method = Method(unknown, fit_intercept, student or (flat and unknown.noise))
-    return _fit(data, prior, None, level, method)
+    post = _fit(data, prior, None, level, method)
+    if backend.host and post.status == Status.OK and has_uneven_noise(data, fit_intercept):
+        warn(
+            f"{UNEVEN}, and this posterior takes it to be even, so some intervals are too narrow: "
+            "give weights that are inverse to its variance, or use gm.infer with cov_type='HC3'"
+        )
+    return post
 
 
 def greatest_evidence_posterior(data: Dataset, fit_intercept: bool) -> Posterior:

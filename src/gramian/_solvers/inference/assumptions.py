@@ -39,14 +39,19 @@ class _Kept:
 
 def sample_of(rows: Rows, model: Scored) -> Block:
     """Rows of positive weight, the same on each call. Counted rows are repeated, with weight 1."""
-    (k, m), n = model.dimensions, rows.n_rows or float(model.count)
+    return sample_for(rows, *model.dimensions, float(model.count), model.counted)
+
+
+def sample_for(rows: Rows, k: int, m: int, count: float, counted: bool = False) -> Block:
+    """The same for k responses of m parameters each."""
+    n = rows.n_rows or count
     size = min(max(limits.CHECKED_VALUES / (m + k), n / 64, limits.CHECKED_ROWS), 2**22 / (m + k))
     size = int(max(min(size, 2**31 / m**2), limits.CHECKED_ROWS / 4))
     rng = np.random.default_rng(_SEED)
     if isinstance(rows, HostRows) and rows.n_rows and rows.n_rows > size:
         rows, n = rows.subset(np.sort(rng.choice(rows.n_rows, size, replace=False))), size
     block = joined(rows.total(_thinned, size / n).blocks)
-    if not model.counted:
+    if not counted:
         return block
     ends = np.cumsum(block.w)
     copies = rng.choice(int(ends[-1]), min(size, int(ends[-1])), replace=False)
