@@ -113,7 +113,7 @@ def answers(model):
     if model.coef is None:
         return {"params": [model.params["height"], *model.params["slopes"]]}
     found = {"predict": gm.predict(model, NEW)}
-    if isinstance(model, gm.Inference | gm.Posterior):
+    if isinstance(getattr(model, "_inner", model), gm.Inference | gm.Posterior):
         found["upper"] = gm.predictive(model, NEW).upper
     if isinstance(model, gm.GLMInference | gm.GLMPosterior):
         found["mean_upper"] = gm.predictive(model, NEW).mean_upper
