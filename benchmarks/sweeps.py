@@ -7,6 +7,7 @@ import functools
 import itertools
 import statistics
 import sys
+import warnings
 from typing import NamedTuple
 
 import jax
@@ -118,6 +119,7 @@ if __name__ == "__main__":
         *(f"{name:>9}" for name in GRID),
         "   warm    peer   first    peer   warm  first  GFLOP/s      gap",
     )
+    warnings.simplefilter("ignore", gm.FitWarning)  # of a best rate at the end of its grid
     found = [compare(cell) for cell in cells(sys.argv[1:])]
     for name, ratios in zip(("warm", "first"), zip(*found, strict=True), strict=True):
         middle, mean = statistics.median(ratios), statistics.geometric_mean(ratios)

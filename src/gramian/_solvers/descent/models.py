@@ -148,7 +148,8 @@ class LinearModel(Model):
         return self.loss.gradient_size(spread)
 
     def prepared(self, block: Block) -> Block:
-        return self.coordinates.rows(block) if self.scaled else block
+        # XLA copies several rows the faster for working on them.
+        return self.coordinates.rows(block) if self.scaled or len(block.w) > 1 else block
 
     def total(self, theta: Params, block: Block) -> Array:
         w = block.w[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import backend, compiling, kernel, xp
+from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.rows import T
 from gramian._core.sparse import SparseMatrix
@@ -16,30 +16,59 @@ from gramian._data.blocks import joined
 from gramian._data.host import HostRows
 from gramian._solvers.descent.problem import Config
 
-_ROUNDS, _WINDOW = 6, 65_536
+_ROUNDS, _STEP, _WINDOW = 6, np.uint32(0x9E3779B9), 16_384
 
 
-@kernel()
-def _scrambled(cell: Array, n: Array, seed: Array, epoch: Array) -> Array:
-    """A Feistel network, which permutes a grid of a x b cells that just covers n < 2³⁰.
-
-    b is a power of two, because integer division does not vectorise. All arguments are uint32.
-    """
+def _grid(n: Array) -> tuple[Array, Array, Array]:
+    """The a x b cells that just cover n < 2³⁰, and the bits of b: division does not vectorise."""
     bits = (n >> xp.arange(32, dtype=n.dtype) > 0).sum(dtype=n.dtype) >> 1
     b = 1 << bits
-    a = (n + b - 1) >> bits
+    return (n + b - 1) >> bits, b, bits
+
+
+def _first_key(seed: Array, epoch: Array) -> Array:
+    return _mix(_mix(xp.reshape(seed, 1) + 1) + epoch)
+
+
+def _shift(by: Array, key: Array, base: Array) -> Array:
+    return ((_mix(by ^ _mix(key)) >> 16) * base) >> 16
+
+
+def _scrambled(cell: Array, n: Array, seed: Array, epoch: Array) -> Array:
+    """A Feistel network, which shifts a cell's row and its column in turn. All are uint32."""
+    a, b, bits = _grid(n)
 
     def turn(digit: Array, by: Array, key: Array, base: Array) -> Array:
-        digit = digit + (((_mix(by ^ _mix(key)) >> 16) * base) >> 16)
+        digit = digit + _shift(by, key, base)
         return xp.minimum(digit, digit - base)  # which wraps round where it would be negative
 
     def two_rounds(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        (cell, key), step = state, np.uint32(0x9E3779B9)
+        cell, key = state
         column = cell & (b - 1)
         row = turn(cell >> bits, column, key, a)
-        return (row << bits) | turn(column, row, key + step, b), key + step + step
+        return (row << bits) | turn(column, row, key + _STEP, b), key + _STEP + _STEP
 
-    return backend.repeat(_ROUNDS // 2, two_rounds, (cell, _mix(_mix(seed + 1) + epoch)))[0]
+    return backend.repeat(_ROUNDS // 2, two_rounds, (cell, _first_key(seed, epoch)))[0]
+
+
+def _by_tables(n: int, seed: Array, epoch: int) -> Callable[[np.ndarray], np.ndarray]:
+    """``_scrambled`` for one epoch. Its tables repeat, so no digit is wrapped until the end."""
+    a, b, bits = map(int, _grid(xp.asarray(n, np.uint32)))
+    rounds = xp.arange(_ROUNDS, dtype=np.uint32).reshape(-1, 2, 1)
+    keys = _first_key(seed, xp.asarray(epoch, np.uint32)) + _STEP * rounds
+    rows, columns = (xp.arange((len(keys) + 1) * size, dtype=np.uint32) % size for size in (a, b))
+    downs = _shift(columns, keys[:, 0], xp.uint32(a)).astype(int)
+    sideways = _shift(rows, keys[:, 1], xp.uint32(b)).astype(int)
+    starts = rows.astype(int) << bits
+
+    def scrambled(cells: np.ndarray) -> np.ndarray:
+        row, column = cells >> bits, cells & (b - 1)
+        for down, across in zip(downs, sideways, strict=True):
+            row += down.take(column, mode="clip")
+            column += across.take(row, mode="clip")
+        return np.take(starts, row, mode="clip") | (column & (b - 1))
+
+    return scrambled
 
 
 def _mix(x: Array) -> Array:
@@ -52,17 +81,16 @@ def _mix(x: Array) -> Array:
 def _shuffled(places: Array, n: Array, seed: Array, epochs: Array) -> Array:
     """The row that each epoch takes at a place. A cell that is no row is scrambled until it is."""
     n, epochs = xp.asarray(n, np.uint32), epochs.astype(np.uint32)
-    index = _scrambled(places.astype(np.uint32), n, xp.reshape(seed, 1), epochs)
+    index = _scrambled(places.astype(np.uint32), n, seed, epochs)
     if not backend.host:
         again = functools.partial(_scrambled, n=n, seed=seed, epoch=epochs)
         return backend.while_loop(
             lambda i: i.max() >= n, lambda i: xp.where(i >= n, again(i), i), index
         )
     index, epochs = index.copy(), xp.broadcast_to(epochs, index.shape)
-    with compiling(False):
-        while (beyond := index >= n).any():
-            moved = _scrambled(index[beyond], n, xp.reshape(seed, 1), epochs[beyond])
-            index = backend.put(index, beyond, moved, reuse=True)
+    while (beyond := index >= n).any():
+        moved = _scrambled(index[beyond], n, seed, epochs[beyond])
+        index = backend.put(index, beyond, moved, reuse=True)
     return index
 
 
@@ -83,12 +111,14 @@ def permutation(n: int, seed: Array, epoch: int) -> np.ndarray:
     """One epoch's order, of many rows on the host."""
     if n > limits.MAX_SHUFFLED:
         raise ValueError(f"{n:,} rows are too many to shuffle in memory: pass them as batches")
-    windows = xp.arange(n + -n % _WINDOW if n > _WINDOW else n, dtype=np.uint32)
-    windows = xp.where(windows < n, windows, windows - n)
-    with compiling(n > _WINDOW):
-        key = xp.asarray(n), seed, xp.asarray(epoch)
-        parts = [_shuffled(windows[i : i + _WINDOW], *key) for i in range(0, n or 1, _WINDOW)]
-    return np.concatenate(parts)[:n].astype(np.int32)
+    scrambled, index = _by_tables(max(n, 1), seed, epoch), np.empty(n, np.int32)
+    for start in range(0, n, _WINDOW):
+        index[start : start + _WINDOW] = scrambled(np.arange(start, min(start + _WINDOW, n)))
+    beyond = np.flatnonzero(index >= n)
+    while len(beyond):
+        index[beyond] = moved = scrambled(index[beyond].astype(int))
+        beyond = beyond[moved >= n]
+    return index
 
 
 class Dealer(NamedTuple, Generic[T]):

@@ -23,7 +23,7 @@ def batch_gradients(model: LinearModel, thetas: Params, batch: Block) -> Params:
     # With the rows first, XLA packs only θ for this product, and reads the batch in place.
     eta = xp.tensordot(batch.X, thetas.coef, (1, 1)) + thetas.intercept
     slopes = batch.w[:, None, None] * model.loss.gradient(eta, batch.y[:, None])
-    return model.free_part(_gradients(slopes.swapaxes(0, 1), batch.X))
+    return model.free_part(_gradients(_kept(slopes, model).swapaxes(0, 1), batch.X))
 
 
 def fused_gradients(model: LinearModel, thetas: Params, batch: Block) -> Params:
@@ -31,10 +31,15 @@ def fused_gradients(model: LinearModel, thetas: Params, batch: Block) -> Params:
     (Z, y, w), coef = batch[:3], thetas.coef[..., 0]
     one = len(Z) == 1
     products = (coef @ Z[0])[:, None] if one else backend.map(lambda row: Z @ row, coef)
-    slopes = w * model.loss.gradient(products + thetas.intercept, y[:, 0])
+    slopes = _kept(w * model.loss.gradient(products + thetas.intercept, y[:, 0]), model)
     pulled = slopes * Z if one else backend.map(lambda row: row @ Z, slopes)
     total = slopes if one else (slopes @ xp.ones_like(w))[:, None]
     return model.free_part(Params(pulled[..., None], total))
+
+
+def _kept(slopes: Array, model: LinearModel) -> Array:
+    """Over a 1 that XLA cannot see. It keeps a quotient, and repeats other work at each use."""
+    return slopes / (model.n_rows >= 0).astype(slopes.dtype)
 
 
 def block_totals(
