@@ -113,7 +113,8 @@ class GLMModel(Inferable):
         found, block = self.scored, sample_of(self.rows, self.scored)
         residual, skewness, bend = pearson_residuals(block, found.model)
         roots = found.roots(block, expected=True)
-        if found.dispersed:
+        # An estimated theta, like a dispersion, takes up whatever is common to all rows.
+        if found.dispersed or self.fit._learnt_theta:
             # The other families' noise changes its shape with the mean, as a count's does.
             same_shape = self.fit.family in ("gaussian", "gamma")
             return (
