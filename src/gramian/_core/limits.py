@@ -100,7 +100,7 @@ SHARED_OUTPUT = 2**22
 # How much ``infer`` looks at.
 
 #: Its check of the noise takes all the rows up to this many values, or up to this many rows.
-CHECKED_VALUES, CHECKED_ROWS = 2**17, 2048
+CHECKED_VALUES, CHECKED_ROWS = 2**16, 2048
 #: CR2 corrects this many clusters and one for each parameter, within this many values: 256 MiB.
 CORRECTED_CLUSTERS, CORRECTED_VALUES = 2048, 2**25
 

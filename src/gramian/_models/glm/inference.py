@@ -26,7 +26,12 @@ from gramian._solvers.glm.inference import (
     pearson_residuals,
 )
 from gramian._solvers.glm.objective import ABSENT
-from gramian._solvers.inference.assumptions import overdispersed, sample_of, uneven_noise
+from gramian._solvers.inference.assumptions import (
+    normal_scores,
+    overdispersed,
+    sample_of,
+    uneven_noise,
+)
 from gramian._solvers.inference.sandwich import Sandwich
 
 _REFUSED = {
@@ -115,11 +120,13 @@ class GLMModel(Inferable):
         roots = found.roots(block, expected=True)
         # An estimated theta, like a dispersion, takes up whatever is common to all rows.
         if found.dispersed or self.fit._learnt_theta:
-            # The other families' noise changes its shape with the mean, as a count's does.
-            same_shape = self.fit.family in ("gaussian", "gamma")
-            return (
-                UNEVEN if uneven_noise(roots[:, 0], found.loadings, residual, same_shape) else None
-            )
+            # The other families' noise changes its shape with the mean.
+            alike = residual if self.fit.family in ("gaussian", "gamma") else None
+            if self.fit.theta is not None:
+                (_, y, w, *_), eta = found.model.at(block)
+                parts = y, found.model.family.mean(eta), self.fit.theta
+                alike = normal_scores(*(w[:, None] * part for part in parts))
+            return UNEVEN if uneven_noise(roots[:, 0], found.loadings, residual, alike) else None
         leverage = (roots**2).sum((1, 2)) / max(roots.shape[1] - 1, 1)
         return "y is overdispersed" if overdispersed(residual, skewness, bend, leverage) else None
 

@@ -7,7 +7,7 @@ import dataclasses
 
 import numpy as np
 from jax import Array
-from scipy.special import ndtr
+from scipy.special import betainc, gammaincc, ndtri
 
 from gramian._core import limits
 from gramian._core.backend import xp
@@ -60,13 +60,14 @@ def sample_for(rows: Rows, k: int, m: int, count: float, counted: bool = False) 
 
 
 def uneven_noise(
-    roots: Array, loadings: Array, residual: Array, same_shape: bool = True, least: float = MATERIAL
+    roots: Array, loadings: Array, residual: Array, alike: Array | None, least: float = MATERIAL
 ) -> bool:
     """Whether the noise grows with the rows' pull on a parameter, by enough to widen its interval.
 
     ``roots`` (b, m) are the whitened rows, and ``residual`` (b, k) has one variance if the model
-    holds. Where it has the ``same_shape`` too, its distance from the median stands for its size, as
-    in Brown and Forsythe's test, which neither skewness nor heavy tails mislead.
+    holds. Residuals that are ``alike`` in their whole law are measured from their median, as in
+    Brown and Forsythe's test, which neither skewness nor heavy tails mislead. Without such, the
+    test is of the squares.
 
     Some robust variance must also be ``least`` times the classical. The default is a loose screen,
     for a caller that goes on to compare them on all the rows.
@@ -80,7 +81,8 @@ def uneven_noise(
     ratio = (residual**2 / left).T @ pulls**2 / len(pulls) / (residual**2).mean(0)[:, None]
     if not (ratio > least).any():
         return False
-    size = abs(residual - xp.median(residual, 0)) if same_shape else residual**2
+    alike = None if alike is None else alike[kept] / xp.sqrt(left)
+    size = residual**2 if alike is None else abs(alike - xp.median(alike, 0))
     size, far, side = (_standardised(a) for a in (size, xp.sqrt(abs(pulls)), xp.tanh(pulls)))
 
     def least_tail(trend: Array) -> float:
@@ -106,6 +108,14 @@ def overdispersed(residual: Array, skewness: Array, bend: Array, leverage: Array
     return bool((material & (tail * len(tail) < _FALSE_ALARMS)).any())
 
 
+def normal_scores(count: Array, mean: Array, theta: Array) -> Array:
+    """Dunn and Smyth's residuals of negative binomial counts: normal if the model holds."""
+    chance = theta / (theta + mean)
+    below, within = (np.where(k > 0, betainc(theta, k, chance), 0) for k in (count, count + 1))
+    share = below + np.random.default_rng(_SEED).random(count.shape) * (within - below)
+    return ndtri(np.clip(share, 1e-9, 1 - 1e-9))
+
+
 @takes_sparse
 def _thinned(block: Block, share: float) -> _Kept:
     kept = block.at(
@@ -122,6 +132,6 @@ def _standardised(columns: Array) -> Array:
 
 
 def _tail(z: Array, skewness: Array) -> np.ndarray:
-    """The chance of more than ``z`` under a gamma law of this skewness, by Wilson and Hilferty."""
-    skewness = xp.maximum(skewness, 1e-3)
-    return ndtr(-6 / skewness * (xp.cbrt(1 + skewness * z / 2) - 1) - skewness / 6)
+    """The chance of more than ``z`` under a gamma law of this skewness."""
+    shape = 4 / xp.maximum(skewness, 1e-3) ** 2
+    return gammaincc(shape, xp.maximum(shape + z * xp.sqrt(shape), 0))
