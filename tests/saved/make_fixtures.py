@@ -98,6 +98,11 @@ NEWER = {
         0.1,
     ),
     "named_offset": lambda: gm.glm(X.assign(y=_i % 5), "y", "poisson", offset="dose"),
+    "inference_cr2": lambda: gm.infer(gm.ols(X, y), X, y, cov_type="CR2", groups=_i // 2),
+    "glm_inference_quasi": lambda: gm.infer(
+        gm.glm(X, _i % 5, "poisson"), X, _i % 5, weight_type="counts", estimate_dispersion=True
+    ),
+    "robust_sandwich": lambda: gm.quantile(X, y, [0.3, 0.6]),
     "moments_of_two_floats": MODELS["moments"],
 }
 #: By the suffix of their folder.
