@@ -54,6 +54,13 @@ def global_rows():
     assert_moments(gm.moments(*arrays[:2]), X, y, np.ones(len(y)), 1e-5)
 
 
+def global_glm():
+    X, y = problem(noise=8)
+    rows = NamedSharding(jax.make_mesh((jax.device_count(),), ("rows",)), PartitionSpec("rows"))
+    fit = gm.glm(*jax.device_put((X, y > 0), rows))
+    np.testing.assert_allclose(fit.coef, gm.glm(X, y > 0).coef, atol=1e-5)
+
+
 def lanes():
     assert_lanes(*problem(), 3)
 

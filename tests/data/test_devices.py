@@ -41,7 +41,7 @@ def assert_passed(process, processes):
     [
         "ambient_mesh inside_shard_map",
         "host_rows jax_rows global_rows lanes",
-        pytest.param("more_lanes", marks=pytest.mark.slow),
+        pytest.param("more_lanes global_glm", marks=pytest.mark.slow),
     ],
 )
 def test_virtual_devices(checks):

@@ -462,8 +462,8 @@ def _peak(x: Array) -> Array:
 
 
 def _negative_entropy(y: Array) -> Array:
-    mixed = ((y > 0) & (y < 1)).any()
-    return backend.cond(mixed, lambda: _x_log_x(y) + _x_log_x(1 - y), lambda: xp.zeros_like(y))
+    mixed = xp.vdot(y, 1 - y) > 0  # XLA compiles a product far sooner than a search
+    return backend.seldom(mixed, lambda: _x_log_x(y) + _x_log_x(1 - y), xp.zeros_like(y))
 
 
 def _log_softmax(eta: Array) -> Array:

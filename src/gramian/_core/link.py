@@ -58,7 +58,7 @@ class Symmetric(Link):
         return -first, second
 
 
-class Logit(Symmetric):
+class LogitLink(Symmetric):
     name = "logit"
 
     def __call__(self, mean: Array) -> Array:
@@ -75,7 +75,7 @@ class Logit(Symmetric):
         return rest, -rest * backend.sigmoid(eta)
 
 
-class Probit(Symmetric):
+class ProbitLink(Symmetric):
     name = "probit"
 
     def __call__(self, mean: Array) -> Array:
@@ -98,11 +98,11 @@ class Probit(Symmetric):
             excess = 1 / (x + 2 / (x + 3 / (x + 4 / (x + 5 / (x + 6 / x)))))
             return xp.where(far, x + excess, ratio), xp.where(far, excess, ratio + near)
 
-        first, excess = backend.cond(far.any(), with_tail, lambda: (ratio, ratio + near))
+        first, excess = backend.seldom(far.any(), with_tail, (ratio, ratio + near))
         return first, -first * excess
 
 
-class CLogLog(Link):
+class CLogLogLink(Link):
     """μ = 1 − exp(−t), for t = exp η. Where t is small, series take the place of what cancels."""
 
     name = "cloglog"
@@ -111,7 +111,7 @@ class CLogLog(Link):
         return xp.log(-xp.log1p(-mean))
 
     def unit(self, eta: Array) -> Array:
-        return capped_exp(-xp.maximum(eta, 0))
+        return 1 / capped_exp(xp.maximum(eta, 0))
 
     def log_mean(self, eta: Array) -> Array:
         t = capped_exp(eta)
@@ -133,7 +133,7 @@ class CLogLog(Link):
         return self.log_rest(eta), self.log_rest(eta)
 
 
-class Log(Link):
+class LogLink(Link):
     name = "log"
 
     def __call__(self, mean: Array) -> Array:
@@ -154,7 +154,7 @@ class Log(Link):
         return first, first * (1 - first)
 
 
-class Identity(Link):
+class IdentityLink(Link):
     name = "identity"
 
     def __call__(self, mean: Array) -> Array:
@@ -184,7 +184,7 @@ class Identity(Link):
         return -first, second
 
 
-class Inverse(Link):
+class InverseLink(Link):
     name = "inverse"
 
     def __call__(self, mean: Array) -> Array:
@@ -205,7 +205,8 @@ class Inverse(Link):
 
 
 LINKS: dict[str, Link] = {
-    kind.name: kind() for kind in (Logit, Probit, CLogLog, Log, Identity, Inverse)
+    kind.name: kind()
+    for kind in (LogitLink, ProbitLink, CLogLogLink, LogLink, IdentityLink, InverseLink)
 }
 LOGIT, PROBIT, CLOGLOG, LOG, IDENTITY, INVERSE = LINKS.values()
 

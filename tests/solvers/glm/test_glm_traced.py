@@ -61,3 +61,25 @@ def test_paths_and_folds_equal_those_of_the_host():
     host = gm.learning_curve(X, CODES, [20, 40], folds=ids, family="poisson")
     assert_allclose(curve.errors, host.errors, rtol=1e-5)
     assert_allclose(cv.fit.coef, gm.path(X, CODES, **options).coef[best], rtol=1e-7)
+
+
+@pytest.mark.slow
+def test_grad_of_vmap_over_the_rows():
+    def total(rows):
+        return gm.glm(rows, CODES, "poisson").coef.sum()
+
+    along, stack = np.cos(np.arange(X.size)).reshape(X.shape), np.stack([X, X + 200])
+    gradient = jax.grad(lambda stack: jax.vmap(total)(stack).sum())(stack)
+    expected = (total(X + 1e-5 * along) - total(X - 1e-5 * along)) / 2e-5
+    assert_allclose((gradient * along).sum((1, 2)), expected, rtol=5e-3)
+
+
+@pytest.mark.slow
+def test_ten_thousand_fits_of_theta():
+    """So many make jaxlib share out each factorisation, and two at once would wait for ever."""
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(2 + X[:, 0] / 4) * rng.gamma(1, 1, (10_000, len(X))))
+    fits = jax.jit(jax.vmap(lambda y: gm.glm(X, y, "negative_binomial")))(counts * 1.0)
+    assert not fits.status.any()
+    host = [gm.glm(X, y, "negative_binomial").theta for y in counts[:3]]
+    assert_allclose(fits.theta[:3], host, rtol=1e-3)

@@ -53,6 +53,9 @@ class NumPy(Backend):
     def cond(self, condition: ArrayLike, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         return if_true() if condition else if_false()
 
+    def seldom(self, condition: ArrayLike, compute: Callable[[], T], otherwise: T) -> T:
+        return compute() if condition else otherwise
+
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         while going(state):
             state = body(state)

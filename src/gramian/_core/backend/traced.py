@@ -34,12 +34,18 @@ class Backend:
         return lax.cond(condition, self._varying(if_true), self._varying(if_false))
 
     def seldom(self, condition: ArrayLike, compute: Callable[[], T], otherwise: T) -> T:
-        """A ``cond`` that costs nothing under ``vmap`` unless some problem meets the condition.
+        """A ``cond`` that stays one under ``vmap``, where JAX's would run both branches and, inside
+        a rule for derivatives, lose its transpose.
 
-        It is a loop, and so has no reverse mode.
+        It also starts only once ``otherwise`` is known, which keeps a fallback's factorisation
+        from running beside the first. A batched LAPACK call of jaxlib's waits in one of XLA's
+        threads for the others, so as many such calls as there are threads wait for ever.
         """
-        start = condition, otherwise
-        return self.while_loop(lambda s: s[0], lambda s: (s[0] & False, compute()), start)[1]
+
+        def mixed() -> T:
+            return jax.tree.map(lambda a, b: jnp.where(condition, a, b), compute(), otherwise)
+
+        return self.cond(_anywhere(jnp.asarray(condition)), mixed, lambda: otherwise)
 
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         return lax.while_loop(going, self._varying(body), self._vary(state))
@@ -160,6 +166,15 @@ class Backend:
 
     def _varying(self, function: Callable[..., T]) -> Callable[..., T]:
         return lambda *args: self._vary(function(*args))
+
+
+@jax.custom_batching.custom_vmap
+def _anywhere(condition: Array) -> Array:
+    """Under ``vmap``, whether it holds for any problem: one value, on which a branch can go."""
+    return condition
+
+
+_anywhere.def_vmap(lambda size, batched, condition: (_anywhere(condition.any()), False))
 
 
 @jax.custom_jvp

@@ -50,7 +50,7 @@ def glm_fit(data: Dataset, spec: GLMSpec, learn_theta: bool = False) -> GLMFit:
                 'vary no more than Poisson\'s: use family="poisson".'
             )
         else:
-            warn(_doubt(data, spec.family, found, 0))
+            warn(_doubt(data, spec, found, 0))
     return fit_of(data, spec, found, 0)._replace(_learnt_theta=learn_theta)
 
 
@@ -68,7 +68,7 @@ def path_of(data: Dataset, spec: GLMSpec) -> GLMPath:
         worst = int(found.status.argmax())
         warn(
             f"{doubtful} of {len(found.lams)} fits on the path {'are' if doubtful > 1 else 'is'} "
-            f"not OK. At lam={found.lams[worst]:.3g}: {_doubt(data, spec.family, found, worst)}"
+            f"not OK. At lam={found.lams[worst]:.3g}: {_doubt(data, spec, found, worst)}"
         )
     return data.deliver(GLMPath(lams=found.lams, **_fields(data, spec, found)))
 
@@ -90,9 +90,9 @@ def _fields(data: Dataset, spec: GLMSpec, found: GLMSolution) -> _Fields:
     )
 
 
-def _doubt(data: Dataset, family: Family, found: GLMSolution, index: int) -> str:
+def _doubt(data: Dataset, spec: GLMSpec, found: GLMSolution, index: int) -> str:
     """Why the fit at this penalty is not OK, and what to do."""
-    status = found.status[index]
+    status, family = found.status[index], spec.family
     if status == Status.DIVERGED:
         return _separation(data, family, found.escape[index])
     if found.on_edge[index]:
@@ -101,7 +101,7 @@ def _doubt(data: Dataset, family: Family, found: GLMSolution, index: int) -> str
             "some rows' means at the end of their range. This is the fit there, for which standard "
             f"errors do not hold. The {'logit' if family.classifies else 'log'} link has no end."
         )
-    if status == Status.NOT_CONVERGED:
+    if status == Status.NOT_CONVERGED and found.iterations[index] >= spec.max_iter:
         return (
             f"Newton's method did not converge in {found.iterations[index]} steps; the last "
             f"decrement is {found.gap[index]:.1e} of the objective. Raise max_iter, tol or lam."
@@ -111,8 +111,11 @@ def _doubt(data: Dataset, family: Family, found: GLMSolution, index: int) -> str
             "X has constant or linearly dependent columns, so many coefficients fit equally well. "
             "Drop columns, or give lam."
         )
-    if status == Status.ILL_CONDITIONED:
-        return "X is too ill-conditioned for Newton's steps. Drop nearly dependent columns."
+    if status in (Status.ILL_CONDITIONED, Status.NOT_CONVERGED):
+        return (
+            "X is too ill-conditioned for Newton's steps. Drop nearly dependent columns, and look "
+            "for codes such as 9999999999 that stand for missing values."
+        )
     return "X, y or the penalty is too large or too small for float64: rescale it."
 
 

@@ -9,6 +9,7 @@ from jax import Array
 from gramian._core.backend import backend, xp
 from gramian._core.record import Record
 from gramian._core.sparse import SparseMatrix
+from gramian._solvers.inference.sandwich import root_of
 
 
 class Hessian(NamedTuple):
@@ -26,6 +27,10 @@ class Hessian(NamedTuple):
         """With the intercepts first."""
         return xp.block([[self.intercept, self.cross], [self.cross.T, self.coef]])
 
+    @property
+    def diagonal(self) -> Array:
+        return xp.concatenate([self.intercept.diagonal(), self.coef.diagonal()])
+
 
 class HessianRoot(Record):
     """RᵀR is the ``whole`` Hessian, without the loss of digits that its products bring."""
@@ -38,12 +43,12 @@ class HessianRoot(Record):
 
 def weighted_hessian(X: Array, shift: Array, weights: Array) -> Hessian:
     """Of the rows X − ``shift``, each of which has one predictor and these ``weights`` (b,)."""
-    root = _root(weights)
+    root = root_of(weights)
     return Hessian(*backend.gram(X, shift, root, root[None]), (root @ root)[None, None])
 
 
 def weighted_root(X: Array, weights: Array) -> HessianRoot:
-    rows = _root(weights)[:, None] * _with_ones(X)
+    rows = root_of(weights)[:, None] * _with_ones(X)
     return HessianRoot(R=triangular(rows, xp.zeros((rows.shape[1],) * 2, X.dtype)))
 
 
@@ -51,7 +56,7 @@ def softmax_hessian(X: Array, shift: Array, w: Array, mean: Array) -> Hessian:
     """The blocks are those of a graph's Laplacian. As the sums of the others, those on the
     diagonal do not cancel where a class is nearly certain."""
     (n, p), K = X.shape, mean.shape[1]
-    roots, same = _root(2 * w)[:, None] * mean, xp.eye(K, dtype=bool)[:, None]
+    roots, same = root_of(2 * w)[:, None] * mean, xp.eye(K, dtype=bool)[:, None]
     if isinstance(X, SparseMatrix):
         pairs = _sparse_pairs(X, shift, roots)
     else:
@@ -68,7 +73,7 @@ def softmax_root(X: Array, w: Array, mean: Array) -> HessianRoot:
     def add(R: Array, own: Array) -> tuple[Array, None]:
         others = xp.where(own, 0, mean)
         deviation = xp.where(own, others.sum(1, keepdims=True), -others)
-        deviation = _root(2 * w * (mean * own).sum(1))[:, None] * deviation
+        deviation = root_of(2 * w * (mean * own).sum(1))[:, None] * deviation
         return triangular((rows[:, :, None] * deviation[:, None]).reshape(len(X), -1), R), None
 
     empty = xp.zeros((rows.shape[1] * K,) * 2, X.dtype)
@@ -82,11 +87,6 @@ def triangular(*rows: Array) -> Array:
 
 def _with_ones(X: Array) -> Array:
     return xp.hstack([xp.ones((len(X), 1), X.dtype), X])
-
-
-def _root(weights: Array) -> Array:
-    # The derivative of a plain square root is infinite at zero.
-    return xp.where(weights > 0, xp.sqrt(xp.where(weights > 0, weights, 1)), 0 * weights)
 
 
 def _sparse_pairs(X: SparseMatrix, shift: Array, roots: Array) -> Array:

@@ -31,7 +31,7 @@ class ThetaFit(NamedTuple):
     interior: Array
 
 
-class _Search(NamedTuple):
+class _Bracket(NamedTuple):
     """The last log theta with its score and model, the last with the other sign, and the next."""
 
     at: Array
@@ -51,7 +51,7 @@ def fit_theta(rows: Rows, spec: GLMSpec) -> ThetaFit:
     mean = fixed.rows.total(lambda block: block.w @ block.y[:, 0]) / fixed.weight
     top, tol = _RANGE + xp.log(xp.maximum(mean, 1)), xp.finfo(lam.dtype).eps ** 0.65
 
-    def advance(last: _Search) -> _Search:
+    def advance(last: _Bracket) -> _Bracket:
         """Outwards from theta = 1 until the sign changes, then by Anderson and Björck's secants."""
         at, own = last.following, _with_theta(fixed, last.following)
         end = newton(own, begin(own, last.model), lam, spec.max_iter)
@@ -65,13 +65,13 @@ def fit_theta(rows: Rows, spec: GLMSpec) -> ThetaFit:
             other_score != 0, secant, xp.clip(at + 2 * xp.sign(score), -_RANGE, top)
         )
         model = jax.tree.map(lambda a, b: xp.where(end.converged, a, b), end.model, start)
-        return _Search(at, score, model, other, other_score, following, last.tries + 1)
+        return _Bracket(at, score, model, other, other_score, following, last.tries + 1)
 
-    def going(now: _Search) -> Array:
+    def going(now: _Bracket) -> Array:
         return (xp.abs(now.following - now.at) > tol) & (now.tries < 100)
 
     zero = xp.zeros_like(lam)
-    first = _Search(zero + 1, zero, start, zero, zero, zero, xp.int32(0))
+    first = _Bracket(zero + 1, zero, start, zero, zero, zero, xp.int32(0))
     end = backend.while_loop(going, advance, first)
     interior = (end.other_score != 0) | (end.score == 0)
 

@@ -36,6 +36,8 @@ class NewtonState(NamedTuple):
     converged: Array
     separated: Array
     stuck: Array
+    #: Each column's share in a step that ``separated`` the rows.
+    escape: Array
 
     @property
     def on_edge(self) -> Array:
@@ -55,7 +57,8 @@ def begin(objective: Objective, model: Params, hessian: Hessian | None = None) -
     if hessian is not None:
         sums = sums._replace(hessian=Hessian(*(block * objective.weight for block in hessian)))
     drift = zero + (0 if hessian is None else xp.inf)
-    return NewtonState(model, sums, drift, Step(still, zero, zero, none, none), none, no, no, no)
+    step = Step(still, zero, zero, none, none)
+    return NewtonState(model, sums, drift, step, none, no, no, no, 0 * objective.deviation)
 
 
 def newton(objective: Objective, start: NewtonState, lam: Array, max_iter: Array) -> NewtonState:
@@ -84,53 +87,52 @@ def _descend(objective: Objective, start: NewtonState, lam: Array, max_iter: Arr
     # On the host a Hessian may stand in for a pass, and where it is dear serve for several steps.
     thrifty = backend.host and family.convex and start.sums.hessian is not None
     reuse = thrifty and (rows.n_rows or 0) * unknowns**2 > limits.DEAR_HESSIAN
+    # A column that far rows alone hold adds little to the decrement, so the reach must be small.
+    fine = xp.maximum(objective.spec.tol, eps) ** 0.3
 
     def iterate(now: NewtonState) -> NewtonState:
         step = newton_step(objective, now.model, now.sums, lam, now.step.nullity)
         before, drift = objective.value(now.model, now.sums, lam), now.drift
         small = step.decrement <= objective.spec.tol * before + step.noise
         begun, faster = now.step.decrement < xp.inf, step.decrement <= now.step.decrement / 50
-        count, was_short = now.iterations + 1, now.sums.reach < SHORT
-        if thrifty and small and begun and was_short and faster:
+        foreseen, count = now.sums.reach * (now.sums.reach + 8 * drift), now.iterations + 1
+        if thrifty and small and begun and faster and foreseen < xp.minimum(fine, SHORT**2):
             model, sums = moved(now.model, step.change, 1 + 0 * lam), now.sums.after(step.change)
-            return NewtonState(model, sums, drift, step, count, small, no, no)
+            return NewtonState(model, sums, drift, step, count, small, no, no, now.escape)
         curved = True
         if reuse and now.sums.hessian is not None:
             curvature = xp.trace(now.sums.hessian.intercept) / (2 * objective.weight)
             drift = drift + xp.sqrt(step.decrement / curvature)
             curved = bool(drift > SHORT or not faster)
         length, sums = search(objective, now.model, now.sums, step, lam, curved)
-        sums = sums if curved else sums._replace(hessian=now.sums.hessian)
-        model, short = moved(now.model, step.change, length), sums.reach < SHORT * length
+        short = sums.reach < SHORT * length
+        at_rounding = (2 * sums.reach > now.sums.reach) & (now.drift == 0)
         # Rows on both sides hold the step, but are all so certain that the place cannot be told.
         flat = (step.decrement <= (10 * eps) ** 2 * before) & (sums.against > sums.reach / 200)
-        converged = (small & short) | flat
-        # The predictions have settled, though the coefficients have not.
-        settled = (step.decrement <= eps**0.5 * xp.maximum(before, first)) & ~short
-        # On the way out, the Hessian's digits for that direction may go first.
-        lost = (step.nullity > now.step.nullity) & begun & ~was_short
-        end, way, last = jax.tree.map(
-            lambda a, b: xp.where(lost, a, b),
-            (now.model, now.step, (now.sums.reach, now.sums.against)),
-            (model, step, (sums.reach, sums.against)),
-        )
-        tol = xp.where(lost, eps**0.25, eps**0.5).astype(lam.dtype)
-        separated = backend.seldom(
-            (settled | lost) & (last[1] <= tol * last[0]),
-            lambda: endless(objective, end, way.change, last[0], lam, tol),
-            no,
-        )
-        return NewtonState(
-            model=model,
-            sums=sums,
+        new = now._replace(
+            model=moved(now.model, step.change, length),
+            sums=sums if curved else sums._replace(hessian=now.sums.hessian),
             # One far row's curvature may be all of the Hessian in some direction.
             drift=xp.zeros_like(drift) if curved else xp.maximum(drift, sums.reach / 8),
-            step=way,
+            step=step._replace(change=jax.tree.map(lambda a: length * a, step.change)),
             iterations=count,
-            converged=converged & ~lost,
-            separated=separated,
-            stuck=lost | ~(length > 0) | (step.status == Status.NONFINITE_INPUT),
+            converged=(small & short & ((sums.reach < fine * length) | at_rounding)) | flat,
+            stuck=~(length > 0) | (step.status == Status.NONFINITE_INPUT),
         )
+        # Where the predictions have settled and the coefficients have not, those may be running
+        # off. On the way the digits of the predictors, or of the Hessian, may go first.
+        long = ~(short | new.stuck)
+        settled = long & (step.decrement <= eps**0.5 * xp.maximum(before, first))
+        blurred = long & (step.decrement <= step.noise) & (step.noise > eps * before)
+        lost = (step.nullity > now.step.nullity) & begun & (now.sums.reach >= SHORT)
+        new = backend.cond(lost, lambda: now._replace(iterations=count, stuck=lost), lambda: new)
+        tol = xp.where(blurred | lost, eps**0.25, eps**0.5).astype(lam.dtype)
+        separated, escape = backend.seldom(
+            (settled | blurred | lost) & (new.sums.against <= tol * new.sums.reach),
+            lambda: endless(objective, new.model, new.step.change, new.sums.reach, lam, tol),
+            (no, now.escape),
+        )
+        return new._replace(separated=separated, escape=escape)
 
     def going(now: NewtonState) -> Array:
         return ~(now.converged | now.separated | now.stuck) & (now.iterations < max_iter)

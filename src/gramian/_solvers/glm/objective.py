@@ -26,7 +26,7 @@ ABSENT = -1e30
 
 
 class Objective(Record):
-    """``spec`` holds the penalty on ``coef.ravel()``, and ``deviation`` (p,) the columns' sizes.
+    """Penalties are on ``coef.ravel()``, and ``deviation`` (p,) has the columns' sizes.
 
     Of a multinomial's classes only those ``present`` (K,) in the rows are fitted. The first of them
     has an intercept of zero and, unless the objective is ``penalised``, coefficients of zero.
@@ -35,6 +35,7 @@ class Objective(Record):
     rows: Rows
     design: Design
     spec: PathSpec
+    unit_penalty: Penalty
     weight: Array
     count: Array
     deviation: Array
@@ -43,7 +44,7 @@ class Objective(Record):
     width: int = static()
 
     def penalty(self, lam: Array) -> Penalty:
-        return self.spec.penalty.on(xp.repeat(self.deviation**2, self.width)).times(lam)
+        return self.unit_penalty.times(lam)
 
     def value(self, model: Params, sums: Sums, lam: Array) -> Array:
         return sums.deviance / self.weight + self.penalty(lam).value(model.coef.reshape(-1, 1))
@@ -119,6 +120,7 @@ def survey(
             family, centre, xp.any(centre**2 > 1e4 * variance), backend.stop_gradient(margin)
         ),
         spec=spec._replace(penalty=options),
+        unit_penalty=options.on(xp.repeat(variance, width)),
         weight=weight,
         count=count,
         deviation=backend.stop_gradient(unit_scale(variance)),

@@ -36,8 +36,8 @@ class Design(NamedTuple):
 
     def centred(self, X: Array) -> tuple[Array, Array]:
         """The rows, and what is still to be taken from them."""
-        return backend.cond(
-            self.far, lambda: (X - self.centre, 0 * self.centre), lambda: (X, self.centre)
+        return backend.seldom(
+            self.far, lambda: (X - self.centre, 0 * self.centre), (X, self.centre)
         )
 
     def loss(self, eta: Array, y: Array) -> tuple[Array, Array]:
@@ -146,7 +146,7 @@ def block_moved(block: Block, design: Design, model: Params, step: Params) -> Mo
         family.escape(y),
     )
     if not backend.host or not slope.all():
-        size = size * xp.where((slope == 0) & (escape * eta > 1), 10 * unit / abs(eta), 1)
+        unit = xp.where((slope == 0) & (escape * eta > 1), abs(eta) / 10, unit)
     return Moved(X, shift, y, eta, value, slope, size, size * (escape * moved <= 0), unit)
 
 

@@ -36,7 +36,7 @@ class GLMSpec(Record):
 class GLMSolution(NamedTuple):
     """For each of ``lams`` (L,). ``deviance`` is the mean one, and ``gap`` is relative to it.
 
-    ``escape`` (L, p) is how far each column carried the last step, in its own deviations.
+    ``escape`` (L, p) is each column's share in a step along which the likelihood rises for ever.
     ``on_edge`` marks a minimum that puts some means at the end of their range.
     """
 
@@ -73,7 +73,7 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
 
     def solve(before: NewtonState, lam: Array) -> tuple[NewtonState, GLMSolution]:
         end = newton(fixed, before, lam, spec.max_iter)
-        (change, decrement, noise, *_), model = end.step, end.model
+        decrement, noise, model = end.step.decrement, end.step.noise, end.model
         gap = decrement / xp.maximum(fixed.value(model, end.sums, lam), decrement)
         if (bounds := fixed.penalty(lam).bounds) is not None:
             coef = bounds.snap(bounds.clip(model.coef.reshape(-1, 1)))
@@ -85,7 +85,7 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
             gap=xp.where(decrement > noise, gap, 0),
             iterations=end.iterations,
             status=end.status,
-            escape=xp.abs(change.coef).max(1) * fixed.deviation,
+            escape=end.escape,
             on_edge=end.on_edge,
         )
 

@@ -18,8 +18,11 @@ from gramian._solvers.glm.passes import Design, block_moved
 
 def endless(
     objective: Objective, model: Params, step: Params, reach: Array, lam: Array, tol: Array
-) -> Array:
-    """For a step to ``model`` that moved no row against its y by more than ``tol`` of ``reach``."""
+) -> tuple[Array, Array]:
+    """For a step to ``model`` that moved no row against its y by more than ``tol`` of ``reach``.
+
+    With the answer comes each column's share (p,) in the step.
+    """
     still = objective.rows.summarise(_block_still, objective.design, model, step, 10 * tol * reach)
     weight = nonzero(still.weight)
     squares = still.xx / weight + (not objective.spec.fit_intercept) * still.x_mean**2
@@ -29,16 +32,15 @@ def endless(
     # Neither may a penalty or a bound ever stop it.
     penalty, ends = objective.penalty(lam), xp.where(step.coef > 0, 1, -1).reshape(-1, 1) * xp.inf
     held = (penalty.l1 + penalty.l2 > 0) | xp.isfinite(penalty.clip(ends))
-    free = xp.where(held, sizes, 0).sum() <= tol**0.75 * (sizes.sum() + abs(step.intercept).max())
-    return free & (against <= tol * sizes.sum())
+    shares = sizes / nonzero(sizes.sum() + abs(step.intercept).max())
+    free = xp.where(held, shares, 0).sum() <= tol**0.75
+    return free & (against <= tol * sizes.sum()), shares.reshape(step.coef.shape).sum(1)
 
 
 @takes_sparse
 def _block_still(block: Block, design: Design, model: Params, step: Params, most: Array) -> Spread:
     """Of the rows that have a slope and have not moved. Its y is how far they went against."""
     rows = block_moved(block, design, model, step)
-    counts = rows.slope != 0
-    if design.family.joint:  # the row stands still between two classes, if not between all
-        counts = counts & (rows.y < 1)
-    still = (counts & (rows.size <= most * rows.unit)).any(1)
+    sloped = rows.slope != 0
+    still = sloped.any(1) & (~sloped | (rows.size <= most * rows.unit)).all(1)
     return block_spread(Block(block.X, rows.against.max(1, keepdims=True), block.w * still))

@@ -56,7 +56,7 @@ def newton_step(
     if sums.hessian is None:
         return _wide_step(objective, model, sums, lam)
     gram, force, with_intercept = _reduced(objective, sums)
-    sizes = xp.sqrt(xp.diag(sums.hessian.whole) / (2 * objective.weight))
+    sizes = xp.sqrt(sums.hessian.diagonal / (2 * objective.weight))
     terms = xp.append(xp.abs(model.intercept) + _unit(objective), model.coef)
     noise = ((_ROUNDINGS * xp.finfo(gram.dtype).eps * sizes * terms) ** 2).sum()
     change: Array
@@ -64,8 +64,8 @@ def newton_step(
         coef, working = model.coef.reshape(-1, 1), _tall(objective, model, sums, gram, force)
         found, status, _ = _solved(working, lam, coef)
         residual, before = force - gram @ (found - coef), objective.value(model, sums, lam)
-        found = _polished(objective, lam, found, residual, xp.diag(gram)[:, None], before)
-        change = (found - coef)[:, 0]
+        polished = _polished(objective, lam, found, residual, xp.diag(gram)[:, None], before)
+        change = (polished - coef)[:, 0]
         decrement, nullity = change @ gram @ change, xp.int32(0)
     else:
         change, decrement, error, nullity = solve_smooth(
@@ -132,8 +132,11 @@ def _polished(
     tol = 100 * xp.maximum(objective.spec.tol, xp.finfo(coef.dtype).eps)
     faint = (penalty.l1**2 <= tol * size * curvature) & (curvature > 0)
     unseen = curvature * (best - coef) ** 2 <= tol * size
-    real = curvature * xp.abs(best - coef) > 1e-3 * (curvature * xp.abs(coef) + penalty.l1)
-    return xp.where(faint & unseen & real, best, coef)
+    share = curvature * xp.abs(best - coef) / nonzero(curvature * xp.abs(coef) + penalty.l1)
+    share = xp.where(faint & unseen, share, 0)
+    # Steps in many coordinates at once may overshoot, so of the slight ones only one is taken.
+    least = xp.clip(share.max(initial=0), xp.finfo(coef.dtype).eps ** 0.6, 1e-3)
+    return xp.where(share >= least, best, coef)
 
 
 def _moments(gram: Array, cross: Array, null: Array | float) -> Moments:
@@ -154,6 +157,8 @@ def _moments(gram: Array, cross: Array, null: Array | float) -> Moments:
 
 def _tall(objective: Objective, model: Params, sums: Sums, gram: Array, force: Array) -> Working:
     coef = model.coef.reshape(-1, 1)
+    if objective.width > 1:  # a class without weight stays where it is
+        gram = gram + xp.diag(~objective.free_coefficients())
     cross = gram @ coef + force
     null = sums.deviance / objective.weight + (coef * (cross + force)).sum()
     spec = objective.spec._replace(fit_intercept=False)

@@ -126,10 +126,10 @@ def _spectrum(
         dependent = 1 - V**2 @ kept > eps**0.75
     reciprocal = xp.where(kept, 1 / xp.where(kept, values, 1), 0)
     plain = V / nonzero(scale)[:, None]
-    inverse = backend.cond(
+    inverse = backend.seldom(
         rank < p,
         lambda: xp.where(dependent[:, None], _shortest(V, kept, scale, dependent), plain),
-        lambda: plain,
+        plain,
     )
     spectrum = Spectrum(
         root=(kept * values)[:, None] * V.T * scale,
