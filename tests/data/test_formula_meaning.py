@@ -54,6 +54,9 @@ def test_the_left_side_is_arithmetic():
     both = gm.ols(frame, "cbind(y, y - x) ~ x")
     assert_allclose(both.coef, [[1.4, 0.4]])
     assert "cbind(y, y - x) ~ x" in repr(both)
+    assert_allclose(
+        gm.ols(frame, "y + log(y) ~ x").coef, gm.ols(frame, "cbind(y, log(y)) ~ x").coef
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,7 +84,6 @@ def test_the_algebra_of_terms_is_rs(right, terms):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y + x ~ z", r"cbind\(a, b\) for several responses, or I\(a \+ b\)"),
         ("cbind(y, y) ~ z", "different responses"),
         ("poly(y, 2) ~ z", "one column"),
         ("y ~ cbind(x, z)", "cannot be used in this way"),

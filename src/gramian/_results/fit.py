@@ -98,7 +98,12 @@ class Fit(Result):
 
     def _heading(self) -> list[str]:
         unlisted = self.names and np.ndim(self.status)
-        return super()._heading() + ([f"names=({listing(self.names or ())})"] if unlisted else [])
+        conformal = ["intervals='conformal'"] * (self._calibration is not None)
+        return (
+            super()._heading()
+            + conformal
+            + ([f"names=({listing(self.names or ())})"] if unlisted else [])
+        )
 
     def _show(self, name: str) -> str:
         value: Any = getattr(self, name)

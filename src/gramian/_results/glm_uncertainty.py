@@ -21,6 +21,7 @@ from gramian._core.tails import critical_value
 from gramian._results.estimates import Inferred, Misfit, table
 from gramian._results.glm import GLMFit, Linked
 from gramian._results.posterior import Credible
+from gramian._results.predictive import Intervals
 from gramian._solvers.glm.information import levers, uncentred
 from gramian._solvers.inference.effective import new_margin
 from gramian._solvers.inference.sandwich import relative_std
@@ -37,8 +38,7 @@ class LinkedCovariance(Linked):
     _root: Values = per_response()
     _shape: OptionalValues = optional(default=None)
 
-    def _band(self, X: Array, offset: Array | float, level: Array) -> dict[str, Array | None]:
-        """The fields of a ``Predictive``."""
+    def _band(self, X: Array, offset: Array | float, level: Array) -> Intervals:
         family, Z = self._family, levers(X - self._centre, self._root)
         eta = predict(self.params, X) + offset
         mean = family.mean(eta)
@@ -61,15 +61,15 @@ class LinkedCovariance(Linked):
         # The variance of one trial depends on its mean alone, however uncertain that is.
         total = noise if family.classifies else xp.hypot(noise, slope * std)
         margin = new_margin(critical, slope * std, usual, noise)
-        return {
-            "mean": mean,
-            "std": total,
-            "lower": mean - margin if normal else None,
-            "upper": mean + margin if normal else None,
-            "mean_std": slope * std,
-            "mean_lower": xp.minimum(*ends),
-            "mean_upper": xp.maximum(*ends),
-        }
+        return Intervals(
+            mean=mean,
+            std=total,
+            lower=mean - margin if normal else None,
+            upper=mean + margin if normal else None,
+            mean_std=slope * std,
+            mean_lower=xp.minimum(*ends),
+            mean_upper=xp.maximum(*ends),
+        )
 
 
 class GLMInference(Inferred, LinkedCovariance):

@@ -15,12 +15,15 @@ from gramian._core.record import (
     per_response,
 )
 from gramian._core.status import Status
+from gramian._core.tails import critical_value
 from gramian._results.estimates import Inferred, Misfit, table
 from gramian._results.fit import Fit, Result
 from gramian._results.indexing import taken
 from gramian._results.least_squares import LeastSquaresFit
 from gramian._results.polynomial import PolynomialFit
+from gramian._results.predictive import Intervals
 from gramian._results.tidy import row_columns
+from gramian._solvers.inference.effective import new_margin
 from gramian._solvers.inference.sandwich import relative_std
 from gramian._solvers.inference.tests import Sampling
 from gramian._solvers.ols.estimate import loadings_of, whiten
@@ -98,8 +101,20 @@ class Inference(Inferred, LeastSquaresFit):
     def _predict(self, X: Array) -> Array:
         return self._model._predict(X)
 
-    def _spread(self, X: Array) -> tuple[Array, Array]:
-        return self._model._spread(X)
+    def _band(self, X: Array, offset: Array | float, level: Array) -> Intervals:
+        usual = critical_value(level, self._degrees_of_freedom)
+        mean, mean_std = xp.broadcast_arrays(*self._model._spread(X))
+        mean, own = mean + offset, usual if self._effective is None else self._critical(X, level)
+        margin = new_margin(own, mean_std, usual, self.noise_std)
+        return Intervals(
+            mean=mean,
+            std=xp.hypot(mean_std, self.noise_std),
+            lower=mean - margin,
+            upper=mean + margin,
+            mean_std=mean_std,
+            mean_lower=mean - own * mean_std,
+            mean_upper=mean + own * mean_std,
+        )
 
     @property
     def _fit(self) -> Fit:

@@ -7,6 +7,7 @@ from jax import Array
 from gramian._core.basis import Basis, expand
 from gramian._core.loss import Loss
 from gramian._results.fit import Fit
+from gramian._results.predictive import Intervals
 
 
 class PolynomialFit(Fit):
@@ -54,5 +55,5 @@ class PolynomialFit(Fit):
     def _spread(self, X: Array) -> tuple[Array, Array]:
         return self._inner._spread(expand(X, self._basis))
 
-    def _band(self, X: Array, offset: Array | float, level: Array) -> dict[str, Array | None]:
+    def _band(self, X: Array, offset: Array | float, level: Array) -> Intervals:
         return self._inner._band(expand(X, self._basis), offset, level)

@@ -18,6 +18,7 @@ from gramian._core.record import (
 )
 from gramian._results.candidates import backend_of
 from gramian._results.fit import Fit
+from gramian._results.predictive import Intervals
 from gramian._solvers.bayes.draws import Draws
 from gramian._solvers.bayes.mixture import Mixture
 from gramian._solvers.bayes.observed import Observed
@@ -97,8 +98,7 @@ class Posterior(Credible):
         height = self._observed.moments.y_mean * self._fit_intercept
         return self._centred(X) @ self.coef + height[..., None, :]
 
-    def _band(self, X: Array, offset: Array | float, level: Array) -> dict[str, Array | None]:
-        """The fields of a ``Predictive``."""
+    def _band(self, X: Array, offset: Array | float, level: Array) -> Intervals:
         # The prediction at the centre has a share of the noise's variance, and a new row all of it.
         shares = (
             self._fit_intercept / self._observed.moments.count
@@ -106,15 +106,15 @@ class Posterior(Credible):
         )
         std, lower, upper = self._distribution.margins(self._centred(X), shares, level, self.dof)
         mean = self._predict(X) + offset
-        return {
-            "mean": mean,
-            "std": std[1],
-            "lower": mean + lower[1],
-            "upper": mean + upper[1],
-            "mean_std": std[0],
-            "mean_lower": mean + lower[0],
-            "mean_upper": mean + upper[0],
-        }
+        return Intervals(
+            mean=mean,
+            std=std[1],
+            lower=mean + lower[1],
+            upper=mean + upper[1],
+            mean_std=std[0],
+            mean_lower=mean + lower[0],
+            mean_upper=mean + upper[0],
+        )
 
     def _draws(self, key: Array, count: int) -> Params:
         shift, noise = self._distribution.draws(key, count, self.dof)

@@ -1,6 +1,6 @@
-"""A given model on rows: its predictions and their intervals, its error and its likelihood."""
+"""A given model on rows: its predictions, its error and its likelihood."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 from jax import Array
@@ -14,8 +14,6 @@ from gramian._core.moments import Moments
 from gramian._core.rows import Rows, SummaryRows, T
 from gramian._core.sparse import F, sparse_if, takes_sparse
 from gramian._core.summary import intercept_of, weights_of
-from gramian._core.tails import critical_value
-from gramian._solvers.inference.effective import new_margin
 
 
 class Predictor(Protocol):
@@ -36,33 +34,6 @@ def predictions(rows: Rows, model: Predictor) -> Array:
         return xp.moveaxis(family.mean(eta) if family else eta, -2, 0)
 
     return xp.moveaxis(rows.map(like(model, of_block)), 0, -2)
-
-
-def intervals(rows: Rows, model: Any, level: Array) -> dict[str, Array]:
-    """The fields of a ``Predictive``, for a model that has a ``_spread``."""
-    critical = critical_value(level, getattr(model, "_degrees_of_freedom", None))
-
-    def spread(block: Block) -> list[Array]:
-        mean, deviation = model._spread(block.X)
-        own = (
-            critical
-            if getattr(model, "_effective", None) is None
-            else model._critical(block.X, level)
-        )
-        return xp.broadcast_arrays(mean + block.shift, deviation, own)
-
-    mean, mean_std, own = rows.map(spread)
-    std = xp.hypot(mean_std, model.noise_std)
-    margin = new_margin(own, mean_std, critical, model.noise_std)
-    return {
-        "mean": mean,
-        "std": std,
-        "lower": mean - margin,
-        "upper": mean + margin,
-        "mean_std": mean_std,
-        "mean_lower": mean - own * mean_std,
-        "mean_upper": mean + own * mean_std,
-    }
 
 
 def mean_squared_error(rows: Rows, model: Predictor) -> Array:

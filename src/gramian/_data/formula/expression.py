@@ -116,8 +116,8 @@ def arguments_of(function: str, text: str) -> list[str] | None:
     return None
 
 
-def is_sum(text: str) -> bool:
-    """Whether the expression only adds, and adds no number."""
+def summands_of(text: str) -> list[str] | None:
+    """Those of an expression that only adds, and adds no number; else None."""
 
     def summands(syntax: ast.expr) -> list[ast.expr]:
         match syntax:
@@ -126,7 +126,8 @@ def is_sum(text: str) -> bool:
         return [syntax]
 
     found = summands(_syntax(text))
-    return len(found) > 1 and not any(isinstance(s, ast.BinOp | ast.Constant) for s in found)
+    plain = len(found) > 1 and not any(isinstance(s, ast.BinOp | ast.Constant) for s in found)
+    return list(map(_text, found)) if plain else None
 
 
 @functools.lru_cache(1024)

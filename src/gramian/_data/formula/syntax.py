@@ -16,7 +16,7 @@ from gramian._data.formula.expression import (
     canonical,
     inputs_of,
     is_basis,
-    is_sum,
+    summands_of,
     translate,
 )
 
@@ -106,18 +106,16 @@ class _Parser:
         raise Malformed("cannot be read: a bracket is not closed")
 
     def _responses(self, left: str) -> tuple[str, ...]:
-        """The left side is arithmetic, or ``cbind`` of several such."""
+        """The left side is arithmetic, or ``cbind`` of several such. Unlike in R, a plain sum of
+        columns is several too."""
         if left.startswith("{") and left.endswith("}"):
             left = f"I({left[1:-1]})"
-        if not _WORD.fullmatch(left) and is_sum(canonical(left)):
-            raise Malformed(
-                "has a sum for its response: write cbind(a, b) for several responses, or "
-                "I(a + b) for their sum"
-            )
-        parts = [left] if _WORD.fullmatch(left) else arguments_of("cbind", canonical(left))
+        parts = None
+        if not _WORD.fullmatch(left):
+            parts = summands_of(canonical(left)) or arguments_of("cbind", canonical(left))
         names = tuple(map(self._factor, [left] if parts is None else parts))
         if not names or len(set(names)) < len(names):
-            raise Malformed("needs different responses in its cbind")
+            raise Malformed("needs different responses left of its ~")
         for name in names:
             if not inputs_of(self.trees[name]) or name == "." or is_basis(self.trees[name]):
                 raise Malformed("needs a response left of its ~ that is one column, as in y ~ x")
