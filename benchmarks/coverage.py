@@ -239,7 +239,16 @@ def bayes_multinomial(rng, setting):
 
 
 FAMILIES = "gaussian", "binomial", "probit", "poisson", "negative_binomial", "gamma", "tweedie"
+
+
+def conformal(rng, setting):
+    data, new = rows(rng, setting), rows(rng, setting, 50)
+    at = gm.predictive(gm.conformal(gm.ols, data.X, data.y(rng), folds=5), new.X)
+    return {"conformal: new row": held(at.lower, at.upper, new.y(rng))}
+
+
 TRIALS = {
+    "conformal": conformal,
     "ols": ols,
     "polyfit": polyfit,
     "hc3": hc3,

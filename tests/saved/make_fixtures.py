@@ -103,6 +103,7 @@ NEWER = {
         gm.glm(X, _i % 5, "poisson"), X, _i % 5, weight_type="counts", estimate_dispersion=True
     ),
     "robust_sandwich": lambda: gm.quantile(X, y, [0.3, 0.6]),
+    "conformal": lambda: gm.conformal(gm.huber, X, y, folds=3),
     "moments_of_two_floats": MODELS["moments"],
 }
 #: By the suffix of their folder.
@@ -118,7 +119,10 @@ def answers(model):
     if model.coef is None:
         return {"params": [model.params["height"], *model.params["slopes"]]}
     found = {"predict": gm.predict(model, NEW)}
-    if isinstance(getattr(model, "_inner", model), gm.Inference | gm.Posterior):
+    if (
+        isinstance(getattr(model, "_inner", model), gm.Inference | gm.Posterior)
+        or model._calibration
+    ):
         found["upper"] = gm.predictive(model, NEW).upper
     if isinstance(model, gm.GLMInference | gm.GLMPosterior):
         found["mean_upper"] = gm.predictive(model, NEW).mean_upper
