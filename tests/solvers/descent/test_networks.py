@@ -15,21 +15,20 @@ from gramian._core.frozen import plain
 from gramian._solvers.descent.order import permutation
 
 DIGITS = load_digits()
-ALL = np.float32(DIGITS.data / 16), np.int32(DIGITS.target)
+ALL = np.float32(DIGITS.data / 16), np.uint8(DIGITS.target)
 TRAIN, HELD = (tuple(a[rows] for a in ALL) for rows in np.s_[:1280, 1280:])
 OPTIONS = {"batch_size": 128, "optimizer": optax.adam, "seed": [0, 5], "validation": HELD}
 
 
 def entropy(logits, labels):
+    assert labels.dtype == np.uint8
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
 
 class Linen(linen.Module):
-    width: int = 32
-
     @linen.compact
     def __call__(self, x, training):
-        x = linen.Dense(self.width, use_bias=False)(x)
+        x = linen.Dense(32, use_bias=False)(x)
         x = linen.relu(linen.BatchNorm(not training, momentum=0.8)(x))
         return linen.Dense(10)(linen.Dropout(0.2, deterministic=not training)(x))
 
@@ -40,7 +39,8 @@ def linen_init(key):
 
 def linen_loss(variables, batch, key):
     if key is None:
-        return entropy(Linen().apply(variables, batch[0], False), batch[1])
+        logits = Linen().apply(variables, batch[0], False)
+        return entropy(logits, batch[1]), {"accuracy": (logits.argmax(1) == batch[1]).mean()}
     logits, new = Linen().apply(variables, batch[0], True, rngs=key, mutable=["batch_stats"])
     return entropy(logits, batch[1]), new
 
@@ -59,7 +59,7 @@ def linen_loop(variables, steps, rate):
     state = optax.adam(rate).init(variables["params"])
     for batch, key in steps:
         variables, state = linen_step(variables, state, batch, key, rate)
-    return variables, linen_loss(variables, HELD, None)
+    return variables, linen_loss(variables, HELD, None)[0]
 
 
 def nnx_init(key):
@@ -145,7 +145,9 @@ def test_a_run_in_two_parts_equals_the_librarys_own_loop(init, loss, loop, tmp_p
     if loop is linen_loop:
         gm.save(first, tmp_path / "saved")
         first = gm.load(tmp_path / "saved")
+        assert first.metrics["accuracy"][first.best] > 0.8
     runs = gm.train(loss, first, TRAIN, epochs=1, validation=HELD)
+    assert first.history[0, 0, 0] != first.history[0, 1, 0]
     assert (runs.best[0], gm.Status.DIVERGED in runs.status) == (1, False)
     start = init(jax.random.split(jax.random.key(5))[0])
     params, held_out = loop(start, steps_of(5, 3), 1e-2)

@@ -24,32 +24,38 @@ _CALL, _RUNS = "call/", "runs/"
 
 
 class CheckpointFile(Journal):
+    keeps = True
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.arrays = Path(path), dict[str, np.ndarray]()
         self.unsaved: dict[str, Progress] = {}
+        #: Whether the file is this call's, and lacks something.
+        self.behind = False
         self.periods, self.noted, self.due = 1, time.monotonic(), 0.0
 
     def begin(self, call: Mapping[str, bytes]) -> None:
         """Take up the file, if it has these digests of the call's data and settings."""
-        self.arrays = {_CALL + name: np.frombuffer(call[name], np.uint8) for name in call}
-        if not self.path.exists() or not self.path.stat().st_size:
-            return self.save()  # so that a path which cannot be written fails now
+        runs = self._runs_of(call) if self.path.exists() and self.path.stat().st_size else {}
+        self.arrays = runs | {_CALL + name: np.frombuffer(call[name], np.uint8) for name in call}
+        self.behind = True
+
+    def _runs_of(self, call: Mapping[str, bytes]) -> dict[str, np.ndarray]:
         try:
             with self.path.open("rb") as file:
-                stored = archive.read(file)[1]
+                content, stored = archive.read(file)
             if not any(name.startswith(_CALL) for name in stored):
                 raise archive.Unreadable("it is a saved model, which init=gm.load(...) continues")
-            if not any(name.startswith(_RUNS) for name in stored):
-                return  # its call failed before the first step, and may have been put right
+            runs = {name: array for name, array in stored.items() if name.startswith(_RUNS)}
             differing = [n for n in call if bytes(stored.get(_CALL + n, b"")) != call[n]]
-            if differing:
+            # A call that failed before its first step may have been put right since.
+            if differing and (runs or content):
                 raise archive.Unreadable(f"it is from a call that differs in {listing(differing)}")
         except archive.Unreadable as error:
             raise ValueError(
                 f"cannot resume from {str(self.path)!r}: {error}. To start afresh, delete it or "
                 "give another checkpoint"
             ) from None
-        self.arrays |= {name: a for name, a in stored.items() if name.startswith(_RUNS)}
+        return runs
 
     def recall(self, seed: int, first: RunState, blank: Snapshot) -> Progress:
         self.periods, place = 1, f"{_RUNS}{self.group}/{seed}"
@@ -62,7 +68,7 @@ class CheckpointFile(Journal):
 
     def note(self, seed: int, states: RunState, history: list[Snapshot]) -> None:
         self.unsaved[f"{_RUNS}{self.group}/{seed}"] = states, list(history)
-        now = time.monotonic()
+        self.behind, now = True, time.monotonic()
         # A kernel can be neither saved nor interrupted, so it should end within an interval.
         self.periods *= 1 + (now - self.noted < limits.CHECKPOINT_SECONDS / 2)
         if now >= self.due:
@@ -84,7 +90,7 @@ class CheckpointFile(Journal):
         content = None if result is None else encode(_without_classes(result), arrays, "model")
         with atomic(self.path) as draft:
             archive.write(draft, content, arrays)
-        self.unsaved = {}
+        self.unsaved, self.behind = {}, False
 
 
 @contextlib.contextmanager
@@ -96,7 +102,7 @@ def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[CheckpointFil
     try:
         yield file
     finally:
-        if file and file.unsaved:
+        if file and file.behind:
             file.save()
 
 

@@ -9,7 +9,7 @@ Progress = tuple[RunState, list[Snapshot]]
 class Journal:
     """This one keeps nothing. Runs are known by their first seed, within the present ``group``."""
 
-    group = 0
+    group, keeps = 0, False
 
     def recall(self, seed: int, first: RunState, blank: Snapshot) -> Progress:
         """How far these runs have come from ``first``. ``blank`` is like an entry of history."""

@@ -298,7 +298,7 @@ class BlockLoop(HostLoop):
         # Where runs stop only by diverging, one pass over the rows evaluates several periods' ends.
         stopping, linear = self.problem.stopping, isinstance(self.problem.model, LinearModel)
         watched = stopping.at_tol or stopping.patience is not None or self.data.watched is not None
-        if self.feed and linear and not watched and on_cpu():
+        if self.feed and linear and not watched and not self.journal.keeps and on_cpu():
             cells = len(self.problem.hyper.rate) * self.rows.n_features * self.rows.n_responses
             self.ahead = min(limits.FEED_CELLS // (cells + 1) or 1, limits.EVALUATED_PERIODS)
 
@@ -318,9 +318,7 @@ class BlockLoop(HostLoop):
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
         span, problem, config = self.span, self.problem, self.config
         periods = []
-        for before in span.period * np.arange(
-            done, min(done + self.journal.stretch(self.ahead), self.periods)
-        ):
+        for before in span.period * np.arange(done, min(done + self.ahead, self.periods)):
             first, length = span.first + before, xp.minimum(span.total - before, span.period)
             periods.append(Period(first, length, self.schedules.table(first, 1, 1)))
         passed = functools.partial(self.report, 1 / self.periods)
