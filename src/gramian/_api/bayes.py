@@ -1,29 +1,25 @@
 """Posteriors: from rows, from an earlier one and more rows, and draws from one."""
 
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Literal, TypedDict, Unpack, overload
 
-import jax
-import numpy as np
 from jax import Array
 
-from gramian._core import limits
-from gramian._core.backend import backend, compiling, kernel
 from gramian._core.family import FamilyName
 from gramian._core.link import LinkName
 from gramian._core.model import Params
-from gramian._data.checks import has_tracer, integer, numbers
-from gramian._data.dataset import export
+from gramian._data.checks import numbers
 from gramian._data.parse import parse_data
 from gramian._models.bayes.glm import fixed_family, glm_posterior
 from gramian._models.bayes.linear import linear_posterior, updated
 from gramian._models.bayes.priors import PriorOptions
+from gramian._models.bayes.sample import check_posterior, draws_from
 from gramian._models.entry import entry_point
 from gramian._models.glm.options import parse_glm_rows
-from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.models import schema_of
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Labelled, Number
 from gramian._results.glm_uncertainty import GLMPosterior
-from gramian._results.posterior import Credible, Posterior
+from gramian._results.posterior import Posterior
 from gramian._solvers.bayes.priors import PriorName
 
 
@@ -137,7 +133,7 @@ def update(post: Posterior, X: Data, y: Data = None, *, weights: Data = None) ->
     >>> print(gm.update(post, [2, 3], [2, 6]).coef.round(9))
     [0.7]
     """
-    _check_posterior(post)
+    check_posterior(post)
     if isinstance(post, GLMPosterior):
         raise TypeError(
             f"no summary stands for the rows of a {post.family} posterior, so it cannot be "
@@ -156,28 +152,5 @@ def sample(post: Posterior | GLMPosterior, count: Integer, *, seed: Integer | Ar
     >>> gm.sample(gm.bayes([0, 1, 2, 3], [1, 3, 2, 6]), 1000).coef.shape
     (1000, 1)
     """
-    _check_posterior(post)
-    if integer("count", count, at_least=1) * np.size(post.coef) > limits.MAX_SAMPLE:
-        raise ValueError(
-            f"{count:,} draws of {np.size(post.coef):,} coefficients are more than the limit of "
-            f"{limits.MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
-        )
-    opened, vector = parse_model(post)
-    key: Any = seed
-    keyed = isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
-    key = key if keyed else backend.key(key if has_tracer(seed) else integer("seed", seed))
-    with compiling(keyed):  # a JAX key may be of any generator
-        draws = export(_draws(opened, key, count=int(count)))
-    return Params(*(part[..., 0] for part in draws)) if vector else draws
-
-
-def _check_posterior(post: object) -> None:
-    if not isinstance(post, Credible):
-        raise TypeError(f"post must be the result of gm.bayes, not {type(post).__name__}")
-    if np.ndim(post.status):
-        raise ValueError("this is a stack of posteriors: use jax.vmap to take each one")
-
-
-@kernel("count")
-def _draws(post: Credible, key: Array, count: int) -> Params:
-    return post._draws(key, count)
+    check_posterior(post)
+    return draws_from(post, count, seed)

@@ -1,26 +1,14 @@
 """Moments and QR factors, which stand in for X and y."""
 
-import functools
-from typing import Any, TypeVar
-
-import numpy as np
-
-from gramian._core import summary
-from gramian._core.backend import run
 from gramian._core.factor import Factor
 from gramian._core.moments import Moments
-from gramian._core.record import add_response_axis, drop_response_axis
 from gramian._core.rows import Rows
-from gramian._data.alignment import aligned, common_schema
-from gramian._data.checks import in_dtype
-from gramian._data.dataset import export
 from gramian._data.devices import on_devices
 from gramian._data.parse import parse_data
 from gramian._data.sharding import Devices, mesh_of
-from gramian._models.entry import backend_for, entry_point
+from gramian._models.entry import entry_point
 from gramian._models.options.types import Data
-
-S = TypeVar("S", Moments, Factor)
+from gramian._models.summaries import S, merged_summary
 
 
 @entry_point
@@ -64,26 +52,7 @@ def merge(first: S, *others: S) -> S:
     >>> print(m.count, m.xx)
     4.0 [[5.]]
     """
-    parts: tuple[Any, ...] = (first, *others)
-    for part in parts:
-        if not isinstance(part, Moments | Factor) or type(part) is not type(first):
-            kinds = ", ".join(sorted({type(part).__name__ for part in parts}))
-            raise TypeError(f"merge takes all Moments or all Factors, but was given {kinds}")
-    schemas = [part._schema for part in parts if part._schema is not None]
-    schema = common_schema(schemas) if schemas else None
-    vector = np.ndim(first._y_origin) == 0
-    with backend_for(parts):
-        opened = [in_dtype(part) for part in parts]
-        opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]
-        opened = [aligned(part, schema) if schema is not None else part for part in opened]
-        shapes = [
-            (s._x_origin.shape, np.shape(t._y_origin)) for s, t in zip(opened, parts, strict=True)
-        ]
-        if other := next((shape for shape in shapes if shape != shapes[0]), None):
-            raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {other}")
-        merged = export(functools.reduce(functools.partial(run, summary.merge), opened))
-        merged = merged._replace(_schema=schema)
-        return export(drop_response_axis(merged)) if vector else merged
+    return merged_summary((first, *others))
 
 
 def _moments(rows: Rows) -> Moments:

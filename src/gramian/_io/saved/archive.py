@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Unreadable(ValueError):
     """The message completes "cannot load FILE: ..."."""
 
 
-def write(path: Path, content: Any, arrays: dict[str, np.ndarray]) -> None:
+def write(path: Path, content: object, arrays: dict[str, np.ndarray]) -> None:
     header = {"version": VERSION, "content": content}
     with zipfile.ZipFile(path, "w") as archive:
         # A bare ZipInfo has a fixed date, so that equal results give equal files.
@@ -28,7 +28,7 @@ def write(path: Path, content: Any, arrays: dict[str, np.ndarray]) -> None:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
-def read(file: BinaryIO) -> tuple[Any, dict[str, np.ndarray]]:
+def read(file: BinaryIO) -> tuple[object, dict[str, np.ndarray]]:
     """The content and the arrays by name. They take no more memory than the file's size."""
     start, size = file.read(64), file.seek(0, io.SEEK_END)
     foreign = Unreadable("it was not written by gm.save" if size else "it is empty")
@@ -52,7 +52,7 @@ def read(file: BinaryIO) -> tuple[Any, dict[str, np.ndarray]]:
         raise Unreadable(f"it is damaged or cut short ({error!s:.200})") from None
 
 
-def _content(header: Any) -> Any:
+def _content(header: dict[str, object]) -> object:
     version = header["version"]
     if type(version) is not int or version < 1:
         raise ValueError(f"its version is {version!r}")

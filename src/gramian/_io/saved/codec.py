@@ -15,10 +15,10 @@ from gramian._io.saved.kinds import KIND_OF, SAVED, attributes, build, fields_of
 from gramian._io.saved.upgrade import Fields
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
+def encode(value: object, arrays: dict[str, np.ndarray], place: str) -> object:
     """``value`` as JSON. Its arrays go into ``arrays``, named by their path from ``place``."""
 
-    def part(key: Any, item: Any) -> Any:
+    def part(key: str | int, item: object) -> object:
         return encode(item, arrays, f"{place}/{key}")
 
     if (kind := KIND_OF.get(type(value))) in SAVED:
@@ -39,7 +39,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
         return {"float": repr(value)}
     if value is None or isinstance(value, int | float):
         return value
-    if type(value) in (tuple, list):
+    if type(value) is tuple or type(value) is list:
         return {type(value).__name__: [part(i, item) for i, item in enumerate(value)]}
     if type(value) is dict and all(isinstance(key, str) for key in value):
         return {"dict": {key: part(i, item) for i, (key, item) in enumerate(value.items())}}
@@ -49,7 +49,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], place: str) -> Any:
     )
 
 
-def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
+def decode(node: object, arrays: dict[str, np.ndarray]) -> object:
     """The inverse of ``encode``. It builds only the library's own classes."""
     match node:
         case None | int() | float() | str():
@@ -92,7 +92,7 @@ def _build(kind: str, stored: Fields) -> object:
     return built
 
 
-def _conforms(value: Any, hint: Any) -> bool:
+def _conforms(value: object, hint: Any) -> bool:
     origin, options = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return any(_conforms(value, option) for option in options)

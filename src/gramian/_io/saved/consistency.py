@@ -1,7 +1,6 @@
 """Whether the parts of a loaded result fit together, so that none broadcasts against another."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -55,7 +54,7 @@ _AXES: dict[type, dict[str, str]] = {
 }
 
 
-def check_consistent(value: Any) -> None:
+def check_consistent(value: object) -> None:
     """Raise ``ValueError`` with what is amiss. The value's own parts have been checked."""
     lengths = _lengths(value)
     if isinstance(value, Fit) and not np.isin(value.status, list(Status)).all():
@@ -104,7 +103,7 @@ def check_consistent(value: Any) -> None:
         raise ValueError(f"it names {len(names)} responses, and has {lengths['k']}")
 
 
-def _lengths(value: Any) -> dict[str, int]:
+def _lengths(value: object) -> dict[str, int]:
     rules = [rule for cls, axes in _AXES.items() if isinstance(value, cls) for rule in axes.items()]
     if isinstance(value, Descent) and value.coef is None:  # a user's own pytree
         rules = [(name, axes) for name, axes in rules if "k" not in axes]
@@ -121,7 +120,7 @@ def _lengths(value: Any) -> dict[str, int]:
     return lengths
 
 
-def _shape(value: Any, name: str) -> tuple[int, ...]:
+def _shape(value: object, name: str) -> tuple[int, ...]:
     try:
         array = operator.attrgetter(name)(value)
     except AttributeError:

@@ -5,6 +5,7 @@ those, the model is Gaussian. A sweep moves the ratio u by a Metropolis step, wi
 and σ integrated out, which would hold it nearly still. It then draws σ, the coefficients and v.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -110,19 +111,19 @@ def _advance(
 ) -> Sweeping:
     """``length`` draws from each chain, ``thin`` sweeps apart."""
     m, p = target.rows.shape
+    sweep = jax.vmap(functools.partial(_sweep, target, unknown=unknown))
 
-    def chain(state: Sweeping, keys: Array) -> Sweeping:
-        def keep(state: Sweeping, key: Array) -> tuple[Sweeping, Sweeping]:
-            def sweep(count: Array, state: Sweeping) -> Sweeping:
-                own = jax.random.fold_in(key, thin + count)
-                normals = backend.normal(own, (4 * p + m + NORMALS + 3,), state.u.dtype)
-                return _sweep(target, state, normals, unknown)
+    def keep(states: Sweeping, first: Array) -> tuple[Sweeping, Sweeping]:
+        def step(count: Array, states: Sweeping) -> Sweeping:
+            own = jax.random.fold_in(key, thin * first + count)
+            shape = CHAINS, 4 * p + m + NORMALS + 3
+            return sweep(states, backend.normal(own, shape, states.u.dtype))
 
-            return 2 * (jax.lax.fori_loop(0, thin, sweep, state),)
+        return 2 * (jax.lax.fori_loop(0, thin, step, states),)
 
-        return backend.scan(keep, state, keys)[1]
-
-    return jax.vmap(chain)(start, jax.random.split(key, (CHAINS, length)))
+    # As thin doubles from round to round, no two sweeps get one key.
+    kept = backend.scan(keep, start, xp.arange(length, 2 * length, dtype=thin.dtype))[1]
+    return jax.tree.map(lambda a: a.swapaxes(0, 1), kept)
 
 
 def _sweep(target: Target, state: Sweeping, normals: Array, unknown: Unknown) -> Sweeping:

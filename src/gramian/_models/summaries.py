@@ -1,0 +1,41 @@
+"""Moments or QR factors that users merge."""
+
+import functools
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from gramian._core import summary
+from gramian._core.backend import run
+from gramian._core.factor import Factor
+from gramian._core.moments import Moments
+from gramian._core.record import add_response_axis, drop_response_axis
+from gramian._data.alignment import aligned, common_schema
+from gramian._data.checks import in_dtype
+from gramian._data.dataset import export
+from gramian._models.entry import backend_for
+
+S = TypeVar("S", Moments, Factor)
+
+
+def merged_summary(parts: Sequence[S]) -> S:
+    for part in parts:
+        if not isinstance(part, Moments | Factor) or type(part) is not type(parts[0]):
+            kinds = ", ".join(sorted({type(part).__name__ for part in parts}))
+            raise TypeError(f"merge takes all Moments or all Factors, but was given {kinds}")
+    schemas = [part._schema for part in parts if part._schema is not None]
+    schema = common_schema(schemas) if schemas else None
+    vector = np.ndim(parts[0]._y_origin) == 0
+    with backend_for(parts):
+        opened = [in_dtype(part) for part in parts]
+        opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]
+        opened = [aligned(part, schema) if schema is not None else part for part in opened]
+        shapes = [
+            (s._x_origin.shape, np.shape(t._y_origin)) for s, t in zip(opened, parts, strict=True)
+        ]
+        if other := next((shape for shape in shapes if shape != shapes[0]), None):
+            raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {other}")
+        merged = export(functools.reduce(functools.partial(run, summary.merge), opened))
+        merged = merged._replace(_schema=schema)
+        return export(drop_response_axis(merged)) if vector else merged
