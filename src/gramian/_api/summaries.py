@@ -52,7 +52,7 @@ def merge(first: S, *others: S) -> S:
     >>> print(m.count, m.xx)
     4.0 [[5.]]
     """
-    return merged_summary((first, *others))
+    return merged_summary(first, others)
 
 
 def _moments(rows: Rows) -> Moments:

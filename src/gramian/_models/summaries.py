@@ -19,14 +19,15 @@ from gramian._models.entry import backend_for
 S = TypeVar("S", Moments, Factor)
 
 
-def merged_summary(parts: Sequence[S]) -> S:
+def merged_summary(first: S, others: Sequence[S]) -> S:
+    parts: list[S] = [first, *others]
     for part in parts:
-        if not isinstance(part, Moments | Factor) or type(part) is not type(parts[0]):
+        if not isinstance(part, Moments | Factor) or type(part) is not type(first):
             kinds = ", ".join(sorted({type(part).__name__ for part in parts}))
             raise TypeError(f"merge takes all Moments or all Factors, but was given {kinds}")
     schemas = [part._schema for part in parts if part._schema is not None]
     schema = common_schema(schemas) if schemas else None
-    vector = np.ndim(parts[0]._y_origin) == 0
+    vector = np.ndim(first._y_origin) == 0
     with backend_for(parts):
         opened = [in_dtype(part) for part in parts]
         opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]

@@ -152,3 +152,11 @@ def test_what_has_no_answer_says_so():
         gm.bayes(X, y, family="multinomial", prior_mean=1)
     with pytest.raises(TypeError, match="noise_std"):
         gm.bayes(X, y, family="binomial", noise_std=1)
+
+
+def test_weights_that_count_copies_are_not_taken_for_overdispersion():
+    copies = np.full(32, 9)
+    post = gm.bayes(X, y, family="binomial", prior_cov=1, weights=copies)
+    assert post.status == gm.Status.OK
+    with pytest.warns(gm.FitWarning, match="overdispersed"):
+        gm.bayes(X, 0.9 * y, family="binomial", prior_cov=1, weights=10 * copies)

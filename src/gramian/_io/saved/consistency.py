@@ -84,7 +84,7 @@ def check_consistent(value: object) -> None:
             raise ValueError("the covariance does not match the coefficients")
     for kind, name in ((Inferred, "clusters"), (Posterior, "dof")):
         given = isinstance(value, kind) and getattr(value, name) is not None
-        if given and _shape(value, name) != np.shape(value.status):
+        if given and _shape(value, name) != _shape(value, "status"):
             raise ValueError(f"the shape of {name!r} does not match the other arrays")
     if isinstance(value, Sweep):
         grid = tuple(np.shape(axis)[-1:] for axis in value._axes.values)

@@ -46,13 +46,14 @@ class PriorRoot(NamedTuple):
 
 def prior_root(prior: Prior, columns: Summary, squares: Array, learnt: bool) -> PriorRoot:
     """On columns whose centred sums of squares are ``squares``."""
-    variance, unit = squares / columns.weight, xp.ones_like(columns.weight)
+    variance: Array = squares / columns.weight
+    unit = xp.ones_like(columns.weight)
     if learnt:
         variance = xp.where(variance > 0, variance, columns.x_mean**2)
         unit = xp.where(prior.standardize, 1, nonzero(variance.mean()))
-    factor = prior.penalty_factor * (
-        xp.abs(prior.penalty_factor) if prior.shape == "laplace" else 1
-    )
+    factor: Array = prior.penalty_factor
+    if prior.shape == "laplace":  # it divides the scale, and not the variance
+        factor = factor * xp.abs(factor)
     strength = unit * PenaltyOptions(0 * unit, prior.standardize, factor).on(variance).l2[:, 0]
     cov: Array = prior.cov
     flat = ((cov if cov.ndim == 1 else xp.diag(cov)) == xp.inf) | (strength == 0)
