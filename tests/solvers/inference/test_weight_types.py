@@ -58,6 +58,13 @@ def test_sampling_weights_give_a_sandwich_whatever_their_total(name):
     assert inferred(None).weight_type is None
 
 
+def test_sampling_weights_allow_a_levels_only_row():
+    rows, w = np.c_[X, np.arange(60) == 0], W + 1
+    with pytest.warns(gm.FitWarning, match="HC1 covariance is singular"):
+        found = gm.infer(gm.ols(rows, Y, weights=w), rows, Y, weights=w, weight_type="sampling")
+    assert np.isfinite(found.stderr[:4]).all()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -112,13 +112,22 @@ class Inferable(abc.ABC):
             return self._clustered(given, cast(Method, self.cov_type))
         if self.cov_type == "HAC":
             return self._autocorrelated()
-        return Sandwich(self.heteroscedastic(xp.asarray(int(self.cov_type[2]), np.int32)))
+        shape = self.heteroscedastic(xp.asarray(int(self.cov_type[2]), np.int32))
+        if (
+            backend.host
+            and not self.options.cov_type
+            and self.noisy.any()
+            and np.isnan(shape).any()
+        ):
+            self.cov_type = "HC1"  # the choice was ours, and a row has leverage 1
+            shape = self.heteroscedastic(xp.ones((), np.int32))
+        return Sandwich(shape)
 
     def table(self, sampling: Sampling, tests: Tests, sandwich: Sandwich) -> TableFields:
         """For arrays (..., 1 + p, k), whose leading axes all fields then have."""
         value, lead = sampling.value.reshape(tests.stderr.shape), tests.stderr.shape[:-2]
         first, rest = np.s_[..., 0, :], np.s_[..., 1:, :]
-        weights = self.default_weights if self.weighted else None
+        weights, clusters = self.default_weights if self.weighted else None, sandwich.clusters
         return TableFields(
             coef=value[rest],
             intercept=value[first],
@@ -138,9 +147,7 @@ class Inferable(abc.ABC):
             level=xp.broadcast_to(self.options.level, lead),
             cov_type=self.cov_type,
             weight_type=self.options.weight_type or weights,
-            clusters=None
-            if sandwich.clusters is None
-            else xp.broadcast_to(sandwich.clusters, lead),
+            clusters=None if clusters is None else xp.broadcast_to(clusters, lead),
             lags=sandwich.lags,
             _effective=sampling.effective,
             _aliasing=sampling.aliasing,
