@@ -141,7 +141,7 @@ class Binomial(Family):
         if self.link == LOGIT:
             wrong = xp.where(eta > 0, 1 - y, y)
             size = xp.where(eta > 0, eta, -eta)
-            return 2 * (xp.log1p(xp.exp(-size)) + wrong * size + _negative_entropy(y))
+            return 2 * (_log1p_share(xp.exp(-size)) + wrong * size + _negative_entropy(y))
         eta = self.inside(eta)
         # The term that y leaves out may overflow.
         yes = self.link.log_mean(xp.where(y > 0, eta, 0))
@@ -447,6 +447,17 @@ def _expm1(x: Array) -> Array:
 def _log_ratio(m: Array, y: Array) -> Array:
     """log(μ / y), for positive y."""
     return m - xp.log(xp.where(y > 0, y, 1))
+
+
+def _log1p_share(x: Array) -> Array:
+    """log(1 + x) for x from 0 to 1. XLA's own does not vectorise, and 2 artanh's series does."""
+    if backend.host:
+        return xp.log1p(x)
+    s = x / (2 + x)
+    fourth, even, odd = (s * s) ** 2, 0 * s, 0 * s
+    for k in range(29, 0, -4):
+        even, odd = even * fourth + 2 / k, odd * fourth + 2 / (k + 2)
+    return s * (even + s * s * odd)
 
 
 def _x_log_x(x: Array) -> Array:

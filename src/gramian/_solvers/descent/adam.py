@@ -26,7 +26,7 @@ def quick_adam(
         nu = optax.tree.update_moment(gradient, state[0].nu, b2, 2)
         t = count.astype(gradient.coef.dtype)
         first, second = (-1 / jnp.expm1(t * jnp.log(b)) for b in (b1, b2))
-        step = -rate * first
+        step = -first * rate
         updates = jax.tree.map(
             lambda m, v: step * m / (jnp.sqrt(second * v + eps_root) + eps), mu, nu
         )

@@ -7,7 +7,8 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import ParamSpec
 
 import jax
 import numpy as np
@@ -30,7 +31,15 @@ from gramian._solvers.descent.schedules import Schedules
 from gramian._solvers.descent.state import joined_runs
 from gramian._solvers.descent.steps import fused_steps, unfused_steps
 
+_P = ParamSpec("_P")
 _Part = tuple[Block | PackedBatches, Period]
+
+
+class _ThisThread(Executor):
+    def submit(self, fn: Callable[_P, T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[T]:
+        done: Future[T] = Future()
+        done.set_result(fn(*args, **kwargs))
+        return done
 
 
 class Feed:
@@ -60,10 +69,8 @@ class Feed:
         cells = self.runs * self.rows.n_features * self.rows.n_responses
         turns = -(-cells // (cores * limits.GROUP_CELLS * self.size))
         # Few runs leave a core to the rows, unless their updates are most of the work.
-        heavy = (
-            self.config.optimizer.factory is not optax.sgd and self.size < limits.RUNS_PER_THREAD
-        )
-        return max(min(cores * turns, self.runs // (2 if heavy else limits.RUNS_PER_THREAD)), 1)
+        light = self.config.optimizer.factory is optax.sgd or self.size >= limits.RUNS_PER_THREAD
+        return max(min(cores * turns, self.runs // (limits.RUNS_PER_THREAD if light else 2)), 1)
 
     def seek(self, seed: Array, epoch: int, offset: int) -> None:
         self.pieces = self._endless(seed, epoch)
@@ -87,7 +94,10 @@ class Feed:
         with one_blas_thread() as most, contextlib.ExitStack() as stack:
             # XLA runs the calls of one thread in turn, and those of several side by side.
             count = min(most, len(trains))
-            threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(count)]
+            threads = [
+                stack.enter_context(ThreadPoolExecutor(1) if count > 1 else _ThisThread())
+                for _ in range(count)
+            ]
             for period in periods:
                 for part in self._parts(int(period.first), int(period.length)):
                     sent = [threads[i % count].submit(work, i, part) for i in range(len(trains))]

@@ -8,7 +8,6 @@ from jax import Array
 from gramian._core import limits
 from gramian._core.backend import xp
 from gramian._core.model import Params
-from gramian._data.blocks import on_cpu
 from gramian._solvers.descent.loops import HostLoop
 from gramian._solvers.descent.models import Evaluation
 from gramian._solvers.descent.objective import Objectives, QuadraticLoss
@@ -34,7 +33,8 @@ def is_affine(problem: DescentProblem, data: Objectives, config: Config) -> bool
         all(extra is None for extra in (*extras, problem.stopping.patience, data.watched))
         and config.optimizer.options(problem.hyper).keys() <= {"momentum", "nesterov"}
         and isinstance(data.held_out, QuadraticLoss | None)
-        and (len(data.train.gram) <= limits.NARROW or on_cpu())
+        and len(data.train.gram) <= limits.EXACT_CURVATURE
+        and len(problem.hyper.rate) * data.train.anchor.size <= 16 * limits.MOMENT_CELLS
     )
 
 
@@ -72,7 +72,7 @@ class MomentLoop(HostLoop):
         path = self._path(states.train, problem.hyper.rate * table.T)
         self.report(count / self.periods)
 
-        def reached(steps: np.ndarray) -> tuple[TrainState, Snapshot]:
+        def reached(steps: Array) -> tuple[TrainState, Snapshot]:
             u, *traces = (part[steps, np.arange(runs)] for part in path[1:])
             structure = jax.tree.structure(states.train.opt_state)
             opt_state = jax.tree.unflatten(structure, jax.tree.leaves(list(map(_unpacked, traces))))
@@ -82,11 +82,11 @@ class MomentLoop(HostLoop):
         seen = self._seen(*path[:2])
         ends = is_live(states, problem.stopping) * self._ends(seen, states.reference)
         # The last step is settled apart, since whether a run climbs is seen against the one before.
-        each = problem._replace(hyper=problem.hyper._replace(schedule=np.arange(runs)))
-        before = np.maximum(ends - 1, 0)
-        multipliers = xp.asarray(table[np.arange(runs), before, None])
+        each = problem._replace(hyper=problem.hyper._replace(schedule=xp.arange(runs)))
+        before = xp.maximum(ends - 1, 0)
+        multipliers = table[np.arange(runs), before, None]
         for steps, length in (before, before), (ends, ends - before):
-            period = Period(self.span.first, xp.asarray(length), multipliers)
+            period = Period(self.span.first, length, multipliers)
             states = settle(states, *reached(steps), period, each, self.config)
 
         def until_end(each_step: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -103,10 +103,8 @@ class MomentLoop(HostLoop):
         path = np.empty((2 if momentum is None else 3, len(rates) + 1, *u.shape))
         (gradients, iterates), traces, flat = path[:2], path[-1], (-1, u.shape[-1])
         if momentum is not None:
-            traces[0], momentum = (
-                _packed(train.opt_state[0].trace),
-                np.reshape(momentum, (-1, 1, 1)),
-            )
+            traces[0] = _packed(train.opt_state[0].trace)
+            momentum = np.asarray(momentum).reshape(-1, 1, 1)
         iterates[0], gradients[0] = u, u @ self.hessian + self.slope
         for t, rate in enumerate(rates[..., None, None], 1):
             step = gradients[t - 1]

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from gramian._core import limits
+from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows, T
@@ -60,13 +61,16 @@ def packed_batches(block: Block, model: Model, steps: int, size: int) -> PackedB
     counts = np.bincount(step, minlength=steps)
     # Lengths are powers of two, so that few are compiled.
     used = np.arange(1 << int(counts.max()).bit_length()) < counts[:, None]
-    fields: dict[str, np.ndarray] = {}
-    for name, part in ("rows", row), ("columns", entries.col), ("values", entries.data):
-        fields[name] = np.zeros(used.shape, float if name == "values" else np.int32)
-        fields[name][used] = part
+
+    def listed(part: np.ndarray, dtype: type) -> Array:
+        return backend.put(xp.zeros(used.shape, dtype), used, part, reuse=True)
+
+    rows, columns = listed(row, np.int32), listed(entries.col, np.int32)
+    X = Packed(
+        rows=rows, columns=columns, values=listed(entries.data, float), shift=Z.shift, height=size
+    )
     extra = 0, steps * size - len(w)
     y, w = np.pad(y, (extra, (0, 0)), "edge"), np.pad(w, extra)
-    X = Packed(**fields, shift=Z.shift, height=size)
     w = w.reshape(steps, size)
     shares = w / (model.mean_weight * np.maximum((w > 0).sum(1, keepdims=True), 1))
     return PackedBatches(Block(X, y.reshape(steps, size, -1), shares))

@@ -5,11 +5,10 @@ Each leaf of θ has the runs on its first axis. Products and slopes are (runs, r
 
 from collections.abc import Iterator
 
-import numpy as np
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import backend, compiling, kernel, xp
+from gramian._core.backend import backend, compiled, compiling, kernel, xp
 from gramian._core.block import Block
 from gramian._core.loss import Loss
 from gramian._core.model import Params
@@ -48,24 +47,25 @@ def block_totals(
     """On a CPU the host leaves the products to BLAS, and compiles only what is done with them."""
     block, rest = model.coordinates.deferred(block)
     (coef, intercept), loss = rest.to_user(thetas), model.loss
-    rows, runs = (block.y, block.w, loss), len(coef) // config.sets
-    with compiling(runs * block.y.size >= limits.COMPILE_LOSSES and not loss.quadratic):
-        if config.evaluates == "loss":
-            # A set at a time, so that a new number of epochs does not compile.
-            sets = zip(_by_set(coef, block.X, runs), xp.split(intercept, config.sets), strict=True)
-            return Evaluation(xp.concatenate([_losses(*one, *rows) for one in sets]), None)
-        given = _products(coef, block.X), intercept, *rows
-        total = _losses(*given) if config.evaluates == "all" else xp.zeros(runs, coef.dtype)
-        # Slopes that are taken once repay their compilation only for many runs.
-        with compiling(backend.compiles and (config.evaluates == "all" or runs > 16)):
-            slopes = _slopes(*given)
+    y, w, runs = block.y, block.w, len(coef) // config.sets
+    compiles = backend.host and runs * y.size >= limits.COMPILE_LOSSES and not loss.quadratic
+    losses = _compiled_losses if compiles else _losses
+    if config.evaluates == "loss":
+        # A set at a time, so that a new number of epochs does not compile.
+        sets = zip(_by_set(coef, block.X, runs), xp.split(intercept, config.sets), strict=True)
+        return Evaluation(xp.concatenate([losses(a, b, y, w, loss) for a, b in sets]), None)
+    given = _products(coef, block.X), intercept, y, w, loss
+    total = xp.asarray(losses(*given)) if config.evaluates == "all" else xp.zeros(runs, coef.dtype)
+    # Slopes that are taken only once repay their compilation for many runs.
+    with compiling(compiles and (config.evaluates == "all" or runs > 2 * limits.RUNS_PER_THREAD)):
+        slopes = _slopes(*given)
     gradient = model.free_part(rest.gradient_from_user(_gradients(slopes, block.X)))
     if loss.smooth:
         return Evaluation(total, gradient)
-    near = xp.abs(_predictors(*given[:4]) - block.y) <= tol * model.y_bulk
+    near = xp.abs(_predictors(*given[:4]) - y) <= tol * model.y_bulk
     # Zeros in y lie on the starting point whatever the minimiser is, so they count for nothing.
     moved = (thetas.coef != 0).any(1) | (thetas.intercept != 0) | (model.y_level == 0)
-    return Evaluation(total, gradient, moved * _summed(near, block.w))
+    return Evaluation(total, gradient, moved * _summed(near, w))
 
 
 def _products(coef: Array, Z: Array) -> Array:
@@ -73,8 +73,9 @@ def _products(coef: Array, Z: Array) -> Array:
         return Z @ coef
     (runs, p, k), size = coef.shape, len(Z)
     flat = coef.mT.reshape(runs * k, p)
-    flat = np.matmul(flat, Z.T, aligned_empty((runs * k, size))) if backend.host else flat @ Z.T
-    return flat.reshape(runs, k, size).mT
+    # XLA reads an aligned array in place.
+    into = {"out": aligned_empty((runs * k, size))} if backend.host else {}
+    return xp.matmul(flat, Z.T, **into).reshape(runs, k, size).mT
 
 
 def _by_set(coef: Array, Z: Array, runs: int) -> Iterator[Array]:
@@ -102,9 +103,11 @@ def _predictors(products: Array, intercept: Array, y: Array, w: Array) -> Array:
     return eta if backend.host and w.all() else xp.where(w[:, None] > 0, eta, y)
 
 
-@kernel()
 def _losses(products: Array, intercept: Array, y: Array, w: Array, loss: Loss) -> Array:
     return _summed(loss.value(_predictors(products, intercept, y, w), y), w).sum(1)
+
+
+_compiled_losses = compiled(quick=False)(_losses)
 
 
 @kernel()
