@@ -67,15 +67,18 @@ def whole_size(n_rows: int) -> int:
     return -(-n_rows // step) * step
 
 
-def padded(block: Block, size: int) -> Block:
-    """The block, lengthened with copies of its first row at weight zero."""
+def padded(block: Block, size: int, read: int | None = None) -> Block:
+    """The block, lengthened with copies of its first row at weight zero.
+
+    If only so many rows will be ``read``, the rest of X and y is left unset.
+    """
     n = len(block.w)
     if n == size:
         return block
 
     def lengthened(part: np.ndarray) -> np.ndarray:
         whole = aligned_empty((size, *part.shape[1:]), part.dtype)
-        whole[:n], whole[n:] = part, part[0] if n else 0
+        whole[:n], whole[n:read] = part, part[0] if n else 0
         return whole
 
     block = block.each(lengthened)

@@ -142,7 +142,7 @@ class Feed:
             source = (
                 packed_batches(piece, self.model, self.steps, self.size)
                 if self.sparse
-                else padded(piece, self.steps * self.size)
+                else padded(piece, self.steps * self.size, used * self.size)
             )
             yield source, Period(xp.asarray(first), xp.asarray(used), table)
             first = first + used

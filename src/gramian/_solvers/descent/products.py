@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from jax import Array
 
 from gramian._core import limits
-from gramian._core.backend import backend, compiled, compiling, kernel, xp
+from gramian._core.backend import backend, compiling, kernel, xp
 from gramian._core.block import Block
 from gramian._core.loss import Loss
 from gramian._core.model import Params
@@ -48,17 +48,16 @@ def block_totals(
     block, rest = model.coordinates.deferred(block)
     (coef, intercept), loss = rest.to_user(thetas), model.loss
     y, w, runs = block.y, block.w, len(coef) // config.sets
-    compiles = backend.host and runs * y.size >= limits.COMPILE_LOSSES and not loss.quadratic
-    losses = _compiled_losses if compiles else _losses
-    if config.evaluates == "loss":
-        # A set at a time, so that a new number of epochs does not compile.
-        sets = zip(_by_set(coef, block.X, runs), xp.split(intercept, config.sets), strict=True)
-        return Evaluation(xp.concatenate([losses(a, b, y, w, loss) for a, b in sets]), None)
-    given = _products(coef, block.X), intercept, y, w, loss
-    total = xp.asarray(losses(*given)) if config.evaluates == "all" else xp.zeros(runs, coef.dtype)
-    # Slopes that are taken only once repay their compilation for many runs.
-    with compiling(compiles and (config.evaluates == "all" or runs > 2 * limits.RUNS_PER_THREAD)):
-        slopes = _slopes(*given)
+    with compiling(runs * y.size >= limits.COMPILE_LOSSES and not loss.quadratic):
+        if config.evaluates == "loss":
+            # A set at a time, so that a new number of epochs does not compile.
+            sets = zip(_by_set(coef, block.X, runs), xp.split(intercept, config.sets), strict=True)
+            return Evaluation(xp.concatenate([_losses(a, b, y, w, loss) for a, b in sets]), None)
+        given, once = (_products(coef, block.X), intercept, y, w, loss), config.evaluates != "all"
+        total = xp.zeros(runs, coef.dtype) if once else _losses(*given)
+        # Slopes that are taken only once repay their compilation only for many runs.
+        with compiling(backend.compiles and (not once or runs > 2 * limits.RUNS_PER_THREAD)):
+            slopes = _slopes(*given)
     gradient = model.free_part(rest.gradient_from_user(_gradients(slopes, block.X)))
     if loss.smooth:
         return Evaluation(total, gradient)
@@ -103,11 +102,9 @@ def _predictors(products: Array, intercept: Array, y: Array, w: Array) -> Array:
     return eta if backend.host and w.all() else xp.where(w[:, None] > 0, eta, y)
 
 
+@kernel()
 def _losses(products: Array, intercept: Array, y: Array, w: Array, loss: Loss) -> Array:
     return _summed(loss.value(_predictors(products, intercept, y, w), y), w).sum(1)
-
-
-_compiled_losses = compiled(quick=False)(_losses)
 
 
 @kernel()
