@@ -15,7 +15,7 @@ OptimizerName = Literal["sgd", "momentum", "nesterov", "adam", "rmsprop", "adagr
 PENALISED = ("ridge", "lasso", "elastic-net")
 ROBUST = ("quantile", "huber")
 DESCENTS = ("gd", "sgd", "minibatch")
-#: These three are the library's own, whose import would make --help wait for JAX.
+#: The rest are the library's own, whose import would make --help wait for JAX.
 SCHEDULES = ("constant", "cosine", "linear", "exponential", "inverse-time", "warmup-stable-decay")
 CLASSIFIERS = ("binomial", "probit", "multinomial")
 Likelihood = Literal[
@@ -28,6 +28,9 @@ Likelihood = Literal[
     "gamma",
     "tweedie",
 ]
+LinkName = Literal["logit", "probit", "cloglog", "log", "identity", "inverse"]
+CovType = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR1", "CR2", "HAC"]
+CLUSTERED = ("cluster", "CR1", "CR2")
 
 _FILE = "A CSV, TSV, Excel or Parquet file, or a pattern such as 'parts/*.csv'."
 _LIST = "Repeat it, or separate names with commas."
@@ -190,9 +193,38 @@ class FitArguments(TableArguments):
         float | None, _model("--theta", "X", "For --family negative_binomial. Estimated if absent.")
     ] = None
 
+    link: Annotated[
+        LinkName | None,
+        _model(
+            "--link", "NAME", f"One of {', '.join(get_args(LinkName))}, if not the family's own."
+        ),
+    ] = None
+    offset: Annotated[
+        str | None,
+        _column("--offset", "COLUMN", "Added to the linear predictor. Also as in 'log(years)'."),
+    ] = None
+    cluster: Annotated[
+        list[str] | None,
+        _column("--cluster", "NAMES", "Rows that belong together, for standard errors and folds."),
+    ] = None
+    cov_type: Annotated[
+        CovType | None,
+        _model("--cov-type", "NAME", f"Of standard errors: {', '.join(get_args(CovType))}."),
+    ] = None
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether the model has standard errors."""
+        return self.model == "ols" or (self.model in ROBUST and self.degree == 1)
+
+    @property
+    def errors(self) -> CovType | None:
+        """The kind of standard errors, unless it is left to the library."""
+        return self.cov_type or ("cluster" if self.cluster else None)
+
     @property
     def linked(self) -> bool:
-        return self.family != "gaussian"
+        return self.family != "gaussian" or self.link not in (None, "identity")
 
 
 @dataclass(frozen=True, kw_only=True)

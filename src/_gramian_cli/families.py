@@ -1,7 +1,8 @@
-"""What ``--family`` asks of the target, and how a model with one is scored."""
+"""What ``--family`` asks of the target, and what its classes are called."""
 
 from collections.abc import Iterable
-from typing import Any
+
+import numpy as np
 
 import gramian as gm
 from _gramian_cli.arguments import FitArguments
@@ -10,34 +11,28 @@ from _gramian_cli.tables.formats import find_files
 from _gramian_cli.tables.inputs import read_inputs
 from _gramian_cli.tables.options import Patterns, title
 from _gramian_cli.tables.source import where
-from gramian._for_command import (
-    FAMILIES,
-    Batch,
-    Column,
-    Dataset,
-    Schema,
-)
+from gramian._for_command import Batch, Column, FamilyOptions, Schema, formula_columns, schema_of
 
 
-def check_range(
-    given: FitArguments, batches: Iterable[Batch], files: Patterns, response: str | None
-) -> None:
-    """``response`` is the target's name, or what a formula computes from it."""
-    kind: Any = FAMILIES[given.family]
-    before = 0
+def check_range(given: FitArguments, batches: Iterable[Batch], files: Patterns) -> None:
+    """Name the first row whose target the family cannot give. A formula checks what it computes."""
+    if given.formula and formula_columns(given.formula).responses != (given.target,):
+        return
+    theta = 1.0 if given.family == "negative_binomial" else None
+    family = FamilyOptions(given.family, theta=theta, link=given.link).family()
     for _, y, *weights in batches:
-        if (outside := ~kind.allows(None, y) & (weights[0] > 0 if weights else True)).any():
-            value, more = y[row := int(outside.argmax())], ""
-            if response == given.target:
-                place = f"{_place(given, files, value)}, column {response!r}"
-                more = " For more classes, pass --family multinomial." * kind.classifies
-            else:
-                place = f"{title(files)}, usable row {before + row + 1:,}, {response!r}"
-            raise ValueError(
-                f"{place}: {value:g} is out of range. For --family {given.family} it must be "
-                f"{kind.support}.{more}"
+        if (outside := ~family.allows(y) & (weights[0] > 0 if weights else True)).any():
+            value = y[int(outside.argmax())]
+            more = (
+                " For more classes, pass --family multinomial; or make two of them, as in "
+                f"--formula 'I(`{given.target}` > 0) ~ .'"
             )
-        before += len(y)
+            raise ValueError(
+                f"{_place(given, files, value)}, column {given.target!r}: {value:g} is out of "
+                f"range. For --family {given.family} it must be {family.support}."
+                + more
+                * family.classifies
+            )
 
 
 def _place(given: FitArguments, files: Patterns, value: float) -> str:
@@ -52,8 +47,10 @@ def _place(given: FitArguments, files: Patterns, value: float) -> str:
     return title(files)
 
 
-def measures(fit: gm.Fit, data: Dataset) -> dict[str, float]:
-    """The mean deviance, and for classes the share of the weight whose class is the likeliest."""
-    found = gm.score(fit, data)
-    accuracy = {} if found.accuracy is None else {"accuracy": float(found.accuracy)}
-    return {"mean_deviance": float(found.deviance)} | accuracy
+def class_labels(fit: gm.Fit) -> list[str]:
+    """A classifier's classes, the columns of its ``cbind``, or else their numbers."""
+    schema, count = schema_of(fit), max(2, np.size(fit.intercept))
+    counted = schema.formula.responses if schema and schema.formula else ()
+    if len(counted) == count:  # successes come first there, and second among classes
+        return list(counted if np.ndim(fit.intercept) else counted[::-1])
+    return [str(label) for label in getattr(fit, "classes", None) or range(count)]

@@ -1,68 +1,77 @@
-"""``--formula``: the columns of a file, as the terms that a formula makes of them."""
+"""``--formula``: the columns that it has the reader take, and their rows as frames."""
 
 import dataclasses
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from _gramian_cli.arguments import FitArguments
-from _gramian_cli.tables.table import Table
-from gramian._for_command import Batch, Column, formulas, listing
+from _gramian_cli.arguments import CLASSIFIERS, FitArguments
+from _gramian_cli.reading import read_options
+from _gramian_cli.tables.formats import find_files, open_source
+from gramian._for_command import Column, formula_columns, gap_place, listing
 
-coded = formulas()
-
-#: Stands for a dot before the file's columns are known. No header holds it.
-_REST = "\0"
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def with_columns(given: FitArguments) -> tuple[FitArguments, bool]:
-    """The arguments that read just the formula's columns, and whether it computes the response."""
-    assert given.formula is not None
-    if "~" not in given.formula:
+def with_formula(given: FitArguments) -> FitArguments:
+    """With any offset as part of a formula, whose response's first column is the target."""
+    if given.formula is not None and "~" not in given.formula:
         raise ValueError("--formula needs a ~, as in 'y ~ a + b'. For one column, use --target.")
-    parsed = coded.parse(given.formula, [_REST])
-    if len(parsed.responses) > 1:
-        raise ValueError(f"--formula takes one response, not {listing(parsed.responses)}.")
-    if parsed.offsets:
-        raise ValueError("--formula takes no offset.")
-    if given.impute:
-        raise ValueError("--impute cannot be combined with --formula: fill the cells first.")
-    if not parsed.terms:
-        raise ValueError("--formula has no term to predict from.")
-    target, *used = coded.inputs_of(*parsed.trees.values())
-    computed = parsed.responses != (target,)
-    if computed and given.family == "multinomial":
+    text = given.formula if given.offset is None else _with_offset(given, given.offset)
+    if text is None:
+        return given
+    found = formula_columns(text)
+    if len(found.responses) > 1 and given.family not in CLASSIFIERS:
         raise ValueError(
-            f"--family multinomial takes a column as its response, not {listing(parsed.responses)}."
+            f"--formula takes one response, not {listing(found.responses)}. For counts of classes, "
+            "write cbind(yes, no) and pass --family binomial or multinomial."
         )
-    if _REST in used:
-        unused = sorted(parsed.mentioned - {target, *used, given.weights})
-        chosen = {"exclude": [*(given.exclude or ()), *unused]}
-    elif given.columns or given.exclude:
+    if not (found.inputs or found.dotted):
+        raise ValueError("--formula has no term to predict from.")
+    if (given.columns or given.exclude) and not found.dotted:
         raise ValueError("--columns and --exclude need a dot in --formula, which they narrow.")
-    else:
-        chosen = {"columns": [name for name in used if name != given.weights]}
-    intercept = given.fit_intercept and parsed.intercept
-    return dataclasses.replace(given, target=target, fit_intercept=intercept, **chosen), computed  # type: ignore[arg-type]
+    intercept = given.fit_intercept and found.intercept
+    return dataclasses.replace(
+        given, formula=text, target=found.outputs[0], offset=None, fit_intercept=intercept
+    )
 
 
-def apply_formula(table: Table, given: FitArguments, target: Column) -> None:
-    """From here on the table's schema, classes and batches are the formula's."""
-    columns = (*table.schema.columns, target, *map(Column, filter(None, [given.weights])))
+def _with_offset(given: FitArguments, offset: str) -> str:
+    """It is a column or a call, such as log(years). What it reads is no part of a dot."""
+    options = dataclasses.replace(read_options(given), wanted=tuple(filter(None, [given.target])))
+    source = open_source(find_files(given.files)[0], options)
 
-    mentioned = coded.parse(given.formula).mentioned
-    unread = dict.fromkeys(mentioned - {column.name for column in columns}, 0)
+    def quoted(name: str) -> str:
+        return f"`{source.names[source.find(name)]}`"
 
-    def frames() -> Iterator[pd.DataFrame]:
-        for batch in table.coded():
-            yield coded.decoded_frame(np.column_stack(batch), columns).assign(**unread)
+    call = re.fullmatch(r"[\w.]+\(.+\)", offset) and offset not in source.names
+    text, term = (
+        given.formula or f"{quoted(str(given.target))} ~ .",
+        offset if call else quoted(offset),
+    )
+    unused = set(formula_columns(f"{term} ~ .").outputs) - formula_columns(text).mentioned
+    return f"{text} + offset({term})" + "".join(f" - `{name}`" for name in sorted(unused))
 
-    *_, schema = coded.resolve(frames, given.formula, given.weights, None, given.fit_intercept)
-    assert schema is not None
-    read, table.classes = table.coded, table.classes if schema.target == target.name else None
 
-    def derived() -> Iterator[Batch]:
-        return coded.with_terms(map(np.column_stack, read()), columns, schema, given.weights)
+def as_frame(
+    values: np.ndarray, columns: Sequence[Column], unused: Iterable[str] = ()
+) -> "pd.DataFrame":
+    """A formula must find even the ``unused`` columns, which it names only to take them away."""
+    import pandas as pd  # it takes longer to import than most files do to read
 
-    table.schema, table.coded = schema, derived  # type: ignore[method-assign]
+    def decoded(cells: np.ndarray, column: Column) -> object:
+        if column.levels is None:
+            return cells
+        gaps = np.isnan(cells)
+        if column.levels == ("False", "True") and not gaps.any():
+            return cells.astype(bool)
+        # The reader has put gaps in their level. What is left gets the column's average effect.
+        new = gap_place(column) is not None and bool(gaps.any())
+        codes = np.where(gaps, len(column.levels) if new else -1, cells).astype(np.intp)
+        return pd.Categorical.from_codes(codes, [*column.levels, *["(new)"] * new])
+
+    found = {column.name: decoded(values[:, j], column) for j, column in enumerate(columns)}
+    return pd.DataFrame(dict.fromkeys(unused, 0.0) | found, range(len(values)))

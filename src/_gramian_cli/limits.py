@@ -17,8 +17,8 @@ MIN_STUDY_ROWS, MAX_STUDY_FEATURES = 10, 5_000
 #: A study's pairs of an optimiser and a batch size, and its epochs at one rate over all settings.
 MAX_STUDY_TRIALS, MAX_STUDY_EPOCHS = 24, 1_000_000
 
-#: Missing text is a level of its own from so many rows, with so many of each class among them.
-MIN_GAPS, MIN_GAPS_OF_CLASS = 5, 3
+#: Missing text is a level of its own only with so many rows of each class.
+MIN_GAPS_OF_CLASS = 3
 
 # What is held.
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -31,7 +32,7 @@ def run_reported(command: Callable[[A], None], arguments: A) -> None:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("default", category=UserWarning)
-            warnings.showwarning = lambda message, *_, **__: notice(str(message), "warning")
+            warnings.showwarning = lambda message, *_, **__: notice(_in_flags(message), "warning")
             command(arguments)
             sys.stdout.flush()
     except Exception as error:
@@ -49,8 +50,14 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Choose fewer columns with --columns or --exclude, or a lower degree."
     if isinstance(error, ValueError):
-        return str(error)
+        return _in_flags(error)
     return f"{type(error).__name__}: {error} (set GRAMIAN_TRACEBACK=1 to see where)"
+
+
+def _in_flags(message: Exception | str) -> str:
+    """The library's advice names its keywords, and the command has flags for these."""
+    keyword = r"""\b(family|link|cov_type)=['"](\w+)['"]"""
+    return re.sub(keyword, lambda m: f"--{m[1].replace('_', '-')} {m[2]}", str(message))
 
 
 def _keep_compilations() -> None:

@@ -1,28 +1,40 @@
 """A command's files: read with progress, with what the reader decided told to the user."""
 
 import collections
-import itertools
+import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
+import gramian as gm
 from _gramian_cli import limits
 from _gramian_cli.arguments import FitArguments, ReadArguments, StudyArguments
-from _gramian_cli.first_pass import early_moments, settled
 from _gramian_cli.tables.formats import find_files
-from _gramian_cli.tables.meaning import TargetKind
+from _gramian_cli.tables.meaning import TargetKind, Wanted
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
 from _gramian_cli.tables.table import Table, open_table
 from _gramian_cli.terminal import notice, progress
-from gramian import Moments
-from gramian._for_command import Batch, Coded, CodedBatches, Dataset, Schema, parse_data, tally
+from gramian._for_command import (
+    NARROW,
+    Batch,
+    Coded,
+    Column,
+    Schema,
+    formula_columns,
+    in_threads,
+    listing,
+    one_blas_thread,
+    tally,
+    with_schema,
+)
 
 _KINDS: dict[str, TargetKind] = {
     "binomial": "two classes",
     "probit": "two classes",
     "multinomial": "classes",
+    "poisson": "counts",
+    "negative_binomial": "counts",
+    "tweedie": "counts",
 }
 
 
@@ -43,16 +55,19 @@ def read_options(given: ReadArguments, categorical: Sequence[str] = ()) -> ReadO
 
 
 def read_table(
-    file: Patterns,
-    target: str,
-    given: FitArguments | StudyArguments,
-    fit_intercept: bool = True,
-    one_pass: bool = False,
-    computed: bool = False,
+    file: Patterns, target: str, given: FitArguments | StudyArguments, one_pass: bool = False
 ) -> Table:
     """For a fit of ``one_pass`` the moments are taken on the way, and the rows are not copied."""
-    impute, doing = isinstance(given, FitArguments) and given.impute, f"Reading {title(file)}"
-    one_pass, moments, done = one_pass and not impute, None, 0
+    kind, exclude = _KINDS.get(given.family, "numbers"), given.exclude or ()
+    wanted = Wanted(target, kind, given.weights, columns=given.columns, exclude=exclude)
+    impute, intercept, doing, moments, done = False, True, f"Reading {title(file)}", None, 0
+    if isinstance(given, FitArguments):
+        impute, intercept = given.impute, given.fit_intercept
+        wanted = wanted._replace(clusters=given.cluster or ())
+        if given.formula is not None:
+            formula = functools.partial(formula_columns, given.formula)
+            plain = formula().responses == (target,)
+            wanted = wanted._replace(formula=formula, kind=kind if plain else "anything")
 
     def counted(item: tuple[Batch, Schema]) -> tuple[Batch, Schema]:
         nonlocal done
@@ -62,24 +77,21 @@ def read_table(
 
     def watch(batches: Iterator[tuple[Batch, Schema]]) -> None:
         nonlocal moments
-        moments = early_moments(map(counted, batches)) if one_pass else None
+        moments = _early_moments(map(counted, batches)) if one_pass else None
         collections.deque(map(counted, batches), 0)
 
     with progress(doing) as update:
+        options = read_options(given, given.categorical or ())
         table = open_table(
             file,
-            target,
-            weights=given.weights,
-            columns=given.columns,
-            exclude=given.exclude or (),
-            options=read_options(given, given.categorical or ()),
-            fit_intercept=fit_intercept,
+            wanted,
+            options,
+            fit_intercept=intercept,
             impute=impute,
-            kind="anything" if computed else _KINDS.get(given.family, "numbers"),
             copy=not one_pass,
             watch=watch,
         )
-    table.moments = None if moments is None else settled(moments, table)
+    table.moments = None if moments is None else _relabelled(moments, table)
     for text in table.notices:
         notice(text)
     _tell_of_gaps(table, isinstance(given, FitArguments) and not impute)
@@ -92,6 +104,11 @@ def _tell_of_gaps(table: Table, may_impute: bool) -> None:
     features = {name: count for name, count in table.missing.items() if name in inputs}
     if table.impute and features:
         notice(f"Imputed missing cells in {tally(features)}.")
+    if rare := [column.name for column in table.schema.columns if column.gap is not None]:
+        notice(
+            f"In {listing(rare, 5)} they took the commonest level: there are too few of them, or "
+            "too few with each outcome, to be a level of their own."
+        )
     if dropped:
         causes = {n: c for n, c in table.missing.items() if not (table.impute and n in inputs)}
         many = min(dropped, sum(features.values())) > limits.MANY_DROPPED * table.rows_read
@@ -101,28 +118,32 @@ def _tell_of_gaps(table: Table, may_impute: bool) -> None:
         )
 
 
-def opened(table: Table, update: Callable[[str], None]) -> Dataset:
-    """The rows with their names, for the library's ``X``.
+def _early_moments(batches: Iterator[tuple[Batch, Schema]]) -> gm.Moments | None:
+    """None if they are better left to a pass of their own. Then some batches remain."""
 
-    ``update`` is told how far each pass over a stream has come.
-    """
-    passes = itertools.count(1)
+    def of_batch(item: tuple[Batch, Schema]) -> gm.Moments | None:
+        (values, y, *weights), schema = item
+        if (X := Coded(values, schema)).shape[1] > NARROW:  # each new level costs a recoding
+            return None
+        try:
+            return with_schema(gm.moments(X, y, weights=weights[0] if weights else None), schema)
+        except ValueError:  # weights of zero, or an overflow: the fit will say whether it matters
+            return None
 
-    def batches() -> Iterator[Batch]:
-        number, done = next(passes), 0
-        for batch in table.coded():
-            update(f"pass {number}, {done / table.rows_used:.0%}")
-            done += len(batch[1])
-            yield batch
+    total = None
+    with one_blas_thread():
+        for part in in_threads(of_batch, batches, limits.FILE_THREADS):
+            if part is None:
+                return None
+            total = part if total is None else gm.merge(total, part)
+    return total
 
-    return as_dataset(CodedBatches(batches, table.schema), table.rows_used, table.moments)
 
-
-def as_dataset(source: CodedBatches, rows: int, moments: Moments | None = None) -> Dataset:
-    """A stream, unless there are so few ``rows`` that they are small or wide."""
-    width = len(source.schema.features)
-    if rows * width > limits.HELD_VALUES and rows >= width:
-        return source.opened(moments)
-    values, y, *weights = map(np.concatenate, zip(*source.batches(), strict=True))
-    X = Coded(values, source.schema)
-    return parse_data(X, y, weights[0] if weights else None)._replace(schema=source.schema)
+def _relabelled(moments: gm.Moments, table: Table) -> gm.Moments:
+    """With each label that the first pass met spelt as the level that it became."""
+    columns = list(table.schema.columns)
+    for j, final in enumerate(columns):
+        if final.levels:
+            levels = tuple(final.levels[int(i)] for i in table.lookups[j])
+            columns[j] = Column(final.name, levels, reference=False)
+    return with_schema(moments, Schema(tuple(columns)))

@@ -1,92 +1,175 @@
-"""All that the command uses of the library, beside its public names."""
+"""All that the command uses of the library, beside its public names.
 
-from typing import Any
+The command reads files itself. So it needs a way to hand over rows whose categories are already
+codes, the columns that a formula or a model will ask for, and the library's way of quoting, of
+sharing work among threads and of writing a file whole.
+"""
 
-from gramian._core.family import FAMILIES
-from gramian._core.limits import MAX_FEATURES, MIN_GAIN, NARROW
-from gramian._core.record import add_response_axis
-from gramian._core.rows import Rows, SummaryRows
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from gramian._api.textbook import mse
+from gramian._core.limits import MAX_FEATURES, NARROW
+from gramian._core.moments import Moments
+from gramian._core.rows import SummaryRows
 from gramian._core.schema import Column, Reading, Schema
-from gramian._data.alignment import aligned
-from gramian._data.blocks import joined
 from gramian._data.coded import Batch, CodedBatches, CodedRows
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import (
     MISSING_LEVEL,
     STORED_INDEX,
     Coded,
-    encode,
     find_level,
+    gap_place,
     listing,
     show,
     tally,
 )
-from gramian._data.host import ArrayRows
+from gramian._data.formula.columns import (
+    FormulaColumns,
+    formula_columns,
+    model_columns,
+    with_gap_levels,
+)
+from gramian._data.imputation import too_rare
 from gramian._data.parse import parse_data
 from gramian._data.threads import in_threads, one_blas_thread
 from gramian._io.atomic import atomic
 from gramian._models.entry import backend_for
-from gramian._models.options.training import warn_of_leak
+from gramian._models.glm.options import FamilyOptions
+from gramian._models.options.models import schema_of
+from gramian._models.options.training import parse_training, warn_of_leak
 from gramian._models.polynomial import on_monomials
+from gramian._models.selection.conformal import cross_scored
+from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.glm_uncertainty import LinkedCovariance
-from gramian._selection.folds import FoldOptions, Folds, check_refits, strata_of
-from gramian._selection.imputed import split_batches
-from gramian._selection.splits import Split
+from gramian._results.metrics import Metrics
+from gramian._selection.folds import FoldOptions
+from gramian._selection.samples import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = [
-    "FAMILIES",
     "MAX_FEATURES",
-    "MIN_GAIN",
     "MISSING_LEVEL",
     "NARROW",
     "STORED_INDEX",
-    "ArrayRows",
     "Batch",
     "Coded",
     "CodedBatches",
-    "CodedRows",
     "Column",
     "Dataset",
-    "FoldOptions",
-    "Folds",
+    "FamilyOptions",
+    "FormulaColumns",
     "Linked",
-    "LinkedCovariance",
     "Reading",
-    "Rows",
+    "Sample",
     "Schema",
-    "Split",
-    "SummaryRows",
-    "add_response_axis",
-    "aligned",
     "atomic",
-    "backend_for",
-    "check_refits",
+    "coded_rows",
     "draw_paths",
-    "encode",
     "find_level",
-    "formulas",
+    "formula_columns",
+    "gap_place",
+    "has_intervals",
+    "held_out",
     "in_threads",
-    "joined",
     "listing",
-    "on_monomials",
+    "model_columns",
+    "monomial_fit",
     "one_blas_thread",
-    "parse_data",
+    "schema_of",
     "show",
-    "split_batches",
-    "strata_of",
     "tally",
-    "warn_of_leak",
+    "too_rare",
+    "training_mse",
+    "with_gap_levels",
+    "with_schema",
 ]
 
-
-def draw_paths(*arguments: Any) -> None:
-    from gramian.plot._contours import draw_paths
-
-    draw_paths(*arguments)
+R = TypeVar("R", bound=Fit | Moments)
 
 
-def formulas() -> Any:
-    from gramian._data.formula import coded
+def coded_rows(
+    source: CodedBatches,
+    held: bool,
+    moments: Moments | None = None,
+    classes: tuple[str | float, ...] | None = None,
+    joint: bool = False,
+) -> Dataset:
+    """What any function takes as X: ``held`` in memory, or a stream whose ``moments`` may be known.
 
-    return coded
+    Those may go by other levels. With ``joint``, a model has a column for each of the ``classes``.
+    """
+    with backend_for(None):
+        if held:
+            warn_of_leak(data := source.held())
+        elif moments is None:
+            data = source.opened()
+        else:
+            data = source.opened(parse_data(moments, None, None, source.schema).rows.moments())
+    return data._replace(classes=classes, vector=not joint)
+
+
+def with_schema(result: R, schema: Schema) -> R:
+    return result._replace(_schema=schema)
+
+
+def monomial_fit(
+    rows: Sample, degree: int, fit_intercept: bool, fit: Callable[[Dataset], Fit]
+) -> Fit:
+    """``fit`` of the features' powers and products, as a model of the columns themselves."""
+    return on_monomials(parse_training(rows.X, rows.y, rows.weights, fit_intercept), degree, fit)
+
+
+def training_mse(fit: Fit, rows: Sample) -> float:
+    """Moments that are known save a pass, unless most of their digits cancel."""
+    data = rows.X
+    known = (
+        data.rows.known if isinstance(data, Dataset) and isinstance(data.rows, CodedRows) else None
+    )
+    if isinstance(data, Dataset) and known and len(fit.coef) == data.rows.n_features:
+        found = float(mse(fit, data._replace(rows=SummaryRows(summary=known))))
+        if found * known.weight > 1e-6 * (known.yy[0] + np.diag(known.xx) @ fit.coef**2):
+            return found
+    return float(mse(fit, data, weights=rows.weights))
+
+
+def held_out(
+    model: Callable[..., Fit],
+    fit: Fit,
+    rows: Sample,
+    seed: int,
+    intervals: bool,
+    folds: int,
+    groups: object,
+) -> tuple[Metrics, Fit]:
+    """The measures of all folds' predictions together, and the ``fit`` with any ``intervals``."""
+    with backend_for(None):
+        return cross_scored(model, fit, rows, FoldOptions(folds, groups, seed=seed), intervals)
+
+
+def has_intervals(fit: Fit) -> bool:
+    """Whether ``predictive`` takes it."""
+    return (
+        isinstance(fit, LinkedCovariance)
+        or hasattr(fit, "noise_std")
+        or fit._calibration is not None
+    )
+
+
+def draw_paths(
+    ax: "Axes",
+    paths: dict[str, np.ndarray],
+    gram: np.ndarray,
+    minimum: np.ndarray,
+    names: list[str],
+) -> None:
+    """As ``plot.descent_paths`` does, for paths of single updates."""
+    from gramian.plot import _contours
+
+    _contours.draw_paths(ax, paths, gram, minimum, names)

@@ -49,6 +49,7 @@ CALLS = {
     "--model sgd --epochs 2000": lambda frame: descend(frame, epochs=2000, batch_size=1),
 }
 SLOW_CALLS = {
+    "--model bayes --prior laplace --seed 2": lambda f: gm.bayes(f, "y", prior="laplace", seed=2),
     "--no-intercept": lambda frame: gm.ols(frame, "y", fit_intercept=False),
     "--degree 2": lambda frame: gm.polyfit(frame, "y", 2),
     "--model minibatch --batch-size 8 --epochs 2000 --seed 3": lambda frame: descend(

@@ -65,10 +65,12 @@ def test_a_model_from_the_library_reads_booleans_from_a_file(gramian, table):
         (["--formula", "y ~ print(a)"], 1, "it calls 'print'"),
         (["--formula", "y ~ log(a)"], 1, "'log(a)': it gives NaN at row"),
         (["--formula", "y ~ a", "--exclude", "b"], 1, "need a dot"),
-        (["--formula", "C(town) ~ a", "--family", "binomial"], 1, "name the column alone"),
-        (["--formula", "y ~ a", "--impute"], 1, "cannot be combined"),
-        (["--formula", "I(-abs(y)) ~ a", "--family", "gamma"], 1, "usable row 1,"),
-        (["--formula", "I(y > 0) ~ a", "--family", "multinomial"], 1, "takes a column"),
+        (["--formula", "C(town) ~ a", "--family", "binomial"], 1, "use --family multinomial"),
+        (
+            ["--formula", "I(-abs(y)) ~ a", "--family", "gamma"],
+            1,
+            "at row 0, and for the gamma family",
+        ),
     ],
 )
 def test_mistakes_are_named(gramian, table, flags, status, message):

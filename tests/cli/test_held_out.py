@@ -91,7 +91,7 @@ def test_one_pass_reads_once_and_copies_nothing(gramian, table, monkeypatch, opt
     monkeypatch.setattr(limits, "MAX_ROW_BYTES", 500)  # so that levels turn up batch by batch
     monkeypatch.setattr("tempfile.SpooledTemporaryFile.write", None)
     if "intercept" not in options:  # that fit asks the rows whether they span a constant
-        monkeypatch.setattr("_gramian_cli.tables.table.Table.coded", None)
+        monkeypatch.setattr("_gramian_cli.tables.table.Table.values", None)
     streamed = fit(gramian, options)
     assert streamed["coef"] == pytest.approx(held["coef"], rel=1e-9)
     assert streamed["mse"] == pytest.approx(held["mse"], rel=1e-9)

@@ -14,6 +14,9 @@ from gramian._for_command import Dataset
 
 FOLDS = 10
 _POLYNOMIAL_LAMS = np.geomspace(100, 1e-6, 25)
+Curves = dict[str, gm.CrossValidation]
+#: In a cross-validation's grid.
+Place = int | tuple[int, ...]
 
 
 @dataclass
@@ -21,8 +24,8 @@ class Candidate:
     """The best member of a family. ``options`` fit it, as arguments of ``learning_curve``."""
 
     name: str
-    cv: Any
-    index: Any
+    cv: gm.CrossValidation
+    index: Place
     options: dict[str, Any]
     rows: int
     #: Each fold's error for the yardstick, which is least squares where that applies.
@@ -65,8 +68,8 @@ class Comparison:
     candidates: list[Candidate]
     chosen: Candidate
     #: The validation curves, by family.
-    curves: dict[str, Any]
-    learning: Any
+    curves: Curves
+    learning: gm.LearningCurve
     #: Why a family is absent.
     left_out: list[str]
 
@@ -77,16 +80,16 @@ def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
     shared: dict[str, Any] = {"folds": FOLDS, "seed": seed, **family}
     rows = dataset.table.rows_used if dataset.linear else len(y)
     candidates: list[Candidate] = []
-    curves, left_out = {}, []
+    curves, left_out = Curves(), list[str]()
 
-    def judged(**options: Any) -> Any:
+    def validated(**options: Any) -> gm.CrossValidation:
         if dataset.linear:
             return gm.cross_validate(data, extend=False, **options, **shared)
         if "lams" not in options:  # each penalty is a fit of its own in each fold, so take fewer
             options["lams"] = gm.path(X, y, weights=weights, **options, **family).lams[::3]
         return gm.cross_validate(X, y, weights=weights, **options, **shared)
 
-    def add(name: str, cv: Any, index: Any, **options: Any) -> None:
+    def add(name: str, cv: gm.CrossValidation, index: Place, **options: float) -> None:
         own = np.asarray(cv.errors.T[index])
         yardstick = candidates[0].errors if candidates else own
         candidates.append(Candidate(name, cv, index, options, rows, yardstick))
@@ -97,13 +100,13 @@ def compare_models(dataset: StudyData, data: Dataset, seed: int) -> Comparison:
             f"{plain_name(dataset).capitalize()} and polynomials are left out: with {width:,} "
             f"features and {rows:,} rows they would pass through every training row."
         )
-    elif (cv := judged(lams=0)).status < gm.Status.NOT_CONVERGED:
+    elif (cv := validated(lams=0)).status < gm.Status.NOT_CONVERGED:
         add(plain_name(dataset), cv, ())
     else:
         left_out.append(f"{plain_name(dataset).capitalize()} is left out: a fold has no fit.")
     for name, l1_ratio in (("ridge", 0.0), ("lasso", 1.0)):
         penalty: dict[str, Any] = {"l1_ratio": l1_ratio, "standardize": True}
-        if (cv := judged(**penalty)).best is None:
+        if (cv := validated(**penalty)).best is None:
             left_out.append(f"The {name} is left out: no penalty gave a fit in every fold.")
         else:
             curves[name] = cv
@@ -126,7 +129,7 @@ def plain_name(dataset: StudyData) -> str:
 
 
 def _polynomials(
-    dataset: StudyData, shared: dict[str, Any], curves: dict[str, Any], left_out: list[str]
+    dataset: StudyData, shared: dict[str, Any], curves: Curves, left_out: list[str]
 ) -> Iterator[Candidate]:
     """Each degree that the sample can bear, and then ridge at the simplest that does as well."""
     X, y, weights = dataset.sample
@@ -140,7 +143,7 @@ def _polynomials(
     rows = len(y if weights is None else y[weights > 0])
     most = min(limits.STUDY_TERMS, _training_rows(rows) // 2)
     degrees = [d for d in terms if d == 1 or terms[d] <= most]
-    cv: Any = gm.cross_validate(X, y, degrees=degrees, weights=weights, **shared)
+    cv = gm.cross_validate(X, y, degrees=degrees, weights=weights, **shared)
     yardstick = cv.errors[:, 0]
     if len(degrees) > 1:
         curves["polynomial"] = cv

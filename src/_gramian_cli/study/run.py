@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import gramian as gm
 from _gramian_cli.arguments import Likelihood
-from _gramian_cli.reading import opened
+from _gramian_cli.rows import in_passes, is_small
 from _gramian_cli.study.dataset import StudyData, study_data
 from _gramian_cli.study.models import Comparison, compare_models
 from _gramian_cli.study.paths import Paths, first_updates
@@ -16,6 +16,7 @@ from _gramian_cli.study.plan import Plan
 from _gramian_cli.study.rates import rate_trials
 from _gramian_cli.study.trial import RateTrial
 from _gramian_cli.tables.table import Table
+from gramian._for_command import CodedBatches, coded_rows
 
 
 @dataclass
@@ -37,7 +38,9 @@ def studying(
     table: Table, file: str | None, family: Likelihood, plan: Plan, update: Callable[[str], None]
 ) -> Iterator[Findings]:
     """The sweeps are mostly compilation, so they go on in threads while the caller draws."""
-    data = opened(table, lambda at: update(f"Reading all rows: {at}"))
+    values = in_passes(table, lambda at: update(f"Reading all rows: {at}"))
+    source = CodedBatches(lambda: map(table.layout.batch, values()), table.schema)
+    data = coded_rows(source, is_small(table))
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         # A study tries settings that fail on purpose, and reports each one's status itself.
         warnings.simplefilter("ignore", gm.FitWarning)

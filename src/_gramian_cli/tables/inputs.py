@@ -15,7 +15,7 @@ from _gramian_cli.tables.options import Patterns, ReadOptions
 from _gramian_cli.tables.remembered import FarValues, recalled
 from _gramian_cli.tables.scan import scan
 from _gramian_cli.tables.spelling import find_spelling, missing_spellings
-from gramian._for_command import MISSING_LEVEL, Reading, Schema, tally
+from gramian._for_command import Reading, Schema, gap_place, tally
 
 
 class Inputs(NamedTuple):
@@ -57,8 +57,8 @@ def read_inputs(
                 absent = np.isnan(values)
                 for j, column in imputed.items():
                     gaps[column.name] += int(absent[:, j].sum())
-                    if column.levels and MISSING_LEVEL in column.levels:
-                        values[absent[:, j], j] = column.levels.index(MISSING_LEVEL)
+                    if (place := gap_place(column)) is not None:
+                        values[absent[:, j], j] = place
                     absent[:, j] = False
                 values[absent], complete = 0, np.asarray(~absent.any(axis=1))
             for j in (j for j, column in imputed.items() if column.levels):

@@ -1,5 +1,7 @@
 """The levels of a categorical column in a file."""
 
+import contextlib
+import math
 import re
 from collections import Counter, defaultdict
 from decimal import Decimal
@@ -14,6 +16,7 @@ from _gramian_cli.tables.spelling import MISSING, as_numpy
 from gramian._for_command import MISSING_LEVEL, Column, find_level, listing
 
 Floats = np.ndarray
+_PROPORTION = re.compile(r"0|0?[.,]\d+|1([.,]0+)?")
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -101,6 +104,13 @@ class Codes(dict[str | None, float]):
         return Column(self.name, tuple(levels)), lookup
 
 
+class ClusterCodes(Codes):
+    """They make no features, so there may be any number."""
+
+    def code(self, text: str) -> float:
+        return self.labels.setdefault(text, len(self.labels))
+
+
 class KnownCodes(Codes):
     """The levels of a fitted model. One that it has not seen is −1 if it imputes, or infinite."""
 
@@ -112,3 +122,27 @@ class KnownCodes(Codes):
     def code(self, text: str) -> float:
         found = find_level(text, self.levels, label, lambda level: label(level).casefold())
         return self.unseen if found is None else found
+
+
+def settle_classes(
+    target: Column, two: bool
+) -> tuple[Column, tuple[str | float, ...] | None, Floats]:
+    """The target, its classes unless it holds proportions, and the number for each level."""
+    labels, about = target.levels or (), f"Column {target.name!r}"
+    found = listing(labels, 6)
+    if len(labels) < 2:
+        raise ValueError(f"{about} has only the class {found}, so there is nothing to tell apart.")
+    if two and all(map(_PROPORTION.fullmatch, labels)):
+        return Column(target.name), None, np.array([t.replace(",", ".") for t in labels], float)
+    if two and len(labels) > 2:
+        raise ValueError(f"{about} has more than two classes, {found}. Pass --family multinomial.")
+    return target, _as_numbers(labels), np.arange(len(labels), dtype=float)
+
+
+def _as_numbers(labels: tuple[str, ...]) -> tuple[str | float, ...]:
+    """Where each would be written again just as it was."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            if all(str(kind(text)) == text and math.isfinite(float(text)) for text in labels):
+                return tuple(map(kind, labels))
+    return labels

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from _gramian_cli.tables.layout import Role
 from _gramian_cli.tables.options import ReadOptions
 from _gramian_cli.tables.source import Source, as_text, tidy
 from _gramian_cli.tables.spelling import PLAIN, missing_spellings
-from gramian._for_command import listing, show
+from gramian._for_command import FormulaColumns, listing, show
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -30,8 +31,8 @@ _IDENTIFIER = re.compile(
     r"|obs|seq|([cfgops]|(user|cust(omer)?|client|member|person|patient|subject|student|passenger"
     r"|emp(loyee)?|account|order|item|product|row|record|case|sample|object))id"
 )
-#: What the target is to be. Those of "anything" are what the column looks like.
-TargetKind = Literal["numbers", "two classes", "classes", "anything"]
+#: What the target is to be. With "anything" it is what the column looks like.
+TargetKind = Literal["numbers", "counts", "two classes", "classes", "anything"]
 
 
 class Wanted(NamedTuple):
@@ -40,14 +41,17 @@ class Wanted(NamedTuple):
     target: str
     kind: TargetKind = "numbers"
     weights: str | None = None
+    clusters: Sequence[str] = ()
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
+    #: A formula's columns, once it is told those that its dot stands for.
+    formula: Callable[[Sequence[str]], FormulaColumns] | None = None
 
 
 class Field(NamedTuple):
     name: str
     categorical: bool = False
-    role: str = "feature"  # or "target", "weights", or the "input" of a fitted model
+    role: Role = "feature"
     #: Whether the user has called it categorical, and whether NA is then one of its levels.
     forced: bool = False
     keeps_na: bool = False
@@ -70,19 +74,27 @@ def looks_numeric(counts: Mapping[str, int]) -> bool:
 def choose_fields(
     source: Source, cells: Sequence[Counter[str]], wanted: Wanted, options: ReadOptions
 ) -> tuple[list[Field], list[str]]:
-    """The features, then the target, then the weights; and notices of columns left out."""
-    target, columns = wanted.target, wanted.columns
-    roles = {source.find(target): "target"}
+    """The features, then the target and the other roles; and notices of columns left out."""
+    roles: dict[int, Role] = {source.find(wanted.target): "target"}
     if wanted.weights and roles.setdefault(source.find(wanted.weights), "weights") != "weights":
-        raise ValueError(f"Column {target!r} cannot be both the target and the weights.")
+        raise ValueError(f"Column {wanted.target!r} cannot be both the target and the weights.")
+    clusters = source.find_all(wanted.clusters)
     forced = source.find_all(options.categorical)
     excluded = set(source.find_all(wanted.exclude))
-    named = source.find_all(columns or ())
+    named = source.find_all(wanted.columns or ())
+    # Without its dot, a formula tells which columns it names itself.
+    formula = wanted.formula([]) if wanted.formula else None
+    own, coded = (
+        (source.find_all(formula.inputs), source.find_all(formula.categories))
+        if formula
+        else ([], [])
+    )
 
-    def field(i: int, categorical: bool, role: str = "feature") -> Field:
+    def field(i: int, categorical: bool, role: Role = "feature") -> Field:
         # Among numbers NA is a gap, as R writes one. Among words it may be Namibia.
         words = i in forced and not all(map(PLAIN.fullmatch, cells[i]))
-        return Field(source.names[i], categorical, role, i in forced, words)
+        numbers = i in coded and looks_numeric(cells[i])
+        return Field(source.names[i], categorical, role, i in forced or numbers, words)
 
     last = []
     for i, role in roles.items():
@@ -92,39 +104,50 @@ def choose_fields(
                 raise ValueError(f"Column {name!r} is the {role}, so take it out of --{flag}.")
         asked = wanted.kind if role == "target" else "numbers"
         last.append(field(i, _holds_classes(source, i, cells[i], role, asked, i in forced), role))
+    for i in source.find_all(formula.outputs if formula else ()):
+        labels = _holds_classes(source, i, cells[i], "output", "anything", i in forced)
+        last += [field(i, labels, "output")] * (i not in roles)
+    last += [field(i, True, "cluster") for i in clusters]
 
     fields, left_out = [], defaultdict(list)
-    for i in range(len(source.names)) if columns is None else named:
-        if i in roles or i in excluded:
+    rest = [] if formula and not formula.dotted else range(len(source.names))
+    for i in dict.fromkeys([*(rest if wanted.columns is None else named), *own]):
+        asked_for = i in named or i in own
+        if i in roles or (not asked_for and i in clusters) or (i in excluded and i not in own):
             continue
         name, kind = source.names[i], _kind(source, i, cells[i])
         advice = " To use one as categories, name it in --categorical." * bool(cells[i])
-        if i in forced and cells[i]:
+        # A row of counts is many trials, so a label that only one row has can be a level.
+        meant = i in own or (formula and len(formula.responses) > 1 and len(cells[i]) <= 8)
+        if (i in forced or i in coded or (kind == "names" and meant)) and cells[i]:
             kind = "categories"
-        elif columns is None and (held := _not_a_feature(source, i, cells[i])):
+        elif not asked_for and (held := _not_a_feature(source, i, cells[i])):
             if cells[i]:
                 left_out[f"{held}. To use one, name it in --columns."].append(name)
             continue
         if kind in ("numbers", "categories"):
             fields.append(field(i, kind == "categories"))
-        elif columns is None:
+        elif not asked_for:
             left_out[f"{kind}.{advice}"].append(name)
         else:
             raise ValueError(f"{source.path}: column {name!r} holds {kind}.{advice}")
+    if wanted.formula:  # a column that it takes away is not read, and its gaps drop no row
+        used = source.find_all(wanted.formula([field.name for field in fields]).inputs)
+        fields = [field for field in fields if source.find(field.name) in used]
     notices = [f"Left out {listing(names, 5)}, with {why}" for why, names in left_out.items()]
     if not fields:
-        reason = f"{source.path} has no column left to predict {target!r} from."
+        reason = f"{source.path} has no column left to predict {wanted.target!r} from."
         raise ValueError(" ".join([reason, *notices]) + source.other)
     return fields + last, notices
 
 
 def _holds_classes(
-    source: Source, i: int, counts: Counter[str], role: str, asked: TargetKind, forced: bool
+    source: Source, i: int, counts: Counter[str], role: Role, asked: TargetKind, forced: bool
 ) -> bool:
-    """Whether the target or the weights are read as labels, which are never numbers first."""
+    """Whether a column that is no feature is read as labels, which are never numbers first."""
     name, kind = source.names[i], _kind(source, i, counts)
     numbers = bool(counts) and all(map(PLAIN.fullmatch, counts))
-    if asked == "numbers" and (kind != "numbers" or forced):
+    if asked in ("numbers", "counts") and (kind != "numbers" or forced):
         family = "binomial" if len(counts) == 2 else "multinomial"
         advice = f" To predict classes, pass --family {family}." * (role == "target")
         if forced:
@@ -138,7 +161,7 @@ def _holds_classes(
             + advice
             * (kind == "categories")
         )
-    if forced or asked in ("numbers", "anything"):
+    if forced or asked in ("numbers", "counts", "anything"):
         return forced or kind != "numbers"
     if asked == "two classes":  # or else proportions
         return not (kind == "numbers" and len(counts) > 2)

@@ -1,8 +1,5 @@
 """Tables for the command line: files as batches of encoded rows."""
 
-import contextlib
-import math
-import re
 import tempfile
 import threading
 import weakref
@@ -15,7 +12,9 @@ import numpy as np
 
 from _gramian_cli import limits
 from _gramian_cli.tables.formats import find_files, open_source
-from _gramian_cli.tables.levels import Codes, Floats
+from _gramian_cli.tables.gaps import rare_gaps
+from _gramian_cli.tables.layout import Layout
+from _gramian_cli.tables.levels import ClusterCodes, Codes, Floats, settle_classes
 from _gramian_cli.tables.meaning import Field, TargetKind, Wanted, choose_fields, count_cells
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
 from _gramian_cli.tables.parquet import hive_partitions
@@ -28,16 +27,15 @@ from gramian import Moments
 from gramian._for_command import (
     MISSING_LEVEL,
     Batch,
+    Coded,
     CodedBatches,
     Column,
     Reading,
     Schema,
-    encode,
     listing,
     tally,
 )
 
-_PROPORTION = re.compile(r"0|0?[.,]\d+|1([.,]0+)?")
 _SEEKING = threading.Lock()
 #: Follows the first pass: its batches have codes, for the levels that the schema has so far.
 Watch = Callable[[Iterator[tuple[Batch, Schema]]], object]
@@ -48,42 +46,58 @@ class Table:
 
     Few rows stay in memory. Many wait in a temporary file if ``copy`` is set, and are otherwise
     parsed again. ``rows_read`` leaves out blank rows, ``missing`` counts the missing cells by
-    column, ``classes`` are the labels of a target of text, and ``notices`` are for the user.
+    column, and ``notices`` are for the user.
     """
 
     def __init__(
         self, files: list[Path], fields: list[Field], options: ReadOptions, impute: bool, copy: bool
     ) -> None:
-        self.schema, self.impute = Schema(()), impute
-        self.target = Column("")
-        self.classes: tuple[str | float, ...] | None = None
-        self.rows_read = self.rows_used = 0
+        self.impute, self.rows_read, self.rows_used = impute, 0, 0
         self.missing, self.notices = Counter[str](), list[str]()
         self._files, self._fields, self._options, self._copy = files, fields, options, copy
         self._inputs = sum(field.role == "feature" for field in fields)
+        self._width = sum(field.role != "cluster" for field in fields)
         self._coded = {
-            j: Codes(field.name, missing_spellings(options, field.keeps_na))
+            j: (Codes if j < self._width else ClusterCodes)(
+                field.name, missing_spellings(options, field.keeps_na)
+            )
             for j, field in enumerate(fields)
             if field.categorical
         }
+        self._levelled = {j: codes for j, codes in self._coded.items() if j < self._width}
+        self.layout = self._layout([Column(field.name) for field in fields])
         self.moments: Moments | None = None  # for whoever watched the first pass to set
         self.lookups: dict[int, Floats] = {}  # from a column's codes to its levels' positions
         self._lows, self._highs = np.full((2, len(fields)), np.nan)
         self._rows = tempfile.SpooledTemporaryFile(8 * limits.HELD_VALUES + 1)  # noqa: SIM115
         weakref.finalize(self, self._rows.close)
 
+    @property
+    def schema(self) -> Schema:
+        return self.layout.schema
+
     def __iter__(self) -> Iterator[Batch]:
         size = max(1, limits.BATCH_VALUES // len(self.schema.features))
         for values, *rest in self.coded():
+            X = Coded(values, self.schema)
             for rows in (slice(start, start + size) for start in range(0, len(values), size)):
-                yield encode(values[rows], self.schema), *(part[rows] for part in rest)
+                yield X[rows], *(part[rows] for part in rest)
 
-    def coded(self) -> Iterator[Batch]:
-        """The batches, with the columns of X as ``encode`` takes them."""
+    def values(self) -> Iterator[Floats]:
+        """The rows, as the ``layout`` describes them. Any clusters come last."""
         for values in self._parsed() if self._rows.closed else self._held():
             for j, lookup in self.lookups.items():
                 values[:, j] = lookup[values[:, j].astype(np.intp)]
-            yield self._batch(values)
+            yield values
+
+    def coded(self) -> Iterator[Batch]:
+        return map(self.layout.batch, self.values())
+
+    def clusters(self) -> np.ndarray | None:
+        """The number of each row's cluster, with a column for each grouping."""
+        if self._width == len(self._fields):
+            return None
+        return np.concatenate([values[:, self._width :].astype(int) for values in self.values()])
 
     @property
     def reading(self) -> Reading:
@@ -96,8 +110,10 @@ class Table:
         }
         return remember(self._options, ranges)
 
-    def _batch(self, values: Floats) -> Batch:
-        return values[:, : self._inputs], *values[:, self._inputs :].T.copy()
+    def _layout(self, columns: list[Column]) -> Layout:
+        beside = slice(self._inputs, self._width)
+        schema = Schema(tuple(columns[: self._inputs]), columns[self._inputs].name)
+        return Layout(schema, tuple(columns[beside]), tuple(f.role for f in self._fields[beside]))
 
     def _held(self) -> Iterator[Floats]:
         width = len(self._fields)
@@ -135,7 +151,7 @@ class Table:
 
     def _first_pass(self, first: Source, tell_extra: bool) -> Iterator[tuple[Batch, Schema]]:
         names, known = [field.name for field in self._fields], set(map(str.casefold, first.names))
-        sample, step, weighty = np.empty((0, len(names))), 1, False
+        sample, step = np.empty((0, len(names))), 1
         for path in self._files:
             source = first if path is first.path else open_source(path, self._options)
             totals = Totals(self._fields)
@@ -149,26 +165,26 @@ class Table:
                 if not len(values := self._usable(chunk)):
                     continue
                 sample = np.vstack([sample, values[::step]])
-                weighty = weighty or bool(values[:, -1].any())
                 while len(sample) > 2_000:  # so that it stays spread over all the rows
                     sample, step = sample[::2], 2 * step
-                yield self._batch(values), self._keep(values)
+                yield self.layout.batch(values), self._keep(values)
             self.notices += totals.check(source, self.impute)
             if tell_extra and (extra := [n for n in source.names if n.casefold() not in known]):
                 self.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
         self.notices += missing_codes(sample, self._fields)
-        if self.rows_used and self._fields[-1].role == "weights" and not weighty:
-            raise ValueError(f"{first.path}: every weight in column {names[-1]!r} is zero.")
+        for field, high in zip(self._fields, self._highs, strict=True):
+            if field.role == "weights" and high == 0:
+                raise ValueError(f"{first.path}: every weight in column {field.name!r} is zero.")
 
     def _keep(self, values: Floats) -> Schema:
         self.rows_used += len(values)
         self._lows = np.fmin(self._lows, np.fmin.reduce(values))
         self._highs = np.fmax(self._highs, np.fmax.reduce(values))
         columns = [Column(field.name) for field in self._fields]
-        for j, codes in self._coded.items():
+        for j, codes in self._levelled.items():
             codes.counts += np.bincount(values[:, j].astype(np.intp), minlength=len(codes.counts))
             columns[j] = Column(codes.name, tuple(codes.labels), reference=False)
-        levels = sum(int(np.count_nonzero(codes.counts)) - 2 for codes in self._coded.values())
+        levels = sum(int(np.count_nonzero(codes.counts)) - 2 for codes in self._levelled.values())
         if self._inputs + levels > limits.MAX_FEATURES:
             raise ValueError(
                 f"The columns and their levels make more than {limits.MAX_FEATURES:,} features, "
@@ -183,83 +199,57 @@ class Table:
             raise
         return Schema(tuple(columns[: self._inputs]))
 
-    def _settle_classes(self, labels: tuple[str, ...], kind: TargetKind) -> None:
-        about, found = f"Column {self.target.name!r}", listing(labels, 6)
-        if len(labels) < 2:
-            raise ValueError(
-                f"{about} has only the class {found}, so there is nothing to tell apart."
-            )
-        if kind == "two classes" and all(map(_PROPORTION.fullmatch, labels)):
-            shares = np.array([label.replace(",", ".") for label in labels], float)
-            self.lookups[self._inputs] = shares[self.lookups[self._inputs].astype(np.intp)]
-            self.target = Column(self.target.name)
-        elif kind == "two classes" and len(labels) > 2:
-            raise ValueError(
-                f"{about} has more than two classes, {found}. Pass --family multinomial."
-            )
-        else:
-            self.classes = _as_numbers(labels)
-
     def _finish(self, name: str, kind: TargetKind, fit_intercept: bool) -> None:
         if not self.rows_used:
             why = f"each of its {self.rows_read:,} has a missing cell, in {tally(self.missing)}."
             advice = " Pass --impute, or leave columns out with --exclude." * (not self.impute)
             raise ValueError(f"{name} has no usable rows: {why}{advice}")
-        columns = [Column(field.name) for field in self._fields]
-        for j, codes in self._coded.items():
+        columns, classes, y = [Column(field.name) for field in self._fields], None, self._inputs
+        for j, codes in self._levelled.items():
             columns[j], self.lookups[j] = codes.settle(self._fields[j], self.notices)
-        target = columns[self._inputs]
-        schema, self.target = Schema(tuple(columns[: self._inputs]), target.name), target
-        if target.levels and kind != "anything":
-            self._settle_classes(target.levels, kind)
-        self.schema = schema = schema if fit_intercept else schema.without_intercept()
+        if y in self.lookups and kind != "anything":
+            columns[y], classes, numbers = settle_classes(columns[y], kind == "two classes")
+            self.lookups[y] = numbers[self.lookups[y].astype(np.intp)]
+        self.layout = replace(self._layout(columns), classes=classes)
+        for j, place in rare_gaps(self.layout, kind, self.coded()).items() if self.impute else ():
+            *levels, _ = columns[j].levels or ()
+            columns[j] = replace(columns[j], levels=tuple(levels), gap=levels[place])
+            self.lookups[j][self.lookups[j] == len(levels)] = place
+        schema = self._layout(columns).schema
+        schema = schema if fit_intercept else schema.without_intercept()
         if fixed := [c.name for c in schema.columns if not c.features]:
             self.notices.append(f"No feature comes from {listing(fixed, 5)}, with only one level.")
         if not schema.features:
             raise ValueError(f"{name} has no column that varies, to predict the target from.")
         if twice := [f for f, count in Counter(schema.features).items() if count > 1]:
             raise ValueError(f"Two features would be named {listing(twice)}. Rename a column.")
-        if self.impute:
-            self.schema = CodedBatches(self.coded, schema).imputing().schema
+        schema = CodedBatches(self.coded, schema).imputing().schema if self.impute else schema
+        self.layout = replace(self.layout, schema=schema)
 
 
 def open_table(
     patterns: Patterns,
-    target: str,
+    wanted: Wanted,
+    options: ReadOptions,
     *,
-    weights: str | None = None,
-    columns: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
-    options: ReadOptions | None = None,
     fit_intercept: bool = True,
     impute: bool = False,
-    kind: TargetKind = "numbers",
     copy: bool = True,
     watch: Watch = iter,
 ) -> Table:
     """Read and check every row."""
-    options, passed_over = replace(options or ReadOptions(), wanted=(target,)), list[str]()
+    options, passed_over = replace(options, wanted=(wanted.target,)), list[str]()
     files = find_files(patterns, passed_over.append)
     first, cells = _survey(files, options)
     if not any(cells):
         raise ValueError(f"{title(patterns)} has no data rows.{first.other}")
-    wanted = Wanted(target, kind, weights, columns, exclude)
     fields, notices = choose_fields(first, cells, wanted, options)
     table = Table(files, fields, options, impute, copy)
     table.notices += passed_over + notices
-    watch(batches := table._first_pass(first, columns is None))
+    watch(batches := table._first_pass(first, wanted.columns is None and not wanted.formula))
     deque(batches, 0)
-    table._finish(title(patterns), kind, fit_intercept)
+    table._finish(title(patterns), wanted.kind, fit_intercept)
     return table
-
-
-def _as_numbers(labels: tuple[str, ...]) -> tuple[str | float, ...]:
-    """Where each would be written again just as it was."""
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            if all(str(kind(text)) == text and math.isfinite(float(text)) for text in labels):
-                return tuple(map(kind, labels))
-    return labels
 
 
 def _survey(files: Sequence[Path], options: ReadOptions) -> tuple[Source, list[Counter[str]]]:

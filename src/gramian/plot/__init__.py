@@ -8,6 +8,7 @@ try:
 except ImportError as error:
     raise ImportError("gramian.plot needs matplotlib: pip install 'gramian[plot]'") from error
 
+from gramian.plot._classes import calibration_curve, roc_curve
 from gramian.plot._contours import descent_paths
 from gramian.plot._diagnostics import leverage, qq, scale_location
 from gramian.plot._fits import coefficient_paths, predictive_band, residuals
@@ -18,6 +19,7 @@ from gramian.plot._settings import heat_map, steps_to_target
 
 __all__ = [
     "bias_variance",
+    "calibration_curve",
     "coefficient_paths",
     "descent_paths",
     "designed_schedule",
@@ -30,6 +32,7 @@ __all__ = [
     "predictive_band",
     "qq",
     "residuals",
+    "roc_curve",
     "scale_location",
     "steps_to_target",
     "validation_curve",

@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from cli.tables.opening import open_table
 from numpy.testing import assert_array_equal
 from support import reference_file
 
 from _gramian_cli import limits
 from _gramian_cli.tables.inputs import read_inputs
-from _gramian_cli.tables.table import ReadOptions, open_table
+from _gramian_cli.tables.options import ReadOptions
 from gramian._core.schema import Column, Schema
 from gramian._data.encoding import encode
 
@@ -281,8 +282,8 @@ def test_prediction_errors(write, text, message):
 def test_needs_no_data_frame_library(write):
     script = (
         "import sys; sys.modules.update(pandas=None, narwhals=None, polars=None)\n"
-        "from _gramian_cli.tables.table import open_table\n"
-        "print([y.tolist() for _, y in open_table(sys.argv[1], 'y')])"
+        "from _gramian_cli.tables.table import ReadOptions, Wanted, open_table\n"
+        "print([y.tolist() for _, y in open_table(sys.argv[1], Wanted('y'), ReadOptions())])"
     )
     command = [sys.executable, "-c", script, write("x,g,y\n1,a,2\n3,b,4\n")]
     assert subprocess.check_output(command, text=True).strip() == "[[2.0, 4.0]]"

@@ -4,8 +4,9 @@ import gzip
 import re
 
 import pytest
+from cli.tables.opening import open_table
 
-from _gramian_cli.tables.table import ReadOptions, open_table
+from _gramian_cli.tables.options import ReadOptions
 
 CLEAN = "x,é,y\n1234.5,a,-2\n0.25,b,4\n7,a,6.5\n"
 COMMAS = CLEAN.replace(",", ";").replace(".", ",")
