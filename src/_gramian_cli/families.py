@@ -11,17 +11,24 @@ from _gramian_cli.tables.formats import find_files
 from _gramian_cli.tables.inputs import read_inputs
 from _gramian_cli.tables.options import Patterns, title
 from _gramian_cli.tables.source import where
-from gramian._for_command import Batch, Column, FamilyOptions, Schema, formula_columns, schema_of
+from gramian._for_command import (
+    Batch,
+    Column,
+    Schema,
+    formula_columns,
+    out_of_range,
+    parse_family,
+    schema_of,
+)
 
 
 def check_range(given: FitArguments, batches: Iterable[Batch], files: Patterns) -> None:
     """Name the first row whose target the family cannot give. A formula checks what it computes."""
     if given.formula and formula_columns(given.formula).responses != (given.target,):
         return
-    theta = 1.0 if given.family == "negative_binomial" else None
-    family = FamilyOptions(given.family, theta=theta, link=given.link).family()
+    family = parse_family(given.family, given.link)
     for _, y, *weights in batches:
-        if (outside := ~family.allows(y) & (weights[0] > 0 if weights else True)).any():
+        if (outside := out_of_range(family, y) & (weights[0] > 0 if weights else True)).any():
             value = y[int(outside.argmax())]
             more = (
                 " For more classes, pass --family multinomial; or make two of them, as in "

@@ -30,7 +30,7 @@ BATCH_VALUES = 2**19
 FILE_THREADS = 4
 #: A fit that leaves out more than this share of a file's rows suggests imputing.
 MANY_DROPPED = 0.05
-#: A study's sample has about this many values, within these bounds on its rows.
+#: A sample of a file's rows has about this many values, within these bounds on its rows.
 SAMPLE_VALUES, SAMPLE_ROWS = 2**19, (2_000, 25_000)
 #: The polynomials that a study tries.
 STUDY_DEGREE, STUDY_TERMS = 8, 300

@@ -29,7 +29,7 @@ def fit_model(given: FitArguments, rows: Sample, settings: Settings) -> Fitted:
     model, degree, facts = given.model, given.degree, dict[str, float]()
 
     def linear(X: object, y: object = None, weights: object = None) -> gm.Fit:
-        options = settings | {"weights": weights, "fit_intercept": given.fit_intercept}
+        options: Settings = {**settings, "weights": weights, "fit_intercept": given.fit_intercept}
         if model == "ols":
             options.pop("level", None)
             if degree > 1:

@@ -19,6 +19,7 @@ from gramian._for_command import (
     Batch,
     Coded,
     Column,
+    FirstPass,
     Schema,
     formula_columns,
     in_threads,
@@ -91,7 +92,8 @@ def read_table(
             copy=not one_pass,
             watch=watch,
         )
-    table.moments = None if moments is None else _relabelled(moments, table)
+    if moments is not None:
+        table.known = FirstPass(_relabelled(moments, table), table.sample())
     for text in table.notices:
         notice(text)
     _tell_of_gaps(table, isinstance(given, FitArguments) and not impute)

@@ -11,7 +11,7 @@ from _gramian_cli.arguments import ROBUST, FitArguments
 from _gramian_cli.formula import as_frame
 from _gramian_cli.tables.layout import Layout
 from _gramian_cli.tables.table import Table
-from gramian._for_command import CodedBatches, Sample, coded_rows, formula_columns
+from gramian._for_command import CodedBatches, FirstPass, Sample, coded_rows, formula_columns
 
 Values = Callable[[], Iterator[np.ndarray]]
 
@@ -46,7 +46,7 @@ def training_rows(given: FitArguments, table: Table, values: Values) -> Sample:
         )
     # A formula may make many features of few columns.
     held = bool(needs) or is_small(table, 1 / 8 if given.formula else 1)
-    rows = library_rows(given, table.layout, values, held, table.moments)
+    rows = library_rows(given, table.layout, values, held, table.known)
     return rows._replace(X=gm.impute(rows.X)) if given.formula and given.impute else rows
 
 
@@ -55,13 +55,13 @@ def library_rows(
     layout: Layout,
     values: Values,
     held: bool,
-    moments: gm.Moments | None = None,
+    known: FirstPass | None = None,
 ) -> Sample:
     if given.formula is not None:
         return _frames(given.formula, layout, values, held)
 
     source = CodedBatches(lambda: map(layout.batch, values()), layout.schema)
-    return Sample(coded_rows(source, held, moments, layout.classes, given.family == "multinomial"))
+    return Sample(coded_rows(source, held, known, layout.classes, given.family == "multinomial"))
 
 
 def _frames(formula: str, layout: Layout, values: Values, held: bool) -> Sample:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from _gramian_cli.arguments import CLUSTERED, DESCENTS, PENALISED, ROBUST, FitArguments
-from gramian._for_command import FamilyOptions
+from gramian._for_command import parse_family
 
 Settings = dict[str, Any]
 
@@ -80,9 +80,7 @@ def _family_settings(given: FitArguments) -> Settings:
         return {}
     if given.prior == "laplace":
         raise ValueError(f"--prior laplace is for --family gaussian, not {family}.")
-    kind = FamilyOptions(
-        family, theta=1.0 if family == "negative_binomial" else None, link=given.link
-    ).family()
+    kind = parse_family(family, given.link)
     flag = f"--link {given.link}" if family == "gaussian" else f"--family {family}"
     if model in ROBUST or (model == "bayes" and kind.dispersed):
         raise ValueError(f"--model {model} cannot be combined with {flag}.")

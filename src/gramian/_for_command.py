@@ -6,11 +6,13 @@ sharing work among threads and of writing a file whole.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from gramian._api.textbook import mse
+from gramian._core.backend import xp
+from gramian._core.family import Family
 from gramian._core.limits import MAX_FEATURES, NARROW
 from gramian._core.moments import Moments
 from gramian._core.rows import SummaryRows
@@ -42,10 +44,10 @@ from gramian._models.glm.options import FamilyOptions
 from gramian._models.options.models import schema_of
 from gramian._models.options.training import parse_training, warn_of_leak
 from gramian._models.polynomial import on_monomials
+from gramian._models.predictive import has_intervals
 from gramian._models.selection.conformal import cross_scored
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
-from gramian._results.glm_uncertainty import LinkedCovariance
 from gramian._results.metrics import Metrics
 from gramian._selection.folds import FoldOptions
 from gramian._selection.samples import Sample
@@ -63,7 +65,7 @@ __all__ = [
     "CodedBatches",
     "Column",
     "Dataset",
-    "FamilyOptions",
+    "FirstPass",
     "FormulaColumns",
     "Linked",
     "Reading",
@@ -82,6 +84,8 @@ __all__ = [
     "model_columns",
     "monomial_fit",
     "one_blas_thread",
+    "out_of_range",
+    "parse_family",
     "schema_of",
     "show",
     "tally",
@@ -91,32 +95,53 @@ __all__ = [
     "with_schema",
 ]
 
-R = TypeVar("R", bound=Fit | Moments)
+R = TypeVar("R", Fit, Moments)
+
+
+class FirstPass(NamedTuple):
+    """What spares a fit the reading of a stream: its moments, by any levels, and random rows."""
+
+    moments: Moments
+    sample: Batch
 
 
 def coded_rows(
     source: CodedBatches,
     held: bool,
-    moments: Moments | None = None,
+    known: FirstPass | None = None,
     classes: tuple[str | float, ...] | None = None,
     joint: bool = False,
 ) -> Dataset:
-    """What any function takes as X: ``held`` in memory, or a stream whose ``moments`` may be known.
+    """What any function takes as X: rows that are ``held`` in memory, or a stream.
 
-    Those may go by other levels. With ``joint``, a model has a column for each of the ``classes``.
+    With ``joint``, a model has a column for each of the ``classes``.
     """
     with backend_for(None):
         if held:
             warn_of_leak(data := source.held())
-        elif moments is None:
+        elif known is None:
             data = source.opened()
         else:
-            data = source.opened(parse_data(moments, None, None, source.schema).rows.moments())
+            moments = parse_data(known.moments, None, None, source.schema).rows.moments()
+            sample = CodedBatches(lambda: iter([known.sample]), source.schema).held().rows
+            data = source.opened(moments, sample)
     return data._replace(classes=classes, vector=not joint)
 
 
 def with_schema(result: R, schema: Schema) -> R:
     return result._replace(_schema=schema)
+
+
+def parse_family(name: str, link: str | None) -> Family:
+    """What it says of y does not depend on its parameters."""
+    return FamilyOptions(
+        name, theta=1.0 if name == "negative_binomial" else None, link=link
+    ).family()
+
+
+def out_of_range(family: Family, y: np.ndarray) -> np.ndarray:
+    with backend_for(None):
+        return ~np.asarray(family.allows(xp.asarray(y)))
 
 
 def monomial_fit(
@@ -151,15 +176,6 @@ def held_out(
     """The measures of all folds' predictions together, and the ``fit`` with any ``intervals``."""
     with backend_for(None):
         return cross_scored(model, fit, rows, FoldOptions(folds, groups, seed=seed), intervals)
-
-
-def has_intervals(fit: Fit) -> bool:
-    """Whether ``predictive`` takes it."""
-    return (
-        isinstance(fit, LinkedCovariance)
-        or hasattr(fit, "noise_std")
-        or fit._calibration is not None
-    )
 
 
 def draw_paths(

@@ -123,3 +123,12 @@ def test_ames_from_raw_files_to_predictions(gramian):
     found = pd.read_csv(io.StringIO(gramian("predict", "m", test, "--keep", "Id").stdout))
     assert found.Id.tolist() == list(range(1461, 2920))
     assert found.prediction.between(0, 1e6).all()
+
+
+def test_one_pass_still_notices_uneven_noise(gramian, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=5000)
+    pd.DataFrame({"x": x, "y": x + x * rng.normal(size=5000)}).to_csv("table.csv", index=False)
+    monkeypatch.setattr(limits, "HELD_VALUES", 0)
+    monkeypatch.setattr(limits, "SAMPLE_VALUES", 0)
+    assert "--cov-type HC3" in gramian("fit", "table.csv", "--target", "y").stderr

@@ -161,10 +161,9 @@ def _polynomials(
         curves["polynomial ridge"], row = cv, cv.one_se[0]
         usable = cv.status[row] < gm.Status.NOT_CONVERGED
         index = row, int(np.where(usable, cv.mean[row], np.inf).argmin())
-        penalty |= {"lam": float(cv.lams[index]), "degree": int(cv.degrees[index])}
-        yield Candidate(
-            f"ridge at degree {cv.degrees[index]}", cv, index, penalty, len(y), yardstick
-        )
+        degree = options["degrees"][row]
+        penalty |= {"lam": float(cv.lams[index]), "degree": degree}
+        yield Candidate(f"ridge at degree {degree}", cv, index, penalty, len(y), yardstick)
 
 
 def _choose(candidates: list[Candidate], variance: float) -> Candidate:

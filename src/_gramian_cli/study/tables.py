@@ -59,7 +59,7 @@ def all_runs(found: Findings) -> Iterator[dict[str, object]]:
             measures: dict[str, float] = {
                 "mse": sweep.loss[run],
                 "excess_mse": max(sweep.loss[run] - trial.floor, 0),
-                "coef_error": trial.coef_error[run],
+                "coef_error": float(trial.coef_error[run]),
             }
             yield {
                 "descent": trial.kind,

@@ -48,7 +48,7 @@ class Totals:
 def missing_codes(sample: np.ndarray, fields: Sequence[Field]) -> list[str]:
     """A notice for each value that fills much of some columns, far outside their other values."""
     columns: dict[float, list[str]] = {}
-    for values, field in zip(sample.T, fields, strict=True):
+    for values, field in zip(sample[:: 1 + len(sample) // 2_000].T, fields, strict=True):
         found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         for end, rest in ((0, found[1:]), (-1, found[:-1])) if len(found) > 3 else ():
             code, gap = found[end], abs(rest[end] - found[end])

@@ -19,17 +19,18 @@ from _gramian_cli.tables.meaning import Field, TargetKind, Wanted, choose_fields
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
 from _gramian_cli.tables.parquet import hive_partitions
 from _gramian_cli.tables.remembered import remember
+from _gramian_cli.tables.sample import RandomRows
 from _gramian_cli.tables.scan import Chunk, scan
 from _gramian_cli.tables.source import Source
 from _gramian_cli.tables.spelling import find_spelling, missing_spellings
 from _gramian_cli.tables.suspects import Totals, missing_codes
-from gramian import Moments
 from gramian._for_command import (
     MISSING_LEVEL,
     Batch,
     Coded,
     CodedBatches,
     Column,
+    FirstPass,
     Reading,
     Schema,
     listing,
@@ -66,9 +67,10 @@ class Table:
         }
         self._levelled = {j: codes for j, codes in self._coded.items() if j < self._width}
         self.layout = self._layout([Column(field.name) for field in fields])
-        self.moments: Moments | None = None  # for whoever watched the first pass to set
+        self.known: FirstPass | None = None  # for whoever watched the first pass to set
         self.lookups: dict[int, Floats] = {}  # from a column's codes to its levels' positions
         self._lows, self._highs = np.full((2, len(fields)), np.nan)
+        self._sample = RandomRows(len(fields))
         self._rows = tempfile.SpooledTemporaryFile(8 * limits.HELD_VALUES + 1)  # noqa: SIM115
         weakref.finalize(self, self._rows.close)
 
@@ -85,10 +87,15 @@ class Table:
 
     def values(self) -> Iterator[Floats]:
         """The rows, as the ``layout`` describes them. Any clusters come last."""
-        for values in self._parsed() if self._rows.closed else self._held():
-            for j, lookup in self.lookups.items():
-                values[:, j] = lookup[values[:, j].astype(np.intp)]
-            yield values
+        return map(self._settled, self._parsed() if self._rows.closed else self._held())
+
+    def sample(self) -> Batch:
+        return self.layout.batch(self._settled(self._sample.rows()))
+
+    def _settled(self, values: Floats) -> Floats:
+        for j, lookup in self.lookups.items():
+            values[:, j] = lookup[values[:, j].astype(np.intp)]
+        return values
 
     def coded(self) -> Iterator[Batch]:
         return map(self.layout.batch, self.values())
@@ -151,7 +158,6 @@ class Table:
 
     def _first_pass(self, first: Source, tell_extra: bool) -> Iterator[tuple[Batch, Schema]]:
         names, known = [field.name for field in self._fields], set(map(str.casefold, first.names))
-        sample, step = np.empty((0, len(names))), 1
         for path in self._files:
             source = first if path is first.path else open_source(path, self._options)
             totals = Totals(self._fields)
@@ -164,14 +170,12 @@ class Table:
                     self.missing += dict(zip(names, absent.tolist(), strict=True))
                 if not len(values := self._usable(chunk)):
                     continue
-                sample = np.vstack([sample, values[::step]])
-                while len(sample) > 2_000:  # so that it stays spread over all the rows
-                    sample, step = sample[::2], 2 * step
+                self._sample.add(values)
                 yield self.layout.batch(values), self._keep(values)
             self.notices += totals.check(source, self.impute)
             if tell_extra and (extra := [n for n in source.names if n.casefold() not in known]):
                 self.notices.append(f"Left out {listing(extra)} of {path}: not in {first.path}.")
-        self.notices += missing_codes(sample, self._fields)
+        self.notices += missing_codes(self._sample.rows(), self._fields)
         for field, high in zip(self._fields, self._highs, strict=True):
             if field.role == "weights" and high == 0:
                 raise ValueError(f"{first.path}: every weight in column {field.name!r} is zero.")

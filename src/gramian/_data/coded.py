@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramian._core.moments import Moments
+from gramian._core.rows import Rows
 from gramian._core.schema import Schema
 from gramian._data.arrays import parse_memory
 from gramian._data.batches import BatchReader
@@ -38,18 +39,20 @@ class CodedBatches:
         data = parse_memory(Arguments(Coded(values, self.schema), *rest), ReadOptions())
         return data._replace(schema=self.schema)
 
-    def opened(self, moments: Moments | None = None) -> Dataset:
-        """Nothing is read yet. ``moments``, with their response axis, save a pass."""
+    def opened(self, moments: Moments | None = None, sample: Rows | None = None) -> Dataset:
+        """Nothing is read yet. ``moments``, with a response axis, and a ``sample`` save passes."""
         X = Coded(np.empty((0, len(self.schema.columns))), self.schema)
         reader = BatchReader(shape=(X.shape[1], 1), stored=X.stored)
         rows = CodedRows(self, reader, None)
-        rows.known = moments
+        rows.known, rows.sample = moments, sample
         return Dataset(rows=rows, schema=self.schema, vector=True)
 
 
 class CodedRows(StreamRows):
     source: CodedBatches
     known: Moments | None = None
+    #: Some of the rows, drawn at random.
+    sample: Rows | None = None
 
     def moments(self) -> Moments:
         self.known = super().moments() if self.known is None else self.known

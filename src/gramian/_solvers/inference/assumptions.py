@@ -16,6 +16,7 @@ from gramian._core.magnitude import nonzero
 from gramian._core.rows import Rows
 from gramian._core.sparse import SparseMatrix, takes_sparse
 from gramian._data.blocks import joined
+from gramian._data.coded import CodedRows
 from gramian._data.host import HostRows
 from gramian._solvers.inference.sandwich import Scored
 
@@ -48,6 +49,8 @@ def sample_for(rows: Rows, k: int, m: int, count: float, counted: bool = False) 
     size = min(max(limits.CHECKED_VALUES / (m + k), n / 64, limits.CHECKED_ROWS), 2**22 / (m + k))
     size = int(max(min(size, 2**31 / m**2), limits.CHECKED_ROWS / 4))
     rng = np.random.default_rng(_SEED)
+    if isinstance(rows, CodedRows) and rows.sample is not None:
+        n, rows = rows.sample.n_rows or n, rows.sample
     if isinstance(rows, HostRows) and rows.n_rows and rows.n_rows > size:
         rows, n = rows.subset(np.sort(rng.choice(rows.n_rows, size, replace=False))), size
     block = joined(rows.total(_thinned, size / n).blocks)
