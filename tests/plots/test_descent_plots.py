@@ -92,7 +92,7 @@ def test_mistakes_are_named(sweep, ax):
         plot.loss_curves(sweep, validation=True, ax=ax)
     with pytest.raises(ValueError, match="floor must be"):
         plot.loss_curves(sweep, floor=np.ones(7), ax=ax)
-    with pytest.raises(TypeError, match="pick one lane"):
+    with pytest.raises(TypeError, match="pick one run"):
         plot.descent_paths(sweep, X, y, ax=ax)
     with pytest.raises(ValueError, match="record_path"):
         plot.descent_paths(gm.descend(X, y), X, y, ax=ax)

@@ -104,7 +104,7 @@ def _checked(runs: dict[str, Descent]) -> Descent:
     for label, run in runs.items():
         canvas.require(run, Descent, "gm.descend")
         if np.ndim(run.status):
-            raise TypeError(f"{label!r} is a sweep: pick one lane, as in sweep[sweep.best]")
+            raise TypeError(f"{label!r} is a sweep: pick one run, as in sweep[sweep.best]")
         if run.path is None:
             raise ValueError(f"{label!r} has no path: run it with record_path=True")
         if input_names(run) != input_names(first) or run.coef.shape != first.coef.shape:

@@ -55,15 +55,15 @@ class DescentRegressor(Regressor):
     def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         ratios = {"l2": 0.0, "l1": 1.0, "elasticnet": self.l1_ratio}
         penalty = "l2" if self.penalty is None else choice("penalty", self.penalty, list(ratios))
-        pace = choice("learning_rate", self.learning_rate, ["auto", "constant", "invscaling"])
+        rule = choice("learning_rate", self.learning_rate, ["auto", "constant", "invscaling"])
         power = number("power_t", self.power_t)
         fit = descend(
             X,
             y,
-            "auto" if pace == "auto" else number("eta0", self.eta0, above=0) / 2,
+            "auto" if rule == "auto" else number("eta0", self.eta0, above=0) / 2,
             None if self.max_iter is None else integer("max_iter", self.max_iter, 1),
             batch_size=self.batch_size,
-            schedule=(lambda updates: (updates + 1.0) ** -power) if pace == "invscaling" else None,
+            schedule=(lambda updates: (updates + 1.0) ** -power) if rule == "invscaling" else None,
             lam=0.0 if self.penalty is None else number("alpha", self.alpha, at_least=0),
             l1_ratio=ratios[penalty],
             loss=_LOSSES[choice("loss", self.loss, list(_LOSSES))],

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -55,6 +56,16 @@ def test_a_file_of_another_call_is_refused_and_left_as_it_was(tmp_path):
     with pytest.raises(ValueError, match="it is a saved model"):
         gm.descend(**given, checkpoint=path)
     assert isinstance(gm.load(path), gm.LeastSquaresFit)
+
+
+def test_only_train_takes_jax_arrays_to_the_host(tmp_path):
+    def loss(params, batch, key):
+        return ((params - batch) ** 2).mean()
+
+    run = gm.train(loss, 0.0, jnp.arange(3.0), 0.25, 2, checkpoint=tmp_path / "run")
+    assert gm.load(tmp_path / "run").params == run.params == 0.75
+    with pytest.raises(ValueError, match="pass NumPy data to checkpoint it"):
+        gm.descend(jnp.asarray(X), y, 0.1, 2, checkpoint=tmp_path / "other")
 
 
 SCRIPT = """

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian._core.backend import backend
 from gramian._core.frozen import Frozen
+from gramian._data.checks import has_tracer
 from gramian._data.dataset import export
 from gramian._models.descent.arguments import TrainArguments
 from gramian._models.descent.budget import parse_budget
@@ -35,6 +36,8 @@ def fit_any(given: TrainArguments, named: Collection[str]) -> Sweep:
         raise ValueError("the curvature of your own loss is unknown: give learning_rates")
     rows, x64 = parse_examples("data", given.data), has_x64()
     held_out = None if given.validation is None else parse_examples("validation", given.validation)
+    if given.checkpoint is not None and isinstance(rows, Examples) and not has_tracer(rows):
+        rows = jax.device_get(rows)  # only the host can stop between periods, and dtypes are kept
     buffer = optional_integer("shuffle_buffer", given.shuffle_buffer)
     if isinstance(held_out, ExampleStream) and isinstance(rows, Examples):
         whole = jax.tree.map(np.asarray, rows.data)  # the host must then drive the steps too

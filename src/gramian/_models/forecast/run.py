@@ -41,9 +41,8 @@ def fit_forecast(given: SweepArguments) -> Forecast:
             f"{result.stability_limit.min():.3g}: go lower"
         )
     elif backend.host and settings.grid.shape:
-        warn_of_edge(
-            result.learning_rate, result._cost, settings.grid.spread("optimizer"), result.best
-        )
+        loss = np.where(result._failed, np.inf, result.loss)  # an unreliable setting counts here
+        warn_of_edge(result.learning_rate, loss, settings.grid.spread("optimizer"), result.best)
     return result
 
 
