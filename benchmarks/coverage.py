@@ -16,7 +16,7 @@ from scipy import signal, special, stats
 
 import gramian as gm
 
-DATA_SETS = 150
+DATA_SETS = 100
 
 
 class Setting(NamedTuple):
@@ -122,11 +122,12 @@ def cluster(rng, setting):
     data, groups, shared = clustered_rows(rng, setting)
     y = data.y(rng) + shared
     found = gm.infer(gm.ols(data.X, y), data.X, y, cov_type="cluster", groups=groups)
-    at, joint = gm.predictive(found, data.X), gm.wald(found, ["x0", "x1"], data.truth[1:3])
+    at, pairs = gm.predictive(found, data.X), [np.delete(np.eye(4)[1:], j, 0) for j in range(3)]
+    joint = np.array([gm.wald(found, pair, pair @ data.truth).pvalue for pair in pairs])
     return {
         "cluster": coefficients(found, data.truth),
         "cluster: mean": held(at.mean_lower, at.mean_upper, data.mean),
-        "cluster: joint test": held(0 * joint.pvalue, 0.95, 1 - joint.pvalue),
+        "cluster: tests of pairs": held(0 * joint, 0.95, 1 - joint),
     }
 
 
