@@ -58,7 +58,8 @@ class CheckpointFile(Journal):
         return runs
 
     def recall(self, seed: int, first: RunState, blank: Snapshot) -> Progress:
-        self.periods, place = 1, f"{_RUNS}{self.group}/{seed}"
+        self.periods, self.noted = 1, time.monotonic()
+        place = f"{_RUNS}{self.group}/{seed}"
         if f"{place}/0" not in self.arrays:
             return first, []
         leaves, structure = jax.tree.flatten((first, blank))
@@ -70,7 +71,8 @@ class CheckpointFile(Journal):
         self.unsaved[f"{_RUNS}{self.group}/{seed}"] = states, list(history)
         self.behind, now = True, time.monotonic()
         # A kernel can be neither saved nor interrupted, so it should end within an interval.
-        self.periods *= 1 + (now - self.noted < limits.CHECKPOINT_SECONDS / 2)
+        each = (now - self.noted) / len(history[-1].objective)
+        self.periods = int(limits.CHECKPOINT_SECONDS / max(each, 1e-6)) or 1
         if now >= self.due:
             self.save()
             spent = time.monotonic() - now
@@ -78,8 +80,7 @@ class CheckpointFile(Journal):
         self.noted = time.monotonic()
 
     def stretch(self, most: int) -> int:
-        self.periods = min(self.periods, most)
-        return self.periods
+        return min(self.periods, most)
 
     def save(self, result: Descent | None = None) -> None:
         for place, (states, history) in self.unsaved.items():
