@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import machine
 
 MAIN = [
-    *("descent", "least_squares", "selection", "wide_lasso"),
+    *("descent", "sweeps", "least_squares", "selection", "wide_lasso"),
     *("train", "forecast", "glm", "quantile", "structured"),
     *("first_session", "command"),
 ]

@@ -1,12 +1,14 @@
 """Sweeps in batches over a grid of shapes, beside ``jit(vmap(scan))`` by hand.
 
 Arguments narrow the grid or leave it, as in ``features=500 batch=1,32 optimizer=adam rows=9000``.
+With ``scaling`` it takes each side of one sweep ten times as large instead.
 """
 
 import functools
 import itertools
 import statistics
 import sys
+import tracemalloc
 import warnings
 from typing import NamedTuple
 
@@ -102,25 +104,44 @@ def compare(cell):
 
 
 def cells(arguments):
-    grid = dict(GRID)
+    chosen = dict(GRID)
     for name, _, values in (argument.partition("=") for argument in arguments):
-        grid[name] = [int(value) if value.isdigit() else value for value in values.split(",")]
-    for cell in itertools.starmap(Cell, itertools.product(*grid.values())):
-        rows = cell.rows or (8192 if cell.batch == 1 else 32_768)
+        chosen[name] = [int(value) if value.isdigit() else value for value in values.split(",")]
+    for cell in itertools.starmap(Cell, itertools.product(*chosen.values())):
+        rows = cell.rows or (16_384 if cell.features > 100 * cell.batch else 32_768)
         yield cell._replace(rows=rows // cell.batch * cell.batch)
 
 
-if __name__ == "__main__":
+def grid(arguments):
     square = np.ones((2000, 2000))
     rate = 2 * len(square) ** 3 / measure(lambda: square @ square, 0.7).warm / 1e9
     print(f"A large matrix product runs at {rate:.0f} GFLOP/s.")
     jax.jit(jnp.sin)(1.0)  # neither side pays for starting XLA
-    print(
-        *(f"{name:>9}" for name in GRID),
-        "   warm    peer   first    peer   warm  first  GFLOP/s      gap",
-    )
-    warnings.simplefilter("ignore", gm.FitWarning)  # of a best rate at the end of its grid
-    found = [compare(cell) for cell in cells(sys.argv[1:])]
+    times = "   warm    peer   first    peer   warm  first  GFLOP/s      gap"
+    print(*(f"{name:>9}" for name in GRID), times)
+    found = [compare(cell) for cell in cells(arguments)]
     for name, ratios in zip(("warm", "first"), zip(*found, strict=True), strict=True):
         middle, mean = statistics.median(ratios), statistics.geometric_mean(ratios)
         print(f"{name}: median {middle:.2f}, geometric mean {mean:.2f}, worst {min(ratios):.2f}")
+
+
+def scaling():
+    """Seconds, and the peak of what NumPy allocates."""
+    base = {"rows": 32_768, "features": 100, "runs": 32, "epochs": 5}
+    for larger in None, *base:
+        n, p, runs, epochs = (size * (10 if name == larger else 1) for name, size in base.items())
+        X, y = regression(n, p)
+        given = X, y > 1, np.geomspace(1e-4, 1e-2, runs), epochs
+        sweep = functools.partial(gm.sweep, *given, batch_size=32, loss="binomial", tol=0)
+        warm = measure(sweep, 1).warm
+        tracemalloc.start()
+        sweep()
+        print(
+            f"{larger or 'base':10}{warm:8.3f} s{tracemalloc.get_traced_memory()[1] / 1e6:6.0f} MB"
+        )
+        tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", gm.FitWarning)  # of a best rate at the end of its grid
+    scaling() if sys.argv[1:] == ["scaling"] else grid(sys.argv[1:])

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, overload
 
 import jax
 import numpy as np
@@ -22,7 +22,7 @@ from gramian._solvers.descent.models import LinearModel, PyTree
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.on_moments import MomentLoop, is_affine
 from gramian._solvers.descent.outcome import Outcome, Saved
-from gramian._solvers.descent.problem import Averaging, Config, DescentProblem, Span
+from gramian._solvers.descent.problem import Averaging, Config, Count, DescentProblem, Span
 from gramian._solvers.descent.schedules import Schedules
 
 
@@ -35,9 +35,13 @@ class Budget(NamedTuple):
     #: The share of the updates that is averaged, where that is the last of them, and the decay.
     average: tuple[float | None, float] | None
 
-    def total(self, steps: Any) -> Any:
+    @overload
+    def total(self, steps: int) -> int: ...
+    @overload
+    def total(self, steps: Array) -> Count: ...
+    def total(self, steps: Count) -> Count:
         """The updates, where an epoch has this many."""
-        return self.updates if self.epochs is None else self.epochs * steps
+        return (self.updates or 0) if self.epochs is None else self.epochs * steps
 
     def entries(self, steps: int) -> int:
         """Those of the history, after the start."""
@@ -66,7 +70,7 @@ def descend_all(
         return run(_by_seed, fields, shape=(count, runs))
     steps = config.steps_per_epoch(problem.model.n_rows)
     # Which traced rows have no weight is not known, and shapes must be.
-    most = config.steps_per_epoch(rows.n_rows) if config.traced else int(steps)
+    most = config.steps_per_epoch(rows.n_rows or 0) if config.traced else int(steps)
     if config.traced and budget.epochs is None:
         budget = budget._replace(every=budget.every or most)
     config = dataclasses.replace(config, period=budget.every)
@@ -155,7 +159,7 @@ def _kept(periods: int, stride: int) -> np.ndarray:
     return np.arange(0, periods + stride, stride)
 
 
-def _position(saved: Saved | None) -> tuple[Any, Any, Any]:
+def _position(saved: Saved | None) -> tuple[Count, Count, Count]:
     """The epoch, the offset and the updates of the run that has come furthest."""
     if saved is None:
         return 0, 0, 0
@@ -167,7 +171,7 @@ def _position(saved: Saved | None) -> tuple[Any, Any, Any]:
     return then.epoch.ravel()[latest], offset.ravel()[latest], then.updates.ravel()[latest]
 
 
-def _resident(source: Any) -> Any:
+def _resident(source: T) -> T | BlockRows:
     """Few host rows as one block that a kernel can take; anything else as it is."""
     if isinstance(source, HostRows) and source.n_rows is not None:
         few = source.n_rows <= min(limits.RESIDENT_ROWS, source.block_size) and not source.compact

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -104,15 +104,17 @@ class Loop:
         if self.config.batch_size is None:
             return None, 1
         source = rows if isinstance(rows, Examples) else counted_first(rows.whole())
-        return source, self.config.period or self.config.steps_per_epoch(rows.n_rows)
+        return source, self.config.period or self.config.steps_per_epoch(rows.n_rows or 0)
 
-    def period(self, number: Any, steps: int, seed: Array, multipliers: Array) -> Period:
+    def period(self, number: Array, steps: int, seed: Array, multipliers: Array) -> Period:
         """For one ``number``, or a vector of them."""
         span, n = self.span, self.problem.model.n_rows
         done, order = xp.asarray(number * span.period), None
         if self.config.batch_size:
             slots = span.offset + done[..., None] + xp.arange(steps)
-            of_seed = functools.partial(batch_order, span.epoch, slots, n, config=self.config)
+            of_seed = functools.partial(
+                batch_order, xp.asarray(span.epoch), slots, n, config=self.config
+            )
             order = (
                 xp.moveaxis(backend.map(of_seed, seed, at_once=True), 0, -2)
                 if seed.ndim
@@ -255,17 +257,19 @@ class ChunkLoop(HostLoop):
 
     def _periods(self, seed: Array, done: int, count: int) -> Period:
         span = self.span
-        before, length = done * span.period, count * span.period
-        table = self.schedules.table(span.first + before, length, min(length, span.total - before))
-        multipliers = table.reshape(-1, count, span.period).swapaxes(0, 1)
-        return self.period(done + xp.arange(count), span.period, seed, multipliers)
+        steps = int(span.period)
+        before, length = done * steps, count * steps
+        table = self.schedules.table(
+            span.first + before, length, min(length, int(span.total) - before)
+        )
+        multipliers = table.reshape(-1, count, steps).swapaxes(0, 1)
+        return self.period(done + xp.arange(count), steps, seed, multipliers)
 
     def _run(self, states: RunState, seed: Array, periods: Period) -> tuple[RunState, Snapshot]:
-        def padded(part: Any, steps_axis: int | None = None) -> Any:
+        def padded(part: Array, steps_axis: int | None = None) -> Array:
             shape = [self.steps if i == steps_axis else n for i, n in enumerate(part.shape)]
-            whole = np.zeros((self.chunk, *shape[1:]), part.dtype)
-            whole[tuple(map(slice, part.shape))] = part
-            return whole
+            whole = xp.zeros((self.chunk, *shape[1:]), part.dtype)
+            return backend.put(whole, tuple(map(slice, part.shape)), part, reuse=True)
 
         first, length, multipliers, order = periods
         order = None if order is None else padded(order, 1)
@@ -277,7 +281,7 @@ class ChunkLoop(HostLoop):
         return states, jax.tree.map(lambda leaf: leaf[:ran], history)
 
 
-def _canonical(leaf: Any) -> Any:
+def _canonical(leaf: Array) -> Array:
     """In the dtype that a kernel would give back, so that its second call does not compile."""
     return (
         leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
@@ -318,7 +322,7 @@ class BlockLoop(HostLoop):
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
         span, problem, config = self.span, self.problem, self.config
         periods = []
-        for before in span.period * np.arange(done, min(done + self.ahead, self.periods)):
+        for before in span.period * xp.arange(done, min(done + self.ahead, self.periods)):
             first, length = span.first + before, xp.minimum(span.total - before, span.period)
             periods.append(Period(first, length, self.schedules.table(first, 1, 1)))
         passed = functools.partial(self.report, 1 / self.periods)

@@ -86,7 +86,7 @@ class MomentLoop(HostLoop):
         before = xp.maximum(ends - 1, 0)
         multipliers = table[np.arange(runs), before, None]
         for steps, length in (before, before), (ends, ends - before):
-            period = Period(self.span.first, length, multipliers)
+            period = Period(xp.asarray(self.span.first), length, multipliers)
             states = settle(states, *reached(steps), period, each, self.config)
 
         def until_end(each_step: np.ndarray, last: np.ndarray) -> np.ndarray:

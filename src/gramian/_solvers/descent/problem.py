@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, overload
 
 from jax import Array
 from jax.sharding import Mesh
@@ -14,6 +14,9 @@ from gramian._core.rows import T
 from gramian._data.sharding import over_runs
 from gramian._solvers.descent.models import Model
 from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
+
+#: It is an array where it comes from the data, or from a run that is continued.
+Count: TypeAlias = int | Array
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,11 @@ class Config:
 
         return self.shared_out(mapped, runs, *shared)
 
-    def steps_per_epoch(self, n_rows: Any) -> Any:
+    @overload
+    def steps_per_epoch(self, n_rows: int) -> int: ...
+    @overload
+    def steps_per_epoch(self, n_rows: Array) -> Count: ...
+    def steps_per_epoch(self, n_rows: Count) -> Count:
         return 1 if self.batch_size is None else -(-n_rows // self.batch_size)
 
 
@@ -90,12 +97,12 @@ class Averaging(NamedTuple):
 class Span(NamedTuple):
     """Where the runs begin, and the updates that they take in all and between evaluations."""
 
-    epoch: Any
+    epoch: Count
     #: The batches of that epoch that have been taken.
-    offset: Any
-    first: Any
-    total: Any
-    period: Any
+    offset: Count
+    first: Count
+    total: Count
+    period: Count
 
 
 class Period(NamedTuple):

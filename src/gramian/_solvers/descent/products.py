@@ -5,6 +5,7 @@ Each leaf of θ has the runs on its first axis. Products and slopes are (runs, r
 
 from collections.abc import Iterator
 
+import numpy as np
 from jax import Array
 
 from gramian._core import limits
@@ -72,9 +73,11 @@ def _products(coef: Array, Z: Array) -> Array:
         return Z @ coef
     (runs, p, k), size = coef.shape, len(Z)
     flat = coef.mT.reshape(runs * k, p)
-    # XLA reads an aligned array in place.
-    into = {"out": aligned_empty((runs * k, size))} if backend.host else {}
-    return xp.matmul(flat, Z.T, **into).reshape(runs, k, size).mT
+    if backend.host:  # XLA reads an aligned array in place
+        product = xp.asarray(np.matmul(flat, Z.T, aligned_empty((runs * k, size))))
+    else:
+        product = flat @ Z.T
+    return product.reshape(runs, k, size).mT
 
 
 def _by_set(coef: Array, Z: Array, runs: int) -> Iterator[Array]:
