@@ -41,12 +41,13 @@ class Double(Record):
     def __getitem__(self, index: Any) -> "Double":
         return Double(hi=self.hi[index], lo=self.lo[index])
 
-    def sum(self, axis: int) -> "Double":
+    def sum(self, axis: int, dear: bool = False) -> "Double":
         def add(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
             total = exact_sum(a[0], b[0])
             return total.hi, (a[1] + b[1]) + total.lo
 
-        return exact_sum(*backend.fold((self.hi, self.lo), add, axis))
+        fold = backend.dear_fold if dear else backend.fold
+        return exact_sum(*fold((self.hi, self.lo), add, axis))
 
 
 def double(value: Array) -> Double:
@@ -66,7 +67,7 @@ def contract(A: Double | Array, B: Double, axis: int) -> Double:
         return _contract_sparse(A, B, axis)
 
     def with_column(column: Double) -> Double:
-        return _product(column[None] if axis else column[:, None], A).sum(axis)
+        return _product(column[None] if axis else column[:, None], A).sum(axis, dear=True)
 
     # A column at a time, so that no array of all the products is made.
     columns = backend.map(with_column, jax.tree.map(xp.transpose, B))

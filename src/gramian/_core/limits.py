@@ -64,6 +64,13 @@ COMPILE_STEPS = 2**14
 SMALL = 2**16
 #: Up to this many rows, they are one block, and a QR factor of them costs next to nothing.
 ONE_BLOCK = 2048
+#: Up to this many values, the compiler may compute with a constant of a caller's ``jit``.
+FOLDED = 1024
+#: Up to this many JAX rows are summed in one block.
+SHORT_SUM = 4096
+#: Up to this variance inflation, and squared ratio of a mean to its deviation, refinement in
+#: working precision reaches the last digit of a fit's size.
+INFLATION = 6
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
 REFINABLE = 1e-5
 #: Moments whose inverse is this accurate also give the shortest solution, among dependent columns.

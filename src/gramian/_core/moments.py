@@ -65,13 +65,13 @@ def plain_moments(block: Block) -> Moments:
 
 def rough_means(block: Block) -> tuple[Array, Array]:
     """Of x and y, from some of the rows. A constant column differs from its own by exactly 0."""
-    (x_row, y_row), stride = heaviest_row(block), max(len(block.w) // 64, 1)
+    (x_row, y_row), stride = heaviest_row(block), max(len(block.w) // 16, 1)
     # With that row's weight counted in, the rough mean cannot be an outlier of little weight.
     share = block.w[::stride] / nonzero(block.w[::stride].sum() + block.w.max())
-    y_rough = y_row + share @ (block.y[::stride] - y_row)
+    y_rough = y_row + backend.weighted_sum(share, block.y[::stride] - y_row)
     if isinstance(block.X, SparseMatrix):
         return block.X.rough_mean(x_row, share, stride), y_rough
-    return x_row + share @ (block.X[::stride] - x_row), y_rough
+    return x_row + backend.weighted_sum(share, block.X[::stride] - x_row), y_rough
 
 
 def _in_one_product(block: Block) -> Moments:

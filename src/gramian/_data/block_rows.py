@@ -8,6 +8,7 @@ import jax
 
 from gramian._core.backend import backend, run, xp
 from gramian._core.block import Block
+from gramian._core.limits import SHORT_SUM
 from gramian._core.record import Record
 from gramian._core.rows import Rows, S, T, Transform
 from gramian._data.blocks import on_cpu
@@ -63,7 +64,7 @@ class BlockRows(Rows, Record):
 
     def _block_count(self) -> int:
         n, p = self.block.X.shape
-        return -(-n // max(4096 if n <= 4096 or on_cpu() else 65536, 4 * p))
+        return -(-n // max(SHORT_SUM if n <= SHORT_SUM or on_cpu() else 65536, 4 * p))
 
     def _split(self, *counts: int) -> Block:
         n = len(self.block.w)

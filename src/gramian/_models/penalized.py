@@ -16,8 +16,10 @@ from gramian._models.least_squares import bounded_doubt
 from gramian._models.options.penalty import FitOptions
 from gramian._models.options.types import Number
 from gramian._results.penalized import Path, PenalizedFit
+from gramian._solvers.ols.cholesky import suits
 from gramian._solvers.path import PathSpec, fit_path
 from gramian._solvers.penalized.lasso import PathSolution
+from gramian._solvers.penalized.single import single_ridge
 
 
 def penalized_fit(
@@ -33,6 +35,9 @@ def penalized_fit(
     spec = options.spec(data, numbers("lam", lam, at_least=0)[None], l1_ratio)
     if normal and spec.solver == "ridge":
         spec = spec._replace(solver="normal")
+    if not options.standardize:  # so that no derivative passes through the variances
+        ones = np.ones(data.rows.n_features, backend.dtype)
+        spec = spec._replace(penalty=spec.penalty._replace(variance=ones))
     fit = data.deliver(solve_path(data, spec)[0])
     if backend.host and fit.status != Status.OK:
         warn(_doubt(data, spec, fit))
@@ -62,6 +67,8 @@ def solve_path(data: Dataset, spec: PathSpec) -> Path:
 
 
 def _solved(rows: Rows, spec: PathSpec) -> tuple[Array, PathSolution, Array]:
+    if spec.solver == "ridge" and spec.lams is not None and len(spec.lams) == 1 and suits(rows):
+        return spec.lams, *single_ridge(rows, spec.penalty, spec.lams, spec.fit_intercept)
     lams, found, centre, _ = fit_path(rows, spec)
     return lams, found, intercept_of(centre, found.coef, spec.fit_intercept)
 

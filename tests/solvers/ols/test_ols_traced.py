@@ -145,3 +145,30 @@ def test_every_product_asks_for_full_precision():
 
     X, y = map(jnp.float32, problem(n=9000))
     assert product_precisions(jax.grad(everything), X, y) == {"HIGHEST"}
+
+
+def hard_stack():
+    """Sound, collinear, far from zero, dependent, with a constant, of vast range, and with NaN."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(7, 30, 3))
+    X[1, :, 2], X[2], X[4, :, 1] = X[1, :, 0] + 1e-3 * X[1, :, 2], X[2] + 1e4, 0.3
+    X[3, :, 2], X[5] = 2 * X[3, :, 0], 1e25 * X[5]
+    y = X.sum(2) / np.abs(X).max((1, 2))[:, None] + rng.normal(size=(7, 30))
+    X[6, 0, 0] = np.nan
+    return np.float32(X), np.float32(y)
+
+
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")
+@pytest.mark.parametrize("lam", [None, pytest.param(1e-6, marks=pytest.mark.slow)])
+def test_each_problem_of_a_stack_has_its_own_digits_and_status(lam):
+    fit = gm.ols if lam is None else lambda X, y: gm.ridge(X, y, lam)
+    X, y = hard_stack()
+    fits = jax.jit(jax.vmap(fit))(X, y)
+    assert fits.status[6] == gm.Status.NONFINITE_INPUT
+    for i in range(6):
+        exact = fit(np.float64(X[i]), np.float64(y[i]))
+        assert fits.status[i] == exact.status
+        assert_allclose(fits.coef[i], exact.coef, atol=3e-7 * abs(exact.coef).max(), rtol=0)
+        assert_allclose(fits.intercept[i], exact.intercept, rtol=1e-6)
+        name = "condition" if lam is None else "df"
+        assert_allclose(getattr(fits, name)[i], getattr(exact, name), rtol=1e-3)

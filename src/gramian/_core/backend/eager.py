@@ -56,6 +56,8 @@ class NumPy(Backend):
     def seldom(self, condition: ArrayLike, compute: Callable[[], T], otherwise: T) -> T:
         return compute() if condition else otherwise
 
+    singly = seldom
+
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         while going(state):
             state = body(state)
@@ -89,6 +91,12 @@ class NumPy(Backend):
     def barrier(self, array: Array) -> Any:
         return np.ascontiguousarray(array)
 
+    def tied(self, tree: T) -> T:
+        return tree
+
+    def apart(self, compute: Callable[[], T], like: T) -> T:
+        return compute()
+
     def keep(self, tree: T) -> T:
         return jax.device_put(tree) if self.compiles else tree
 
@@ -119,6 +127,11 @@ class NumPy(Backend):
         while size := size // 2:
             padded = combine(*zip(*[(a[:size], a[size:]) for a in padded], strict=True))
         return tuple(a.swapaxes(0, axis).squeeze(axis) for a in padded)
+
+    dear_fold = fold
+
+    def weighted_sum(self, w: Array, X: Array) -> Array:
+        return w @ X
 
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
         return *(term.sum(0) for term in sums), *(term.max(0) for term in peaks)

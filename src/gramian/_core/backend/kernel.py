@@ -114,8 +114,17 @@ def _call(
 ) -> T:
     leaves, structure = jax.tree.flatten((args, kwargs))
     shapes = tuple(hasattr(a, "dtype") and (getattr(a, "shape", ()), a.dtype) for a in leaves)
-    quick &= jax.__version_info__ < (0, 11) and get_opaque_trace_state() == _UNTRACED
+    untraced = get_opaque_trace_state() == _UNTRACED
+    if not untraced:
+        args, kwargs = jax.tree.unflatten(structure, map(_unfolded, leaves))
+    quick &= jax.__version_info__ < (0, 11) and untraced
     return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
+
+
+def _unfolded(leaf: T) -> T:
+    """XLA would work out all that follows from a constant as it compiles, and very slowly."""
+    constant = isinstance(leaf, jax.Array | np.ndarray) and not isinstance(leaf, jax.core.Tracer)
+    return jax.lax.optimization_barrier(leaf) if constant and leaf.size > limits.FOLDED else leaf
 
 
 @functools.lru_cache(limits.MAX_EXECUTABLES)

@@ -11,6 +11,8 @@ from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike, DTypeLike
 
+from gramian._core.backend.branches import anywhere, singly
+
 T = TypeVar("T")
 Arrays = tuple[Array, ...]
 Linear = Callable[[Array], Array]
@@ -45,7 +47,15 @@ class Backend:
         def mixed() -> T:
             return jax.tree.map(lambda a, b: jnp.where(condition, a, b), compute(), otherwise)
 
-        return self.cond(_anywhere(jnp.asarray(condition)), mixed, lambda: otherwise)
+        return self.cond(anywhere(jnp.asarray(condition)), mixed, lambda: otherwise)
+
+    def singly(self, condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+        """``seldom``, where under ``vmap`` only the problems that meet the condition pay, in turn.
+
+        XLA sets aside memory for every branch, and takes a large amount afresh from the system on
+        each call. This branch needs that of one problem. It has no derivative.
+        """
+        return singly(condition, self._varying(compute), self._vary(otherwise))
 
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         return lax.while_loop(going, self._varying(body), self._vary(state))
@@ -58,7 +68,12 @@ class Backend:
 
     def map(self, function: Callable[[Any], T], items: Any, *, at_once: bool = False) -> T:
         """Along the first axis of every leaf: in turn, or vectorised."""
-        return jax.vmap(function)(items) if at_once else lax.map(function, items)
+        if at_once:
+            return jax.vmap(function)(items)
+        if len(jax.tree.leaves(items)[0]) != 1:
+            return lax.map(function, items)
+        only = function(jax.tree.map(lambda a: a[0], items))  # a loop takes long to trace
+        return jax.tree.map(lambda a: jnp.expand_dims(a, 0), only)
 
     def stop_gradient(self, tree: T) -> T:
         return lax.stop_gradient(tree)
@@ -78,6 +93,18 @@ class Backend:
     def barrier(self, array: Array) -> Array:
         """The array, stored in row order before it is used."""
         return lax.optimization_barrier(array)
+
+    def tall(self, A: Array) -> Array:
+        """The matrix, stored by columns if they are few, as its products are then the quicker."""
+        return self.barrier(A.T).T if A.shape[1] <= 12 else A
+
+    def tied(self, tree: T) -> T:
+        """The same arrays, about which the compiler knows nothing until it has them all."""
+        return lax.optimization_barrier(tree)
+
+    def apart(self, compute: Callable[[], T], like: T) -> T:
+        """``compute()``, shaped as ``like``, in a branch, into which XLA fuses nothing."""
+        return self.cond(self.tied(True), compute, lambda: like)
 
     def keep(self, tree: T) -> T:
         """Arrays that many kernels will read, placed where those run."""
@@ -108,6 +135,27 @@ class Backend:
         """A joint reduction, in any order, to which zero is neutral."""
         return lax.reduce(terms, (terms[0].dtype.type(0),) * len(terms), combine, (axis,))
 
+    def dear_fold(
+        self, terms: Arrays, combine: Callable[[Arrays, Arrays], Arrays], axis: int
+    ) -> Arrays:
+        """``fold`` for terms that take many operations each.
+
+        XLA's code for a CPU uses vectors only around a fold so short that it is unrolled, so a long
+        one is first shortened by such a fold.
+        """
+        shape, length = terms[0].shape, terms[0].shape[axis]
+        if length > 12:
+            parts = min(range(10, 3, -1), key=lambda parts: -length % parts)
+            padding = [(0, -length % parts * (i == axis), 0) for i in range(len(shape))]
+            split = *shape[:axis], parts, -(-length // parts), *shape[axis + 1 :]
+            terms = tuple(lax.pad(a, a.dtype.type(0), padding).reshape(split) for a in terms)
+            terms = self.fold(terms, combine, axis)
+        return self.fold(terms, combine, axis)
+
+    def weighted_sum(self, w: Array, X: Array) -> Array:
+        """``w @ X``, for which a stack of X that shares its ``w`` would be transposed."""
+        return (w[:, None] * X).sum(0)
+
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
         """Column sums, then maxima of what is not negative. XLA makes one kernel of them all."""
         joins = [jnp.add] * len(sums) + [jnp.maximum] * len(peaks)
@@ -120,7 +168,7 @@ class Backend:
     def gram(self, X: Array, centre: Array, root: Array, others: Array) -> tuple[Array, Array]:
         """AᵀA (p, p) and ``others`` A (m, p), for A = root · (X − centre)."""
         # XLA's fast CPU product needs the summed axis last, and would fold the transpose away.
-        columns = self.barrier((X.T - centre[:, None]) * root)
+        columns = self.barrier((X.T - centre[:, None]) * root[None])
         return columns @ columns.T, (columns @ others.T).T
 
     def cholesky(self, matrix: Array) -> Array:
@@ -166,15 +214,6 @@ class Backend:
 
     def _varying(self, function: Callable[..., T]) -> Callable[..., T]:
         return lambda *args: self._vary(function(*args))
-
-
-@jax.custom_batching.custom_vmap
-def _anywhere(condition: Array) -> Array:
-    """Under ``vmap``, whether it holds for any problem: one value, on which a branch can go."""
-    return condition
-
-
-_anywhere.def_vmap(lambda size, batched, condition: (_anywhere(condition.any()), False))
 
 
 @jax.custom_jvp

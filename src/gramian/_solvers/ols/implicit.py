@@ -1,54 +1,79 @@
-"""Derivatives of a least-squares solution, from its optimality condition Xᵀr = 0."""
+"""Derivatives of a least-squares or ridge solution, from its optimality condition."""
 
-from collections.abc import Callable
+import jax
+from jax import Array
 
-from jax import Array, lax
-
-from gramian._core.backend import backend, xp
+from gramian._core.backend import backend, custom_jvp, xp
 from gramian._core.model import Params
-from gramian._core.moments import quadratic
 from gramian._core.rows import Rows
-from gramian._core.summary import Summary, centre_of, centred, intercept_of
+from gramian._core.summary import Summary, centred, mean_shift
 from gramian._solvers.ols.direct import Solution
 
+Inputs = tuple[Rows, Array | None, Solution]
 
-def differentiable(rows: Rows, solution: Solution, fit_intercept: bool) -> Params:
-    """The solution, which was found with gradients stopped, as a function of traced rows.
+
+def differentiable(
+    rows: Rows, solution: Solution, fit_intercept: bool, ridge: Array | None = None
+) -> Params:
+    """The solution, which was found with gradients stopped, as a function of rows and ``ridge``.
 
     At full rank derivatives of every order are right. Otherwise the first is, for changes that
     keep the rank.
     """
-    centre, neg_gradient = _normal_equation(rows, fit_intercept)
-    spectrum, found = solution.spectrum, solution.coef.hi
-    deficient = spectrum.rank < len(found)
-    # The shortest solution lies in the range of XᵀX: it is XᵀX times these multipliers.
-    multipliers = xp.where(deficient, spectrum.solve(found), 0)
 
-    def newton_step(coef: Array) -> Array:
-        stray = -neg_gradient(multipliers, 0) - coef
+    def tangent(primals: Inputs, tangents: Inputs) -> tuple[Params, Params]:
+        (rows, ridge, solution), params = primals, solved(*primals)
+        # The unknowns are the coefficients and the prediction at the means, which stay fixed.
+        centre = solution.centre if fit_intercept else jax.tree.map(xp.zeros_like, solution.centre)
+        level = params.intercept + centre.x_mean @ params.coef
+        at = Params(params.coef, level - backend.stop_gradient(level))
+        spectrum = solution.spectrum
+
+        def change(params: Params, of_y: int) -> Params:
+            def imbalance(rows: Rows, ridge: Array | None) -> Params:
+                return neg_gradient(rows, ridge, centre, params, of_y, fit_intercept)
+
+            return jax.jvp(imbalance, (rows, ridge), tangents[:2])[1]
+
+        def times(move: Params) -> Params:
+            return jax.tree.map(
+                xp.negative, neg_gradient(rows, ridge, centre, move, 0, fit_intercept)
+            )
+
+        def solve(push: Params) -> Params:
+            """A second round gains the digits that a Cholesky factor lacks."""
+            rough = spectrum.solve(push.coef)
+            left = push.coef - times(Params(rough, push.intercept)).coef
+            return Params(rough + spectrum.solve(left), push.intercept)
+
+        coef, level = backend.linear_solve(times, change(at, 1), solve)
+        # The shortest solution is XᵀX times these multipliers, and so turns with the range of XᵀX.
+        multipliers = spectrum.solve(solution.coef.hi)
+        multipliers = xp.where(spectrum.rank < len(coef), multipliers, 0)
+        stray = -change(Params(multipliers, 0 * at.intercept), 0).coef
         stray = stray - spectrum.inverse @ (spectrum.root @ stray)
-        return spectrum.solve(neg_gradient(coef, 1)) + xp.where(
-            spectrum.dependent[:, None], stray, 0
-        )
+        stray = xp.where(spectrum.dependent[:, None], stray, 0)
+        return params, Params(coef + stray, level - centre.x_mean @ (coef + stray))
 
-    def tangent_solve(jacobian: Callable[[Array], Array], value: Array) -> Array:
-        # The Jacobian of a Newton step is −I at the solution.
-        return lax.custom_linear_solve(jacobian, value, lambda _, v: -v, lambda _, v: -v)
+    @custom_jvp(tangent)
+    def solved(rows: Rows, ridge: Array | None, solution: Solution) -> Params:
+        return Params(solution.coef.hi, solution.intercept.hi)
 
-    coef = lax.custom_root(newton_step, found, lambda _, root: root, tangent_solve)
-    intercept = intercept_of(centre, coef, fit_intercept)
-    return Params(coef, backend.with_derivative(solution.intercept.hi, lambda: intercept))
+    return solved(rows, ridge, solution)
 
 
-def _normal_equation(
-    rows: Rows, fit_intercept: bool
-) -> tuple[Summary, Callable[[Array, int], Array]]:
-    """The means, and (w, c) -> Xᵀ(c y − X w) / n."""
+def neg_gradient(
+    rows: Rows, ridge: Array | None, centre: Summary, params: Params, of_y: int, fit_intercept: bool
+) -> Params:
+    """Minus half the objective's gradient, for rows less ``centre`` and ``of_y`` times their y."""
+    coef, level = params
     if rows.n_rows is None:
-        m = rows.moments()
-        gram, cross, _ = quadratic(m, fit_intercept)
-        return m, lambda coef, c: c * cross - gram @ coef
-    centre = Summary(**centre_of(rows.whole()))
-    X, y, w, *_ = centred(rows.whole(), centre) if fit_intercept else rows.whole()
-    share = (w / centre.weight)[:, None]
-    return centre, lambda coef, c: X.T @ (share * (c * y - X @ coef))
+        dx, dy = mean_shift(centre, m := rows.moments())
+        mean = of_y * dy - level - dx @ coef
+        pull = (of_y * m.xy - m.xx @ coef) / m.weight + xp.outer(dx, mean)
+    else:
+        X, y, w = centred(rows.whole(), centre)[:3]
+        fitted = X @ coef + level
+        residual = (w / w.sum())[:, None] * (y - fitted if of_y else -fitted)
+        pull, mean = (residual.T @ X).T, residual.sum(0)
+    return Params(pull if ridge is None else pull - ridge[:, None] * coef, fit_intercept * mean)

@@ -12,7 +12,7 @@ from gramian._core.backend import backend, kernel, xp
 from gramian._core.basis import Basis
 from gramian._core.block import Block
 from gramian._core.double import Double, contract, double, exact_sum, power_of_two
-from gramian._core.magnitude import nonzero, norm
+from gramian._core.magnitude import nonzero
 from gramian._core.rows import Rows
 from gramian._core.sparse import sparse_if
 from gramian._solvers.ols.direct import Solution
@@ -21,7 +21,7 @@ MAX_ROUNDS = 12
 
 
 class Refinement(NamedTuple):
-    """``step`` (k,) is the root mean square by which the last round moved the predictions."""
+    """``step`` (k,) is how far the last round moved the predictions: a mean square, in units."""
 
     coef: Double
     intercept: Double
@@ -40,24 +40,45 @@ class ResidualSums(NamedTuple):
     squares: Array
 
 
+class Goal(NamedTuple):
+    """The options of ``refine``. With ``exhaust`` no coefficient counts as more than ``least``."""
+
+    tol: float
+    least: float
+    exhaust: bool
+    fit_intercept: bool
+    ridge: Array | None
+
+
 def refine(
-    rows: Rows, basis: Basis | None, start: Solution, fit_intercept: bool, tol: float
+    rows: Rows,
+    basis: Basis | None,
+    start: Solution,
+    fit_intercept: bool,
+    *,
+    tol: float = 0.0,
+    least: float = 0.0,
+    ridge: Array | None = None,
+    going: Array | None = None,
 ) -> Solution:
     """``rows`` are those of ``start``, before their expansion if there is a ``basis``.
 
     It ends once each coefficient is sure to a relative error of ``tol``, or to its last digit.
+    One that is under ``least`` of y's spread, in unit scale, need only be as sure as one of that
+    size. ``ridge`` (p,) is the penalty of ``start``, and ``going`` whether to begin at all.
     """
     zeros, units = xp.zeros_like(start.spread), _units(start)
-    state = start.coef, start.intercept, start.misfit, start.error
-    first = Refinement(*state, zeros + xp.inf, xp.int32(0), start.finite)
-    zero = ResidualSums(double(xp.zeros_like(start.coef.hi)), double(zeros), zeros)
-
+    state = start.coef, start.intercept, start.misfit, start.error, zeros + xp.inf, xp.int32(0)
     add_block = sparse_if(basis is None, _add_block)
+    zero = ResidualSums(double(xp.zeros_like(start.coef.hi)), double(zeros), zeros)
+    # A change of basis will cancel the high parts, so there the low ones must settle too.
+    goal = Goal(tol, least, basis is not None, fit_intercept, ridge)
 
     def one_round(now: Refinement) -> Refinement:
         sums = rows.reduce(add_block, zero, basis, now.coef, now.intercept, units)
-        return _corrected(now, sums, start, tol, fit_intercept, exhaust=basis is not None)
+        return _corrected(now, sums, start, units, goal)
 
+    first = Refinement(*state, start.finite if going is None else going)
     last = backend.while_loop(lambda now: now.going, one_round, first)
     return start._replace(
         coef=last.coef,
@@ -90,51 +111,47 @@ def _add_block(
     intercept: Double,
     units: tuple[Array, Array],
 ) -> ResidualSums:
+    # Tied to the coefficients, the halves of X are not worked out before the loop and stored.
+    block, coef = backend.tied((block, coef))
     X = precise_features(block.X, basis)
     residual = precise_residual(X, block.y, coef, intercept)
     weighted = residual * (units[0] * block.w)[:, None]
     weighted = Double(hi=units[1] * weighted.hi, lo=units[1] * weighted.lo)
     squares = sums.squares + (weighted.hi * residual.hi * units[1]).sum(0)
-    # A branch is the one thing that XLA does not fuse across. Without it each cell of X would work
-    # out its row's residual again.
-    moved = weighted.hi.any()
-    coef = backend.cond(moved, lambda: sums.coef + contract(X, weighted, 0), lambda: sums.coef)
+    # Fused with what comes before, each cell of X would work out its row's residual again.
+    coef = backend.apart(lambda: sums.coef + contract(X, weighted, 0), sums.coef)
     return ResidualSums(coef, sums.intercept + weighted.sum(0), squares)
 
 
 def _corrected(
-    now: Refinement,
-    sums: ResidualSums,
-    start: Solution,
-    tol: float,
-    fit_intercept: bool,
-    exhaust: bool,
+    now: Refinement, sums: ResidualSums, start: Solution, units: tuple[Array, Array], goal: Goal
 ) -> Refinement:
-    """With ``exhaust`` the low parts must settle too: a change of basis will cancel the high."""
+    """Sizes are taken in unit scale, where their squares stay in range."""
     centre, inverse, scale = start.centre, start.spectrum.inverse, start.spectrum.scale[:, None]
-    eps, units = xp.finfo(inverse.dtype).eps, _units(start)
-    total = centre.weight * units[0] * units[1]
-    if fit_intercept:
-        mean = exact_sum(centre._x_origin, centre._x_offset)
-        whitened = inverse.T @ (sums.coef - mean[:, None] * sums.intercept).hi / total
-        level = sums.intercept.hi / total
-        change = inverse @ whitened
-        intercept = now.intercept + (level - mean.hi @ change)
-    else:
-        whitened, level = inverse.T @ sums.coef.hi / total, 0 * total
-        change, intercept = inverse @ whitened, now.intercept
-    coef, step = now.coef + change, xp.hypot(norm(whitened), level)
-    mse = sums.squares / (centre.weight * units[0]) - (step * units[1]) ** 2
-    misfit = xp.sqrt(xp.maximum(mse, 0)) / units[1]
+    eps, unit, weight = xp.finfo(inverse.dtype).eps, units[1], centre.weight * units[0]
+    mean = exact_sum(centre._x_origin, centre._x_offset)
+    pull = sums.coef - mean[:, None] * sums.intercept if goal.fit_intercept else sums.coef
+    pull = pull.hi / weight
+    if goal.ridge is not None:
+        pull = pull - goal.ridge[:, None] * (unit * now.coef.hi)
+    whitened, level = inverse.T @ pull, goal.fit_intercept * sums.intercept.hi / weight
+    change, step = inverse @ whitened / unit, (whitened * whitened).sum(0) + level * level
+    coef, intercept = now.coef + change, now.intercept
+    if goal.fit_intercept:
+        intercept = intercept + (level / unit - mean.hi @ change)
+    misfit = xp.sqrt(xp.maximum(sums.squares / weight - step, 0)) / unit
 
     # An error e in the predictions moves a coefficient by at most e times its row of the inverse.
-    reach = norm(inverse, 1)[:, None]
-    slack = xp.where(reach == 0, xp.inf, xp.abs(coef.hi) / reach).min(0, initial=xp.inf)
-    if fit_intercept:
-        slack = xp.minimum(slack, xp.abs(intercept.hi) / (1 + norm(mean.hi @ inverse)))
-    slack = xp.maximum(0 if exhaust else slack, eps * start.spread)
-    settled = 64 * start.inverse_error * step <= xp.maximum(eps, tol) * slack
-    size = nonzero(xp.maximum(norm(scale * coef.hi), start.spread))
-    error = xp.where(settled, eps, norm(scale * change) / size).max()
+    reach, spread = ((scale * inverse) ** 2).sum(1, keepdims=True), (start.spread * unit) ** 2
+    own = (scale * coef.hi * unit) ** 2
+    moved, size, tight = backend.totals(
+        [(scale * change * unit) ** 2, own], [xp.where(reach == 0, 0, reach / own)]
+    )
+    if goal.fit_intercept:
+        reach = 1 + ((mean.hi @ inverse) ** 2).sum()
+        tight = xp.maximum(tight, reach / (intercept.hi * unit) ** 2)
+    slack = xp.maximum(0 if goal.exhaust else 1 / tight, max(eps, goal.least) ** 2 * spread)
+    settled = (64 * start.inverse_error / max(eps, goal.tol)) ** 2 * step <= slack
+    error = xp.where(settled, eps, xp.sqrt(moved / nonzero(xp.maximum(size, spread)))).max()
     going = (~settled & (step < now.step)).any() & (now.rounds + 1 < MAX_ROUNDS)
     return Refinement(coef, intercept, misfit, error, step, now.rounds + 1, going)

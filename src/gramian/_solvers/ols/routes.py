@@ -6,11 +6,13 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
+from gramian._core.backend.branches import in_a_stack
 from gramian._core.basis import Basis
 from gramian._core.factor import block_root
 from gramian._core.model import Params
 from gramian._core.rows import Rows
 from gramian._core.status import all_finite, verdict
+from gramian._solvers.ols.cholesky import by_cholesky, suits
 from gramian._solvers.ols.dependence import confirmed
 from gramian._solvers.ols.direct import Solution, ample, doubtful, from_factor, from_moments
 from gramian._solvers.ols.implicit import differentiable
@@ -64,7 +66,7 @@ def solve(
         return from_factor(block_root(rows.whole()) if rows.wide else rows.factor(), fit_intercept)
 
     def refined(start: Solution, tol: float = 0.0) -> Solution:
-        return refine(raw, basis, start, fit_intercept, tol) if refines else start
+        return refine(raw, basis, start, fit_intercept, tol=tol) if refines else start
 
     if rows.wide and method == "normal":
         method = "svd"  # the normal equation would be singular, and larger than the data
@@ -73,6 +75,8 @@ def solve(
     if method == "svd":
         return factorised()
     small = (rows.n_rows or xp.inf) * rows.n_features * rows.n_responses <= limits.SMALL
+    if method == "auto" and not covariance and suits(rows):
+        return _traced(raw, basis, fit_intercept, small)
     if method == "qr" or small or rows.wide or rows.factored:
         return refined(factorised())
 
@@ -80,11 +84,23 @@ def solve(
     enough, refinable = _assess(quick, covariance, confirmed(rows, quick, fit_intercept))
 
     def improved() -> Solution:
-        start = backend.cond(refinable & refines, lambda: quick, factorised)
+        start = backend.seldom(~xp.asarray(refinable & refines), factorised, quick)
         return refined(start, limits.LARGE_TOL)
 
     # The change from a basis to monomials can cancel any number of digits.
-    return backend.cond(enough, lambda: quick, improved) if basis is None else improved()
+    return backend.seldom(~enough, improved, quick) if basis is None else improved()
+
+
+def _traced(raw: Rows, basis: Basis | None, fit_intercept: bool, small: bool) -> Solution:
+    start = by_cholesky(features(raw, basis), fit_intercept)
+    if basis is not None:
+        return refine(raw, basis, start, fit_intercept)
+    # The last digits of small coefficients cost as much as all the rest. They are left where time
+    # counts: in a stack, and in a large problem that has float64's digits to spare.
+    info = xp.finfo(start.error.dtype)
+    stands = in_a_stack(start.enough) if small or info.bits <= 32 else start.enough
+    going = start.finite & ~stands
+    return refine(raw, None, start, fit_intercept, least=info.eps**0.5, going=going)
 
 
 def _assess(quick: Solution, covariance: bool, sure_of_rank: bool) -> tuple[Array, Array]:
