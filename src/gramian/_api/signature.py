@@ -13,7 +13,7 @@ Named: TypeAlias = Collection[str]
 
 
 def takes(arguments: Callable[P, A]) -> Callable[[Callable[[A, Named], R]], Callable[P, R]]:
-    """Give a function of one such object, and of the names given, the signature of the object's class."""
+    """Give a function of such an object, and of the names given, the signature of its class."""
 
     def decorate(function: Callable[[A, Named], R]) -> Callable[P, R]:
         returns = function.__annotations__["return"]

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from gramian._core.axes import Axes, Labelled
 from gramian._core.record import (
     OptionalValues,
     Record,
@@ -15,7 +16,6 @@ from gramian._core.record import (
 )
 from gramian._core.status import Status
 from gramian._results.ranking import Best, best_place, space
-from gramian._core.axes import Axes, Labelled
 from gramian._results.tidy import Tabular, grid_columns
 
 

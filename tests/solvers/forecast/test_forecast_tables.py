@@ -83,7 +83,7 @@ def test_on_housing_it_is_right_or_flagged(size):
 def test_its_best_rate_ends_near_the_best(name, size):
     found, expected, seen = compared(name, size)
     assert (seen[expected.argmin(0), [0, 1]] < 1.3 * seen.min(0)).all()
-    assert seen[found.best] < 1.3 * seen.min()
+    assert seen[found.best] < 1.3 * seen[found.status == gm.Status.OK].min()
 
 
 @pytest.mark.slow

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 import optax
 
+from gramian._core.frozen import Frozen
 from gramian._data.checks import has_tracer
 from gramian._solvers.descent.optimizer import Factory, Optimizer
-from gramian._core.frozen import Frozen
 
 
 class ListedOptimizer(NamedTuple):
@@ -49,7 +49,9 @@ def parse_optimizers(
     for name, factory in named.items():
         own = options.get(name) or {}
         if not isinstance(own, Mapping):
-            raise TypeError(f"optimizer_options[{name!r}] must be a dict of that optimizer's options")
+            raise TypeError(
+                f"optimizer_options[{name!r}] must be a dict of that optimizer's options"
+            )
         parsed[name] = parse_optimizer(factory, shared | dict(own))
     return parsed, np.array([list(named).index(name) for name, _ in listed], np.int32)
 
@@ -58,9 +60,7 @@ def _name(factory: object) -> str:
     return getattr(getattr(factory, "func", factory), "__name__", "optimizer")
 
 
-def parse_optimizer(
-    optimizer: object, options: Mapping[str, object] | None
-) -> ListedOptimizer:
+def parse_optimizer(optimizer: object, options: Mapping[str, object] | None) -> ListedOptimizer:
     """Looking inside a ``partial`` makes equal ones share their compiled code."""
     if isinstance(optimizer, optax.GradientTransformation) or not callable(optimizer):
         raise TypeError(

@@ -54,7 +54,9 @@ def parse_model(model: Any) -> tuple[Any, bool]:
             )
         intercept = intercept + np.zeros(coef.shape[1:], backend.dtype)
         fit = Fit(coef=coef, intercept=intercept, status=np.int32(0))
-        model = Linked(**vars(fit), _family=model.family) if isinstance(model, LinkedParams) else fit
+        model = (
+            Linked(**vars(fit), _family=model.family) if isinstance(model, LinkedParams) else fit
+        )
     if not isinstance(model, Fit):
         hint = ": pass its .fit" * isinstance(model, CrossValidation)
         raise TypeError(f"expected gm.Params or a fit, not {type(model).__name__}{hint}")
