@@ -27,6 +27,6 @@ def place(request, monkeypatch):
     if request.param == "compiled":  # as a large problem does on an accelerator
         monkeypatch.setattr(limits, "COMPILE_CELLS", -1)
         monkeypatch.setattr(limits, "COMPILE_STEPS", -1)
-        monkeypatch.setattr("gramian._data.host.on_cpu", lambda: False)
+        monkeypatch.setattr("gramian._data.host.stays_on_host", lambda: False)
     with jax.enable_x64(request.param == "traced"):
         yield jax.numpy.asarray if request.param == "traced" else lambda array: array

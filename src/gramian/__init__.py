@@ -23,7 +23,7 @@ from gramian._api.robust import huber, quantile
 from gramian._api.saving import load, save
 from gramian._api.score import score
 from gramian._api.summaries import merge, moments, qr_factor
-from gramian._api.textbook import mse, mse_grad, predict, step
+from gramian._api.textbook import gradient, mse, mse_grad, objective, predict, step
 from gramian._api.train import train
 from gramian._api.wald import vif, wald
 from gramian._core.factor import Factor
@@ -92,6 +92,7 @@ __all__ = [
     "forecast",
     "gaussian_nll",
     "glm",
+    "gradient",
     "huber",
     "impute",
     "infer",
@@ -105,6 +106,7 @@ __all__ = [
     "moments",
     "mse",
     "mse_grad",
+    "objective",
     "ols",
     "path",
     "polyfit",

@@ -45,6 +45,7 @@ def qr_factor(X: Data, y: Data = None, *, weights: Data = None, devices: Devices
 def merge(first: S, *others: S) -> S:
     """The moments, or the QR factor, of all the rows behind the arguments.
 
+    An argument may be a stack of them, such as ``jax.vmap(gm.moments)`` gives.
     Those of frames are matched by the names of their columns and responses, and may have seen
     different levels.
 

@@ -1,13 +1,12 @@
-"""Prediction, the mean squared error, its gradient and one step of descent."""
+"""Prediction, the objective, its gradient and one step of descent."""
 
 from typing import cast
 
 import optax
 
-from gramian._core.backend import xp
-from gramian._core.model import Params, apply_gradient
+from gramian._api.signature import Named, takes
+from gramian._core.model import Params
 from gramian._core.record import Values
-from gramian._data.checks import in_dtype, numbers
 from gramian._data.dataset import export
 from gramian._data.parse import check_columns
 from gramian._models.entry import entry_point
@@ -19,8 +18,15 @@ from gramian._models.options.models import (
     parse_scored_model,
 )
 from gramian._models.options.types import Data
+from gramian._models.pieces import (
+    ObjectiveArguments,
+    StepArguments,
+    gradient_at,
+    objective_at,
+    step_from,
+)
 from gramian._results.fit import Fit
-from gramian._solvers.evaluate import mean_squared_error, mse_gradient, predictions
+from gramian._solvers.evaluate import mean_squared_error, predictions
 
 
 @entry_point
@@ -63,35 +69,47 @@ def mse_grad(params: Params, X: Data, y: Data = None, *, weights: Data = None) -
     >>> gm.mse_grad(gm.Params([1.0], 1.0), [0, 1, 2, 3], [1, 3, 2, 6]).coef
     array([-2.5])
     """
-    if not isinstance(params, Params):
-        raise TypeError(
-            f"params must be gm.Params, such as fit.params, not {type(params).__name__}"
-        )
-    data = parse_rows_for(params, X, y, weights)
-    fit, vector = parse_scored_model(data, params)
-    coef, intercept = export(data.run(mse_gradient, fit.params))
-    if vector:
-        return export(Params(coef[:, 0], intercept[0]))
-    return Params(coef, intercept if xp.ndim(params.intercept) else intercept.sum())
+    return gradient_at(ObjectiveArguments(params, X, y, weights=weights))
 
 
 @entry_point
-def step(
-    params: Params,
-    opt_state: optax.OptState,
-    X: Data,
-    y: Data,
-    optimizer: optax.GradientTransformation,
-    *,
-    weights: Data = None,
-) -> tuple[Params, optax.OptState]:
-    """One update of an optax optimiser on ``mse``. With moments as ``X``, pass None as ``y``.
+@takes(ObjectiveArguments)
+def objective(given: ObjectiveArguments, named: Named) -> Values:
+    """What ``descend`` minimises: the weighted mean of the ``loss``, plus the penalty.
+
+    The keywords are those of ``descend``. Outside the ``bounds`` it is infinite.
+
+    >>> print(gm.objective(gm.Params([1.0], 1.0), [0, 1, 2, 3], [1, 3, 2, 6], lam=0.5))
+    2.0
+    """
+    return objective_at(given)
+
+
+@entry_point
+@takes(ObjectiveArguments)
+def gradient(given: ObjectiveArguments, named: Named) -> Params:
+    """The gradient of ``objective``. The intercept's is zero without ``fit_intercept``.
+
+    At a kink of the penalty or on a bound it is the shortest subgradient, so that it vanishes at
+    the minimiser.
+
+    >>> gm.gradient(gm.Params([1.0], 1.0), [0, 1, 2, 3], [1, 3, 2, 6], lam=0.5).coef
+    array([-1.5])
+    """
+    return gradient_at(given)
+
+
+@entry_point
+@takes(StepArguments)
+def step(given: StepArguments, named: Named) -> tuple[Params, optax.OptState]:
+    """One update of an optax optimiser on ``objective``, as ``descend`` takes with ``scale=False``.
+
+    With a penalty or bounds the step is proximal, so coefficients come to rest exactly at zero or
+    on a bound. With moments as ``X``, pass None as ``y``.
 
     >>> optimizer, params = optax.sgd(0.1), gm.Params(np.zeros(1), 0.0)
     >>> params, _ = gm.step(params, optimizer.init(params), [0, 1, 2, 3], [1, 3, 2, 6], optimizer)
     >>> params.coef
     array([1.25])
     """
-    gradient = mse_grad(params, X, y, weights=weights)
-    params = Params(*(numbers("params", part, ndim=None) for part in params))
-    return export(apply_gradient(params, in_dtype(opt_state), gradient, optimizer))
+    return step_from(given)

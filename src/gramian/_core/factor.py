@@ -21,6 +21,9 @@ class Factor(Summary):
     rx: Values
     ry: Values = per_response()
 
+    def _powers(self) -> dict[str, float]:
+        return {"rx": 0.5, "ry": 0.5}
+
     def _merge(self, other: "Factor") -> "Factor":
         return _triangular(stacked_root(self, other))
 

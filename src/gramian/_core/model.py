@@ -10,6 +10,7 @@ from jax import Array
 from gramian._core.backend import xp
 from gramian._core.block import Block
 from gramian._core.factor import Factor
+from gramian._core.loss import Loss
 from gramian._core.moments import Moments
 from gramian._core.record import Values
 from gramian._core.sparse import SparseMatrix
@@ -63,9 +64,16 @@ def squared(residual: Array, w: Array) -> Array:
     return ((w[:, None] * residual) * residual).sum(-2)  # a dropped row's r² alone might overflow
 
 
-def squared_grad(params: Params, block: Block) -> Params:
-    """The gradient of Σ wᵢ rᵢ², which is 2 XᵀW r."""
-    slope = 2 * block.w[:, None] * (predict(params, block.X) - block.y)
+def loss_total(params: Params, block: Block, loss: Loss) -> Array:
+    """Σ wᵢ loss(ηᵢ, yᵢ)."""
+    w = block.w[:, None]
+    eta = xp.where(w > 0, predict(params, block.X), block.y)  # a dropped row might overflow
+    return (w * loss.value(eta, block.y)).sum()
+
+
+def loss_gradient(params: Params, block: Block, loss: Loss) -> Params:
+    """The gradient of that sum, which for the squared error is 2 XᵀW r."""
+    slope = block.w[:, None] * loss.gradient(predict(params, block.X), block.y)
     return Params(
         (slope.T @ block.X).T if isinstance(block.X, SparseMatrix) else block.X.T @ slope,
         slope.sum(0),

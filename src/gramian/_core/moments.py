@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
-from gramian._core.double import exact_sum
+from gramian._core.double import Double, exact_sum
 from gramian._core.limits import MAX_FEATURES
 from gramian._core.magnitude import nonzero
 from gramian._core.record import Values, per_response
@@ -34,6 +35,21 @@ class Moments(Summary):
     xx: Values
     xy: Values = per_response()
     yy: Values = per_response()
+
+    @staticmethod
+    def empty(features: int, responses: int | None = None) -> "Moments":
+        """Those of no rows, which change no ``merge`` and so can start a loop or a ``scan``.
+
+        ``responses`` is None for a y that is a vector.
+        """
+        check_width(features)
+        each = () if responses is None else (responses,)
+        zero, x, y = np.float64(0), np.zeros(features), np.zeros(each)[()]
+        centre = summary_of((zero, zero, zero), Double(hi=x, lo=x), Double(hi=y, lo=y))
+        return Moments(**vars(centre), xx=np.outer(x, x), xy=np.zeros((features, *each)), yy=y)
+
+    def _powers(self) -> dict[str, float]:
+        return {"xx": 1, "xy": 1, "yy": 1}
 
     def _merge(self, other: "Moments") -> "Moments":
         fields, between = merge_centres(self, other)

@@ -2,9 +2,13 @@
 
 from typing import Any, Protocol, Self, TypeVar
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from gramian._core.backend import xp
+from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.double import Double, exact_sum
 from gramian._core.magnitude import nonzero
@@ -29,6 +33,31 @@ class Summary(Record):
     _y_offset: Values = per_response()
     _schema: Schema | None = static(default=None)
 
+    def scaled(self, factor: ArrayLike) -> Self:
+        """As if every row's weight had been multiplied by ``factor``: below 1, it forgets.
+
+        A stack takes one factor, or one for each of its members.
+        """
+        traced = isinstance(factor, jax.core.Tracer)
+        if not traced and not (np.isfinite(factor) & (np.asarray(factor) >= 0)).all():
+            raise ValueError(f"factor must be finite and non-negative, not {factor}")
+        ops = jnp if traced or isinstance(self.weight, jax.Array) else np
+        by = ops.asarray(factor).astype(ops.asarray(self.weight).dtype)
+        if by.shape not in ((), np.shape(self.weight)):
+            raise ValueError(f"factor must be one number for each summary, not of shape {by.shape}")
+        by, kept = ops.where(by >= 0, by, np.nan), (by > 0).astype(by.dtype)
+
+        def grown(name: str, power: float) -> Values:
+            value = getattr(self, name)
+            return value * by.reshape(by.shape + (1,) * (np.ndim(value) - by.ndim)) ** power
+
+        return self._replace(
+            weight=self.weight * by,
+            count=self.count * kept,
+            _log_weight=kept * (self._log_weight + self.count * ops.log(by + (1 - kept))),
+            **{name: grown(name, power) for name, power in self._powers().items()},
+        )
+
     @property
     def x_mean(self) -> Values:
         return self._x_origin + self._x_offset
@@ -41,6 +70,10 @@ class Summary(Record):
     def _centre(self) -> "Summary":
         """The fields above, alone."""
         return Summary(**{name: getattr(self, name) for name in Summary.__dataclass_fields__})
+
+    def _powers(self) -> dict[str, float]:
+        """That of the weights with which each further field grows."""
+        raise NotImplementedError
 
     def _merge(self, other: Self) -> Self:
         raise NotImplementedError
@@ -55,6 +88,12 @@ S = TypeVar("S", bound=Mergeable)
 
 def merge(a: S, b: S) -> S:
     return a._merge(b)
+
+
+def merged_stack(stack: S) -> S:
+    """Of the summaries along the first axis."""
+    empty = jax.tree.map(lambda leaf: xp.zeros_like(leaf, shape=leaf.shape[1:]), stack)
+    return backend.scan(lambda total, part: (total._merge(part), None), empty, stack)[0]
 
 
 def weights_of(w: Array) -> tuple[Array, Array, Array]:

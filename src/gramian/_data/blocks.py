@@ -1,6 +1,7 @@
 """The few shapes in which host rows reach a kernel, so that a new row count seldom compiles."""
 
 import math
+import multiprocessing
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,18 @@ from gramian._core.sparse import SparseMatrix
 
 
 def on_cpu() -> bool:
-    """The first call starts XLA, which a small problem should not wait for."""
-    return jax.default_backend() == "cpu"
+    """Whether JAX computes on a CPU. Asking starts XLA, which takes a while."""
+    device = jax.config.jax_default_device or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
+
+
+def stays_on_host() -> bool:
+    """Whether large passes over the host's rows do without an accelerator.
+
+    A worker process does unless it is given a device: merely to ask for one takes most of a card.
+    """
+    worker = multiprocessing.parent_process() is not None
+    return (worker and jax.config.jax_default_device is None) or on_cpu()
 
 
 def block_size(n_rows: int | None, width: int) -> int:
@@ -27,7 +38,7 @@ def block_size(n_rows: int | None, width: int) -> int:
         size = 512
     elif n_rows is not None and n_rows <= 131_072:
         size = ONE_BLOCK
-    elif on_cpu():
+    elif stays_on_host():
         size = min(max(2048, _floor_power(2**18 // width)), 16_384)  # about the size of a cache
     else:
         size = 131_072  # an accelerator pays for each transfer and launch

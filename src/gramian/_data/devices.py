@@ -12,7 +12,7 @@ from gramian._core.rows import S
 from gramian._core.summary import merge
 from gramian._data.block_rows import BlockRows
 from gramian._data.dataset import Dataset
-from gramian._data.host import HostRows
+from gramian._data.host import HostRows, fetched
 from gramian._data.sharding import COPIED, SPLIT, ShardedRows, mesh_of, sharded_summary
 
 
@@ -34,7 +34,7 @@ class ShardedHostRows(HostRows):
 
     def summarise(self, of_block: Callable[..., S], *args: object) -> S:
         sharded = functools.partial(sharded_summary, of_block=of_block, mesh=self.mesh)
-        parts = (jax.device_get(sharded(block, *args)) for block in self.blocks())
+        parts = fetched(sharded(block, *args) for block in self.blocks())
         return self._finite(functools.reduce(merge, parts))
 
 

@@ -1,8 +1,10 @@
 """Passes over rows that stay on the host: checked, and sent to kernels block by block."""
 
+import collections
 import contextlib
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,11 +22,11 @@ from gramian._core.summary import merge
 from gramian._data.blocks import (
     aligned_empty,
     block_size,
-    on_cpu,
     padded,
     piece_size,
     product_size,
     sparse_size,
+    stays_on_host,
     whole_size,
 )
 from gramian._data.checks import check_finite
@@ -74,9 +76,9 @@ class HostRows(Rows):
             with self._on_sparse(of_block, args, check, self.n_features**2) as found:
                 return self._finite(functools.reduce(merge, found))
         # A summary is a product or a factorisation, at which XLA beats BLAS only on an accelerator.
-        with compiling(self.large and not on_cpu()):
+        with compiling(self.large and not stays_on_host()):
             if compiles(of_block):
-                parts = (jax.device_get(of_block(block, *args)) for block in self.blocks(check))
+                parts = fetched(of_block(block, *args) for block in self.blocks(check))
                 return self._finite(functools.reduce(merge, parts))
             # A product takes a piece a little at a time, but a factorisation needs it all in cache.
             size = block_size if of_block is block_factor else piece_size
@@ -99,14 +101,14 @@ class HostRows(Rows):
         if self.stays_sparse(of_block):
             with self._on_sparse(of_block, args) as found:
                 return functools.reduce(add, found)
-        if hasattr(of_block, "in_products") and not (self.large and not on_cpu()):
+        if hasattr(of_block, "in_products") and not (self.large and not stays_on_host()):
             size = product_size(self.n_rows, self.n_features + self.n_responses)
             pieces = (padded(piece, size) for piece in self.pieces(size))
             with compiling(False), read_ahead(lambda p: of_block(p, *args), pieces) as found:
                 return functools.reduce(add, found)
         with compiling(self.large):
             parts = (of_block(block, *args) for block in self.blocks(pad=compiles(of_block)))
-            return functools.reduce(add, map(jax.device_get, parts))
+            return functools.reduce(add, fetched(parts))
 
     def map(self, per_row: Callable[..., T], *args: object) -> T:
         if self.stays_sparse(per_row):
@@ -169,6 +171,15 @@ class HostRows(Rows):
 
 def add(a: T, b: T) -> T:
     return jax.tree.map(operator.add, a, b)
+
+
+def fetched(results: Iterator[T]) -> Iterator[T]:
+    """Each on the host. The next few kernels are started first, so that a device need not wait."""
+    started = collections.deque(itertools.islice(results, 2))
+    for result in results:
+        started.append(result)
+        yield jax.device_get(started.popleft())
+    yield from map(jax.device_get, started)
 
 
 def fold(update: Callable[[T, Block], T], carry: T, blocks: Iterator[Block]) -> T:

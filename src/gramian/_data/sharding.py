@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
@@ -14,6 +13,7 @@ from gramian._core.backend.current import ambient_mesh
 from gramian._core.block import Block
 from gramian._core.record import static
 from gramian._core.rows import S, T
+from gramian._core.summary import merged_stack
 from gramian._data.block_rows import BlockRows, lengthened
 
 Devices: TypeAlias = int | Sequence[object] | None
@@ -62,8 +62,7 @@ def sharded_summary(block: Block, *args: object, of_block: Callable[..., S], mes
 
     def local(block: Block, args: tuple[object, ...]) -> S:
         parts = lax.all_gather(BlockRows(block=block).summarise(of_block, *args), over.axis_names)
-        empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[0]), parts)
-        return lax.scan(lambda total, part: (total._merge(part), None), empty, parts)[0]
+        return merged_stack(parts)
 
     return jax.shard_map(local, mesh=over, in_specs=specs, out_specs=COPIED, check_vma=False)(
         lengthened(block, -len(block.w) % over.size), args

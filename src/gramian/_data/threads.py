@@ -14,6 +14,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import jax
 from threadpoolctl import ThreadpoolController
 
 from gramian._core import limits
@@ -38,12 +39,16 @@ def one_blas_thread(wanted: bool = True) -> Iterator[int]:
     if not (wanted and _blas().lib_controllers and _owner.acquire(blocking=False)):
         yield 1
         return
+    counts = [library.num_threads for library in _blas().lib_controllers]
     try:
-        counts = [library.num_threads for library in _blas().lib_controllers]
         _allowed.append(min([*counts, os.cpu_count() or 1, limits.MAX_THREADS]))
-        with _blas().limit(limits=1):
-            yield _allowed[0]
+        for library in _blas().lib_controllers:
+            library.set_num_threads(1)
+        yield _allowed[0]
     finally:
+        for library, count in zip(_blas().lib_controllers, counts, strict=True):
+            if library.num_threads == 1:  # or else another thread has set it meanwhile
+                library.set_num_threads(count)
         del _allowed[-1:]
         _owner.release()
 
@@ -64,9 +69,10 @@ def read_ahead(
     Only a few items are read ahead of the results, where ``pool.map`` would read them all.
     """
     head, chosen = collections.deque(itertools.islice(items, 2)), current.get()
+    device = jax.config.jax_default_device
 
     def scoped(item: Item) -> T:
-        with using(chosen):
+        with jax.default_device(device), using(chosen):
             return function(item)
 
     several, items = (

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
+import jax
 import numpy as np
 
 from gramian._core import summary
@@ -27,16 +28,20 @@ def merged_summary(first: S, others: Sequence[S]) -> S:
             raise TypeError(f"merge takes all Moments or all Factors, but was given {kinds}")
     schemas = [part._schema for part in parts if part._schema is not None]
     schema = common_schema(schemas) if schemas else None
-    vector = np.ndim(first._y_origin) == 0
+    responses = [np.shape(part._y_origin)[np.ndim(part.weight) :] for part in parts]
     with backend_for(parts):
         opened = [in_dtype(part) for part in parts]
-        opened = [add_response_axis(s) if s._y_origin.ndim == 0 else s for s in opened]
+        opened = [s if k else add_response_axis(s) for s, k in zip(opened, responses, strict=True)]
+        opened = [run(_unstacked, s) if np.ndim(s.weight) else s for s in opened]
         opened = [aligned(part, schema) if schema is not None else part for part in opened]
-        shapes = [
-            (s._x_origin.shape, np.shape(t._y_origin)) for s, t in zip(opened, parts, strict=True)
-        ]
+        shapes = [(s._x_origin.shape, k) for s, k in zip(opened, responses, strict=True)]
         if other := next((shape for shape in shapes if shape != shapes[0]), None):
             raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {other}")
         merged = export(functools.reduce(functools.partial(run, summary.merge), opened))
         merged = merged._replace(_schema=schema)
-        return export(drop_response_axis(merged)) if vector else merged
+        return merged if responses[0] else export(drop_response_axis(merged))
+
+
+def _unstacked(stack: S) -> S:
+    count, axes = np.size(stack.weight), np.ndim(stack.weight)
+    return summary.merged_stack(jax.tree.map(lambda a: a.reshape(count, *a.shape[axes:]), stack))

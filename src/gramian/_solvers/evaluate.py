@@ -5,11 +5,12 @@ from typing import Protocol
 import jax
 from jax import Array
 
-from gramian._core.backend import compiled, xp
+from gramian._core.backend import compiled, kernel, xp
 from gramian._core.block import Block
 from gramian._core.family import Family
 from gramian._core.likelihood import negative_log_likelihood
-from gramian._core.model import Params, predict, squared, squared_grad, summary_mse
+from gramian._core.loss import Loss
+from gramian._core.model import Params, loss_gradient, loss_total, predict, squared, summary_mse
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows, SummaryRows, T
 from gramian._core.sparse import F, sparse_if, takes_sparse
@@ -42,9 +43,16 @@ def mean_squared_error(rows: Rows, model: Predictor) -> Array:
     return _mean(*rows.total(like(model, _block_error), model)).sum(-1)
 
 
-def mse_gradient(rows: Rows, params: Params) -> Params:
+def mean_loss(rows: Rows, params: Params, loss: Loss) -> Array:
+    """A summary stands for rows under the squared error alone, here and in the gradient."""
+    if isinstance(rows, SummaryRows):
+        return summary_mse(params, rows.summary).sum(-1)
+    return _mean(*rows.total(_block_loss, params, loss))
+
+
+def mean_loss_gradient(rows: Rows, params: Params, loss: Loss) -> Params:
     if not isinstance(rows, SummaryRows):
-        return _mean(*rows.total(_block_gradient, params))
+        return _mean(*rows.total(_block_gradient, params, loss))
     m = rows.moments()
     miss = 2 * (params.intercept - intercept_of(m, params.coef))
     return Params(2 * (m.xx @ params.coef - m.xy) / m.weight + xp.outer(m.x_mean, miss), miss)
@@ -80,9 +88,15 @@ def _block_error(block: Block, model: Predictor) -> tuple[Array, Array]:
 
 
 @takes_sparse
-@compiled()
-def _block_gradient(block: Block, params: Params) -> tuple[Params, Array]:
-    return squared_grad(params, block), block.w.sum()
+@kernel()
+def _block_loss(block: Block, params: Params, loss: Loss) -> tuple[Array, Array]:
+    return loss_total(params, block, loss), block.w.sum()
+
+
+@takes_sparse
+@kernel()
+def _block_gradient(block: Block, params: Params, loss: Loss) -> tuple[Params, Array]:
+    return loss_gradient(params, block, loss), block.w.sum()
 
 
 def like(model: Predictor, function: F) -> F:

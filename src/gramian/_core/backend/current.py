@@ -44,21 +44,27 @@ def using(chosen: Backend) -> Iterator[None]:
     """JAX multiplies at full precision, as a GPU's default keeps three digits.
 
     The host computes in float64, at once even inside a caller's ``jit`` or mesh, and leaves NaN
-    and overflow for a solver to find, as JAX does.
+    and overflow for a solver to find, as JAX does. A caller's rules for broadcasting, promotion and
+    transfers are meant for the caller's own code, and NumPy's draws follow one layout of Threefry.
     """
     token = current.set(chosen)
     try:
-        if chosen.host:
-            with (
-                jax.enable_x64(True),
-                jax.core.eval_context(),
-                np.errstate(all="ignore"),
-                contextlib.nullcontext() if ambient_mesh() is None else jax.set_mesh(None),
-            ):
-                yield
-        else:
-            with jax.default_matmul_precision("highest"):
-                yield
+        with (
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.transfer_guard("allow"),
+            jax.threefry_partitionable(True),
+            contextlib.ExitStack() as scope,
+        ):
+            if not chosen.host:
+                scope.enter_context(jax.default_matmul_precision("highest"))
+            else:
+                scope.enter_context(jax.enable_x64(True))
+                scope.enter_context(jax.core.eval_context())
+                scope.enter_context(np.errstate(all="ignore"))
+                if ambient_mesh() is not None:
+                    scope.enter_context(jax.set_mesh(None))
+            yield
     finally:
         current.reset(token)
 

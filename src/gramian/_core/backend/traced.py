@@ -195,7 +195,7 @@ class Backend:
         return lax.digamma(x)
 
     def key(self, seed: ArrayLike) -> Array:
-        return jax.random.key(seed)
+        return jax.random.key(seed, impl="threefry2x32")
 
     def split(self, key: Array, count: int) -> Array:
         return jax.random.split(key, count)
