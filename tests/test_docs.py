@@ -27,6 +27,7 @@ SLOW = {
     "polynomials",
     "selection",
     "sweeps",
+    "tutorial-jax",
 }
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

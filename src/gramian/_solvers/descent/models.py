@@ -14,7 +14,7 @@ from gramian._core.block import Block
 from gramian._core.family import Family
 from gramian._core.frozen import PyTree
 from gramian._core.loss import Loss
-from gramian._core.model import LinkedParams, Params, predict
+from gramian._core.model import LinkedParams, Params, loss_gradient, loss_total
 from gramian._core.penalty import Penalty, PenaltyOptions
 from gramian._core.record import Record, Values, static
 from gramian._solvers.descent.coordinates import Coordinates
@@ -152,13 +152,10 @@ class LinearModel(Model):
         return self.coordinates.rows(block) if self.scaled or len(block.w) > 1 else block
 
     def total(self, theta: Params, block: Block) -> Array:
-        w = block.w[:, None]
-        eta = jnp.where(w > 0, predict(theta, block.X), block.y)  # a dropped row might overflow
-        return (w * self.loss.value(eta, block.y)).sum()
+        return loss_total(theta, block, self.loss)
 
     def gradient(self, theta: Params, block: Block) -> Params:
-        slope = block.w[:, None] * self.loss.gradient(predict(theta, block.X), block.y)
-        return self.free_part(Params(block.X.T @ slope, slope.sum(0)))
+        return self.free_part(loss_gradient(theta, block, self.loss))
 
     def optimality(self, theta: Params, mean: Evaluation, penalty: Penalty | None) -> Array:
         """Free of y's units, and less what the kink or rounding explains."""

@@ -66,7 +66,7 @@ def neg_gradient(
     rows: Rows, ridge: Array | None, centre: Summary, params: Params, of_y: int, fit_intercept: bool
 ) -> Params:
     """Minus half the objective's gradient, for rows less ``centre`` and ``of_y`` times their y."""
-    coef, level = params
+    coef, level = params.coef, fit_intercept * params.intercept
     if rows.n_rows is None:
         dx, dy = mean_shift(centre, m := rows.moments())
         mean = of_y * dy - level - dx @ coef
