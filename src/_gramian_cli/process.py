@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
-import numpy as np
 import platformdirs
 import typer
 
@@ -25,9 +24,6 @@ def run_reported(command: Callable[[A], None], arguments: A) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _keep_compilations()
-    # Once it has freed a block this large, glibc reuses smaller ones. Until then it maps each
-    # batch of rows afresh, and the page faults take a quarter of the time of reading a file.
-    np.empty(31 * 2**20, np.uint8)
     interrupts.unwind.set()
     try:
         with warnings.catch_warnings():

@@ -5,6 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from _gramian_cli.tables.layout import Role
 from _gramian_cli.tables.options import ReadOptions
 from _gramian_cli.tables.source import Source, as_text, tidy
@@ -181,7 +184,7 @@ def count_cells(source: Source, options: ReadOptions) -> list[Counter[str]]:
     def counted(cells: list[str | None]) -> Counter[str]:
         return Counter(cell for cell in map(tidy, filter(None, cells)) if cell not in missing)
 
-    sizes = (None if storage == "text" else 500 for storage in source.storage)
+    sizes = (500 if _has_fractions(column) else None for column in source.sample)
     columns = [counted(c[:n].to_pylist()) for c, n in zip(source.sample, sizes, strict=True)]
     # A column that is empty at the top may have values further down.
     empty = [i for i, counts in enumerate(columns) if not counts]
@@ -192,6 +195,15 @@ def count_cells(source: Source, options: ReadOptions) -> list[Counter[str]]:
         if not (empty := [i for i in empty if columns[i].total() < 500]):
             break
     return columns
+
+
+def _has_fractions(cells: pa.Array) -> bool:
+    """Whether all are plain numbers and some are not whole, so that a few tell the rest."""
+    try:
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return bool(pc.any(pc.not_equal(numbers[:500], pc.floor(numbers[:500]))).as_py())
 
 
 def _kind(source: Source, i: int, counts: Counter[str]) -> str:

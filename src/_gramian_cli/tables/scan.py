@@ -2,7 +2,9 @@
 
 import difflib
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from _gramian_cli.tables.meaning import Field, looks_numeric
 from _gramian_cli.tables.source import Cells, Source, as_text, tidy, where
 from _gramian_cli.tables.spelling import Spelling, as_numpy
 from gramian._for_command import in_threads, listing, show
+
+TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
 class Chunk(NamedTuple):
@@ -46,7 +50,7 @@ def scan(
                 coded[j] = as_text(cells[i]).dictionary_encode("encode")
         return cells, values, coded
 
-    start, batches = 0, source.batches(sorted({*positions, *also}))
+    start, batches = 0, _ahead(source.batches(sorted({*positions, *also})))
     for cells, values, coded in in_threads(convert, batches, limits.FILE_THREADS):
         for j, labels in coded.items():
             values[:, j] = codes[j].of(labels)
@@ -71,6 +75,15 @@ def scan(
         start += len(values)
 
 
+def _ahead(batches: Iterator[Cells]) -> Iterator[Cells]:
+    """Splitting a file into cells is the one step that threads cannot share, so it never waits."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = deque(pool.submit(next, batches, None) for _ in range(2))
+        while (cells := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, batches, None))
+            yield cells
+
+
 def _fault(cell: str, value: float, field: Field, spelling: Spelling, codes: Codes | None) -> str:
     if isinstance(codes, KnownCodes):
         close = difflib.get_close_matches(cell, codes.levels, n=1)
@@ -85,6 +98,8 @@ def _fault(cell: str, value: float, field: Field, spelling: Spelling, codes: Cod
         return f"cannot be read as a number without a guess. {flags}"
     if cell.casefold() == field.name.casefold():
         return "repeats the header. Delete that row."
+    if TOTAL.fullmatch(cell):
+        return "marks a row of totals, which is not data. Delete that row."
     if "\n" in cell:
         return "is not a number. A quote opens there and may never close."
     if looks_numeric({cell: 1}):

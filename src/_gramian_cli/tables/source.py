@@ -103,7 +103,7 @@ def where(path: Path, row: int) -> str:
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see: padding and the form of accents."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").rstrip("\0").strip()
 
 
 def as_text(cells: pa.Array) -> pa.Array:

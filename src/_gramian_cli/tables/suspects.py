@@ -1,16 +1,13 @@
 """Cells that read as numbers and may not be data: a totals row, and codes for missing values."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from _gramian_cli.tables.meaning import Field
-from _gramian_cli.tables.scan import Chunk
+from _gramian_cli.tables.scan import TOTAL, Chunk
 from _gramian_cli.tables.source import Source, as_text, tidy, where
 from gramian._for_command import listing, show
-
-_LABEL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
 class Totals:
@@ -37,7 +34,7 @@ class Totals:
             return []
         row = self._row - self._chunk.start
         texts = (tidy(as_text(column)[row].as_py() or "") for column in self._chunk.cells.values())
-        if mark := next(filter(_LABEL.fullmatch, texts), None):
+        if mark := next(filter(TOTAL.fullmatch, texts), None):
             fault = f"the row marked {show(mark)} is the sum of the rows above it, not data"
             raise ValueError(f"{place}: {fault}. Delete it.")
         if source.separator is None or self._row < 5 or 2 * sums.sum() <= len(sums):
