@@ -115,7 +115,7 @@ class _Text:
         names = list(map(str, range(fields)))
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=min(4, 1 + fields // 500) * limits.MAX_ROW_BYTES,
+            block_size=min(4, 2 + fields // 1000) * limits.MAX_ROW_BYTES,
             skip_rows=(self.options.skip or 0) + above,
             column_names=names,
             encoding=self.options.encoding,

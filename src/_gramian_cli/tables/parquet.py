@@ -24,7 +24,7 @@ def open_parquet(path: Path) -> Source:
         # Unless it is buffered, a row group is read whole, however large.
         how = {"buffer_size": 2**16, "pre_buffer": False, "read_dictionary": texts}
         with reading(path), pq.ParquetFile(path.absolute(), **how) as file:
-            columns, size = [schema.names[i] for i in stored], max(64, 2**19 // (1 + len(wanted)))
+            columns, size = [schema.names[i] for i in stored], max(64, 2**20 // (1 + len(wanted)))
             for batch in file.iter_batches(size, columns=columns, use_threads=False):
                 cells = {i: batch.column(schema.names[i]) for i in stored}
                 yield cells | {i: pa.repeat(text, len(batch)) for i, text in partitions.items()}
