@@ -46,6 +46,10 @@ MIN_GAPS, MIN_GAP_SHARE = 5, 0.1
 BATCH_VALUES = 2**19
 #: Sparse rows in memory with up to this many values keep their pieces between passes.
 KEPT_VALUES = 2**23
+#: The rows and curvatures that products with a GLM's Hessian keep between passes: 1 GiB.
+HELD_VALUES = 2**27
+#: The held-out errors of some responses in every row, at every penalty: 128 MiB.
+ROW_ERRORS = 2**24
 #: Each holds one to four hundred mapped regions, and Linux ends a process at 65,530.
 MAX_EXECUTABLES = 32
 #: Past this a pass is bound by memory and the interpreter, and pieces in flight only add up.
@@ -79,6 +83,8 @@ SURE_NULL = 1e-9
 LARGE_TOL = 1e-13
 #: Up to this many features the lasso's Newton steps alone are as quick, and their answer is exact.
 FEW_FEATURES = 32
+#: From this many responses, ridge's folds are scored without coefficients for each penalty.
+MANY_RESPONSES = 8
 #: With so few, up to this many penalties times responses are solved together, each by a matrix.
 MAX_PIVOTED = 4096
 #: Up to this many features, a doubtful bounded fit is solved again with a QR factor for each step.
@@ -155,6 +161,11 @@ RUNS_PER_THREAD = 8
 SAMPLED_ROWS = 2_000
 #: From this many products in a GLM's Hessian, it serves for several Newton steps.
 DEAR_HESSIAN = 2**24
+#: A Hessian is not formed from this many features of one predictor, or coefficients of several,
+#: and this many products.
+UNFORMED_FEATURES, UNFORMED_COEFFICIENTS, UNFORMED_PRODUCTS = 1024, 128, 2**27
+#: The products with the Hessian that one Newton step may take.
+MAX_PRODUCTS = 2_000
 
 #: ``cross_validate`` extends a grid at most so often, and until the error falls by a smaller share.
 MAX_EXTENSIONS, MIN_GAIN = 10, 1e-7

@@ -4,7 +4,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from jax import Array
 
-from gramian._core.backend import xp
+from gramian._core.backend import run, xp
 from gramian._core.loss import Loss, Squared
 from gramian._core.model import Params, predict
 from gramian._core.record import Record
@@ -80,8 +80,16 @@ class GLMEstimator(Record):
     needs: ClassVar[Needs] = "rows"
 
     def fit(self, rows: Rows, start: LinearFits[GLMSolution] | None) -> LinearFits[GLMSolution]:
-        found = fit_glm(rows, (self if start is None else self.at(start.solution.lams)).spec)
+        own = self if start is None else self.at(start.solution.lams)
+        found = fit_glm(rows, own.spec, like=None if start is None else start.solution)
         return LinearFits(found.params, found.status, self.spec.family, found)
+
+    def sharing(self, rows: Rows) -> "GLMEstimator":
+        """With one preconditioner for all subsets of these rows. Without a penalty it also tells
+        the rank, which is each subset's own."""
+        shared = self.spec.penalised and self.spec.path.penalty.factor is None
+        products = run(GLMSpec.products_on, self.spec, rows) if shared else None
+        return GLMEstimator(spec=self.spec._replace(products=products))
 
     def at(self, lams: Array) -> "GLMEstimator":
         return GLMEstimator(spec=self.spec._replace(path=self.spec.path._replace(lams=lams)))

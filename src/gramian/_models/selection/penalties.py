@@ -209,7 +209,7 @@ def glm_estimators(
         )
     lams = None if candidates.lams is None else candidates.lams.reshape(-1)
     specs = (glm_spec(data, family, lams, r, options) for r in candidates.ratios.reshape(-1))
-    return [GLMEstimator(spec=spec) for spec in specs]
+    return [GLMEstimator(spec=spec).sharing(data.rows) for spec in specs]
 
 
 def _path_trial(

@@ -8,6 +8,7 @@ from gramian._core.backend import custom_jvp
 from gramian._core.model import Params
 from gramian._core.moments import unit_scale
 from gramian._core.penalty import Penalty
+from gramian._solvers.glm.matrix_free import solve_exactly
 from gramian._solvers.glm.objective import Objective
 from gramian._solvers.glm.passes import block_sums
 
@@ -32,11 +33,16 @@ def _tangent(
         return half + jnp.pad(own.slope(at)[:, 0], (K, 0))
 
     push = jax.jvp(condition, primals[:2], tangents[:2])[1]
-    sums = objective.rows.summarise(block_sums, objective.design, model, still)
-    assert sums.hessian is not None
-    hessian = sums.hessian.whole - (0 if sums.excess is None else sums.excess.whole)
-    hessian = hessian / (2 * objective.weight) + jnp.diag(jnp.pad(penalty.l2[:, 0], (K, 0)))
-    change = -_solve(jnp.where(moving[:, None] & moving, hessian, 0), jnp.where(moving, push, 0))
+    push = jnp.where(moving, push, 0)
+    if objective.products:
+        both = push.reshape(-1, K), moving.reshape(-1, K)
+        change = -solve_exactly(objective, model, lam, *both).ravel()
+    else:
+        sums = objective.rows.summarise(block_sums, objective.design, model, still)
+        assert sums.hessian is not None
+        hessian = sums.hessian.whole - (0 if sums.excess is None else sums.excess.whole)
+        hessian = hessian / (2 * objective.weight) + jnp.diag(jnp.pad(penalty.l2[:, 0], (K, 0)))
+        change = -_solve(jnp.where(moving[:, None] & moving, hessian, 0), push)
     held = jax.jvp(lambda o, lam: _held(o.penalty(lam), coef), primals[:2], tangents[:2])[1]
     slope = (change[K:, None] + held).reshape(model.coef.shape)
     return model, Params(slope, change[:K])

@@ -1,6 +1,7 @@
 """The mean deviance of some rows with its penalty, and the first look at them that it needs."""
 
 import math
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -18,11 +19,20 @@ from gramian._core.rows import Rows
 from gramian._core.spread import block_spread
 from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._solvers.glm.passes import Design, Sums, block_slopes, block_sums, response
+from gramian._solvers.glm.products import Held, held_roughly
+from gramian._solvers.glm.whitening import Whitening, whitening
 from gramian._solvers.ols.spectrum import unit_gram
 from gramian._solvers.path import PathSpec
 
 #: The intercept of a class that no row has. Its probability is zero at any x.
 ABSENT = -1e30
+
+
+class Products(NamedTuple):
+    """What steps that form no Hessian keep from one to the next."""
+
+    columns: Whitening | None
+    rough: Held | None = None
 
 
 class Objective(Record):
@@ -42,6 +52,7 @@ class Objective(Record):
     present: Array
     penalised: bool = static()
     width: int = static()
+    products: Products | None = None
 
     def penalty(self, lam: Array) -> Penalty:
         return self.unit_penalty.times(lam)
@@ -51,7 +62,8 @@ class Objective(Record):
 
     def sums(self, model: Params, step: Params, curved: bool = True) -> Sums:
         """Their ``hessian`` is one by which a step descends: the true one, if that is positive."""
-        curved = curved and has_hessian(self.rows, self.design.family, self.penalised)
+        formed = not self.products and has_hessian(self.rows, self.design.family, self.penalised)
+        curved = curved and formed
         sums = self.rows.summarise(block_sums if curved else block_slopes, self.design, model, step)
         if sums.hessian is None or sums.excess is None:
             return sums
@@ -82,16 +94,41 @@ def has_hessian(rows: Rows, family: Family, penalised: bool) -> bool:
     return family.joint or not (rows.wide or iterates)
 
 
+def by_products(
+    rows: Rows, family: Family, spec: PathSpec, width: int, penalised: bool
+) -> Products | None:
+    """None unless products with the Hessian are the cheaper way to a step."""
+    p, unknowns = rows.n_features, rows.n_features * width
+    if not (family.convex and has_hessian(rows, family, penalised)):
+        return None
+    if family.joint:
+        large = unknowns >= limits.UNFORMED_COEFFICIENTS
+    else:  # sparse rows form theirs cheaply
+        large = p > limits.MAX_FEATURES or (p >= limits.UNFORMED_FEATURES and not rows.stored)
+    dear = (rows.n_rows or limits.SMALL) + unknowns >= limits.UNFORMED_PRODUCTS / max(
+        unknowns, 1
+    ) ** 2
+    if not (large and dear):
+        return None
+    return Products(whitening(*backend.stop_gradient((rows, spec)), penalised))
+
+
 def narrowings(dtype: np.dtype) -> int:
     """How often a margin falls a hundredfold. The Hessian must keep some digits beside the last."""
     return round(-0.3 * math.log10(xp.finfo(dtype).eps))
 
 
 def survey(
-    rows: Rows, sample: Rows | None, family: Family, spec: PathSpec, width: int, penalised: bool
+    rows: Rows,
+    sample: Rows | None,
+    family: Family,
+    spec: PathSpec,
+    width: int,
+    penalised: bool,
+    products: Products | None = None,
 ) -> tuple[Objective, Params]:
     """The objective, and a model without slopes to start from."""
-    if has_hessian(rows, family, penalised):
+    if not products and has_hessian(rows, family, penalised):
         check_width(rows.n_features * width)
     # A centre and a size for each column need only be about right, unless the penalty uses them.
     columns = (sample if sample and not spec.penalty.standardize else rows).summarise(block_spread)
@@ -128,6 +165,9 @@ def survey(
         penalised=penalised,
         width=width,
     )
+    if products:
+        rough = held_roughly(rows, objective.design, width, objective.deviation)
+        objective = objective._replace(products=products._replace(rough=rough))
     level = levelled(objective, (level - offset_total / weight) * spec.fit_intercept)
     coef = objective.penalty(weight).clip(xp.zeros((len(centre) * width, 1), centre.dtype))
     return objective, backend.stop_gradient(Params(coef.reshape(-1, width), level))

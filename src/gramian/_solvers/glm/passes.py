@@ -1,5 +1,6 @@
 """One pass over the rows: the deviance of a model, its derivatives, and how far a step moved it."""
 
+import functools
 from typing import NamedTuple, Self
 
 import jax
@@ -10,7 +11,8 @@ from gramian._core.block import Block
 from gramian._core.family import Family
 from gramian._core.model import Params
 from gramian._core.record import Record
-from gramian._core.sparse import takes_sparse
+from gramian._core.sparse import SparseMatrix, takes_sparse
+from gramian._core.summary import merge
 from gramian._solvers.glm.curvature import (
     Hessian,
     HessianRoot,
@@ -110,6 +112,31 @@ class Moved(NamedTuple):
     unit: Array | float
 
 
+class Softmax(NamedTuple):
+    """The probabilities are (``first`` + ``others``) / (1 + ``rest``), in parts that do not cancel.
+
+    ``below`` (b, K) is each predictor less its row's greatest, and ``first`` marks that.
+    """
+
+    below: Array
+    first: Array
+    others: Array
+    rest: Array
+
+    @classmethod
+    def of(cls, eta: Array) -> Self:
+        below = eta - backend.stop_gradient(eta.max(1, keepdims=True))
+        first = (below == 0).astype(eta.dtype)
+        others = xp.exp(below) - first
+        ties = first.sum(1, keepdims=True) - 1
+        return cls(below, first, others, others.sum(1, keepdims=True) + ties)
+
+    @property
+    def unlikely(self) -> Array:
+        """One less each probability."""
+        return ((1 - self.first) + (self.rest - self.others)) / (1 + self.rest)
+
+
 def response(block: Block, family: Family, width: int) -> tuple[Array, Array]:
     """y (b, K) and the offset (b, 1).
 
@@ -117,12 +144,15 @@ def response(block: Block, family: Family, width: int) -> tuple[Array, Array]:
     """
     y = block.y
     if family.joint and y.shape[1] != width:
-        y = (y == xp.arange(width)).astype(y.dtype)
+        y = (xp.arange(width)[:, None] == y.T).T.astype(y.dtype)
     return y, (xp.zeros_like(block.w) if block.offset is None else block.offset)[:, None]
 
 
 def predictor(X: Array, shift: Array, model: Params) -> Array:
-    return X @ model.coef + (model.intercept - shift @ model.coef)
+    # By columns, NumPy sums over a row's few classes several times as fast.
+    by_columns = backend.host and not isinstance(X, SparseMatrix)
+    product = (model.coef.T @ X.T).T if by_columns else X @ model.coef
+    return product + (model.intercept - shift @ model.coef)
 
 
 def block_moved(block: Block, design: Design, model: Params, step: Params) -> Moved:
@@ -131,15 +161,22 @@ def block_moved(block: Block, design: Design, model: Params, step: Params) -> Mo
     y, offset = response(block, family, len(model.intercept))
     both = jax.tree.map(lambda a, b: xp.concatenate([a, b], -1), model, step)
     eta, moved = xp.split(predictor(X, shift, both), 2, -1)
-    eta, moved = xp.where(kept, eta + offset, 0), moved * kept
-    value, slope = design.loss(eta, y)
+    eta = eta if block.offset is None else eta + offset
+    if not (backend.host and kept.all()):
+        eta, moved = xp.where(kept, eta, 0), moved * kept
     # A predictor that is so far out that its slope has underflowed is measured against itself.
     if family.joint:  # only differences between the classes count
-        below = eta.max(1, keepdims=True) - eta
-        moved = moved - xp.where(below == 0, moved, -xp.inf).max(1, keepdims=True)
-        moved = moved / xp.where(slope == 0, xp.maximum(below / 10, 1), 1)
+        below, first, others, rest = Softmax.of(eta)
+        value = xp.log1p(rest) * y.sum(1, keepdims=True) - xp.einsum("ik,ik->i", y, below)[:, None]
+        if block.y.shape == y.shape:
+            value = value + (y * xp.log(xp.where(y > 0, y, 1))).sum(1, keepdims=True)
+        slope = ((first - y) + (others - y * rest)) * (2 / (1 + rest))
+        if not backend.host or not slope.all():
+            moved = moved - xp.where(first > 0, moved, -xp.inf).max(1, keepdims=True)
+            moved = moved / xp.where(slope == 0, xp.maximum(below / -10, 1), 1)
         size = moved.max(1, keepdims=True) - moved
-        return Moved(X, shift, y, eta, value, slope, size, xp.where(y > 0, size, 0), 1.0)
+        return Moved(X, shift, y, eta, 2 * value, slope, size, size * (y > 0), 1.0)
+    value, slope = design.loss(eta, y)
     unit, size, escape = (
         family.unit(family.inside(eta, design.margin)),
         abs(moved),
@@ -152,7 +189,11 @@ def block_moved(block: Block, design: Design, model: Params, step: Params) -> Mo
 
 @takes_sparse
 def block_slopes(block: Block, design: Design, model: Params, step: Params) -> Sums:
-    """Without a Hessian."""
+    """Without a Hessian. The host takes many classes' predictors a cache's worth at a time."""
+    size = max(2**16 // len(model.intercept), 256)
+    if backend.host and len(block.w) > 2 * size and not isinstance(block.X, SparseMatrix):
+        parts = (block.at(slice(at, at + size)) for at in range(0, len(block.w), size))
+        return functools.reduce(merge, (block_slopes(part, design, model, step) for part in parts))
     return _sums(block.w, design, block_moved(block, design, model, step))
 
 
@@ -195,6 +236,10 @@ def _sums(w: Array, design: Design, rows: Moved) -> Sums:
         hessian=None,
         excess=None,
         outside=outside,
-        reach=(rows.size / rows.unit).max(),
-        against=(rows.against / rows.unit).max(),
+        reach=_most(rows.size, rows.unit),
+        against=_most(rows.against, rows.unit),
     )
+
+
+def _most(values: Array, unit: Array | float) -> Array:
+    return (values / unit).max() if xp.ndim(unit) else values.max() / unit

@@ -1,5 +1,6 @@
 """The one route from rows to a GLM at each of several penalties, for single fits and folds."""
 
+import operator
 from typing import NamedTuple
 
 import jax
@@ -16,7 +17,14 @@ from gramian._core.status import Status, all_finite, verdict
 from gramian._solvers.glm.curvature import Hessian
 from gramian._solvers.glm.implicit import minimiser
 from gramian._solvers.glm.newton import NewtonState, begin, newton
-from gramian._solvers.glm.objective import Objective, levelled, sample_of, survey
+from gramian._solvers.glm.objective import (
+    Objective,
+    Products,
+    by_products,
+    levelled,
+    sample_of,
+    survey,
+)
 from gramian._solvers.glm.passes import response
 from gramian._solvers.glm.step import default_lams
 from gramian._solvers.path import PathSpec
@@ -24,13 +32,19 @@ from gramian._solvers.path import PathSpec
 
 class GLMSpec(Record):
     """``max_iter`` counts Newton steps, and ``width`` is K. Only bounds or a ``lam`` that may be
-    positive make it ``penalised``."""
+    positive make it ``penalised``. Folds share the ``products`` of all the rows."""
 
     family: Family
     path: PathSpec
     max_iter: Array
     width: int = static()
     penalised: bool = static()
+    products: Products | None = None
+
+    def products_on(self, rows: Rows) -> Products | None:
+        return self.products or by_products(
+            rows, self.family, self.path, self.width, self.penalised
+        )
 
 
 class GLMSolution(NamedTuple):
@@ -50,16 +64,25 @@ class GLMSolution(NamedTuple):
     on_edge: Array
 
 
-def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSolution:
-    """From the largest penalty down, each from the one before; the first from ``start``."""
-    sample = sample_of(rows)
-    objective, model = survey(rows, sample, spec.family, spec.path, spec.width, spec.penalised)
+def fit_glm(
+    rows: Rows, spec: GLMSpec, start: Params | None = None, like: GLMSolution | None = None
+) -> GLMSolution:
+    """From the largest penalty down, each from the one before; the first from ``start``.
+
+    The path ``like`` is at the same penalties, on similar rows.
+    """
+    products = spec.products_on(rows)
+    sample = None if products else sample_of(rows)
+    objective, model = survey(
+        rows, sample, spec.family, spec.path, spec.width, spec.penalised, products
+    )
     fixed, lams = backend.stop_gradient((objective, spec.path.lams))
     centre = fixed.design.centre
+    guide = None if like is None else _guide(fixed, model, backend.stop_gradient(like))
     if start is not None:
-        state = begin(
-            fixed, Params(start.coef, levelled(fixed, start.intercept + centre @ start.coef))
-        )
+        state = begin(fixed, _centred(fixed, start))
+    elif guide is not None and lams is not None:
+        state = begin(fixed, jax.tree.map(operator.itemgetter(lams.argmax()), guide))
     elif sample and lams is not None:
         state = _from_sample(fixed, sample, model, lams.max(), spec.max_iter)
     else:
@@ -71,7 +94,10 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
             lams = default_lams(fixed, state.model, state.sums)
     given, order = lams if spec.path.lams is None else spec.path.lams, xp.argsort(-lams)
 
-    def solve(before: NewtonState, lam: Array) -> tuple[NewtonState, GLMSolution]:
+    def solve(before: NewtonState, place: Array) -> tuple[NewtonState, GLMSolution]:
+        lam = lams[order[place]]
+        if products and guide is not None and backend.host and place:
+            before = _following(fixed, before, guide, order[place - 1], order[place], lam)
         end = newton(fixed, before, lam, spec.max_iter)
         decrement, noise, model = end.step.decrement, end.step.noise, end.model
         gap = decrement / xp.maximum(fixed.value(model, end.sums, lam), decrement)
@@ -89,7 +115,8 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
             on_edge=end.on_edge,
         )
 
-    found = jax.tree.map(lambda a: a[xp.argsort(order)], backend.scan(solve, state, lams[order])[1])
+    found = backend.scan(solve, state, xp.arange(len(lams)))[1]
+    found = jax.tree.map(lambda a: a[xp.argsort(order)], found)
     models, deviance, status = found.params, found.deviance, found.status
     if not backend.host:
         models, deviance = _differentiable(objective, given, models, deviance)
@@ -98,6 +125,40 @@ def fit_glm(rows: Rows, spec: GLMSpec, start: Params | None = None) -> GLMSoluti
     if spec.family.joint and spec.penalised:
         params = _without_reference(params, spec.path.penalty, fixed.present)
     return found._replace(lams=given, params=params, deviance=deviance, status=status)
+
+
+def _centred(objective: Objective, params: Params) -> Params:
+    intercept = params.intercept + objective.design.centre @ params.coef
+    return Params(params.coef, levelled(objective, intercept))
+
+
+def _guide(objective: Objective, null: Params, like: GLMSolution) -> Params | None:
+    """Starts for each penalty, where a ridge leaves one minimiser: in a direction that these rows
+    do not settle, a start would keep what other rows had taught it."""
+    spec, present = objective.spec, objective.present
+    if not (objective.penalised and spec.solver == "ridge" and spec.penalty.factor is None):
+        return None
+
+    def one(path: tuple[Array, Params, Array]) -> Params:
+        lam, (coef, intercept), status = path
+        if objective.width > 1:
+            coef = present * (coef - coef.mean(1, keepdims=True, where=present))
+        own = _centred(objective, Params(coef, intercept))
+        sound = (lam > 0) & (status == Status.OK)
+        return jax.tree.map(lambda a, b: xp.where(sound, a, b), own, null)
+
+    return backend.map(one, (like.lams, like.params, like.status))
+
+
+def _following(
+    objective: Objective, before: NewtonState, guide: Params, last: Array, place: Array, lam: Array
+) -> NewtonState:
+    """Moved as the guide moves from one penalty to the next, if that helps."""
+    state = begin(
+        objective, jax.tree.map(lambda a, b: a + (b[place] - b[last]), before.model, guide)
+    )
+    new, old = (objective.value(one.model, one.sums, lam) for one in (state, before))
+    return state if new < old else before
 
 
 def _without_reference(params: Params, penalty: PenaltyOptions, present: Array) -> Params:

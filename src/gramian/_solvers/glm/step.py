@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
@@ -13,13 +14,16 @@ from gramian._core.model import Params
 from gramian._core.moments import Moments, block_moments
 from gramian._core.rows import Rows, SummaryRows
 from gramian._core.spread import block_spread
-from gramian._core.status import verdict
+from gramian._core.status import Status, verdict
 from gramian._core.summary import intercept_of
 from gramian._data.block_rows import BlockRows
 from gramian._data.host import ArrayRows
+from gramian._data.threads import one_blas_thread
 from gramian._solvers.glm.direct import solve_smooth
+from gramian._solvers.glm.matrix_free import approximate_step, lams_from
 from gramian._solvers.glm.objective import Objective
 from gramian._solvers.glm.passes import Sums, predictor, response
+from gramian._solvers.glm.products import stack
 from gramian._solvers.ols.direct import doubtful
 from gramian._solvers.path import PathSpec, fit_path, penalties, pose, pose_sparse, stays_sparse
 
@@ -53,12 +57,13 @@ def newton_step(
     objective: Objective, model: Params, sums: Sums, lam: Array, nullity: Array
 ) -> Step:
     """``nullity`` is that of the step before."""
+    if objective.products:
+        return _unformed_step(objective, model, sums, lam, nullity)
     if sums.hessian is None:
         return _wide_step(objective, model, sums, lam)
     gram, force, with_intercept = _reduced(objective, sums)
     sizes = xp.sqrt(sums.hessian.diagonal / (2 * objective.weight))
-    terms = xp.append(xp.abs(model.intercept) + _unit(objective), model.coef)
-    noise = ((_ROUNDINGS * xp.finfo(gram.dtype).eps * sizes * terms) ** 2).sum()
+    noise = _noise(objective, model, sizes)
     change: Array
     if objective.penalised and objective.spec.iterative:
         coef, working = model.coef.reshape(-1, 1), _tall(objective, model, sums, gram, force)
@@ -82,6 +87,8 @@ def newton_step(
 
 def default_lams(objective: Objective, model: Params, sums: Sums) -> Array:
     """Those that ``path`` would take for the least-squares problem of a step from here."""
+    if objective.products:
+        return lams_from(objective, model, sums)
     if sums.hessian is None:
         rows, spec, scale = _wide(objective, model)[0]
     else:
@@ -89,6 +96,34 @@ def default_lams(objective: Objective, model: Params, sums: Sums) -> Array:
     spec = spec._replace(lams=None)
     problem, centre = (pose_sparse if stays_sparse(rows, spec.solver) else pose)(rows, spec)
     return penalties(problem, centre._replace(count=objective.count), spec) / scale
+
+
+def _noise(objective: Objective, model: Params, sizes: Array) -> Array:
+    terms = stack(Params(model.coef, xp.abs(model.intercept) + _unit(objective))).ravel()
+    return ((_ROUNDINGS * xp.finfo(terms.dtype).eps * sizes * terms) ** 2).sum()
+
+
+def _unformed_step(
+    objective: Objective, model: Params, sums: Sums, lam: Array, nullity: Array
+) -> Step:
+    """The host forms the Hessian after all once products have cost as much, and to settle a doubt
+    about the columns if that is quick."""
+    unknowns = model.coef.size
+    formable = _formable(unknowns)
+    budget = min(max(unknowns // 2, 200), limits.MAX_PRODUCTS) if formable else limits.MAX_PRODUCTS
+    with one_blas_thread(backend.host):  # its threads would spin on the cores that ours need
+        found = approximate_step(objective, model, sums, lam, budget)
+    change, decrement, sizes, status, own = found
+    doubt = Status.RANK_DEFICIENT if unknowns <= limits.BRIEF_FACTOR else Status.NOT_CONVERGED
+    if formable and status >= doubt:
+        formed = objective._replace(products=None)
+        sums = formed.sums(model, jax.tree.map(xp.zeros_like, model))
+        return newton_step(formed, model, sums, lam, nullity)
+    return Step(change, decrement, _noise(objective, model, sizes.ravel()), status, own)
+
+
+def _formable(unknowns: int) -> bool:
+    return backend.host and unknowns <= limits.MAX_FEATURES
 
 
 def _reduced(
