@@ -118,3 +118,20 @@ def test_a_lasso_trades_variance_for_bias():
 def test_bad_bias_variance(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gm.bias_variance(*problem(), **options)
+
+
+@pytest.mark.parametrize("options", [{"standardize": True}, {"fit_intercept": False}])
+def test_resamples_that_are_solved_together_equal_those_solved_alone(options, monkeypatch):
+    X, y = problem(k=2)
+    X[:, 3] = np.arange(60) == 5  # which many resamples lack
+
+    def split():
+        return gm.bias_variance(
+            X, y, [0, 0.3], 0, resamples=12, weights=np.arange(60) % 3, **options
+        )
+
+    together = split()
+    monkeypatch.setattr("gramian._core.limits.FEW_FEATURES", 0)
+    alone = split()
+    assert_allclose([together.error, together.variance], [alone.error, alone.variance], rtol=1e-9)
+    assert together.status.tolist() == alone.status.tolist() == [gm.Status.RANK_DEFICIENT, 0]

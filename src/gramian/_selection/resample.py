@@ -1,13 +1,16 @@
 """How a path's predictions move from one training set to another."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, kernel, xp
 from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._data.block_rows import BlockRows
+from gramian._selection.batched import batched_residuals
 from gramian._selection.estimators import PathEstimator
 from gramian._selection.nested import restricted
 from gramian._selection.squared_error import residuals
@@ -57,14 +60,18 @@ def resample(
         lams = penalties(*pose(rows, own), own)
     spec = spec._replace(lams=lams)
 
-    def one(key: Array) -> tuple[Array, ...]:
-        train, tested, noise = _draw(population, key)
-        found = PathEstimator(spec=spec, active=active).fit(BlockRows(block=train), None)
-        residual = residuals(block, found.params, found.centre)
-        return tested, residual, (residual + noise) ** 2, found.status
+    def alone(train: tuple[Array, Array]) -> tuple[Array, Array]:
+        rows = BlockRows(block=block._replace(y=train[0], w=train[1]))
+        found = PathEstimator(spec=spec, active=active).fit(rows, None)
+        return residuals(block, found.params, found.centre), found.status
 
     def add(before: _Running, keys: Array) -> tuple[_Running, Array]:
-        tested, residual, error, status = backend.map(one, keys, at_once=len(keys) > 1)
+        y, w, tested, noise = _draws(population, keys)
+        if batched:
+            residual, status = batched_residuals(block, y, w, spec, active, alone)
+        else:
+            residual, status = backend.map(alone, (y, w), at_once=len(keys) > 1)
+        error = (residual + noise[:, None]) ** 2
 
         def total(values: Array) -> Array:
             return xp.where(tested[:, None], values, 0).sum(0)
@@ -76,7 +83,8 @@ def resample(
         return after, status.max(0)
 
     (n, p), k = block.X.shape, block.y.shape[1]
-    most = min(_BATCH_WORK // (n * (p * p + len(lams) * k)), 32)
+    batched = backend.host and not spec.iterative and p <= min(limits.FEW_FEATURES, n)
+    most = min(_BATCH_WORK // (n * (p * p + len(lams) * k)), 256 if batched else 32)
     size = max(size for size in range(1, max(most, 1) + 1) if resamples % size == 0)
     keys = backend.split(backend.key(population.seed), resamples)
     keys = keys.reshape(-1, size, *keys.shape[1:])
@@ -89,16 +97,21 @@ def resample(
     return Decomposition(lams, offset, variance, error, status.max(0))
 
 
-def _draw(population: Population, key: Array) -> tuple[Block, Array, Array | float]:
-    """The training rows, which rows (n, 1) test the fit, and the noise in their responses."""
-    block = population.block
-    y, w = block.y, block.w
-    counts = w > 0
+def _draws(population: Population, keys: Array) -> tuple[Array, Array, Array, Array]:
+    """For each key: y and the weights to train on, which rows (n, 1) test, and their noise."""
+    y, w = population.block.y, population.block.w
+    (n, k), count, counts = y.shape, len(keys), w > 0
+
+    def each(draw: Callable[[Array], Array]) -> Array:
+        return draw(keys) if backend.host else backend.map(draw, keys, at_once=True)
+
     if population.noise_std is not None:
-        noise = population.noise_std * backend.normal(key, (len(y), 2, y.shape[1]), y.dtype)
-        return block._replace(y=y + noise[:, 0]), counts[:, None], noise[:, 1]
-    draws = backend.integers(key, len(w), counts.sum())
-    drawn = xp.where(xp.arange(len(w)) < counts.sum(), draws, len(w))
-    times = backend.bincount(drawn, len(w) + 1).astype(w.dtype)
-    times = times[counts.cumsum() - 1]
-    return block._replace(w=w * times), (counts & (times == 0))[:, None], 0.0
+        noise = population.noise_std * each(lambda key: backend.normal(key, (n, 2, k), y.dtype))
+        w, tested = (xp.broadcast_to(a, (count, n)) for a in (w, counts))
+        return y + noise[:, :, 0], w, tested[..., None], noise[:, :, 1]
+    draws = each(lambda key: backend.integers(key, n, counts.sum()))
+    drawn = xp.where(xp.arange(n) < counts.sum(), draws, n) + (n + 1) * xp.arange(count)[:, None]
+    times = backend.bincount(drawn.ravel(), count * (n + 1)).reshape(count, -1).astype(w.dtype)
+    times = times[:, counts.cumsum() - 1]
+    tested, none = counts & (times == 0), xp.zeros((count, 1, 1), y.dtype)
+    return xp.broadcast_to(y, (count, n, k)), w * times, tested[..., None], none

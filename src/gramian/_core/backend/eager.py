@@ -182,7 +182,7 @@ class NumPy(Backend):
         return np.array(divmod(int(seed), 2**32), np.uint32)
 
     def split(self, key: Any, count: int) -> Any:
-        return np.stack(threefry.words(key, count), 1)
+        return np.stack(threefry.words(key, count), -1)
 
     def normal(self, key: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return 2**0.5 * special.erfinv(threefry.symmetric_uniform(key, shape))

@@ -1,6 +1,7 @@
 """The draws of ``jax.random`` in NumPy, so that a seed means the same on every backend.
 
-The generator is Threefry-2x32 (Salmon et al. 2011), applied to each draw's position.
+The generator is Threefry-2x32 (Salmon et al. 2011), applied to each draw's position. Keys are
+(..., 2), and each gives its own draws.
 """
 
 import math
@@ -11,8 +12,8 @@ _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 
 
 def words(key: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    keys = key[0], key[1], key[0] ^ key[1] ^ 0x1BD11BDA
-    a, b = np.full(count, keys[0]), np.arange(count, dtype=np.uint32) + keys[1]
+    keys = key[..., :1], key[..., 1:], key[..., :1] ^ key[..., 1:] ^ 0x1BD11BDA
+    a, b = keys[0].repeat(count, -1), np.arange(count, dtype=np.uint32) + keys[1]
     for stage in range(1, 6):
         for bits in _ROTATIONS[(stage - 1) % 2]:
             a = a + b
@@ -25,10 +26,12 @@ def symmetric_uniform(key: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Within (−1, 1), from 52 bits each."""
     high, low = words(key, math.prod(shape))
     least = np.nextafter(-1.0, 0)
-    return ((high * 2.0**-32 + (low >> 12) * 2.0**-52) * (1 - least) + least).reshape(shape)
+    return ((high * 2.0**-32 + (low >> 12) * 2.0**-52) * (1 - least) + least).reshape(
+        key.shape[:-1] + shape
+    )
 
 
 def integers(keys: np.ndarray, count: int, stop: int) -> np.ndarray:
-    """Below ``stop``, from the words of two keys."""
-    high, low = (np.bitwise_xor(*words(key, count)) % stop for key in keys)
+    """Below ``stop``, from the words of two keys, (..., 2, 2)."""
+    high, low = (np.bitwise_xor(*words(keys[..., i, :], count)) % stop for i in (0, 1))
     return (high * ((2**16 % stop) ** 2 % 2**32 % stop) + low) % stop
