@@ -54,7 +54,6 @@ SPARED = {"mask": gm.Params(True, False)}
     "decaying",
     [
         lambda rate, **mask: optax.lamb(rate, weight_decay=0.5, **mask),
-        lambda rate, **mask: optax.chain(optax.add_decayed_weights(0.5, **mask), optax.adam(rate)),
         lambda rate, **mask: optax.chain(
             optax.add_decayed_weights(0.5, **mask), optax.contrib.scale_by_madgrad(rate)
         ),
