@@ -4,14 +4,19 @@ A fixture stands for the files that users already have, so none is ever written 
 """
 
 import json
+import tempfile
+import warnings
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
+from typer.testing import CliRunner
 
 import gramian as gm
+from _gramian_cli.app import app
 from gramian._io.saved.archive import VERSION
 
 _i = np.arange(24)
@@ -31,6 +36,24 @@ def own_loss(params, X, y):
 
 def own_run(epochs, init):
     return gm.descend(X, y, 0.1, epochs, loss=own_loss, init=init, **ADAM)
+
+
+def _thinned(post):
+    """With few draws, for a small file."""
+    return post._replace(_distribution=jax.tree.map(lambda a: a[::128], post._distribution))
+
+
+def _quietly(fit, data):
+    with warnings.catch_warnings(action="ignore", category=gm.FitWarning):
+        return fit(data)
+
+
+def _by_the_command():
+    with tempfile.TemporaryDirectory() as folder:
+        X.assign(y=y).to_csv(table := f"{folder}/table.csv", index=False)
+        flags = f"--target y --missing=-999 --save {folder}/model".split()
+        CliRunner().invoke(app, ["fit", table, *flags], catch_exceptions=False)
+        return gm.load(f"{folder}/model")
 
 
 OWN_START = {"height": 40.0, "slopes": [0.0]}
@@ -105,6 +128,24 @@ NEWER = {
     "robust_sandwich": lambda: gm.quantile(X, y, [0.3, 0.6]),
     "conformal": lambda: gm.conformal(gm.huber, X, y, folds=3),
     "moments_of_two_floats": MODELS["moments"],
+    "posterior_mixed": lambda: gm.bayes(X, Y),
+    "posterior_sampled": lambda: _thinned(gm.bayes(X, y, prior="laplace")),
+    "glm_link": lambda: gm.glm(X, _i % 5 < 2, link="cloglog", lam=0.1),
+    "inference_aliased": lambda: _quietly(
+        lambda Z: gm.infer(gm.ols(Z, y), Z, y, cov_type="HC1"), X.assign(dose=2 * X["größe"])
+    ),
+    "rare_gaps": lambda: gm.ols(
+        gm.impute(pd.concat([X] * 3, ignore_index=True).mask(np.eye(72, 3, 2, bool))), np.tile(y, 3)
+    ),
+    "read_from_a_file": _by_the_command,
+    "sweep_of_options": lambda: gm.sweep(X, y, [0.01, 0.1], 2, batch_size=8, seed=[0, 1]),
+    "trained": lambda: gm.train(
+        lambda params, batch, key: own_loss(params, *batch) * params["times"],
+        {name: OWN_START | {"times": 2} for name in ("one", "other")},
+        (X[["größe", "dose"]].to_numpy(np.float32), y.astype(np.float32)),
+        [0.1],
+        2,
+    ),
 }
 #: By the suffix of their folder.
 FIXTURES = {"": MODELS, "-later": LATER, "-0.2": NEWER}
@@ -117,7 +158,7 @@ def answers(model):
     if isinstance(model, gm.Params) or (model.coef is not None and model.names is None):
         return {"predict": gm.predict(model, np.eye(4))}
     if model.coef is None:
-        return {"params": [model.params["height"], *model.params["slopes"]]}
+        return {"params": np.hstack([np.ravel(leaf) for leaf in jax.tree.leaves(model.params)])}
     found = {"predict": gm.predict(model, NEW)}
     if (
         isinstance(getattr(model, "_inner", model), gm.Inference | gm.Posterior)

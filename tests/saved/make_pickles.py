@@ -1,6 +1,6 @@
-"""One result and one estimator of each kind that version 0.1 could pickle.
+"""One result and one estimator of each kind. As a script, it writes the pickles that are missing.
 
-Run as a script with that version, it wrote ``pickles-0.1``, which is never written again.
+Version 0.1 wrote those of ``pickles-0.1``. None is ever written again.
 """
 
 import json
@@ -95,6 +95,13 @@ ESTIMATORS = {
     name: lambda name=name: getattr(sklearn, name)().fit(A, _TARGETS.get(name, y))
     for name in sklearn.__all__
 } | {"DescentRegressor": lambda: sklearn.DescentRegressor(max_iter=5).fit(A, y)}
+#: Those that no file holds, with kinds or fields which version 0.1 lacked.
+NEWER = {
+    "comparison": lambda: gm.compare({"ols": gm.ols, "huber": gm.huber}, X, y, folds=3),
+    "metrics_of_classes": lambda: gm.score(gm.glm(X, YES), X, YES),
+    **{name: RESULTS[name] for name in ("cv", "learning_curve", "forecast", "seed_summary")},
+}
+FOLDERS = {FOLDER: RESULTS | ESTIMATORS, FOLDER.with_name("pickles-0.2"): NEWER}
 
 
 def shown(value):
@@ -146,9 +153,11 @@ def _predicted(value):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    FOLDER.mkdir(exist_ok=True)
-    for name, make in (RESULTS | ESTIMATORS).items():
-        if not (FOLDER / f"{name}.pickle").exists():
-            pickled = pickle.dumps(make(), 4)
-            (FOLDER / f"{name}.json").write_text(json.dumps(shown(pickle.loads(pickled))) + "\n")
-            (FOLDER / f"{name}.pickle").write_bytes(pickled)
+    for folder, values in FOLDERS.items():
+        folder.mkdir(exist_ok=True)
+        for name, make in values.items():
+            if not (path := folder / f"{name}.pickle").exists():
+                path.write_bytes(pickled := pickle.dumps(make(), 4))
+                path.with_suffix(".json").write_text(
+                    json.dumps(shown(pickle.loads(pickled))) + "\n"
+                )

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from saved.make_fixtures import answers
-from saved.make_pickles import ESTIMATORS, FOLDER, RESULTS, shown
+from saved.make_pickles import FOLDER, FOLDERS, RESULTS, shown
 from saved.test_saving import V1, assert_identical
 
 import gramian as gm
@@ -23,10 +23,15 @@ def old(name):
     return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("name", RESULTS | ESTIMATORS)
-def test_a_released_pickle_shows_what_it_showed_also_when_pickled_again(name):
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
-    for value in (old(name), pickle.loads(pickle.dumps(old(name)))):
+@pytest.mark.parametrize(
+    "path",
+    [folder / f"{name}.pickle" for folder, names in FOLDERS.items() for name in names],
+    ids=lambda path: path.stem,
+)
+def test_a_released_pickle_shows_what_it_showed_also_when_pickled_again(path):
+    expected, name = json.loads(path.with_suffix(".json").read_text()), path.stem
+    stored = pickle.loads(path.read_bytes())
+    for value in (stored, pickle.loads(pickle.dumps(stored))):
         found = shown(value)
         assert type(value).__name__ in repr(value) or "stderr" in repr(value)
         for key, item in expected.items():

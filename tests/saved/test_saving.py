@@ -26,6 +26,10 @@ from gramian._io.saved import kinds
 
 V1 = Path(__file__).parent / "v1"
 V1_LATER = V1.with_name("v1-later")
+#: These take long to make, and other tests save their like.
+DEAR = {"posterior_sampled", "read_from_a_file", "sweep_of_options", "trained"}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*some rows lie beyond")
 
 
 @pytest.fixture
@@ -44,7 +48,7 @@ def assert_identical(a, b):
 
 
 @pytest.mark.filterwarnings("ignore:.* keeps its end value")
-@pytest.mark.parametrize("name", MODELS | LATER | NEWER)
+@pytest.mark.parametrize("name", sorted((MODELS | LATER | NEWER).keys() - DEAR))
 def test_a_loaded_model_is_the_saved_one(name, again):
     model = (MODELS | LATER | NEWER)[name]()
     loaded = again(model)
