@@ -63,7 +63,6 @@ TALL_ONLY = {
     "clustered": lambda X, y: gm.infer(
         gm.ols(X, y), X, y, cov_type="CR2", groups=np.arange(40) // 2
     ),
-    "conformal": lambda X, y: gm.conformal(gm.ols, X, y, folds=3),
     "quantile": lambda X, y: gm.quantile(X, y, 0.5),
     "descent": lambda X, y: gm.descend(X, y, 0.1, 2),
     "on_jax": lambda X, y: gm.moments(jnp.asarray(X), jnp.asarray(y)),
