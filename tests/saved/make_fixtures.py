@@ -85,7 +85,7 @@ LATER = {
     "glm_classes": lambda: gm.glm(X, list("xyzxxy" * 4), "multinomial", lam=0.1),
     "glm_inference": lambda: gm.infer(gm.glm(X, y, "gamma"), X, y, cov_type="HC1"),
     "glm_posterior": lambda: gm.bayes(X, list("xyzxxy" * 4), family="multinomial", prior_cov=1),
-    "serial": lambda: gm.infer(gm.ols(X, y), X, y, cov_type="HAC"),
+    "serial": lambda: gm.infer(gm.ols(X, y), X, y, cov_type="HAC", lags=2),
     "clustered": lambda: gm.infer(
         gm.ols(X, y), X.loc[[*_i] * 3], np.tile(y, 3), cov_type="cluster", groups=np.arange(72) // 2
     ),
