@@ -1,7 +1,7 @@
 """CSV, TSV and columns aligned with spaces.
 
-Arrow reads regular rows. At the first that it cannot, Python's reader takes over, which either
-makes sense of the row or says what is wrong with it.
+Arrow reads regular rows, in several threads for as long as there are no quotes. At the first row
+that it cannot read, Python's reader takes over, and makes sense of it or says what is wrong.
 """
 
 import _csv
@@ -14,8 +14,8 @@ import gzip
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -26,6 +26,7 @@ from _gramian_cli import limits
 from _gramian_cli.tables.header import TOP_ROWS, named_row, parse_rows, usual_width
 from _gramian_cli.tables.options import ReadOptions
 from _gramian_cli.tables.source import Cells, Row, Source, in_batches, tidy, where
+from _gramian_cli.tables.unquoted import unquoted_batches
 from gramian._for_command import show
 
 _ALIGNED = "  "  # any run of spaces and tabs
@@ -41,7 +42,11 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
     mark = re.escape(separator)
     padded = separator != " " and bool(re.search(f'{mark} +"|" +{mark}', "".join(head)))
     text = _Text(path, options, separator, padded, usual_width(top)[1], ends)
-    return parse_rows(path, top, separator[0], options, text.batches, [])
+    source = parse_rows(path, top, separator[0], options, text.batches, [])
+    plain = codecs.lookup(options.encoding).name == "utf-8" and path.suffix.lower() != ".gz"
+    if plain and separator != _ALIGNED and 1 < text.fields == len(source.names):
+        return replace(source, with_numbers=functools.partial(text.with_numbers, source.above))
+    return source
 
 
 def _head(lines: Iterator[str]) -> Iterator[str]:
@@ -111,11 +116,25 @@ class _Text:
                     return
         yield from in_batches(itertools.islice(self._rows(above, width), done, None), width)
 
+    def with_numbers(self, start: int, numbers: Collection[int]) -> Iterator[Cells]:
+        above, done = (self.options.skip or 0) + self.lines_above[start], 0
+        for cells in unquoted_batches(self.path, self.separator, above, self.fields, numbers):
+            if cells is None:
+                break
+            done += len(cells[0])
+            yield cells
+        else:
+            return
+        for cells in self.batches(start, self.fields):
+            if done < len(cells[0]):
+                yield {i: column[done:] for i, column in cells.items()}
+            done = max(0, done - len(cells[0]))
+
     def _arrow(self, above: int, fields: int) -> Iterator[pa.RecordBatch]:
         names = list(map(str, range(fields)))
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=min(4, 2 + fields // 1000) * limits.MAX_ROW_BYTES,
+            block_size=min(4, 1 + fields // 500) * limits.MAX_ROW_BYTES,
             skip_rows=(self.options.skip or 0) + above,
             column_names=names,
             encoding=self.options.encoding,

@@ -43,15 +43,22 @@ def scan(
         values, coded = np.empty((len(cells[positions[0]]), len(fields)), order="F"), {}
         for j, (field, i) in enumerate(zip(fields, positions, strict=True)):
             if not field.categorical:
-                values[:, j] = spelling.numbers(cells[i], source.storage[i] != "number")
+                values[:, j] = spelling.numbers(
+                    cells[i], source.storage[i] != "number" and cells[i].type != pa.float64()
+                )
             elif pa.types.is_dictionary(cells[i].type) and not cells[i].null_count:
                 coded[j] = cells[i]
             else:
                 coded[j] = as_text(cells[i]).dictionary_encode("encode")
         return cells, values, coded
 
-    start, batches = 0, _ahead(source.batches(sorted({*positions, *also})))
-    for cells, values, coded in in_threads(convert, batches, limits.FILE_THREADS):
+    if source.with_numbers and spelling.decimal == ".":
+        texts = (i for field, i in zip(fields, positions, strict=True) if field.categorical)
+        batches = source.with_numbers(set(positions).difference(texts, also))
+    else:
+        batches = source.batches(sorted({*positions, *also}))
+    start = 0
+    for cells, values, coded in in_threads(convert, _ahead(batches), limits.FILE_THREADS):
         for j, labels in coded.items():
             values[:, j] = codes[j].of(labels)
         if source.stored is not None:  # the flags that say how text spells a number are not for it
@@ -70,13 +77,13 @@ def scan(
                 raise ValueError(f"{place}: {show(cell)} {why}")
             blank = np.asarray(np.isnan(values).all(axis=1) & (source.separator is not None))
             for column in cells.values() if blank.any() else ():
-                blank &= as_numpy(pc.utf8_length(pc.utf8_trim_whitespace(column))) == 0
+                blank &= as_numpy(pc.utf8_length(pc.utf8_trim_whitespace(as_text(column)))) == 0
         yield Chunk(start, values, blank, cells)
         start += len(values)
 
 
 def _ahead(batches: Iterator[Cells]) -> Iterator[Cells]:
-    """Splitting a file into cells is the one step that threads cannot share, so it never waits."""
+    """Reading is the one step that threads cannot share, so it never waits."""
     with ThreadPoolExecutor(1) as pool:
         coming = deque(pool.submit(next, batches, None) for _ in range(2))
         while (cells := coming.popleft().result()) is not None:

@@ -5,7 +5,7 @@ import difflib
 import functools
 import itertools
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -28,6 +28,8 @@ class Source:
     storage: tuple[Storage, ...]
     #: The data rows in these columns. Text and spreadsheets give all columns.
     batches: Callable[[Sequence[int]], Iterator[Cells]]
+    #: Where it is quicker: all columns, with those given as floats if they parse so.
+    with_numbers: Callable[[Collection[int]], Iterator[Cells]] | None = None
     unnamed: frozenset[int] = frozenset()
     #: The columns that are used only on request, each with what it holds.
     reserved: dict[str, str] = field(default_factory=dict)

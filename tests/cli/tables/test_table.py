@@ -143,6 +143,20 @@ def test_long_file(write, monkeypatch, copy):
         open_table(write(text + "oops,a,1\n"), "y")
 
 
+@pytest.mark.parametrize("cell", ["7", '"7"', " 7 ", "−7", "NA", "0x7"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_late_quote_or_gap_loses_and_repeats_no_row(write, monkeypatch, cell, end):
+    monkeypatch.setattr(limits, "MAX_ROW_BYTES", 100)
+    path = write(end.join(["x,y", *(f"{cell if i == 150 else i},{i}" for i in range(300))]))
+    if cell == "0x7":
+        with pytest.raises(ValueError, match="data row 151, column 'x': '0x7' is not a number"):
+            open_table(path, "y")
+    else:
+        assert whole(open_table(path, "y"))[1] == [
+            i for i in range(300) if (cell, i) != ("NA", 150)
+        ]
+
+
 def test_cells_of_several_lines_across_blocks(tmp_path):
     path = tmp_path / "table.csv.gz"
     rows = gzip.compress(b'1,"%s\nb",2\n' % (b"a" * 1000) * 1000)
