@@ -32,12 +32,12 @@ def stacked_root(a: Factor, b: Factor) -> Factor:
     """The rows of both, and one for the distance between their means."""
     centre, between = merge_centres(a, b)
     dx, dy = (_root(between) * shift[None] for shift in mean_shift(a, b))
-    return Factor(**centre, rx=xp.vstack([a.rx, b.rx, dx]), ry=xp.vstack([a.ry, b.ry, dy]))
+    return Factor(**vars(centre), rx=xp.vstack([a.rx, b.rx, dx]), ry=xp.vstack([a.ry, b.ry, dy]))
 
 
 def block_root(block: Block) -> Factor:
     """The centred, weighted rows themselves: a root with b rows, the short one for wide data."""
-    centre = Summary(**centre_of(block))
+    centre = centre_of(block)
     X, y, w = centred(block, centre)[:3]
     return Factor(**vars(centre), rx=_root(w)[:, None] * X, ry=_root(w)[:, None] * y)
 

@@ -21,6 +21,8 @@ MAX_FOLDS = 10_000
 MAX_SUMMARY_VALUES = 2**27
 #: A posterior is worked out in about ten arrays of this many entries, 400 MB each.
 MAX_COVARIANCES = 50_000_000
+#: The products in one sweep of a sampler, over all responses. Its chains then take minutes.
+MAX_SWEEP_PRODUCTS = 2**28
 #: Draws times coefficients: 2 GB.
 MAX_SAMPLE = 250_000_000
 #: The numbers that a sweep records, over all its runs: 800 MB.

@@ -52,8 +52,7 @@ class Moments(Summary):
         return {"xx": 1, "xy": 1, "yy": 1}
 
     def _merge(self, other: "Moments") -> "Moments":
-        fields, between = merge_centres(self, other)
-        centre = Summary(**fields)
+        centre, between = merge_centres(self, other)
         dx, dy = mean_shift(self, other)
         return Moments(
             **vars(centre),
@@ -73,7 +72,7 @@ def block_moments(block: Block) -> Moments:
 
 def plain_moments(block: Block) -> Moments:
     """By their definition: more arithmetic than ``block_moments``, and less to compile."""
-    centre = Summary(**centre_of(block))
+    centre = centre_of(block)
     X, y, w = centred(block, centre)[:3]
     wX, wy = w[:, None] * X, w[:, None] * y
     return Moments(**vars(centre), xx=wX.T @ X, xy=(wy.T @ X).T, yy=(wy * y).sum(0))

@@ -28,8 +28,7 @@ class Spread(Summary):
     yy: Values
 
     def _merge(self, other: "Spread") -> "Spread":
-        fields, between = merge_centres(self, other)
-        centre = Summary(**fields)
+        centre, between = merge_centres(self, other)
         dx, dy = mean_shift(self, other)
         xx, yy = self.xx + other.xx + between * dx * dx, self.yy + other.yy + between * dy * dy
         return Spread(**vars(centre), xx=xx, yy=yy)
@@ -40,7 +39,7 @@ class Spread(Summary):
 def block_spread(block: Block) -> Spread:
     if backend.host and not isinstance(block.X, SparseMatrix):
         return _in_one_pass(block)
-    centre = Summary(**centre_of(block))
+    centre = centre_of(block)
     X, y, w = centred(block, centre)[:3]
     xx = X.squares(w) if isinstance(X, SparseMatrix) else (w[:, None] * X * X).sum(0)
     return Spread(**vars(centre), xx=xx, yy=(w[:, None] * y * y).sum(0))

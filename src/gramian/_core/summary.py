@@ -1,6 +1,6 @@
 """What moments and QR factors share: total weight and means that survive large offsets."""
 
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -121,11 +121,11 @@ def heaviest_row(block: Block) -> tuple[Array, Array]:
     return xp.where(counts, block.X[at], 0), xp.where(counts, block.y[at], 0)
 
 
-def centre_of(block: Block) -> dict[str, Any]:
+def centre_of(block: Block) -> Summary:
     weights, (x, y) = weights_of(block.w), heaviest_row(block)
     share = block.w / nonzero(weights[0])
     means = exact_sum(x, share @ (block.X - x)), exact_sum(y, share @ (block.y - y))
-    return vars(summary_of(weights, *means))
+    return summary_of(weights, *means)
 
 
 def centred(block: Block, summary: Summary) -> Block:
@@ -140,7 +140,7 @@ def mean_shift(a: Summary, b: Summary) -> tuple[Array, Array]:
     return dx, (b._y_origin - a._y_origin) + (b._y_offset - a._y_offset)
 
 
-def merge_centres(a: Summary, b: Summary) -> tuple[dict[str, Any], Array]:
+def merge_centres(a: Summary, b: Summary) -> tuple[Summary, Array]:
     """The merged summary, and the weight that ``mean_shift`` has in the products."""
     weights = a.weight + b.weight, a.count + b.count, a._log_weight + b._log_weight
     total = nonzero(weights[0])
@@ -151,8 +151,7 @@ def merge_centres(a: Summary, b: Summary) -> tuple[dict[str, Any], Array]:
     x, x_rest = xp.where(first, a._x_origin, b._x_origin), xp.where(first, a._x_offset, b._x_offset)
     y, y_rest = xp.where(first, a._y_origin, b._y_origin), xp.where(first, a._y_offset, b._y_offset)
     means = exact_sum(x, x_rest + share * dx), exact_sum(y, y_rest + share * dy)
-    fields = vars(summary_of(weights, *means)) | {"_schema": a._schema}
-    return fields, a.weight * (b.weight / total)
+    return summary_of(weights, *means)._replace(_schema=a._schema), a.weight * (b.weight / total)
 
 
 def intercept_of(summary: Summary, coef: Array, fit_intercept: bool = True) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 from gramian._core.backend import xp
 from gramian._core.magnitude import nonzero
 from gramian._core.rows import Rows
-from gramian._core.summary import Summary, centre_of, centred, intercept_of
+from gramian._core.summary import centre_of, centred, intercept_of
 from gramian._selection.estimators import PathModels
 from gramian._selection.validate import Trial
 from gramian._solvers.path import PathSpec, penalties, pose
@@ -22,7 +22,7 @@ def dual_leave_one_out(rows: Rows, spec: PathSpec) -> Trial[PathModels] | None:
     block = rows.whole()
     if spec.penalty.factor is not None or np.ptp(block.w) or spec.solver != "ridge":
         return None
-    centre, n = Summary(**centre_of(block)), len(block.w)
+    centre, n = centre_of(block), len(block.w)
     X, y, *_ = centred(block, centre) if spec.fit_intercept else block
     lams = penalties(*pose(rows, spec), spec) if spec.lams is None else spec.lams
     values, vectors = xp.linalg.eigh(products := X @ X.T / n)

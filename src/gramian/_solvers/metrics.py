@@ -89,9 +89,9 @@ class Variation(Summary):
     squares: Array
 
     def _merge(self, other: Self) -> Self:
-        fields, weight = merge_centres(self, other)
+        centre, weight = merge_centres(self, other)
         between = weight * mean_shift(self, other)[1] ** 2
-        return self._replace(**fields, squares=self.squares + other.squares + between)
+        return self._replace(**vars(centre), squares=self.squares + other.squares + between)
 
 
 class ErrorSums(Record):
@@ -171,5 +171,5 @@ def deviations(rows: Rows) -> Array:
 
 def _variation(values: Array, w: Array) -> Variation:
     block = Block(values[:, :0], values, w)
-    fields = centre_of(block)
-    return Variation(**fields, squares=w @ centred(block, Summary(**fields)).y ** 2)
+    centre = centre_of(block)
+    return Variation(**vars(centre), squares=w @ centred(block, centre).y ** 2)

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._core.rows import Rows
 from gramian._core.status import Status
@@ -86,7 +87,7 @@ def _fit(
 def _check_sampling(rows: Rows, earlier: Observed | None) -> None:
     p, k = rows.n_features, rows.n_responses
     side = rows.n_rows if rows.wide and rows.n_rows and earlier is None else p
-    if max(side, 100) ** 2 * max(p, 10) * k > 2**28:
+    if max(side, 100) ** 2 * max(p, 10) * k > limits.MAX_SWEEP_PRODUCTS:
         raise ValueError(
             f"sampling {p:,} coefficients for {k:,} response{'s' * (k > 1)} would take too long: "
             "take the Gaussian prior, or the Laplace prior's mode from map_estimate"

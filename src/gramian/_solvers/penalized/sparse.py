@@ -53,7 +53,7 @@ def sparse_problem(
     block: Block, options: PenaltyOptions, fit_intercept: bool
 ) -> tuple[Problem, Summary]:
     """From a block whose X is a balanced ``SparseMatrix``, with the means for the intercept."""
-    centre = Summary(**centre_of(block))
+    centre = centre_of(block)
     share, deviations = block.w / centre.weight, centred(block, centre)
     variance = deviations.X.squares(share)
     squares = variance if fit_intercept else variance + centre.x_mean**2
