@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose
 from support import compilations, problem, ridge_oracle, some_weights
@@ -87,3 +88,97 @@ def test_jit_vmap_and_grad_compose_in_float32(solve, lam):
     assert_allclose(fit.coef[0], ridge_oracle(X, y, lam)[0], atol=1e-4)
     # The coefficients are linear in y.
     assert_allclose(slope[0], ridge_oracle(X, np.eye(60), lam)[0].sum(0), atol=1e-4)
+
+
+def _pair(data):
+    return jax.tree.map(lambda a: jnp.stack([a, 0.9 * a]), data)
+
+
+def _direction(data):
+    return jax.tree.map(lambda a: np.cos(np.arange(a.size)).reshape(a.shape), data)
+
+
+#: Each turns a function from data to a number into another.
+TRANSFORMS = {
+    "jit": jax.jit,
+    "vmap": lambda f: lambda a: jax.vmap(f)(_pair(a)).sum(),
+    "grad": lambda f: lambda a: optax.tree.vdot(jax.grad(f)(a), _direction(a)),
+    "jvp": lambda f: lambda a: jax.jvp(f, (a,), (_direction(a),))[1],
+    "scan": lambda f: lambda a: jax.lax.scan(lambda t, b: (t + f(b), None), 0.0, _pair(a))[0],
+}
+#: Outermost first. Neighbours give every ordered pair but that of ``jit`` with itself.
+ORDERS = {
+    "ols": "grad grad vmap",
+    "ridge": "jvp grad scan",
+    "normal ridge": "grad jvp jvp",
+    "polyfit": "jit vmap vmap",
+    "elastic_net": "vmap grad jit",
+    "bounded ridge": "jit jvp scan",
+    "bayes": "scan scan vmap",
+    "huber": "jit scan grad",
+    "glm": "scan jvp jit",
+    "descend": "jvp vmap scan",
+    "quantile": "scan jit grad",
+    "logistic": "vmap jvp vmap jit",
+}
+
+
+def by_hand(name, X, y):
+    """The coefficients in a few lines of JAX, near these data."""
+    if name == "quantile":  # which passes through as many rows as it has parameters
+        met = np.argsort(abs(gm.predict(gm.quantile(X, y), X) - y))[:3]
+        return lambda X, y: jnp.linalg.solve(jnp.c_[X, y**0][met], y[met])[:2]
+
+    def newton(X, y):
+        A, w = jnp.c_[X, y**0], jnp.zeros(3)
+        ridge = 0 if name == "logistic" else len(y) * SOLVERS[name][1] * np.diag([1.0, 1, 0])
+
+        def step(w, _):
+            mean = jax.nn.sigmoid(A @ w)
+            return w + jnp.linalg.solve((A.T * mean * (1 - mean)) @ A, (y - mean) @ A), None
+
+        if name == "logistic":
+            return jax.lax.scan(step, w, length=10)[0][:2]
+        return jnp.linalg.solve(A.T @ A + ridge, y @ A)[:2]
+
+    return newton
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("turn", "name"), list(enumerate(ORDERS)), ids=ORDERS)
+def test_transformations_compose_in_every_order(turn, name):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 2)), rng.uniform(0.1, 0.9, 12)
+    solve = (lambda X, y: gm.glm(X, y, "binomial")) if name == "logistic" else FITS[name]
+
+    def composed(coefficients):
+        def function(data):
+            return jnp.sin(coefficients(*data if len(data) == 2 else (X, *data))).sum()
+
+        for transform in reversed(ORDERS[name].split()):
+            function = TRANSFORMS[transform](function)
+        return jax.jit(function)((y,) if turn % 2 else (X, y))
+
+    with jax.enable_x64(True):
+        ours, theirs = composed(lambda X, y: solve(X, y).coef), composed(by_hand(name, X, y))
+    assert_allclose(ours, theirs, rtol=1e-3 if name == "descend" else 1e-6)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=[pytest.mark.slow] * (n != "normal ridge"))
+        for n in ("normal ridge", "glm", "descend")
+    ],
+)
+def test_the_strictest_settings_change_nothing(name):
+    (solve, lam), (X, y) = SOLVERS[name], problem()
+    placed = jax.device_put((X, y))
+    with (
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+        jax.transfer_guard("disallow"),
+    ):
+        fits = solve(*placed), solve(X, y)
+    for fit in fits:
+        assert_allclose(fit.coef, ridge_oracle(X, y, lam)[0], atol=1e-3)
