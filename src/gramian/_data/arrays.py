@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
-from gramian._core.limits import MAX_DENSE_CELLS, SPARSE_FEATURES
+from gramian._core.limits import FOLDED, MAX_DENSE_CELLS, SPARSE_FEATURES
 from gramian._core.schema import Schema
 from gramian._core.sparse import SparseMatrix
 from gramian._data.alignment import match_responses, responses_of, with_responses
@@ -119,8 +119,15 @@ def parse_memory(given: Arguments, reading: ReadOptions) -> Dataset:
         check_finite("X", X, columns=schema.features if schema else None)
     if weights is None:  # within a trace these are free, and outside one they would compile
         weights = (jnp if has_tracer(X) else np).ones(len(y), backend.dtype)
-    X, y, weights = (jnp.asarray(a, backend.dtype) for a in (_matrix(X), _matrix(y), weights))
+    X, y, weights = map(_on_jax, (_matrix(X), _matrix(y), weights))
     return Dataset(rows=traced_rows(Block(X, y, weights, offset)), schema=schema, vector=vector)
+
+
+def _on_jax(given: np.ndarray | jax.Array) -> jax.Array:
+    """A large constant that a trace takes in is kept from the compiler, which folds it slowly."""
+    array = jnp.asarray(given, backend.dtype)
+    taken_in = has_tracer(array) and not has_tracer(given)
+    return backend.tied(array) if taken_in and array.size > FOLDED else array
 
 
 def _unnamed(given: Arguments, schema: Schema | None) -> Arguments:
