@@ -109,7 +109,7 @@ TRANSFORMS = {
 #: Outermost first. Neighbours give every ordered pair but that of ``jit`` with itself.
 ORDERS = {
     "ols": "grad grad vmap",
-    "ridge": "jvp grad scan",
+    "ridge": "jvp grad",
     "normal ridge": "grad jvp jvp",
     "polyfit": "jit vmap vmap",
     "elastic_net": "vmap grad jit",
@@ -118,7 +118,7 @@ ORDERS = {
     "huber": "jit scan grad",
     "glm": "scan jvp jit",
     "descend": "jvp vmap scan",
-    "quantile": "scan jit grad",
+    "quantile": "scan jit grad scan",
     "logistic": "vmap jvp vmap jit",
 }
 
