@@ -46,6 +46,7 @@ def cross_validate(
     link: LinkName | None = None,
     metric: MetricOption = None,
     extend: bool | None = None,
+    per_response: bool = False,
     **descent: Unpack[DescentOptions],
 ) -> CrossValidation:
     """The held-out error of each candidate on the same folds, and the best one refitted.
@@ -71,6 +72,8 @@ def cross_validate(
       maximised if it rates a perfect prediction above a poor one.
     - ``extend``: while the best penalty, degree or rate is at an end of its axis, add values
       there, for as long as that helps. By default only the automatic grid of penalties grows.
+    - ``per_response``: keep each response's errors, on a last axis, and choose for each.
+      ``cv.lams[cv.best]`` is then (k,), and ``cv.fit`` has those penalties.
     - The other options are those of ``elastic_net``. Means and scales come from the training rows.
 
     ``X`` may be batches or a Dask collection. It warns if the best is at the edge of the grid.
@@ -88,7 +91,7 @@ def cross_validate(
         y, lams = shifted(X, y, lams)
     return cross_validation(
         Sample(X, y, weights, offset),
-        GridOptions(lams, l1_ratio, degrees, learning_rates, tol, descent, extend),
+        GridOptions(lams, l1_ratio, degrees, learning_rates, tol, descent, extend, per_response),
         FamilyOptions(family, power, theta, link),
         FitOptions(fit_intercept, standardize, penalty_factor, TOL, max_iter, bounds),
         FoldOptions(folds, groups, forward, seed),

@@ -9,8 +9,9 @@ from gramian._data.checks import numbers
 from gramian._models.entry import entry_point
 from gramian._models.glm.fit import glm_fit
 from gramian._models.glm.options import FamilyOptions, glm_spec, parse_glm_rows
-from gramian._models.options.penalty import FitOptions
-from gramian._models.options.types import Data, Integer, Interval, Labelled, Number
+from gramian._models.glm.responses import glm_fits
+from gramian._models.options.penalty import FitOptions, parse_lam
+from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._results.glm import GLMFit
 
 
@@ -21,7 +22,7 @@ def glm(
     family: FamilyName = "binomial",
     *,
     offset: Data = None,
-    lam: Number = 0.0,
+    lam: Numbers | Labelled = 0.0,
     l1_ratio: Number = 0.0,
     weights: Data = None,
     fit_intercept: bool = True,
@@ -49,7 +50,11 @@ def glm(
     - ``tol``: stop when the Newton decrement is this share of the objective. The default is 1e-12,
       or 1e-6 in float32. ``max_iter``: the most steps.
 
-    Each step reads the rows once. Where the likelihood has no maximum, as when a combination of
+    Except for a multinomial, each column of a ``y`` (n, k) is fitted on its own, at one ``lam`` or
+    at its own. ``coef`` is then (p, k), and ``status`` and the other numbers are (k,).
+
+    Each step reads the rows once, or a few times if it is too large to form its Hessian.
+    Where the likelihood has no maximum, as when a combination of
     the columns separates the classes, the status is ``DIVERGED``. An unpenalised multinomial has
     its first class as the reference. Derivatives come from the optimality condition.
 
@@ -59,8 +64,13 @@ def glm(
     """
     learnt = family == "negative_binomial" and theta is None
     chosen = FamilyOptions(family, power, 1.0 if learnt else theta, link).family()
-    data = parse_glm_rows(X, y, weights, offset, chosen, fit_intercept)
+    data = parse_glm_rows(X, y, weights, offset, chosen, fit_intercept, several=True)
     tol = (1e-12 if backend.dtype == np.float64 else 1e-6) if tol is None else tol
     options = FitOptions(fit_intercept, standardize, penalty_factor, tol, max_iter, bounds)
+    if not (data.vector or chosen.joint):
+        lams = parse_lam(data, lam)
+        return glm_fits(
+            data, glm_spec(data, chosen, lams.reshape(-1), l1_ratio, options), lams, learnt
+        )
     lams = numbers("lam", lam, at_least=0)[None]
     return glm_fit(data, glm_spec(data, chosen, lams, l1_ratio, options), learnt)

@@ -20,7 +20,7 @@ from gramian._results.penalized import Path, PenalizedFit
 def ridge(
     X: Data,
     y: Data = None,
-    lam: Number | None = None,
+    lam: Numbers | Labelled | None = None,
     *,
     weights: Data = None,
     fit_intercept: bool = True,
@@ -52,7 +52,7 @@ def ridge(
 def lasso(
     X: Data,
     y: Data = None,
-    lam: Number | None = None,
+    lam: Numbers | Labelled | None = None,
     *,
     weights: Data = None,
     fit_intercept: bool = True,
@@ -78,7 +78,7 @@ def lasso(
 def elastic_net(
     X: Data,
     y: Data = None,
-    lam: Number | None = None,
+    lam: Numbers | Labelled | None = None,
     l1_ratio: Number | None = None,
     *,
     weights: Data = None,
@@ -94,6 +94,7 @@ def elastic_net(
     ``X`` is (n, p), or moments, a QR factor or batches in place of ``X, y``. Each response of a
     ``y`` (n, k) is fitted on its own. Derivatives come from the optimality condition.
 
+    - ``lam``: a number, or one for each response, in order or by name.
     - ``standardize``: sⱼ is column j's standard deviation, and not 1. ``coef`` is still in the
       units of X.
     - ``penalty_factor``: f, (p,), used as given. Zero leaves a feature free.

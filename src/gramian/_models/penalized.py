@@ -8,13 +8,12 @@ from gramian._core.record import Values
 from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._core.summary import intercept_of
-from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
 from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
 from gramian._models.least_squares import bounded_doubt
-from gramian._models.options.penalty import FitOptions
-from gramian._models.options.types import Number
+from gramian._models.options.penalty import FitOptions, parse_lam
+from gramian._models.options.types import Labelled, Number, Numbers
 from gramian._results.penalized import Path, PenalizedFit
 from gramian._solvers.ols.cholesky import suits
 from gramian._solvers.path import PathSpec, fit_path
@@ -24,7 +23,7 @@ from gramian._solvers.penalized.single import single_ridge
 
 def penalized_fit(
     data: Dataset,
-    lam: Number | None,
+    lam: Numbers | Labelled | None,
     l1_ratio: Number | None,
     options: FitOptions,
     normal: bool = False,
@@ -32,7 +31,7 @@ def penalized_fit(
     if lam is None or l1_ratio is None:
         name = "lam" if lam is None else "l1_ratio"
         raise TypeError(f"{name} is missing: give it after the data, or see gm.path")
-    spec = options.spec(data, numbers("lam", lam, at_least=0)[None], l1_ratio)
+    spec = options.spec(data, parse_lam(data, lam)[None], l1_ratio)
     if normal and spec.solver == "ridge":
         spec = spec._replace(solver="normal")
     if not options.standardize:  # so that no derivative passes through the variances
@@ -67,7 +66,7 @@ def solve_path(data: Dataset, spec: PathSpec) -> Path:
 
 
 def _solved(rows: Rows, spec: PathSpec) -> tuple[Array, PathSolution, Array]:
-    if spec.solver == "ridge" and spec.lams is not None and len(spec.lams) == 1 and suits(rows):
+    if spec.solver == "ridge" and spec.lams is not None and spec.lams.shape == (1,) and suits(rows):
         return spec.lams, *single_ridge(rows, spec.penalty, spec.lams, spec.fit_intercept)
     lams, found, centre, _ = fit_path(rows, spec)
     return lams, found, intercept_of(centre, found.coef, spec.fit_intercept)

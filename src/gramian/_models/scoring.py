@@ -1,19 +1,24 @@
 """A model's measures on rows that come with their y."""
 
+import jax
 import numpy as np
+from jax import Array
 
-from gramian._core.backend import xp
+from gramian._core.backend import backend, xp
 from gramian._core.family import Family
 from gramian._core.loss import Pinball
 from gramian._core.model import Params, summary_mse
+from gramian._core.record import drop_response_axis
 from gramian._core.rows import SummaryRows
 from gramian._data.dataset import Dataset
 from gramian._data.parse import check_columns, parse_data
 from gramian._models.glm.options import check_labels, check_offset, parse_glm_rows
+from gramian._models.glm.responses import response_of
 from gramian._models.options.models import parse_model, parse_scored_model, schema_of, width_of
 from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
+from gramian._results.glm_responses import SeparateResponses
 from gramian._results.metrics import Metrics
 from gramian._solvers.metrics import ErrorSums, error_sums, explained
 
@@ -47,10 +52,22 @@ def parse_observed(
         )
         parse_scored_model(data, model)
         return data
+    several = isinstance(model, SeparateResponses)
     data = parse_glm_rows(
-        X, y, weights, offset, model._family, True, schema, model.classes, lenient=lenient
+        X,
+        y,
+        weights,
+        offset,
+        model._family,
+        True,
+        schema,
+        model.classes,
+        lenient=lenient,
+        several=several,
     )
     fit = parse_model(model)[0]
+    if several and data.rows.n_responses != (k := fit.intercept.shape[-1]):
+        raise ValueError(f"y has {data.rows.n_responses} responses but the model has {k}")
     check_columns(data, fit._n_inputs)
     check_labels(data, model.classes, fit.intercept.shape[-1])
     return data
@@ -58,11 +75,26 @@ def parse_observed(
 
 def measures(model: Params | Fit, data: Dataset) -> Metrics:
     fit = parse_model(model)[0]
+    if isinstance(model, SeparateResponses):
+        return data.deliver(_for_each(fit, data))
     if not isinstance(data.rows, SummaryRows):
         return data.deliver(metrics_of(fit, sums_of(fit, data)))
     if fit._n_inputs != fit.coef.shape[-2]:
         raise TypeError("a polynomial needs the rows: pass X and y, not moments")
     return data.deliver(data.run(_from_summary, fit))
+
+
+def _for_each(fit: Fit, data: Dataset) -> Metrics:
+    """Every measure with a last axis of responses, each of which is a model of its own."""
+
+    def one(index: Array) -> Metrics:
+        own = jax.tree.map(lambda a: a[..., index, None] if a.ndim else a, fit)
+        own = own._replace(_family=jax.tree.map(xp.squeeze, own._family))
+        found = drop_response_axis(metrics_of(own, sums_of(own, response_of(data, index))))
+        return found._replace(confusion=None)
+
+    stack = backend.map(one, xp.arange(data.rows.n_responses))
+    return stack._replace(count=stack.count[0])
 
 
 def sums_of(fit: Fit, data: Dataset) -> ErrorSums:

@@ -30,6 +30,8 @@ class Metrics(Result):
       the rest. It is NaN if the rows hold one class.
     - ``confusion`` (classes, classes): the weight of each true class, by row, and predicted class,
       by column, in the order of the model's ``classes``.
+
+    For a GLM of several responses these too have a last axis, and there is no ``confusion``.
     """
 
     r2: Values = per_response()
@@ -51,6 +53,6 @@ class Metrics(Result):
         several = np.ndim(self.r2) > self._grid_ndim
         for name in ("deviance", "accuracy", "baseline_accuracy", "log_loss", "brier", "auc"):
             if (value := getattr(self, name)) is not None:
-                value = np.expand_dims(value, -1) if several else value
+                value = np.expand_dims(value, -1) if np.ndim(value) < np.ndim(self.r2) else value
                 measures[name] = np.broadcast_to(value, np.shape(self.r2))
         return row_columns(measures, several, self._schema)

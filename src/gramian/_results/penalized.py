@@ -16,7 +16,8 @@ SHARED = ("l1_ratio", "_family")
 class PenalizedFit(Fit):
     """The result of ``ridge``, ``lasso`` or ``elastic_net``: a ``Fit``, and
 
-    - ``lam`` and ``l1_ratio``: the penalty.
+    - ``lam`` and ``l1_ratio``: the penalty. If each response has its own, ``lam`` and ``df``
+      are (k,).
     - ``gap``: the duality gap over the null objective, the largest among the responses. The
       objective is within ``gap`` times the MSE of zero coefficients of its minimum.
     - ``df``: for ridge, the effective degrees of freedom, the intercept not counted. Else None.

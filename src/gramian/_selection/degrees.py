@@ -143,8 +143,10 @@ class Candidates:
                 found |= zip(group.places, zip(*by_mix, strict=True), strict=True)
         return [result for place in sorted(found) for result in found[place]]
 
-    def joined(self, parts: Sequence[Array]) -> Array:
-        """The results' values, (..., L) each, as (..., *shape)."""
+    def joined(self, parts: Sequence[Array], per_response: bool = False) -> Array:
+        """The results' values, (..., L) each, as (..., *shape); and then any axis of responses."""
+        if per_response:
+            return xp.moveaxis(self.joined([xp.moveaxis(part, -1, 0) for part in parts]), 0, -1)
         whole = xp.asarray(parts[0]) if len(parts) == 1 else xp.concatenate(parts, -1)
         shape = (*self.shape[:-1], -1) if self.lams is None else self.shape
         return whole.reshape((*whole.shape[:-1], *shape))

@@ -24,9 +24,9 @@ from gramian._core.status import verdict
 from gramian._core.summary import Summary, centred
 from gramian._selection.dual import dual_leave_one_out
 from gramian._selection.estimators import PathEstimator, PathModels
+from gramian._selection.metrics import SquaredError
 from gramian._selection.nested import restricted, without_stand_ins
 from gramian._selection.splits import Splits
-from gramian._selection.squared_error import squared_error
 from gramian._selection.validate import Scores, Trial, trial_of
 from gramian._solvers.path import PathFit, PathSpec, penalties, pose, ridges
 from gramian._solvers.penalized.eigenbasis import Eigenbasis
@@ -52,13 +52,19 @@ class Common(NamedTuple):
 
 
 def leave_one_out(
-    splits: Splits, spec: PathSpec, active: Array | None, *, standardize: bool, dual: bool
+    splits: Splits,
+    spec: PathSpec,
+    active: Array | None,
+    *,
+    standardize: bool,
+    dual: bool,
+    per_response: bool,
 ) -> Trial[PathModels]:
     """``errors`` is NaN for the rows that need a refit, where the closed form has too few digits.
 
     Wide rows must be on the host, and not standardised. ``dual`` allows the form that suits them.
     """
-    plain = backend.host and dual and active is None and splits.rows.wide
+    plain = backend.host and dual and active is None and splits.rows.wide and not per_response
     if plain and (trial := dual_leave_one_out(splits.rows, spec)):
         return trial
     (whole, spec), intercept = restricted(splits.whole, spec, active), spec.fit_intercept
@@ -74,17 +80,20 @@ def leave_one_out(
     exact = dual and whole.wide and xp.count_nonzero(eigen.curvature) == centre.count - intercept
     common = Common(problem, eigen, common_lams, shared.coef, centre, active, variance, *bounds)
     if standardize:
-        errors, weights = splits.by_row(_by_iteration, common, intercept)
+        errors, weights = splits.by_row(_by_iteration, common, intercept, per_response)
     else:
         fixed, fixed_common = backend.stop_gradient((splits, common))
         errors, weights = backend.with_derivative(
-            fixed.by_row(_by_series, fixed_common, intercept, bool(exact)),
-            lambda: splits.by_row(_by_iteration, common, intercept),
+            fixed.by_row(_by_series, fixed_common, intercept, bool(exact), per_response),
+            lambda: splits.by_row(_by_iteration, common, intercept, per_response),
         )
-    status = verdict(ill_conditioned=not backend.host and xp.isnan(errors).any(0))
+    status = verdict(
+        ill_conditioned=not backend.host and xp.isnan(errors).any((0, 2)[: 1 + per_response])
+    )
     fits = PathEstimator(spec=spec).fits_of(full)
     scores = Scores(errors, weights, xp.asarray(status)[None])
-    return trial_of(scores, fits, squared_error(fits, splits.whole).values, fits.solution)
+    train = SquaredError(per_response=per_response)(fits, splits.whole).values
+    return trial_of(scores, fits, train, fits.solution)
 
 
 def _row_terms(block: Block, common: Common, fit_intercept: bool) -> tuple[Array, ...]:
@@ -110,17 +119,25 @@ def _term_count(shortfall: Array, reach: Array) -> Array:
 
 
 def _errors(
-    block: Block, residual: Array, slack: Array, trusted: Array, shortfall: Array, common: Common
+    block: Block,
+    residual: Array,
+    slack: Array,
+    trusted: Array,
+    shortfall: Array,
+    common: Common,
+    per_response: bool,
 ) -> tuple[Array, Array]:
-    """(b, L) from ``residual`` (b, L, k) and ``slack`` (b, L); and the weights."""
+    """(b, L) or (b, L, k), from ``residual`` (b, L, k) and ``slack`` (b, L); and the weights."""
     near = (xp.abs(shortfall) <= common.reach).all(1, keepdims=True)
-    errors = xp.where(trusted & near, (residual**2).sum(-1) / slack**2, xp.nan)
-    return xp.where(block.w[:, None] > 0, errors, 0), block.w
+    squares = residual**2 if per_response else (residual**2).sum(-1, keepdims=True)
+    errors = xp.where((trusted & near)[..., None], squares / slack[..., None] ** 2, xp.nan)
+    errors = xp.where(block.w[:, None, None] > 0, errors, 0)
+    return errors if per_response else errors[..., 0], block.w
 
 
-@kernel("fit_intercept", "interpolates")
+@kernel("fit_intercept", "interpolates", "per_response")
 def _by_series(
-    block: Block, common: Common, fit_intercept: bool, interpolates: bool
+    block: Block, common: Common, fit_intercept: bool, interpolates: bool, per_response: bool
 ) -> tuple[Array, Array]:
     """M⁻¹ as a power series in the shortfall, which has one term where the weights are equal.
 
@@ -151,13 +168,23 @@ def _by_series(
     state: tuple[Array, ...] = (*first, gains, xp.ones_like(shortfall))
     fit, spread, *_ = backend.repeat(_term_count(shortfall, common.reach), add_term, state)
     if interpolates:
-        return _errors(block, fit, share * spread, spread > 0, shortfall, common)
+        return _errors(block, fit, share * spread, spread > 0, shortfall, common, per_response)
     slack = 1 - kappa * share * spread
-    return _errors(block, y[:, None] - fit, slack / kappa, slack > common.floor, shortfall, common)
+    return _errors(
+        block,
+        y[:, None] - fit,
+        slack / kappa,
+        slack > common.floor,
+        shortfall,
+        common,
+        per_response,
+    )
 
 
-@kernel("fit_intercept")
-def _by_iteration(block: Block, common: Common, fit_intercept: bool) -> tuple[Array, Array]:
+@kernel("fit_intercept", "per_response")
+def _by_iteration(
+    block: Block, common: Common, fit_intercept: bool, per_response: bool
+) -> tuple[Array, Array]:
     """M⁻¹x by a fixed-point iteration, which takes any diagonal shortfall and has derivatives."""
     problem, eigen = common[:2]
     X, y, share, kappa, shortfall = _row_terms(block, common, fit_intercept)
@@ -188,7 +215,9 @@ def _by_iteration(block: Block, common: Common, fit_intercept: bool) -> tuple[Ar
     residual, spread = backend.map(at, (common.lams, common.coef))
     slack = 1 - kappa * share * spread.T
     residual = residual.swapaxes(0, 1)
-    return _errors(block, residual, slack / kappa, slack > common.floor, shortfall, common)
+    return _errors(
+        block, residual, slack / kappa, slack > common.floor, shortfall, common, per_response
+    )
 
 
 def _times(rows: Array, table: Array) -> Array:

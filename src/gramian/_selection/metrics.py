@@ -15,7 +15,7 @@ from gramian._core.rows import Rows
 from gramian._data.host import without_features
 from gramian._selection.estimators import LinearFits
 from gramian._selection.parts import Union
-from gramian._selection.squared_error import squared_error
+from gramian._selection.squared_error import squared_errors
 from gramian._selection.validate import Score
 from gramian._solvers.evaluate import like
 from gramian._solvers.metrics import ROW_LOSSES, Outcomes, Trained, error_sums
@@ -25,6 +25,11 @@ class Metric(Record):
     #: What it is called on a plot's axis.
     label: str = static()
     maximize: bool = static(default=False)
+    #: Whether its values keep a last axis of responses.
+    per_response: bool = static(default=False)
+
+    def summed(self, values: Array) -> Array:
+        return values if self.per_response else values.sum(-1)
 
     def __call__(self, fits: Trained, rows: Rows, /) -> Score:
         return self.on_rows(fits, rows.gather() if isinstance(rows, Union) else rows)
@@ -45,7 +50,7 @@ class MeanLoss(Metric):
     def on_rows(self, fits: Trained, rows: Rows) -> Score:
         def of_block(block: Block) -> tuple[Array, Array]:
             at = self.counted(fits, Outcomes.of(fits, block))
-            return at.summed(self.of_rows(at)).sum(-1), at.w.sum()
+            return self.summed(at.summed(self.of_rows(at))), at.w.sum()
 
         total, weight = rows.total(like(fits, of_block))
         return Score(total / nonzero(weight), weight)
@@ -68,7 +73,8 @@ class SquaredError(NamedLoss):
         if isinstance(fits, LinearFits) and (
             not isinstance(fits.loss, Family) or fits.loss.quadratic
         ):
-            return squared_error(fits, rows)
+            errors, weight = squared_errors(fits, rows)
+            return Score(self.summed(errors), weight)
         return super().__call__(fits, rows)
 
 
@@ -105,7 +111,12 @@ class RSquared(Metric):
 
     def on_rows(self, fits: Trained, rows: Rows) -> Score:
         sums = error_sums(rows, fits, names=(), classes=False)
-        return Score(sums.r2.mean(-1), sums.variation.weight * (sums.variation.squares > 0).all())
+        return self.of(sums.r2, sums.variation.weight, sums.variation.squares)
+
+    def of(self, r2: Array, weight: Array, variance: Array) -> Score:
+        if self.per_response:
+            return Score(r2, weight * (variance > 0))
+        return Score(r2.mean(-1), weight * (variance > 0).all())
 
 
 class AreaUnderCurve(Metric):
@@ -150,14 +161,16 @@ class UserMetric(Metric):
             return block.y, xp.moveaxis(Outcomes.of(fits, block).mean, -2, 0), block.w
 
         y, means, w = map(np.asarray, rows.map(like(fits, per_row)))
-        y, means, w = _plain(y[w > 0]), np.moveaxis(means[w > 0], 0, -2), w[w > 0]
+        y, means, w = y[w > 0], np.moveaxis(means[w > 0], 0, -2), w[w > 0]
+        means = means.swapaxes(-1, -2)[..., None] if self.per_response else means
         weights = {"sample_weight": w} if np.ptp(w) else {}
         values, finite = (
             np.full(means.shape[:-2], np.nan),
             np.asarray(np.isfinite(means).all((-2, -1))),
         )
         for place in map(tuple, np.argwhere(finite)):
-            values[place] = self.function(y, _plain(means[place]), **weights)
+            truth = y[:, place[-1]] if self.per_response else _plain(y)
+            values[place] = self.function(truth, _plain(means[place]), **weights)
         undefined = finite.any() and np.isnan(values).all()
         return Score(xp.asarray(values), w.sum() * (not undefined))
 

@@ -10,21 +10,22 @@ from gramian._selection.estimators import PathEstimator, PathModels
 from gramian._selection.folds import Folds, check_refits, counting
 from gramian._selection.host_splits import make_splits
 from gramian._selection.leave_one_out import leave_one_out
+from gramian._selection.metrics import Metric
 from gramian._selection.splits import Split, Splits
-from gramian._selection.squared_error import squared_error
 from gramian._selection.validate import Trial, validate
 from gramian._solvers.path import PathSpec
 
 
 def by_row(
-    data: Dataset, group: DegreeGroup, standardize: bool, stable: bool
+    data: Dataset, group: DegreeGroup, standardize: bool, stable: bool, metric: Metric
 ) -> list[list[Trial[PathModels]]]:
-    counts, options = counting(data.rows), {"standardize": standardize, "dual": not stable}
+    options = {"standardize": standardize, "dual": not stable, "per_response": metric.per_response}
+    counts = counting(data.rows)
     assert counts is not None
 
     def mended(whole: Splits, spec: PathSpec, active: Array | None) -> Trial[PathModels]:
         trial = leave_one_out(whole, spec, active, **options)
-        rows = np.flatnonzero(np.isnan(np.einsum("ij->i", trial.errors)))
+        rows = np.flatnonzero(np.isnan(np.einsum("ij->i", trial.errors.reshape(len(counts), -1))))
         if len(rows):
             ids = np.zeros(len(counts), int)
             ids[rows] = held = np.arange(len(rows)) + (len(rows) < counts.sum())
@@ -32,7 +33,7 @@ def by_row(
             check_refits(folds)
             splits = make_splits(data.rows, folds, group.basis, alone, stable=stable)
             estimator = PathEstimator(spec=spec._replace(lams=trial.solution.lams), active=active)
-            again = validate(estimator, splits, squared_error)
+            again = validate(estimator, splits, metric)
             errors = backend.put(trial.errors, rows, again.errors, reuse=True)
             trial = trial._replace(
                 errors=errors, status=xp.maximum(trial.status, again.status.max(0))

@@ -18,6 +18,12 @@ from gramian._selection.validate import Score
 
 def squared_error(fits: LinearFits[S], rows: Rows) -> Score:
     """Summed over the responses."""
+    errors, weight = squared_errors(fits, rows)
+    return Score(errors.sum(-1), weight)
+
+
+def squared_errors(fits: LinearFits[S], rows: Rows) -> Score:
+    """(..., k)."""
     if isinstance(rows, Union):
         summary = rows.summary()
         mse, cancels = _on_summary(summary, fits.params, fits.centre)
@@ -49,13 +55,13 @@ def _on_summary(
         dx, dy = mean_shift(centre, summary)
         summary = summary._replace(_x_origin=0 * dx, _x_offset=dx, _y_origin=0 * dy, _y_offset=dy)
         params = _through_zero(params)
-    mse = summary_mse(params, summary).sum(-1)
+    mse = summary_mse(params, summary)
     if isinstance(summary, Factor):
         return mse, xp.asarray(False)
-    size = (summary.yy + xp.diag(summary.xx) @ params.coef**2).sum(-1) / summary.weight
+    size = (summary.yy + xp.diag(summary.xx) @ params.coef**2) / summary.weight
     return mse, (size * xp.finfo(mse.dtype).eps ** 0.4 > mse).any()
 
 
 @takes_sparse
 def _on_block(block: Block, params: Params, centre: Summary | None) -> tuple[Array, Array]:
-    return squared(residuals(block, params, centre), block.w).sum(-1), block.w.sum()
+    return squared(residuals(block, params, centre), block.w), block.w.sum()

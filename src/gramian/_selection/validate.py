@@ -27,7 +27,10 @@ class Estimator(Protocol[R_contra, F]):
 
 
 class Score(NamedTuple):
-    """Each candidate's value, and the weight of the rows: zero if they can tell nothing."""
+    """Each candidate's value, and the weight of the rows: zero if they can tell nothing.
+
+    Values for each response have that axis last, and may then have a weight each.
+    """
 
     values: Array
     weight: Array

@@ -1,6 +1,7 @@
 """The one route from rows to penalised fits, which single fits, paths and folds all take."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from jax import Array
@@ -44,6 +45,8 @@ from gramian._solvers.penalized.wide import wide_lasso
 
 class PathSpec(Record):
     """One mix of the penalty at each of ``lams`` (L,), which is None for the default grid.
+
+    ``lams`` of shape (1, k) are one penalty for each response.
 
     The solver "ols" is for one penalty of zero. It has no derivatives, so it serves the host only.
     "normal" is ridge at one penalty, on moments alone. Only "lasso" and "bounded" honour bounds;
@@ -92,7 +95,7 @@ def fit_path(rows: Rows, spec: PathSpec, start: Array | None = None) -> PathFit:
                 found = _judged(rows, spec, problem, lams, found)
             return PathFit(lams, found, centre)
         if spec.solver == "normal" and rows.n_features and not rows.wide:
-            return PathFit(lams, normal_equation(problem, lams), centre)
+            return PathFit(lams, _in_turn(normal_equation, problem, lams), centre)
         return PathFit(lams, ridges(rows, spec, problem, centre, [lams])[0][0], centre)
 
 
@@ -123,6 +126,12 @@ def _on_sparse(rows: Rows, spec: PathSpec, start: Array | None) -> PathFit | Non
         lams = penalties(problem, centre, spec)
         if spec.iterative:
             return PathFit(lams, _lasso(problem, lams, spec, start), centre)
+        if lams.ndim == 2:
+            ridge_of = functools.partial(
+                sparse_ridge, max_iter=spec.max_iter, only_sure=False, with_df=True
+            )
+            own = _in_turn(ridge_of, problem, lams)
+            return None if own.status.any() and factorable(rows) else PathFit(lams, own, centre)
         found = ridge_step(problem, lams, spec.max_iter, start) if spec.inexact else None
         # A fit that is given a start is a fold or a Newton step, and nobody reads its df.
         found = found or sparse_ridge(problem, lams, spec.max_iter, factorable(rows), start is None)
@@ -164,12 +173,36 @@ def ridges(
 
 
 def _mean_alone(lams: Array, centre: Summary) -> PathSolution:
-    coef, zeros = xp.zeros((len(lams), 0, len(centre.y_mean)), lams.dtype), 0 * lams
+    coef = xp.zeros((len(lams), 0, len(centre.y_mean)), lams.dtype)
     status = xp.full(len(lams), verdict(nonfinite_input=~all_finite(centre)))
-    return PathSolution(coef, zeros, status, 0 * status, zeros)
+    return PathSolution(coef, coef.sum((1, 2)), status, 0 * status, 0 * lams)
+
+
+def _in_turn(
+    solve: Callable[..., PathSolution | None], problem: Problem, lams: Array
+) -> PathSolution:
+    """For a solver that shares its penalties, one response at a time if each has its own."""
+
+    def solved(problem: Problem, lams: Array) -> PathSolution:
+        found = solve(problem, lams)
+        assert found is not None
+        return found
+
+    if lams.ndim == 1:
+        return solved(problem, lams)
+    each = xp.arange(lams.shape[1])
+    return _side_by_side(backend.map(lambda j: solved(problem.response(j), lams[:, j]), each))
+
+
+def _side_by_side(each: PathSolution) -> PathSolution:
+    """From the solutions of single responses, along a first axis."""
+    coef, df = xp.moveaxis(each.coef[..., 0], 0, -1), None if each.df is None else each.df.T
+    return PathSolution(coef, each.gap.max(0), each.status.max(0), each.iterations.max(0), df)
 
 
 def _lasso(problem: Problem, lams: Array, spec: PathSpec, start: Array | None) -> PathSolution:
+    if lams.ndim == 2 and isinstance(problem.form, Root):
+        return _in_turn(functools.partial(_lasso, spec=spec, start=None), problem, lams)
     tol = xp.asarray(xp.finfo(lams.dtype).eps ** 1.5) if spec.solver == "bounded" else spec.tol
     if is_sparse(problem):
         found = sparse_lasso(problem, lams, tol, spec.max_iter, start, spec.inexact)
@@ -195,14 +228,21 @@ def _judged(
     if not (can and found.status.any()):
         return found
     root = problem if rows.wide else factor_problem(rows.factor(), spec.penalty, spec.fit_intercept)
-    return _on_bounds(mended(root, lams, found, spec.max_iter), spec)
+    if lams.ndim == 1:
+        return _on_bounds(mended(root, lams, found, spec.max_iter), spec)
+
+    def one(j: Array) -> PathSolution:
+        own = found._replace(coef=found.coef[..., j, None])
+        return mended(root.response(j), lams[:, j], own, spec.max_iter)
+
+    return _on_bounds(_side_by_side(backend.map(one, xp.arange(lams.shape[1]))), spec)
 
 
 def _ridges(
     rows: Rows, spec: PathSpec, problem: Problem, centre: Summary, grids: list[Array]
 ) -> tuple[list[PathSolution], Eigenbasis]:
     """On the cheapest eigenbasis that is sound at every penalty."""
-    span = xp.concatenate(grids)
+    span = xp.concatenate([lams.ravel() for lams in grids])
 
     def solve(problem: Problem, eigen: Eigenbasis) -> tuple[list[PathSolution], Eigenbasis]:
         return [ridge(problem, eigen, lams) for lams in grids], eigen

@@ -23,8 +23,10 @@ def validation_curve(
     ``against`` is one of ``result.axes``: by default the rate, the penalty or the degree. The best
     candidate's line has a band of one standard error, and its training error beside it. The best
     and the one-standard-error choice are marked, and candidates that failed are crosses at the top.
+    Errors for each response are averaged.
     """
     canvas.require(result, CrossValidation, "gm.cross_validate")
+    result = result._averaged()
     against, mean = _against(result, against), np.asarray(result.mean, float)
     lines = list(lines_along(result.axes, against, mean.shape))
     # A lane of descent that merely ran out of epochs is still a candidate.

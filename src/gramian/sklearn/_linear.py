@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gramian._api.ols import ols
 from gramian._api.penalized import elastic_net, ridge
@@ -14,7 +15,17 @@ from gramian._models.bayes.linear import greatest_evidence_posterior
 from gramian._models.options.penalty import MAX_ITER, TOL
 from gramian._models.options.training import parse_training
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Regressor, number, row_weights
+from gramian.sklearn._base import Regressor, listed, row_weights
+
+
+def _alpha(given: ArrayLike, y: np.ndarray) -> np.ndarray:
+    alpha = listed("alpha", given, at_least=0)
+    if len(alpha) not in (1, y[0].size):
+        raise ValueError(
+            f"alpha must be one number, or one for each target, but it has {len(alpha):,} values "
+            f"and y has {y[0].size:,}"
+        )
+    return alpha.squeeze()
 
 
 class LinearRegression(Regressor):
@@ -45,11 +56,14 @@ class LinearRegression(Regressor):
 
 
 class Ridge(Regressor):
-    """The minimiser of Σ weightᵢ rᵢ² + alpha · ‖w‖²: ``gm.ridge`` with lam = alpha / Σ weightᵢ."""
+    """The minimiser of Σ weightᵢ rᵢ² + alpha · ‖w‖²: ``gm.ridge`` with lam = alpha / Σ weightᵢ.
+
+    ``alpha`` is a number, or one for each target.
+    """
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: ArrayLike = 1.0,
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
@@ -60,7 +74,7 @@ class Ridge(Regressor):
         self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
     def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
-        lam = number("alpha", self.alpha, at_least=0) / row_weights(y, weights).sum()
+        lam = _alpha(self.alpha, y) / row_weights(y, weights).sum()
         return ridge(
             X, y, lam, weights=weights, fit_intercept=self.fit_intercept, bounds=self._bounds
         )
@@ -74,7 +88,7 @@ class ElasticNet(Regressor):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: ArrayLike = 1.0,
         *,
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
@@ -92,7 +106,7 @@ class ElasticNet(Regressor):
         fit = elastic_net(
             X,
             y,
-            number("alpha", self.alpha, at_least=0),
+            _alpha(self.alpha, y),
             self.l1_ratio,
             weights=weights,
             fit_intercept=self.fit_intercept,
@@ -109,7 +123,7 @@ class Lasso(ElasticNet):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: ArrayLike = 1.0,
         *,
         fit_intercept: bool = True,
         max_iter: int = MAX_ITER,

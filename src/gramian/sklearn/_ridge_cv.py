@@ -21,7 +21,8 @@ class RidgeCV(Regressor):
 
     ``cv=None`` is leave-one-out, in closed form, and scored by minus the mean of weight · error².
     Any other ``cv`` is scored by the mean R² of its splits, or by minus the MSE if a split tests
-    one row, which has no R². ``scoring`` replaces these.
+    one row, which has no R². ``scoring`` replaces these. With ``alpha_per_target``, which is for
+    ``cv=None``, each target has its own ``alpha_`` and ``best_score_``.
     """
 
     def __init__(
@@ -31,22 +32,31 @@ class RidgeCV(Regressor):
         fit_intercept: bool = True,
         cv: object = None,
         scoring: Scoring | None = None,
+        alpha_per_target: bool = False,
     ) -> None:
         self.alphas, self.fit_intercept, self.cv, self.scoring = alphas, fit_intercept, cv, scoring
+        self.alpha_per_target = alpha_per_target
 
     def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         alphas, whole = listed("alphas", self.alphas, at_least=0), Checked(X, y, weights)
         w = row_weights(y, weights)
+        if not isinstance(self.alpha_per_target, bool | np.bool_):
+            raise TypeError(
+                f"alpha_per_target must be True or False, not {self.alpha_per_target!r:.60}"
+            )
+        if self.alpha_per_target and self.cv is not None:
+            raise ValueError(
+                "alpha_per_target needs cv=None: for folds use gm.cross_validate's per_response"
+            )
         if self.cv is not None:
             scores = self._split_by_split(alphas, whole, splits_of(self.cv, X, y, w))
         elif np.count_nonzero(w) > 1:
             scores = self._row_by_row(alphas, whole)
         else:
             raise ValueError("leave-one-out needs at least two rows, and X has 1 sample")
-        if np.isnan(scores).all():
+        if np.isnan(scores).all(0).any():
             raise ValueError("no alpha has a score on every split: change alphas, cv or scoring")
-        best = np.nanargmax(scores)
-        self.alpha_, self.best_score_ = float(alphas[best]), float(scores[best])
+        self.alpha_, self.best_score_ = alphas[np.nanargmax(scores, 0)], np.nanmax(scores, 0)
         return ridge(X, y, self.alpha_ / w.sum(), weights=weights, fit_intercept=self.fit_intercept)
 
     def _split_by_split(self, alphas: np.ndarray, whole: Checked, splits: Splits) -> np.ndarray:
@@ -67,14 +77,23 @@ class RidgeCV(Regressor):
 
     def _row_by_row(self, alphas: np.ndarray, whole: Checked) -> np.ndarray:
         X, y, weights = whole
+        apart = bool(self.alpha_per_target) and y[0].size > 1
         if weights is None and self.scoring is None:
             lams = alphas / (len(y) - 1)
-            found = cross_validate(X, y, lams, 0.0, folds="loo", fit_intercept=self.fit_intercept)
-            return -found.mean / y[0].size
+            found = cross_validate(
+                X, y, lams, 0.0, folds="loo", fit_intercept=self.fit_intercept, per_response=apart
+            )
+            return -found.mean / (1 if apart else y[0].size)
         w, scores = row_weights(y, weights), []
         for error in _held_out_errors(X, y.reshape(len(y), -1), w, alphas, self.fit_intercept):
             if self.scoring is None or not np.isfinite(error).all():
-                scores.append(-np.mean(w[:, None] * error**2))
+                scores.append(-np.mean(w[:, None] * error**2, 0 if apart else None))
+            elif apart:
+                columns = (
+                    Checked(own - left, own, weights)
+                    for own, left in zip(y.T, error.T, strict=True)
+                )
+                scores.append([score_of(self.scoring, _Predictions(), one) for one in columns])
             else:
                 predicted = whole._replace(X=y - error.reshape(y.shape))
                 scores.append(score_of(self.scoring, _Predictions(), predicted))

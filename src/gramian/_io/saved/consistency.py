@@ -2,6 +2,7 @@
 
 import operator
 
+import jax
 import numpy as np
 
 from gramian._core.basis import Basis
@@ -16,6 +17,7 @@ from gramian._data.alignment import responses_of
 from gramian._results.descent import Descent, Sweep
 from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit
+from gramian._results.glm_responses import SeparateResponses
 from gramian._results.glm_uncertainty import GLMInference, LinkedCovariance
 from gramian._results.inference import Inference, PredictionCovariance
 from gramian._results.penalized import Path
@@ -56,6 +58,14 @@ _AXES: dict[type, dict[str, str]] = {
 
 def check_consistent(value: object) -> None:
     """Raise ``ValueError`` with what is amiss. The value's own parts have been checked."""
+    if isinstance(value, SeparateResponses):
+        shape = _shape(value, "intercept")
+        own = {np.shape(leaf)[-1:] for leaf in jax.tree.leaves(value)} - {()}
+        if not shape or own != {shape[-1:]} or _shape(value, "status") != shape:
+            raise ValueError("its arrays do not all have one number of responses")
+        if not np.isin(value.status, list(Status)).all():
+            raise ValueError("a status is unknown")
+        value = value._joined
     lengths = _lengths(value)
     if isinstance(value, Fit) and not np.isin(value.status, list(Status)).all():
         raise ValueError("a status is unknown")

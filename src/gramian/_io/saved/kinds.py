@@ -22,12 +22,13 @@ from gramian._core.summary import Summary
 from gramian._io.saved.archive import Unreadable
 from gramian._io.saved.upgrade import Fields, LostFits, upgrade
 from gramian._results.calibration import Calibration
-from gramian._results.candidates import CandidateFits
+from gramian._results.candidates import CandidateFits, ShrinkageFits
 from gramian._results.comparison import Comparison
 from gramian._results.descent import Descent, Sweep
 from gramian._results.fit import Fit
 from gramian._results.forecast import Forecast, PiecewiseLinear, ScheduleDesign
 from gramian._results.glm import GLMDescent, GLMFit, GLMPath, GLMSweep
+from gramian._results.glm_responses import GLMFits, GLMTests
 from gramian._results.glm_uncertainty import GLMInference, GLMPosterior
 from gramian._results.inference import Inference, Influence, PredictionCovariance
 from gramian._results.joint import JointTest, VarianceInflation
@@ -41,6 +42,7 @@ from gramian._results.robust import RobustFit
 from gramian._results.run_options import RunOptions
 from gramian._results.seeds import SeedSummary
 from gramian._results.selection import BiasVariance, CrossValidation, LearningCurve
+from gramian._selection.spectral import Shrinkage
 from gramian._solvers.bayes.draws import Draws
 from gramian._solvers.bayes.mixture import Mixture
 from gramian._solvers.bayes.observed import Observed
@@ -62,6 +64,8 @@ MODELS: dict[str, type] = {
     "robust": RobustFit,
     "posterior": Posterior,
     "glm": GLMFit,
+    "glm_responses": GLMFits,
+    "glm_tests": GLMTests,
     "glm_path": GLMPath,
     "glm_inference": GLMInference,
     "glm_posterior": GLMPosterior,
@@ -106,6 +110,9 @@ KINDS: dict[str, type] = SAVED | {
     "piecewise_linear": PiecewiseLinear,
     "cross_validation": CrossValidation,
     "candidate_fits": CandidateFits,
+    "shrinkage_fits": ShrinkageFits,
+    "shrinkage": Shrinkage,
+    "centre": Summary,
     "lost_fits": LostFits,
     "comparison": Comparison,
     "learning_curve": LearningCurve,

@@ -14,6 +14,7 @@ from gramian._models.inference.options import Given, InferenceOptions
 from gramian._models.options.models import parse_model, schema_of
 from gramian._models.options.penalty import FitOptions
 from gramian._results.glm import GLMFit
+from gramian._results.glm_responses import GLMFits
 from gramian._results.glm_uncertainty import GLMInference
 from gramian._results.inference import Influence
 from gramian._solvers.glm.inference import (
@@ -142,15 +143,18 @@ class GLMModel(Inferable):
 def parse_fitted_rows(fit: GLMFit, given: Given) -> Dataset:
     """The rows of a fit at its greatest likelihood. Other fits are refused."""
     X, y, weights, offset = given[:4]
-    if np.ndim(fit.status):
+    several = isinstance(fit, GLMFits)
+    if np.ndim(fit.status) > several:
         raise ValueError("this is a stack of fits: use jax.vmap over the fits and their data")
     # A traced lam may yet be zero, and is judged by whether the fit is the maximum.
-    if not checks.has_tracer(fit) and (fit._bounded or fit.lam != 0):
+    if not checks.has_tracer(fit) and (fit._bounded or np.any(fit.lam != 0)):
         raise ValueError(
             "this fit has a penalty or bounds, under which standard errors and tests do not hold: "
             "fit without them, or use gm.bayes with its family"
         )
-    if not checks.has_tracer(fit.status) and (cause := _REFUSED.get(Status(int(fit.status)))):
+    if not (several or checks.has_tracer(fit.status)) and (
+        cause := _REFUSED.get(Status(int(fit.status)))
+    ):
         raise ValueError(f"this fit {cause}")
     if fit._family.joint and not checks.has_tracer(fit) and (fit.intercept <= ABSENT / 2).any():
         raise ValueError(
@@ -161,12 +165,14 @@ def parse_fitted_rows(fit: GLMFit, given: Given) -> Dataset:
     if fit._offset != (offset is not None) and not (named or isinstance(X, Dataset)):
         raise TypeError(f"this fit had {'an' if fit._offset else 'no'} offset: pass what it had")
     family = checks.in_dtype(fit._family)
-    data = parse_glm_rows(X, y, weights, offset, family, True, schema, fit.classes)
+    data = parse_glm_rows(X, y, weights, offset, family, True, schema, fit.classes, several=several)
     check_columns(data, fit._n_inputs)
+    if several and data.rows.n_responses != len(fit.status):
+        raise ValueError(f"y has {data.rows.n_responses} responses but the fit {len(fit.status)}")
     if family.joint and data.rows.n_responses not in (1, fit.coef.shape[1]):
         raise ValueError(f"y has {data.rows.n_responses} classes but the fit {fit.coef.shape[1]}")
     formula = schema.formula if schema and not isinstance(X, Dataset) else None
-    if weights is not None and formula and len(formula.responses) > 1:
+    if not several and weights is not None and formula and len(formula.responses) > 1:
         counts = parse_data(X, y, weights, schema, offset=offset, keeps_offset=True).rows
         return data._replace(counts=counts if counts.n_responses > 1 else None)
     return data

@@ -83,8 +83,12 @@ def parse_glm_rows(
     *,
     aside: Iterable[Data] = (),
     lenient: bool = False,
+    several: bool = False,
 ) -> Dataset:
-    """Rows whose y the family can give. ``schema`` and ``classes`` are a fitted model's."""
+    """Rows whose y the family can give. ``schema`` and ``classes`` are a fitted model's.
+
+    With ``several``, each column of y may be a response of its own.
+    """
     if isinstance(X, Dataset):
         return X if lenient else _checked(X, family)
     if isinstance(X, Summary | Iterator):
@@ -107,8 +111,10 @@ def parse_glm_rows(
     if data.rows.has_offset and family.joint:
         raise TypeError("an offset would move all classes of a multinomial alike: leave it out")
     if not family.joint and data.rows.n_responses != 1:
+        if several:
+            return _checked(data, family)
         raise ValueError(
-            f"y has {data.rows.n_responses} columns, and a {family.name} fit takes one. For "
+            f"y has {data.rows.n_responses} columns, and a {family.name} fit takes one here. For "
             "successes out of trials, write cbind(yes, no) in a formula, or pass their proportion "
             "with the trials as weights"
         )
@@ -197,10 +203,16 @@ def _checked(data: Dataset, family: Family) -> Dataset:
     ):
         for block in rows.pieces(rows.block_size):
             if (bad := outside(block)).any():
-                value = block.y[bad.argmax()].squeeze()
+                value, where = block.y[bad.argmax()].squeeze(), ""
+                if value.ndim and not family.joint:
+                    column = family.allows(value).argmin()
+                    value, where = value[column], f", column {column}"
                 raise ValueError(
-                    f"y is {value} at row {before + bad.argmax()}, and for the {family.name} "
-                    f"family it must be {family.support}"
+                    f"y is {value} at row {before + bad.argmax()}{where}, and for the "
+                    f"{family.name} family it must be {family.support}"
+                    + ". For successes out of trials, write cbind(yes, no) in a formula, or pass "
+                    "their proportion with the trials as weights"
+                    * (bool(where) and family.classifies)
                 )
             before += len(block.w)
     return data

@@ -16,6 +16,7 @@ from gramian._data.parse import check_columns, parse_data
 from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
+from gramian._results.glm_responses import SeparateResponses
 from gramian._results.selection import CrossValidation
 
 
@@ -57,6 +58,7 @@ def parse_model(model: Any) -> tuple[Any, bool]:
         model = (
             Linked(**vars(fit), _family=model.family) if isinstance(model, LinkedParams) else fit
         )
+    model = model._joined if isinstance(model, SeparateResponses) else model
     if not isinstance(model, Fit):
         hint = ": pass its .fit" * isinstance(model, CrossValidation)
         raise TypeError(f"expected gm.Params or a fit, not {type(model).__name__}{hint}")

@@ -11,7 +11,7 @@ from gramian._core.record import Values
 from gramian._data.checks import integer, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._models.options.bounds import parse_bounds
-from gramian._models.options.labels import by_feature
+from gramian._models.options.labels import by_feature, by_response
 from gramian._models.options.types import Integer, Interval, Labelled, Number, Numbers
 from gramian._solvers.path import PathSpec
 from gramian._solvers.penalized.grid import N_LAMS
@@ -46,6 +46,21 @@ class FitOptions(NamedTuple):
             solver=quadratic if closed else "lasso",
             fit_intercept=bool(self.fit_intercept),
         )
+
+
+def parse_lam(data: Dataset, given: Numbers | Labelled) -> Values:
+    """One penalty, or (k,) with one for each response."""
+    lam, k = (
+        numbers("lam", by_response("lam", given, data), ndim=(0, 1), at_least=0),
+        data.rows.n_responses,
+    )
+    if lam.ndim and (data.vector or len(lam) != k):
+        raise ValueError(
+            f"lam must be a number, or one for each column of y, but it has {len(lam):,} values "
+            f"and y {'is a vector' if data.vector else f'has {k:,} columns'}. For several "
+            "penalties on one response, use gm.path"
+        )
+    return lam
 
 
 def parse_max_iter(given: Integer, at_least: int = 0) -> Array:

@@ -23,6 +23,7 @@ from gramian._models.options.types import Integer, Number, Numbers
 from gramian._models.selection.descent import DescentOptions, DescentSearch
 from gramian._models.selection.metrics import MetricOption, parse_metric
 from gramian._models.selection.penalties import FamilySearch, LeastSquaresSearch
+from gramian._models.selection.responses import RidgeSearch, suits
 from gramian._models.selection.search import GridSearch, choose
 from gramian._results.selection import CrossValidation
 from gramian._selection.folds import FoldOptions, Folds, strata_of
@@ -42,6 +43,7 @@ class GridOptions(NamedTuple):
     tol: Number | None
     descent: DescentOptions
     extend: bool | None
+    per_response: bool = False
 
 
 def cross_validation(
@@ -62,6 +64,7 @@ def cross_validation(
         or grid.descent.keys() - {"quantile"}
         or (grid.descent and metric != "pinball")
     ):
+        _check_shared(grid, "descent")
         search = _descent(sample, grid, likelihood, options, folds, metric)
         return choose(search.data, search.folds, search.metric, search, rounds)
     data, family, plan = parse_folded(sample, likelihood, options.fit_intercept, folds)
@@ -69,15 +72,28 @@ def cross_validation(
     if grid.descent:
         losses = [Pinball(quantile=numbers("quantile", grid.descent["quantile"], above=0, below=1))]
     measure = parse_metric(metric, losses, data)
+    if family is not None:
+        _check_shared(grid, "a family or an offset")
+    elif grid.per_response and not data.vector:
+        measure = measure._replace(per_response=True)
     options = options._replace(tol=TOL if grid.tol is None else grid.tol)
     candidates = parse_candidates(data, grid.lams, grid.l1_ratio, grid.degrees, options)
     if family is None:
         search = LeastSquaresSearch(data, plan, measure, candidates, options, folds.one_by_one)
+        search = RidgeSearch(search) if suits(search) else search
     else:
         search = FamilySearch(data, plan, measure, candidates, options, family)
     if grid.extend is None and candidates.lams is None and backend.host:
         return choose(data, plan, measure, search, _OWN_EXTENSIONS, only="lam")
     return choose(data, plan, measure, search, rounds)
+
+
+def _check_shared(grid: GridOptions, model: str) -> None:
+    if grid.per_response:
+        raise TypeError(
+            f"per_response is for the exact fits of squared loss, and not for {model}: "
+            "cross-validate each response by itself"
+        )
 
 
 def parse_folded(

@@ -63,10 +63,10 @@ class PenaltySearch(Generic[S]):
         self._known = trials = self._known or self._trials(None)
         joined = self.candidates.joined
         whole = Trial(
-            errors=joined([one.errors for one in trials]),
+            errors=joined([one.errors for one in trials], self.metric.per_response),
             weights=trials[0].weights,
             status=joined([one.status for one in trials]),
-            train=joined([one.train for one in trials]),
+            train=joined([one.train for one in trials], self.metric.per_response),
             solution=self._fits([one.solution for one in trials]),
         )
         settings = self.candidates.settings(joined([one.solution.lams for one in trials]))
@@ -107,8 +107,10 @@ class LeastSquaresSearch(PenaltySearch[PathModels]):
 
     def refit(self, result: CrossValidation, place: Array | int) -> Fit | None:
         data, given, traced = self.data, self.candidates, has_tracer(place)
-        if not given.unpenalised or (
-            traced and given.degrees is not None and given.degrees.size > 1
+        if (
+            not given.unpenalised
+            or np.ndim(place)
+            or (traced and given.degrees is not None and given.degrees.size > 1)
         ):
             return None
         free, bounds = self.options.fit_intercept, given.specs[0].penalty.bounds
@@ -130,7 +132,7 @@ class LeastSquaresSearch(PenaltySearch[PathModels]):
         def of_group(group: DegreeGroup) -> list[list[Trial[PathModels]]]:
             wide = features(rows, group.basis).wide
             if closed and not (imputes(rows) or (wide and (standardize or not backend.host))):
-                return by_row(self.data, group, bool(standardize), stable)
+                return by_row(self.data, group, bool(standardize), stable, self.metric)
             check_refits(self.folds)
             if group.width not in self.splits:
                 self.splits[group.width] = make_splits(rows, self.folds, group.basis, stable=stable)

@@ -11,7 +11,7 @@ from gramian._core.backend import backend, xp
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
 from gramian._data.warn import warn
-from gramian._results.candidates import CandidateFits
+from gramian._results.candidates import CandidateFits, ShrinkageFits
 from gramian._results.fit import Fit
 from gramian._results.selection import CrossValidation
 from gramian._selection.choice import pooled
@@ -25,11 +25,15 @@ _MOST_ADDED = 30
 
 
 class Validated(NamedTuple):
-    """A trial in the grid's shape. A candidate has failed if its status is ``failure`` or worse."""
+    """A trial in the grid's shape. A candidate has failed if its status is ``failure`` or worse.
+
+    Errors that are too many to keep come ``pooled``, as their mean and its standard error.
+    """
 
     settings: GridSettings
-    trial: Trial[CandidateFits]
+    trial: Trial[CandidateFits | ShrinkageFits]
     failure: Status
+    pooled: tuple[Array, Array] | None = None
 
 
 class GridSearch(Protocol):
@@ -65,20 +69,22 @@ def choose(
         further = _chosen(data, folds, metric, wider)
         if further.best is None:
             break
-        least = result._cost[result.best]
-        settled = bool(further._cost[further.best] >= least - limits.MIN_GAIN * abs(least))
-        if not (settled and further.at_edge):
+        least = np.nansum(result._at_best(result._cost))
+        settled = bool(
+            np.nansum(further._at_best(further._cost)) >= least - limits.MIN_GAIN * abs(least)
+        )
+        if not (settled and np.any(further.at_edge)):
             search, result = wider, further
     if not backend.host:
         return result._replace(
             fit=search.refit(result, result._best) or result._fit_at(result._best)
         )
     open_ = [end for end in result._reached() if not (settled and only in (None, end[0]))]
-    result = result._replace(at_edge=np.bool_(open_ != []))
+    result = result._replace(at_edge=result.at_edge & (open_ != []))
     _warn_of(result, open_)
     if result.best is None:
         return result
-    chosen = dict.fromkeys(map(int, (result._best, result._one_se)))
+    chosen = {} if metric.per_response else dict.fromkeys(map(int, (result._best, result._one_se)))
     result = result._replace(_refits={place: search.refit(result, place) for place in chosen})
     return result._replace(fit=result._fit_at(result._best))
 
@@ -107,9 +113,9 @@ def penalty_reach(data: Dataset) -> float:
 
 
 def _chosen(data: Dataset, folds: Folds, metric: Metric, search: GridSearch) -> CrossValidation:
-    settings, trial, failure = search.run()
+    settings, trial, failure, known = search.run()
     check_defined(metric, trial.weights)
-    mean, stderr = pooled(trial.errors, trial.weights)
+    mean, stderr = known or pooled(trial.errors, trial.weights)
     result = CrossValidation(
         status=trial.status,
         lams=settings.lams,
@@ -128,11 +134,13 @@ def _chosen(data: Dataset, folds: Folds, metric: Metric, search: GridSearch) -> 
         _maximize=metric.maximize,
         _best=-1,
         _one_se=-1,
-        _places=xp.arange(mean.size).reshape(mean.shape),
+        _places=xp.arange(trial.status.size).reshape(trial.status.shape),
+        _per_response=metric.per_response,
         _failure=failure,
     )
     # The errors of leave-one-out are too many to copy for nothing.
-    return data.deliver(result._chosen())._replace(errors=trial.errors, _fits=trial.solution)
+    errors = None if known else trial.errors
+    return data.deliver(result._chosen())._replace(errors=errors, _fits=trial.solution)
 
 
 def check_defined(metric: Metric, weights: Array) -> None:
@@ -145,8 +153,11 @@ def check_defined(metric: Metric, weights: Array) -> None:
 
 def _warn_of(result: CrossValidation, ends: list[tuple[str, str]]) -> None:
     for name, end in ends:
+        values = np.ravel(result._settings()[name].ravel()[result._best])
+        values = values[np.ravel(result._ends()[name, end])]
+        whose = f" of {len(values):,} of {np.size(result._best):,} responses" * result._per_response
         warn(
-            f"The best {name}, {result._settings()[name].ravel()[result._best]:.3g}, is the {end} "
+            f"The best {name}{whose}, {values[0]:.3g}, is the {end} "
             "that was tried, at the edge of the grid. A better one may lie beyond: extend the "
             "grid, as extend=True does."
         )
@@ -159,7 +170,7 @@ def _warn_of(result: CrossValidation, ends: list[tuple[str, str]]) -> None:
             f"{stalled:,} of {np.size(result.status):,} candidates did not converge on every fold, "
             "and could not win. Raise max_iter or tol."
         )
-    if np.asarray(result.status)[result.best] == Status.ILL_CONDITIONED:
+    if np.any(np.asarray(result.status)[result.best] == Status.ILL_CONDITIONED):
         warn(
             "The best candidate is so ill-conditioned on some fold that under half of the digits "
             "of its error can be trusted. Raise lams or drop nearly dependent columns."

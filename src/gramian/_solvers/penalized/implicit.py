@@ -4,7 +4,7 @@ import jax
 from jax import Array
 
 from gramian._core.backend import backend, custom_jvp, xp
-from gramian._solvers.penalized.problem import Problem
+from gramian._solvers.penalized.problem import Problem, by_response
 
 
 def _tangent(
@@ -19,7 +19,7 @@ def _tangent(
         if problem.dropped is not None:
             X, y, w = problem.dropped[:3]
             neg_gradient = neg_gradient + X.T @ (w[:, None] * (y - X @ coef))
-        return neg_gradient - lams[:, None, None] * problem.penalty.slope(coef)
+        return neg_gradient - by_response(lams, k)[:, None] * problem.penalty.slope(coef)
 
     def condition(problem: Problem, lams: Array) -> tuple[Array, Array]:
         """A coefficient on a bound moves with it; between equal ones, with the one it presses."""
@@ -40,7 +40,7 @@ def _tangent(
         return move + inverse(push - problem.form.curve(move) - ridge * move)
 
     push, carried = jax.jvp(condition, primals[:2], tangents[:2])[1]
-    columns = xp.repeat(lams, k), coef.mT.reshape(-1, p), push.mT.reshape(-1, p)
+    columns = by_response(lams, k).ravel(), coef.mT.reshape(-1, p), push.mT.reshape(-1, p)
     moved = backend.map(follow, columns).reshape(count, k, p).mT
     return coef, moved if problem.penalty.bounds is None else moved + carried
 

@@ -36,7 +36,12 @@ class Problem(NamedTuple):
         return self if single else self._replace(form=self.form.response(index, count))
 
     def by_column(self, lams: Array) -> tuple["Problem", Array]:
-        """The problem and the penalties with a column for each response and each of ``lams``."""
+        """The problem and the penalties with a column for each response and each of ``lams``.
+
+        Here and in all solvers, ``lams`` of shape (1, k) give each response a penalty of its own.
+        """
+        if lams.ndim == 2:
+            return self, lams[0]
         k = len(self.form.null)
         form = self.form if k == 1 else self.form.repeated(len(lams))
         return self._replace(form=form), xp.tile(lams, k)
@@ -48,7 +53,12 @@ class Problem(NamedTuple):
     def invalid(self, lams: Array) -> Array:
         """Where the data, the options or the penalty are out of range, (L,)."""
         finite = all_finite((self.form.null, self.penalty.l1, self.penalty.l2, self.scale))
-        return ~(finite & xp.isfinite(lams) & (lams >= 0))
+        return ~(finite & (xp.isfinite(lams) & (lams >= 0)).reshape(len(lams), -1).all(1))
+
+
+def by_response(lams: Array, k: int) -> Array:
+    """(L, k)."""
+    return xp.broadcast_to(lams.reshape(len(lams), -1), (len(lams), k))
 
 
 def by_penalty(columns: Array, lams: Array) -> Array:

@@ -40,7 +40,8 @@ def ridge(problem: Problem, eigen: Eigenbasis, lams: Array) -> PathSolution:
         unsettled |= ~(_drift(spread, eigen, gains) <= eps**0.5 * found.size)
     coef, unsettled, gap = (by_penalty(a, lams) for a in (coef, unsettled, found.gap))
 
-    ill, deficient = _conditioning(problem, eigen, lams)
+    doubts = conditioning(problem, eigen, lams.ravel())
+    ill, deficient = (doubt.reshape(len(lams), -1).any(1) for doubt in doubts)
     ill |= unsettled.any(-1) & ~deficient
     invalid = problem.invalid(lams)
     status = verdict(rank_deficient=deficient, ill_conditioned=ill, nonfinite_input=invalid)
@@ -73,7 +74,7 @@ def with_derivatives(
 ) -> PathSolution:
     """A solution found by any route, with ``df``, as a function of ``problem`` and ``lams``."""
     coef = minimiser(problem, lams, fixed.coef * problem.scale) / problem.scale
-    return fixed._replace(coef=coef, df=_freedom(problem, lams, eigen))
+    return fixed._replace(coef=coef, df=_freedom(problem, lams.ravel(), eigen).reshape(lams.shape))
 
 
 def sound(problem: Problem, eigen: Eigenbasis, lams: Array) -> Array:
@@ -90,7 +91,7 @@ def wide_sound(eigen: Eigenbasis, lams: Array, count: Array, fit_intercept: bool
     return curvature.max() < (least + lams.min()) * xp.finfo(lams.dtype).eps ** (-1 / 3)
 
 
-def _conditioning(problem: Problem, eigen: Eigenbasis, lams: Array) -> tuple[Array, Array]:
+def conditioning(problem: Problem, eigen: Eigenbasis, lams: Array) -> tuple[Array, Array]:
     """Whether the kept directions have under half the digits, and whether lost ones matter."""
     eps = xp.finfo(lams.dtype).eps
     limit = eps**-0.5 if isinstance(problem.form, Gram) else 1 / eps

@@ -9,7 +9,7 @@ from gramian._core.penalty import Bounds, Penalty
 from gramian._core.status import verdict
 from gramian._solvers.penalized.gap import assess, slack, unassessed
 from gramian._solvers.penalized.newton import newton
-from gramian._solvers.penalized.problem import Problem
+from gramian._solvers.penalized.problem import Problem, by_response
 
 
 @kernel()
@@ -26,7 +26,7 @@ def determinacy(problem: Problem, lams: Array, coef: Array, max_iter: Array) -> 
         )
 
     scaled = (coef * problem.scale).mT.reshape(-1, p)
-    columns = xp.repeat(lams, k), xp.tile(xp.arange(k), count), scaled
+    columns = by_response(lams, k).ravel(), xp.tile(xp.arange(k), count), scaled
     return backend.map(one, columns).reshape(count, k).max(1)
 
 
