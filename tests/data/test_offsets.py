@@ -167,7 +167,7 @@ def test_cbind_counts_each_class_of_a_multinomial():
     [
         (lambda: gm.glm(FRAME, "cbind(no, no - 1) ~ age"), "negative count at row 0"),
         (lambda: gm.glm(FRAME, "cbind(no, years, claims) ~ age"), "successes and failures"),
-        (lambda: gm.glm(FRAME, "cbind(no, years) ~ age", "poisson"), "takes one"),
+        (lambda: gm.path(FRAME, "cbind(no, years) ~ age", family="poisson"), "takes one"),
         (lambda: gm.glm(FRAME, "g ~ offset(age)", "multinomial"), "move all classes"),
         (lambda: gm.glm(FRAME, WAYS["formula"][1], "poisson", offset="no"), "has an offset"),
         (lambda: gm.descend(FRAME, WAYS["formula"][1], loss="poisson"), r"offset\(\) only under"),

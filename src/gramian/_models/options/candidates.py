@@ -45,7 +45,11 @@ def parse_candidates(
 
     specs = [spec(ratio) for ratio in ratios.reshape(-1)]
     found = Candidates(specs, basis, degrees, ratios, lams, unpenalised)
-    found.check_size(terms.rows.n_features * data.rows.n_responses, "coefficients")
+    # Ridge on the host scores many responses without every candidate's coefficients.
+    spectral = backend.host and basis is None and not ratios.ndim and specs[0].solver == "ridge"
+    found.check_size(
+        terms.rows.n_features * (1 if spectral else data.rows.n_responses), "coefficients"
+    )
     if basis is not None and found.stable:
         return dataclasses.replace(found, basis=stable_basis(data, basis, specs[0].fit_intercept))
     return found

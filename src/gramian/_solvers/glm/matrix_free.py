@@ -38,7 +38,7 @@ class Equation(NamedTuple):
     free: Array
 
 
-class Solved(NamedTuple):
+class Iterated(NamedTuple):
     """A ``change``, and the ``force`` that is left after it, whose squared length is ``size``."""
 
     change: Array
@@ -82,10 +82,10 @@ def equation(objective: Objective, model: Params, lam: Array, kept: Held | None)
 
 def conjugate_gradients(
     times: Linear, inverse: Linear, force: Array, share: Array | float, budget: Array | int
-) -> Solved:
+) -> Iterated:
     """Until the force's squared length, by ``inverse``, has fallen to this ``share``."""
 
-    def step(state: tuple[Solved, Array]) -> tuple[Solved, Array]:
+    def step(state: tuple[Iterated, Array]) -> tuple[Iterated, Array]:
         now, direction = state
         bent = times(direction)
         curvature = xp.vdot(direction, bent)
@@ -93,14 +93,14 @@ def conjugate_gradients(
         force = now.force - length * bent
         size = xp.vdot(force, scaled := inverse(force))
         products = xp.where(curvature > 0, now.products + 1, budget)
-        after = Solved(now.change + length * direction, force, size, products)
+        after = Iterated(now.change + length * direction, force, size, products)
         return after, scaled + size / now.size * direction
 
-    def going(state: tuple[Solved, Array]) -> Array:
+    def going(state: tuple[Iterated, Array]) -> Array:
         return (state[0].size > share * start.size) & (state[0].products < budget)
 
     first = inverse(force)
-    start = Solved(xp.zeros_like(force), force, xp.vdot(force, first), xp.int32(0))
+    start = Iterated(xp.zeros_like(force), force, xp.vdot(force, first), xp.int32(0))
     return backend.while_loop(going, step, (start, first))[0]
 
 
@@ -213,7 +213,7 @@ def _nullity(objective: Objective, lam: Array) -> Array:
 
 def _within_pieces(
     system: Equation, point: Array, force: Array, share: Array, budget: int
-) -> Solved:
+) -> Iterated:
     """With an L1 term or bounds: conjugate gradients among the unknowns that are free to move,
     then as much of their step as gains, cut off where a sign would change or a bound is met."""
     penalty = system.penalty
@@ -222,7 +222,7 @@ def _within_pieces(
         net = (force - penalty.subgradient(at, force)) * system.free
         return net, xp.vdot(net, system.inverse.solve(net, system.free, False))
 
-    def one_round(now: Solved) -> Solved:
+    def one_round(now: Iterated) -> Iterated:
         at, net = now.change, pressure(now.change, now.force)[0]
         inverse = _on_face(system, at, net)
         found = conjugate_gradients(
@@ -245,9 +245,9 @@ def _within_pieces(
         shift = _least_penalty(system, at)
         at, force = penalty.clip(at - shift), force + penalty.l2 * shift
         products = xp.where(gains | shift.any(), now.products + found.products + tries, budget)
-        return Solved(at, force, pressure(at, force)[1], products)
+        return Iterated(at, force, pressure(at, force)[1], products)
 
-    start = Solved(point, force, pressure(point, force)[1], xp.int32(0))
+    start = Iterated(point, force, pressure(point, force)[1], xp.int32(0))
     goal = share * start.size
     end = backend.while_loop(lambda s: (s.size > goal) & (s.products < budget), one_round, start)
     return end._replace(change=end.change - point)

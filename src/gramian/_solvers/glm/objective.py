@@ -20,7 +20,7 @@ from gramian._core.spread import block_spread
 from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._solvers.glm.passes import Design, Sums, block_slopes, block_sums, response
 from gramian._solvers.glm.products import Held, held_roughly
-from gramian._solvers.glm.whitening import Whitening, whitening
+from gramian._solvers.glm.whitening import MomentBasis, whitening
 from gramian._solvers.ols.spectrum import unit_gram
 from gramian._solvers.path import PathSpec
 
@@ -31,7 +31,7 @@ ABSENT = -1e30
 class Products(NamedTuple):
     """What steps that form no Hessian keep from one to the next."""
 
-    columns: Whitening | None
+    columns: MomentBasis | None
     rough: Held | None = None
 
 

@@ -23,14 +23,14 @@ from gramian._solvers.penalized.eigenbasis import Eigenbasis
 _FAINT = 0.03
 
 
-class Whitening(NamedTuple):
+class MomentBasis(NamedTuple):
     """``eigen`` is in the user's units, and ``variance`` (p,) is the diagonal of the moments."""
 
     eigen: Eigenbasis
     variance: Array
 
 
-def whitening(rows: Rows, spec: PathSpec, penalised: bool) -> Whitening | None:
+def whitening(rows: Rows, spec: PathSpec, penalised: bool) -> MomentBasis | None:
     """None where the moments would be far larger than the rows."""
     p = rows.n_features
     rotated = p <= limits.BRIEF_FACTOR
@@ -53,7 +53,7 @@ def whitening(rows: Rows, spec: PathSpec, penalised: bool) -> Whitening | None:
         basis = basis @ xp.linalg.eigh(inner)[1]
     curvature = (basis * (gram @ basis)).sum(0)
     kept = curvature > xp.finfo(gram.dtype).eps ** 0.85 * (variance @ basis**2)
-    return Whitening(Eigenbasis(basis, xp.where(kept, curvature, 0), l2 @ basis**2), variance)
+    return MomentBasis(Eigenbasis(basis, xp.where(kept, curvature, 0), l2 @ basis**2), variance)
 
 
 class Preconditioner(NamedTuple):
@@ -72,7 +72,7 @@ class Preconditioner(NamedTuple):
 
     @classmethod
     def of(
-        cls, columns: Whitening | None, diagonal: Diagonal, lam: Array, l2: Array, intercept: bool
+        cls, columns: MomentBasis | None, diagonal: Diagonal, lam: Array, l2: Array, intercept: bool
     ) -> "Preconditioner":
         """For half the Hessian of the mean deviance, and ``l2`` (p, K) at ``lam``."""
         total, squares = diagonal.own[0], diagonal.own[1:]
