@@ -78,7 +78,7 @@ def install(session: nox.Session, source: str) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """The main benchmarks, or those named after ``--``."""
-    session.install("-e", ".[test]", "celer", "glum", "psutil", "skglm")
+    session.install("-e", ".[test]", "celer", "glum", "himalaya", "psutil", "skglm")
     env = {}
     if not session.posargs or "wide_lasso" in session.posargs:
         # adelie needs NumPy 1, which JAX does not take.

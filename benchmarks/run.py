@@ -12,6 +12,7 @@ from harness import machine
 MAIN = [
     *("descent", "sweeps", "least_squares", "selection", "wide_lasso"),
     *("train", "forecast", "glm", "quantile", "structured"),
+    *("many_classes", "many_responses"),
     *("first_session", "command"),
 ]
 

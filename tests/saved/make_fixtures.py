@@ -125,6 +125,9 @@ NEWER = {
     "glm_inference_quasi": lambda: gm.infer(
         gm.glm(X, _i % 5, "poisson"), X, _i % 5, weight_type="counts", estimate_dispersion=True
     ),
+    "ridge_for_each": lambda: gm.ridge(X, np.c_[y, _i % 5], [0.1, 2.0]),
+    "glm_responses": lambda: gm.glm(X, np.c_[_i % 5, _i % 3], "poisson"),
+    "glm_tests": lambda: gm.infer(NEWER["glm_responses"](), X, np.c_[_i % 5, _i % 3]),
     "robust_sandwich": lambda: gm.quantile(X, y, [0.3, 0.6]),
     "conformal": lambda: gm.conformal(gm.huber, X, y, folds=3),
     "moments_of_two_floats": MODELS["moments"],

@@ -54,8 +54,9 @@ class CandidateFits(Record):
                 inner = fit._replace(coef=fit.coef[: len(basis.terms)])
                 both = xp.vstack([inner.intercept, inner.coef])
                 both = basis.monomials(both) if self.stable else both
-                shown = {"coef": both[1:], "intercept": both[0], "status": fit.status}
-                fit = PolynomialFit(**shown, _basis=basis, _inner=inner)
+                fit = PolynomialFit(
+                    coef=both[1:], intercept=both[0], status=fit.status, _basis=basis, _inner=inner
+                )
             return deliver(fit, self.schema, self.vector)
 
 
@@ -73,7 +74,7 @@ class ShrinkageFits(Record):
     fits: Shrinkage
     schema: Schema | None = static(default=None)
 
-    def pick(self, flat: Array | int, degree: object = None) -> Fit:
+    def pick(self, flat: Array | np.ndarray | int, degree: object = None) -> Fit:
         with using(NUMPY):
             lam = self.fits.lams[flat]
             coef, intercept = self.fits.params(lam)

@@ -177,7 +177,8 @@ class CrossValidation(GridScores):
         # Exact fits differ only by rounding, and the standard error of that means nothing.
         grid, tail = tuple(range(len(shape))), (1,) * self._per_response
         size = xp.where(usable.reshape(shape + tail), abs(self.train), 0).max(grid)
-        cost, stderr = self._cost, self.stderr + xp.finfo(self.mean.dtype).eps ** 1.5 * size
+        cost: Array = self._cost
+        stderr: Array = self.stderr + xp.finfo(self.mean.dtype).eps ** 1.5 * size
         if self._per_response:  # one that has no score, as a constant has no R², is shrunk the most
             unscored = xp.isnan(cost).all(grid)
             cost = xp.where(unscored, -self.lams[..., None], cost)
@@ -204,7 +205,7 @@ class CrossValidation(GridScores):
         stride, length = int(np.prod(self.status.shape[axis + 1 :])), self.status.shape[axis]
         inward = xp.where(self._best // stride % length == 0, stride, -stride)
         gain = self._at_best(self._cost, inward) - self._at_best(self._cost)
-        return gain > 0.1 * self._at_best(self.stderr)
+        return xp.greater(gain, 0.1 * self._at_best(self.stderr))
 
     def _averaged(self) -> Self:
         """With one choice for all responses, by their mean."""

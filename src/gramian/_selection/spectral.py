@@ -182,11 +182,10 @@ def _squared_errors(fits: Shrinkage, test: Moments) -> tuple[Array, Array]:
 
 
 class RowByRow(NamedTuple):
-    """The rows' ``errors`` (n, L) or, for each response, only their ``mean`` and ``stderr``."""
+    """The rows' ``errors`` (n, L) or, for each response, only their mean (L, k) and ``stderr``."""
 
     weights: Array
-    errors: Array | None
-    mean: Array | None = None
+    errors: Array
     stderr: Array | None = None
 
 
@@ -214,7 +213,8 @@ def left_out(fits: Shrinkage, rows: HostRows, metric: MeanLoss) -> RowByRow | No
                 residual -= y
                 residual *= xp.where(slack > 1e-4, -kappa / slack, xp.nan)
             if isinstance(metric, SquaredError):
-                yield np.square(residual, out=residual)
+                residual **= 2
+                yield residual
             else:
                 yield metric.of_rows(Outcomes(mean := y - residual, mean, y, w, Squared()))
 
@@ -222,7 +222,9 @@ def left_out(fits: Shrinkage, rows: HostRows, metric: MeanLoss) -> RowByRow | No
         block = block if block.w.all() else block.at(block.w > 0)
         if not metric.per_response:
             return block.w, xp.stack([loss.sum(1) for loss in losses(block)], 1)
-        sums = [(block.w @ loss, block.w @ np.square(loss, out=loss)) for loss in losses(block)]
+        sums = [
+            (block.w @ loss, xp.einsum("i,ij,ij->j", block.w, loss, loss)) for loss in losses(block)
+        ]
         return block.w, xp.array(sums)
 
     weights, parts = list[Array](), list[Array]()
@@ -237,4 +239,4 @@ def left_out(fits: Shrinkage, rows: HostRows, metric: MeanLoss) -> RowByRow | No
     if not metric.per_response:
         return RowByRow(w, total)
     mean, squares = total.swapaxes(0, 1) / w.sum()
-    return RowByRow(w, None, mean, xp.sqrt(xp.maximum(squares - mean**2, 0) / (len(w) - 1)))
+    return RowByRow(w, mean, xp.sqrt(xp.maximum(squares - mean**2, 0) / (len(w) - 1)))

@@ -41,8 +41,8 @@ def glm_fits(data: Dataset, spec: GLMSpec, lam: Array, learn_theta: bool) -> GLM
         spec = spec._replace(products=run(GLMSpec.products_on, spec, data.rows))
         stack = backend.map(one, xp.arange(len(lams)))
     _warn_of(data, doubts, "The fits of {} are not OK, as status says")
-    status = xp.asarray(stack.status, np.int32)
-    return data.deliver(GLMFits(**vars(stack) | {"coef": stack.coef.T, "status": status}))
+    stack = stack._replace(coef=stack.coef.T, status=xp.asarray(stack.status, np.int32))
+    return data.deliver(GLMFits(**vars(stack)))
 
 
 def glm_tests(
@@ -76,7 +76,7 @@ def glm_tests(
     fields = jax.tree.map(
         lambda a: xp.where(fits.status < Status.NOT_CONVERGED, xp.moveaxis(a, 0, -1), xp.nan), stack
     )
-    joined = vars(fits._joined) | {"status": status}
+    joined = vars(fits._joined._replace(status=status))
     return GLMTests(
         **joined, **fields, level=level, cov_type=shared[0], _fit_intercept=fits._fit_intercept
     )

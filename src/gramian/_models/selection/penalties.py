@@ -24,7 +24,7 @@ from gramian._models.options.candidates import parse_candidates
 from gramian._models.options.penalty import FitOptions
 from gramian._models.polynomial import fit_polynomial
 from gramian._models.selection.search import Validated, added, beyond, in_order, penalty_reach
-from gramian._results.candidates import CandidateFits
+from gramian._results.candidates import CandidateFits, ShrinkageFits
 from gramian._results.fit import Fit
 from gramian._results.penalized import PenalizedFit
 from gramian._results.selection import CrossValidation
@@ -62,7 +62,7 @@ class PenaltySearch(Generic[S]):
     def run(self) -> Validated:
         self._known = trials = self._known or self._trials(None)
         joined = self.candidates.joined
-        whole = Trial(
+        whole = Trial[CandidateFits | ShrinkageFits](
             errors=joined([one.errors for one in trials], self.metric.per_response),
             weights=trials[0].weights,
             status=joined([one.status for one in trials]),

@@ -16,7 +16,7 @@ from gramian._data.host import ArrayRows
 from gramian._data.threads import narrow_blas
 from gramian._models.selection.penalties import LeastSquaresSearch
 from gramian._models.selection.search import Validated, added, beyond, in_order, penalty_reach
-from gramian._results.candidates import ShrinkageFits
+from gramian._results.candidates import CandidateFits, ShrinkageFits
 from gramian._selection.choice import pooled
 from gramian._selection.folds import Folds, check_refits
 from gramian._selection.host_splits import make_splits
@@ -64,13 +64,12 @@ class RidgeSearch:
             self.lams, summary = lams_of(full), None
             if closed:
                 found, status = self._left_out(full if isinstance(full, Shrinkage) else None)
-                errors = found.mean if found.errors is None else found.errors
-                scores = Scores(errors, found.weights, status[None])
-                summary = None if found.errors is not None else (found.mean, found.stderr)
+                scores = Scores(found.errors, found.weights, status[None])
+                summary = None if found.stderr is None else (found.errors, found.stderr)
             else:
                 scores = validate(estimator, splits, score, full)
             train = score(full, splits.whole).values
-        fits = (
+        fits: CandidateFits | ShrinkageFits = (
             ShrinkageFits(fits=full, schema=data.schema)
             if isinstance(full, Shrinkage)
             else self.plain._fits([full.solution])
@@ -116,4 +115,4 @@ class RidgeSearch:
                 parts = [sum(parts, trial.errors)]
         if not metric.per_response:
             return RowByRow(trial.weights, parts[0]), status
-        return RowByRow(trial.weights, None, *xp.concatenate(parts, -1)), status
+        return RowByRow(trial.weights, *xp.concatenate(parts, -1)), status

@@ -65,6 +65,7 @@ def newton_step(
     sizes = xp.sqrt(sums.hessian.diagonal / (2 * objective.weight))
     noise = _noise(objective, model, sizes)
     change: Array
+    decrement: Array
     if objective.penalised and objective.spec.iterative:
         coef, working = model.coef.reshape(-1, 1), _tall(objective, model, sums, gram, force)
         found, status, _ = _solved(working, lam, coef)
