@@ -121,10 +121,10 @@ def approximate_step(
         loose = (system.penalty.l1 + system.penalty.l2 == 0)[1:].any() & (sums.reach > 0.5)
         return system, force * system.free, size, loose & (size < 1e-6 * before)
 
-    exact = functools.partial(held, objective.rows, objective.design, objective.width)
-    system, force, size, delicate = posed(rough or exact())
+    exact = objective.products.exact or held(objective.rows, objective.design, objective.width)
+    system, force, size, delicate = posed(rough or exact)
     if rough and (delicate or not (system.inverse.coarse() and xp.isfinite(size))):
-        system, force, size, delicate = posed(exact())
+        system, force, size, delicate = posed(exact)
     # Newton's method doubles the digits, and those far past tol are not needed.
     enough = 1e-4 * objective.spec.tol * before / nonzero(size)
     share = xp.clip(xp.maximum(size / nonzero(before), enough), eps**0.5, 0.05)

@@ -1,5 +1,6 @@
 """The mean deviance of some rows with its penalty, and the first look at them that it needs."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -17,9 +18,10 @@ from gramian._core.penalty import Penalty
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows
 from gramian._core.spread import block_spread
+from gramian._core.summary import merge
 from gramian._data.host import ArrayRows, HostRows, without_features
 from gramian._solvers.glm.passes import Design, Sums, block_slopes, block_sums, response
-from gramian._solvers.glm.products import Held, held_roughly
+from gramian._solvers.glm.products import Held, each_block, held, held_roughly
 from gramian._solvers.glm.whitening import MomentBasis, whitening
 from gramian._solvers.ols.spectrum import unit_gram
 from gramian._solvers.path import PathSpec
@@ -32,6 +34,7 @@ class Products(NamedTuple):
     """What steps that form no Hessian keep from one to the next."""
 
     columns: MomentBasis | None
+    exact: Held | None = None
     rough: Held | None = None
 
 
@@ -62,6 +65,9 @@ class Objective(Record):
 
     def sums(self, model: Params, step: Params, curved: bool = True) -> Sums:
         """Their ``hessian`` is one by which a step descends: the true one, if that is positive."""
+        if self.products and self.products.exact:
+            slopes = functools.partial(block_slopes, design=self.design, model=model, step=step)
+            return functools.reduce(merge, each_block(slopes, self.products.exact.blocks))
         formed = not self.products and has_hessian(self.rows, self.design.family, self.penalised)
         curved = curved and formed
         sums = self.rows.summarise(block_sums if curved else block_slopes, self.design, model, step)
@@ -165,9 +171,10 @@ def survey(
         penalised=penalised,
         width=width,
     )
-    if products:
+    if products and backend.host:
+        exact = held(rows, objective.design, width)
         rough = held_roughly(rows, objective.design, width, objective.deviation)
-        objective = objective._replace(products=products._replace(rough=rough))
+        objective = objective._replace(products=products._replace(exact=exact, rough=rough))
     level = levelled(objective, (level - offset_total / weight) * spec.fit_intercept)
     coef = objective.penalty(weight).clip(xp.zeros((len(centre) * width, 1), centre.dtype))
     return objective, backend.stop_gradient(Params(coef.reshape(-1, width), level))

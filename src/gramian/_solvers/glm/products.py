@@ -108,13 +108,13 @@ def hessian_at(
         curved, diagonal = _curved(block, kept.design, own)
         return curved, diagonal()
 
-    curved, diagonals = zip(*_each(prepared, kept.blocks), strict=True)
+    curved, diagonals = zip(*each_block(prepared, kept.blocks), strict=True)
     first, squares = (part.astype(given) * kept.weight for part in functools.reduce(add, diagonals))
 
     def times(v: Array) -> Array:
         size = nonzero(abs(v * unit).max()) if dtype != given else 1.0
         v = (v * (unit / size)).astype(dtype)
-        total = functools.reduce(xp.add, _each(lambda block: _product(block, v), curved))
+        total = functools.reduce(xp.add, each_block(lambda block: _product(block, v), curved))
         return total.astype(given) * (unit * size * kept.weight)
 
     return times, Diagonal(first * unit, squares * unit**2)
@@ -126,7 +126,7 @@ def _block_size(rows: HostRows, width: int) -> int:
     return -(-n // (2 * -(-n // (2 * most))))
 
 
-def _each(function: Callable[..., T], blocks: Sequence[object]) -> list[T]:
+def each_block(function: Callable[..., T], blocks: Sequence[object]) -> list[T]:
     """In one task for each thread, since a block takes less time than handing it over."""
     with one_blas_thread(len(blocks) > 1) as count:
         size = -(-len(blocks) // count)
