@@ -74,6 +74,7 @@ import sys, jax, numpy, optax, scipy.linalg, scipy.special, threadpoolctl
 before, config = set(sys.modules), dict(jax.config.values)
 import gramian
 new = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+new.discard("__mp_main__")  # the alias that multiprocessing gives __main__
 gramian.ols([0, 1, 2], [1, 3, 2])
 print(sorted(new - {"jax", "jaxlib", "numpy", "optax", "scipy"}), config == jax.config.values)
 """

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import enum
+import functools
 import inspect
 import runpy
 from pathlib import Path
@@ -63,9 +64,19 @@ def parsed(line):
     return line[:start], positional, defaults, set(line[end:].split())
 
 
+@functools.cache
 def listed(file):
     lines = (HERE / file).read_text("utf-8").splitlines()
     return {name: rest for name, *rest in map(parsed, lines)}
+
+
+# The changelog has an upgrade step for each.
+CHANGED_DEFAULTS = {
+    "gramian.bayes": {"standardize": "None"},
+    "gramian.cross_validate": {"extend": "None"},
+    "gramian.infer": {"cov_type": "None"},
+    "gramian.sklearn.LogisticRegressionCV": {"scoring": "'auto'"},
+}
 
 
 @pytest.mark.parametrize("name", listed("released.txt"))
@@ -75,6 +86,7 @@ def test_what_was_released_still_holds(name):
     assert positional_now[: len(positional)] == positional
     assert members <= members_now
     assert defaults.keys() <= defaults_now.keys()
+    defaults = defaults | CHANGED_DEFAULTS.get(name, {})
     for parameter, default in defaults_now.items():
         if parameter not in defaults:
             assert default is not None, f"{parameter} is new, and has no default"

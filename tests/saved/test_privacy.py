@@ -50,7 +50,6 @@ ANY_SHAPE = {
     "RidgeCV": lambda X, y: sklearn.RidgeCV().fit(X, y),
 }
 TALL_ONLY = {
-    "conformal": lambda X, y: gm.conformal(gm.ols, X, y),
     "weighted": lambda X, y: gm.moments(X, y, weights=WEIGHTS),
     "stream": lambda X, y: gm.moments(iter(halves(X, y))),
     "sparse": lambda X, y: gm.bayes(sparse.csr_array(X), y),

@@ -1,6 +1,6 @@
 """Centred second moments: all that squared loss needs of tall data."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from jax import Array
@@ -44,7 +44,7 @@ class Moments(Summary):
         """
         check_width(features)
         each = () if responses is None else (responses,)
-        zero, x, y = np.float64(0), np.zeros(features), np.zeros(each)[()]
+        zero, x, y = (cast(Array, np.zeros(shape)[()]) for shape in ((), features, each))
         centre = summary_of((zero, zero, zero), Double(hi=x, lo=x), Double(hi=y, lo=y))
         return Moments(**vars(centre), xx=np.outer(x, x), xy=np.zeros((features, *each)), yy=y)
 

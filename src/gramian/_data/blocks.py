@@ -16,7 +16,7 @@ from gramian._core.sparse import SparseMatrix
 
 def on_cpu() -> bool:
     """Whether JAX computes on a CPU. Asking starts XLA, which takes a while."""
-    device = jax.config.jax_default_device or jax.default_backend()
+    device = jax.default_device.value or jax.default_backend()
     return getattr(device, "platform", device) == "cpu"
 
 
@@ -26,7 +26,7 @@ def stays_on_host() -> bool:
     A worker process does unless it is given a device: merely to ask for one takes most of a card.
     """
     worker = multiprocessing.parent_process() is not None
-    return (worker and jax.config.jax_default_device is None) or on_cpu()
+    return (worker and jax.default_device.value is None) or on_cpu()
 
 
 def block_size(n_rows: int | None, width: int) -> int:

@@ -69,7 +69,7 @@ def read_ahead(
     Only a few items are read ahead of the results, where ``pool.map`` would read them all.
     """
     head, chosen = collections.deque(itertools.islice(items, 2)), current.get()
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
 
     def scoped(item: Item) -> T:
         with jax.default_device(device), using(chosen):

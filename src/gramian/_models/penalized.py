@@ -1,5 +1,7 @@
 """Ridge, the lasso and the elastic net on parsed data: one fit or a path, and their warnings."""
 
+from typing import cast
+
 import numpy as np
 from jax import Array
 
@@ -35,7 +37,7 @@ def penalized_fit(
     if normal and spec.solver == "ridge":
         spec = spec._replace(solver="normal")
     if not options.standardize:  # so that no derivative passes through the variances
-        ones = np.ones(data.rows.n_features, backend.dtype)
+        ones = cast(Array, np.ones(data.rows.n_features, backend.dtype))
         spec = spec._replace(penalty=spec.penalty._replace(variance=ones))
     fit = data.deliver(solve_path(data, spec)[0])
     if backend.host and fit.status != Status.OK:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import optax
@@ -106,7 +106,7 @@ def objective_at(given: ObjectiveArguments) -> Values:
     if (penalty := posed.penalty) is not None:
         outside = (abs(penalty.clip(posed.at.coef) - posed.at.coef) > 0).any()
         value = xp.where(outside, xp.inf, value + penalty.value(posed.at.coef))
-    return export(value)
+    return cast(Values, export(value))
 
 
 def gradient_at(given: ObjectiveArguments) -> Params:

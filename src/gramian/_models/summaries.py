@@ -21,7 +21,8 @@ S = TypeVar("S", Moments, Factor)
 
 
 def merged_summary(first: S, others: Sequence[S]) -> S:
-    parts: list[S] = [first, *others]
+    parts: list[S] = [first]
+    parts += others
     for part in parts:
         if not isinstance(part, Moments | Factor) or type(part) is not type(first):
             kinds = ", ".join(sorted({type(part).__name__ for part in parts}))

@@ -70,7 +70,8 @@ def loss_curves(
             steps = shown.updates[index] - shown.updates[index][0]
             real = slice(np.argmax(steps) + 1)
             x = steps[real] / (shown.epoch[index] if against == "epoch" else 1)
-            band = None if shown.history_band is None else shown.history_band[:, *index, real]
+            band = shown.history_band
+            band = None if band is None else np.stack([side[index][real] for side in band])
             failed = bool(shown.failed[index])
             curves.append(_Curve(x, shown.history[index][real], band, failed, style))
 

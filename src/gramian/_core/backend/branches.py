@@ -20,7 +20,7 @@ def singly(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
         return lax.cond(condition, lambda: jax.core.eval_jaxpr(traced.jaxpr, inputs), lambda: kept)
 
     @branch.def_vmap
-    def in_turn(size: int, batched: list[object], *args: object) -> tuple[list[Array], list[bool]]:
+    def in_turn(size: int, batched: list[object], *args: Array) -> tuple[list[Array], list[bool]]:
         def spread(own: bool, leaf: Array) -> Array:
             return leaf if own else jnp.broadcast_to(leaf, (size, *leaf.shape))
 

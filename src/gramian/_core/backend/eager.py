@@ -18,7 +18,7 @@ from scipy import special
 from scipy.linalg import blas, lapack
 
 from gramian._core.backend import threefry
-from gramian._core.backend.traced import Arrays, Backend, Linear, T
+from gramian._core.backend.traced import Arrays, Backend, T
 from gramian._core.sparse import SparseMatrix
 
 
@@ -82,7 +82,7 @@ class NumPy(Backend):
     def with_derivative(self, value: T, formula: Callable[[], T]) -> T:
         return value
 
-    def linear_solve(self, times: Linear, b: Array, solve: Linear) -> Array:
+    def linear_solve(self, times: Callable[[T], T], b: T, solve: Callable[[T], T]) -> T:
         return solve(b)
 
     def checkpoint(self, function: Callable[..., T]) -> Callable[..., T]:

@@ -121,10 +121,11 @@ def _call(
     return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
 
 
-def _unfolded(leaf: T) -> T:
+def _unfolded(leaf: object) -> object:
     """XLA would work out all that follows from a constant as it compiles, and very slowly."""
-    constant = isinstance(leaf, jax.Array | np.ndarray) and not isinstance(leaf, jax.core.Tracer)
-    return jax.lax.optimization_barrier(leaf) if constant and leaf.size > limits.FOLDED else leaf
+    if isinstance(leaf, jax.core.Tracer) or not isinstance(leaf, jax.Array | np.ndarray):
+        return leaf
+    return jax.lax.optimization_barrier(leaf) if leaf.size > limits.FOLDED else leaf
 
 
 @functools.lru_cache(limits.MAX_EXECUTABLES)

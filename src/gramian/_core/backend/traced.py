@@ -82,7 +82,7 @@ class Backend:
         """``value``, with the derivative of ``formula()``, a slower or less accurate way to it."""
         return _with_derivative(value, formula())
 
-    def linear_solve(self, times: Linear, b: Array, solve: Linear) -> Array:
+    def linear_solve(self, times: Callable[[T], T], b: T, solve: Callable[[T], T]) -> T:
         """``solve(b)``, with the derivatives of the inverse of the symmetric map ``times``."""
         return lax.custom_linear_solve(times, b, lambda _, b: solve(b), symmetric=True)
 

@@ -63,7 +63,7 @@ def _axis(name: str, given: object, **bounds: Unpack[Range]) -> Values:
 
 
 def _degrees(given: Iterable[Integer] | Integer) -> np.ndarray:
-    if not (isinstance(given, Iterable) and getattr(given, "ndim", 1)):
+    if not (isinstance(given, Iterable) and getattr(given, "ndim", True)):
         return np.array(integer("degrees", given, at_least=1))
     if not (degrees := [integer("each of degrees", degree, at_least=1) for degree in given]):
         raise ValueError("the grid is empty: degrees has no values")

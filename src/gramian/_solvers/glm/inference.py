@@ -107,7 +107,7 @@ class GLMEstimate(Record):
     def _information(
         self, Z: Array, eta: Array, y: Array, curvature: Callable[[Array, Array], Array]
     ) -> tuple[Array, Array]:
-        """Vectors (m, b, K) and weights (b, K), whose weighted squares add up to a row's Hessian."""
+        """Vectors (m, b, K) and weights (b, K), whose weighted squares sum to a row's Hessian."""
         if not self.model.family.joint:
             return Z, curvature(eta, y)
         mean = self.model.family.mean(eta)

@@ -95,7 +95,7 @@ def _of_rows(rows: Rows, centre: Summary, fit_intercept: bool, ridge: Array | No
         A = xp.sqrt(w / centre.weight)[:, None] * A
     else:
         A = pseudo_rows(rows.factor(), fit_intercept)[0]
-    mean = centre._x_origin
+    mean: Array = centre._x_origin
     if ridge is not None:  # which holds a column however little it varies
         A, mean = xp.vstack([A, xp.diag(xp.sqrt(ridge))]), xp.where(ridge > 0, 0, mean)
     return of_rows(A, A[:, :0], mean)[0]

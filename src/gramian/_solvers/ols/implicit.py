@@ -46,11 +46,14 @@ def differentiable(
             left = push.coef - times(Params(rough, push.intercept)).coef
             return Params(rough + spectrum.solve(left), push.intercept)
 
-        coef, level = backend.linear_solve(times, change(at, 1), solve)
+        # Reverse mode wants every part of the right side to move, also where only the ridge does.
+        push = change(at, 1)
+        push = Params(push.coef, push.intercept + 0 * push.coef.sum(0))
+        coef, level = backend.linear_solve(times, push, solve)
         # The shortest solution is XᵀX times these multipliers, and so turns with the range of XᵀX.
         multipliers = spectrum.solve(solution.coef.hi)
         multipliers = xp.where(spectrum.rank < len(coef), multipliers, 0)
-        stray = -change(Params(multipliers, 0 * at.intercept), 0).coef
+        stray: Array = -change(Params(multipliers, 0 * at.intercept), 0).coef
         stray = stray - spectrum.inverse @ (spectrum.root @ stray)
         stray = xp.where(spectrum.dependent[:, None], stray, 0)
         return params, Params(coef + stray, level - centre.x_mean @ (coef + stray))

@@ -128,10 +128,10 @@ def _corrected(
 ) -> Refinement:
     """Sizes are taken in unit scale, where their squares stay in range."""
     centre, inverse, scale = start.centre, start.spectrum.inverse, start.spectrum.scale[:, None]
-    eps, unit, weight = xp.finfo(inverse.dtype).eps, units[1], centre.weight * units[0]
+    eps, unit, weight = float(xp.finfo(inverse.dtype).eps), units[1], centre.weight * units[0]
     mean = exact_sum(centre._x_origin, centre._x_offset)
-    pull = sums.coef - mean[:, None] * sums.intercept if goal.fit_intercept else sums.coef
-    pull = pull.hi / weight
+    centred = sums.coef - mean[:, None] * sums.intercept if goal.fit_intercept else sums.coef
+    pull: Array = centred.hi / weight
     if goal.ridge is not None:
         pull = pull - goal.ridge[:, None] * (unit * now.coef.hi)
     whitened, level = inverse.T @ pull, goal.fit_intercept * sums.intercept.hi / weight
