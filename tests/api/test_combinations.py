@@ -66,7 +66,7 @@ def median():
     ("call", "message"),
     [
         (lambda: gm.ols(FRAME, "label ~ x"), "predict classes with gm.glm"),
-        (lambda: gm.path(FRAME, "I(x > 0) + I(y > 0) ~ 1", family="binomial"), "y has 2 columns"),
+        (lambda: gm.path(FRAME, "cbind(x, y) ~ 1", family="poisson"), "y has 2 columns"),
         (lambda: gm.glm(FRAME, "label ~ x + offset(y)"), "the argument offset="),
         (lambda: gm.mse(logistic(), FRAME), "use gm.score"),
         (lambda: gm.gaussian_nll(logistic(), FRAME), "likelihood is Gaussian"),

@@ -18,6 +18,7 @@ from gramian._models.glm.options import parse_inputs
 from gramian._models.options.models import parse_model
 from gramian._models.options.types import Data, Number
 from gramian._results.fit import Fit
+from gramian._results.glm_responses import check_one_response
 from gramian._results.polynomial import PolynomialFit
 from gramian._results.predictive import Intervals, Predictive
 from gramian._results.robust import RobustFit
@@ -31,6 +32,7 @@ def has_intervals(model: object) -> bool:
 
 
 def predictive_at(model: Fit, X: Data, level: Number, offset: Data) -> Predictive:
+    check_one_response(model, "predictive")
     if isinstance(model, RobustFit) and not has_intervals(model):
         raise TypeError(
             "a quantile or Huber fit has no model of the noise: for a band, use gm.conformal, or "

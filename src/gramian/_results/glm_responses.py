@@ -112,3 +112,8 @@ class GLMTests(SeparateResponses):
 
 def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
+
+
+def check_one_response(model: object, call: str) -> None:
+    if isinstance(model, SeparateResponses):
+        raise TypeError(f"{call} takes a GLM of one response: fit and infer that column of y alone")

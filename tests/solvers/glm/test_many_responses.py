@@ -50,6 +50,9 @@ def test_a_separated_response_costs_the_others_nothing():
     assert "DIVERGED" in repr(tests)
     assert "'DIVERGED': 1" in repr(fit)
     assert len(fit.to_frame()) == 9
+    for call, other in ((gm.predictive, features), (gm.wald, "age"), (gm.anova, tests)):
+        with pytest.raises(TypeError, match="of one response"):
+            call(tests, other)
 
 
 def test_batches_and_a_penalty_for_each():

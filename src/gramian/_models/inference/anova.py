@@ -15,6 +15,7 @@ from gramian._models.inference.infer import infer_fit
 from gramian._models.inference.options import Given, InferenceOptions
 from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit
+from gramian._results.glm_responses import check_one_response
 from gramian._results.joint import JointTest
 from gramian._solvers.inference.joint import joint_test
 
@@ -48,6 +49,7 @@ def nested_test(fits: Sequence[Fit], given: Given) -> JointTest:
 
 
 def _inferred(model: Fit, given: Given) -> Inferred:
+    check_one_response(model, "anova")
     if not isinstance(model, Inferred):
         if given.X is None:
             raise TypeError(

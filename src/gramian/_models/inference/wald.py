@@ -15,6 +15,7 @@ from gramian._models.options.models import parse_model
 from gramian._models.options.types import Data, Numbers
 from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit
+from gramian._results.glm_responses import check_one_response
 from gramian._results.joint import JointTest, VarianceInflation
 from gramian._solvers.inference.joint import (
     Wald,
@@ -61,6 +62,7 @@ def variance_inflation(X: Data, y: Data) -> VarianceInflation:
 
 
 def _parsed(inference: object) -> Inferred:
+    check_one_response(inference, "this")
     if not isinstance(inference, Inferred):
         raise TypeError(
             f"this needs the result of gm.infer(fit, X, y), not {type(inference).__name__}"
