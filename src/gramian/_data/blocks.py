@@ -1,7 +1,6 @@
 """The few shapes in which host rows reach a kernel, so that a new row count seldom compiles."""
 
 import math
-import multiprocessing
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +24,9 @@ def stays_on_host() -> bool:
 
     A worker process does unless it is given a device: merely to ask for one takes most of a card.
     """
-    worker = multiprocessing.parent_process() is not None
+    from multiprocessing import parent_process
+
+    worker = parent_process() is not None
     return (worker and jax.default_device.value is None) or on_cpu()
 
 

@@ -68,6 +68,9 @@ def _traceable(function: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(function)
     def inside(*args: Any, **kwargs: Any) -> T:
         mesh = jax.sharding.get_abstract_mesh()
+        if mesh.empty and (own := _explicit_mesh((args, kwargs))) is not None:
+            with jax.sharding.use_abstract_mesh(own):
+                return inside(*args, **kwargs)
         if mesh.explicit_axes:  # under which each gather and product would have to name a sharding
             leaves, structure = jax.tree.flatten((args, kwargs))
             traced = {i: a for i, a in enumerate(leaves) if isinstance(a, jax.core.Tracer)}
@@ -81,6 +84,13 @@ def _traceable(function: Callable[..., T]) -> Callable[..., T]:
             return function(*args, **kwargs)
 
     return inside
+
+
+def _explicit_mesh(tree: object) -> jax.sharding.AbstractMesh | None:
+    """That on which a caller's ``jit`` was given sharded arrays, without setting it."""
+    tracers = (a for a in jax.tree.leaves(tree) if isinstance(a, jax.core.Tracer))
+    shardings = (jax.typeof(a).sharding for a in tracers)
+    return next((s.mesh for s in shardings if s.mesh.explicit_axes and any(s.spec)), None)
 
 
 def _anchor(tree: object) -> jax.Array | None:
