@@ -164,6 +164,17 @@ def test_transformations_compose_in_every_order(turn, name):
     assert_allclose(ours, theirs, rtol=1e-3 if name == "descend" else 1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "outer"), [("ols", "grad"), ("quantile", "jvp")])
+def test_a_rule_that_jax_drops_gives_nan_and_not_zero(name, outer):
+    X, y = problem(n=12, p=2)
+    looped = TRANSFORMS["scan"](lambda y: jnp.sin(FITS[name](X, y).coef).sum())
+    slope = TRANSFORMS["grad"](looped)
+    first, second = jax.jit(lambda y: (slope(y), TRANSFORMS[outer](slope)(y)))(y)
+    assert np.isfinite(first)
+    assert np.isnan(second)
+
+
 @pytest.mark.parametrize(
     "name",
     [

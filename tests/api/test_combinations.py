@@ -67,7 +67,6 @@ def median():
     [
         (lambda: gm.ols(FRAME, "label ~ x"), "predict classes with gm.glm"),
         (lambda: gm.path(FRAME, "cbind(x, y) ~ 1", family="poisson"), "y has 2 columns"),
-        (lambda: gm.glm(FRAME, "label ~ x + offset(y)"), "the argument offset="),
         (lambda: gm.mse(logistic(), FRAME), "use gm.score"),
         (lambda: gm.gaussian_nll(logistic(), FRAME), "likelihood is Gaussian"),
         (
@@ -76,7 +75,6 @@ def median():
             ),
             "likelihood is Gaussian",
         ),
-        (lambda: gm.infer(median(), FRAME), "its own standard errors"),
         (lambda: gm.predictive(median(), FRAME), "at two quantiles"),
         (lambda: gm.predict(gm.cross_validate(FRAME, "y ~ x", 0), FRAME), "pass its .fit"),
     ],

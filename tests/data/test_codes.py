@@ -117,6 +117,7 @@ def test_a_value_that_is_not_finite_is_placed():
         gm.ols(FRAME.assign(x=np.where(np.arange(N) == 5, np.inf, FRAME.x)), Y)
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @pytest.mark.parametrize("weights", [None, W])
 @pytest.mark.parametrize("cov_type", ["classical", "HC1", "HC3"])
 def test_least_squares_and_its_errors(weights, cov_type, never_dense):

@@ -19,6 +19,8 @@ CALLS = {
     "predict": lambda X, y: gm.predict(PARAMS, X),
     "mse": lambda X, y: gm.mse(PARAMS, X, y),
     "mse_grad": lambda X, y: gm.mse_grad(PARAMS, X, y),
+    "objective": lambda X, y: gm.objective(PARAMS, X, y, loss="huber", lam=0.1),
+    "gradient": lambda X, y: gm.gradient(PARAMS, X, y, loss="huber", lam=0.1),
     "step": lambda X, y: gm.step(PARAMS, SGD.init(PARAMS), X, y, SGD),
     "gaussian_nll": lambda X, y: gm.gaussian_nll(PARAMS, X, y),
     "moments merge": lambda X, y: gm.merge(*[gm.moments(X, y)] * 2),
@@ -53,6 +55,7 @@ CALLS = {
 WITHOUT_PRODUCTS = {"save", "load", "polynomial_features", "polynomial_names", "impute", "anova"}
 WITHOUT_PRODUCTS |= {"train"}  # the products are the user's
 WITHOUT_PRODUCTS |= {"design_schedule"}  # it minimises the forecast, and cannot be traced
+WITHOUT_PRODUCTS |= {"compare", "conformal"}  # the products are those of the models
 
 
 def test_every_entry_point_is_covered():

@@ -47,7 +47,7 @@ def assert_identical(a, b):
         assert_array_equal(left, right, strict=True)
 
 
-@pytest.mark.filterwarnings("ignore:.* keeps its end value")
+@pytest.mark.filterwarnings("ignore:.* keeps its end value", "ignore:The fits of 1 of 2")
 @pytest.mark.parametrize("name", sorted((MODELS | LATER | NEWER).keys() - DEAR))
 def test_a_loaded_model_is_the_saved_one(name, again):
     model = (MODELS | LATER | NEWER)[name]()

@@ -195,6 +195,7 @@ def test_each_response_learns_its_own_noise():
     assert gm.sample(post, 5).coef.shape == (5, 4, 2)
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @given(seeds, st.sampled_from([{}, {"noise_std": 0.4}, {"prior_cov": 2.0, "noise_std": 0.4}]))
 def test_updating_equals_one_fit(seed, options):
     X, y = problem(seed, noise=0.1)

@@ -57,6 +57,7 @@ def test_the_laplace_maximum_is_the_lasso(seed, noise, scale):
         assert gm.log_posterior(moved, X, y, **options) < top
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @given(seeds, sizes, st.sampled_from(["gaussian", "laplace"]))
 def test_a_flat_prior_is_maximum_likelihood(seed, noise, prior):
     X, y = problem(seed)

@@ -77,7 +77,7 @@ def test_a_fit_with_an_offset_asks_for_one():
         ((X, list("abc") * 20), {}, "more than two classes.*multinomial"),
         ((X, ["a"] * 60), {}, "only the class 'a'"),
         ((X, OFFSET, "multinomial"), {}, "amounts rather than classes"),
-        ((X, np.c_[YES, YES]), {}, "trials as weights"),
+        ((X, np.c_[YES, 3 * YES]), {}, "trials as weights"),
         ((X, YES, "logit"), {}, "family must be one of"),
         ((X, CODES, "tweedie"), {"power": 3}, "power must be below 2"),
         ((X, CODES, "poisson"), {"theta": 3}, "theta is for"),

@@ -79,6 +79,7 @@ def test_tall_problems_leave_the_moments_when_they_must(seed, condition, noise):
         assert digits(fit.coef, exact) >= 13
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @given(seed=seeds, condition=st.sampled_from([1, 1e3, 1e5]), noise=st.sampled_from([1e-9, 1]))
 def test_standard_errors_keep_ten_digits(seed, condition, noise):
     X, y = conditioned(seed, condition, noise)
@@ -88,6 +89,7 @@ def test_standard_errors_keep_ten_digits(seed, condition, noise):
     assert digits(stderrs(gm.infer(gm.ols(X, y), X, y)), exact * (55 / (len(y) - 5)) ** 0.5) >= 10
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 @given(seed=seeds, centre=st.sampled_from([0, -7, 2000]), noise=st.sampled_from([1e-6, 1, 1e3]))
 def test_polynomials_reach_the_exact_monomials(seed, centre, noise):
     rng = np.random.default_rng(seed)

@@ -105,6 +105,7 @@ def test_ridge_by_iteration(shape, standardize, too_large):
     assert (np.abs(ours.df - dense.df) <= 3 * np.sqrt(dense.df / 2)).all()
 
 
+@pytest.mark.filterwarnings("ignore:the noise is uneven")
 def test_least_squares_by_iteration(too_large):
     X, A, y, w = text(TALL, awkward=False)
     ours, dense = gm.ols(X, y, weights=w), gm.ols(A, y, weights=w, method="qr")

@@ -18,7 +18,7 @@ from scipy import special
 from scipy.linalg import blas, lapack
 
 from gramian._core.backend import threefry
-from gramian._core.backend.traced import Arrays, Backend, T
+from gramian._core.backend.traced import Arrays, Backend, Linear, T
 from gramian._core.sparse import SparseMatrix
 
 
@@ -82,7 +82,10 @@ class NumPy(Backend):
     def with_derivative(self, value: T, formula: Callable[[], T]) -> T:
         return value
 
-    def linear_solve(self, times: Callable[[T], T], b: T, solve: Callable[[T], T]) -> T:
+    def implicitly(self, solution: T, formula: Callable[[], T]) -> T:
+        return solution
+
+    def linear_solve(self, times: Linear, b: Array, solve: Linear) -> Array:
         return solve(b)
 
     def checkpoint(self, function: Callable[..., T]) -> Callable[..., T]:
@@ -134,7 +137,7 @@ class NumPy(Backend):
         return w @ X
 
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
-        return *(term.sum(0) for term in sums), *(term.max(0) for term in peaks)
+        return *(term.sum(0) for term in sums), *(term.max(0, initial=0) for term in peaks)
 
     def gram(self, X: Array, centre: Array, root: Array, others: Array) -> tuple[Any, Any]:
         """BLAS's symmetric product, which is half of XLA's work, on a megabyte at a time."""

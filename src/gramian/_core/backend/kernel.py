@@ -12,6 +12,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from gramian._core import limits
 from gramian._core.backend.current import backend, using
+from gramian._core.backend.derivatives import guarded
 from gramian._core.backend.traced import Backend, T
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -58,7 +59,7 @@ def custom_jvp(rule: Callable[[Any, Any], Any]) -> Callable[[F], F]:
 
     def define(function: F) -> F:
         traced = jax.custom_jvp(_traceable(function))
-        traced.defjvp(_traceable(rule))
+        traced.defjvp(_traceable(guarded(rule)))
         return cast(F, lambda *args: (function if backend.host else traced)(*args))
 
     return define

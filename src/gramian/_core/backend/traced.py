@@ -12,6 +12,7 @@ from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike, DTypeLike
 
 from gramian._core.backend.branches import anywhere, singly
+from gramian._core.backend.derivatives import implicitly, with_derivative
 
 T = TypeVar("T")
 Arrays = tuple[Array, ...]
@@ -80,9 +81,13 @@ class Backend:
 
     def with_derivative(self, value: T, formula: Callable[[], T]) -> T:
         """``value``, with the derivative of ``formula()``, a slower or less accurate way to it."""
-        return _with_derivative(value, formula())
+        return with_derivative(value, formula())
 
-    def linear_solve(self, times: Callable[[T], T], b: T, solve: Callable[[T], T]) -> T:
+    def implicitly(self, solution: T, formula: Callable[[], T]) -> T:
+        """The same for a solution that was found with gradients stopped."""
+        return implicitly(solution, formula())
+
+    def linear_solve(self, times: Linear, b: Array, solve: Linear) -> Array:
         """``solve(b)``, with the derivatives of the inverse of the symmetric map ``times``."""
         return lax.custom_linear_solve(times, b, lambda _, b: solve(b), symmetric=True)
 
@@ -214,11 +219,3 @@ class Backend:
 
     def _varying(self, function: Callable[..., T]) -> Callable[..., T]:
         return lambda *args: self._vary(function(*args))
-
-
-@jax.custom_jvp
-def _with_derivative(value: T, formula: T) -> T:
-    return value  # where no derivative is taken, the compiler drops the formula
-
-
-_with_derivative.defjvp(lambda primals, tangents: (_with_derivative(*primals), tangents[1]))

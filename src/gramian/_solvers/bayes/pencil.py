@@ -74,6 +74,9 @@ def diagonalise(model: GaussianModel) -> tuple[Pencil, Projection]:
     # A diagonal above all the singular values keeps the flat directions first, and apart.
     apart = 2 * nonzero(xp.linalg.norm(rest)) * first * xp.eye(m, p, dtype=A.dtype)
     U, s, rotation = xp.linalg.svd(rest + apart)
+    # Rounding can turn a vector round, and with it the draws of a seed.
+    turn = xp.where(rotation.max(1, initial=0) < -rotation.min(1, initial=0), -1, 1).astype(A.dtype)
+    U, rotation = U * turn[:m], rotation * turn[:, None]
     cutoff = 4 * eps * xp.append(s, xp.where(flat, 0, norms)).max(initial=0)
     s = xp.pad(s, (0, p - m))
     kept = ~first & (s > cutoff) & (xp.arange(p) < fixed.dof)

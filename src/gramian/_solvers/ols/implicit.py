@@ -35,21 +35,19 @@ def differentiable(
 
             return jax.jvp(imbalance, (rows, ridge), tangents[:2])[1]
 
-        def times(move: Params) -> Params:
-            return jax.tree.map(
-                xp.negative, neg_gradient(rows, ridge, centre, move, 0, fit_intercept)
-            )
+        def times(move: Array) -> Array:
+            moved = Params(move[:-1], move[-1])
+            return -xp.vstack(neg_gradient(rows, ridge, centre, moved, 0, fit_intercept))
 
-        def solve(push: Params) -> Params:
+        def solve(push: Array) -> Array:
             """A second round gains the digits that a Cholesky factor lacks."""
-            rough = spectrum.solve(push.coef)
-            left = push.coef - times(Params(rough, push.intercept)).coef
-            return Params(rough + spectrum.solve(left), push.intercept)
+            rough = spectrum.solve(push[:-1])
+            left = push - times(xp.vstack([rough, push[-1]]))
+            return xp.vstack([rough + spectrum.solve(left[:-1]), push[-1]])
 
-        # Reverse mode wants every part of the right side to move, also where only the ridge does.
-        push = change(at, 1)
-        push = Params(push.coef, push.intercept + 0 * push.coef.sum(0))
-        coef, level = backend.linear_solve(times, push, solve)
+        # One array, since reverse mode fails where only a part of the right side moves.
+        both = backend.linear_solve(times, xp.vstack(change(at, 1)), solve)
+        coef, level = both[:-1], both[-1]
         # The shortest solution is XᵀX times these multipliers, and so turns with the range of XᵀX.
         multipliers = spectrum.solve(solution.coef.hi)
         multipliers = xp.where(spectrum.rank < len(coef), multipliers, 0)

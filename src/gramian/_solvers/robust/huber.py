@@ -46,7 +46,7 @@ def fit_huber(
         def exact() -> Array:
             return _newton(design, threshold, _at(design, y, threshold, found.coef))[0]
 
-        return backend.with_derivative(found.coef, exact), converged
+        return backend.implicitly(found.coef, exact), converged
 
     def limit() -> tuple[Array, Array]:
         """As δ goes to zero, the fit goes to the median regression."""

@@ -48,7 +48,7 @@ def fit_quantile(design: OrthonormalRows, y: Array, tau: Array, max_iter: Array)
     w = design.w
     point, iterations = _optimum(*backend.stop_gradient((design, y, tau)), max_iter)
     gap, closed = _certificate(*backend.stop_gradient((design, y, tau)), point)
-    coef = backend.with_derivative(point.coef, lambda: _vertex(design, y, point))
+    coef = backend.implicitly(point.coef, lambda: _vertex(design, y, point))
     fitted = design.Z @ coef
     return RobustSolution(
         coef=coef,
