@@ -45,7 +45,7 @@ SGD, ADAM = optax.sgd(0.1), optax.adam(0.1)
 def test_a_scan_over_step_is_descend(loss, optimizer, factory, seed, lam, l1_ratio):
     X, y = data(seed, loss)
     options = {"loss": loss, "lam": lam, "l1_ratio": l1_ratio, "bounds": (-0.25, 5.0)}
-    run = gm.descend(X, y, 0.1, 7, scale=False, tol=0, optimizer=factory, **options)
+    run = gm.descend(X, y, 0.1, 7, scale=False, tol=0, optimizer=factory, init=ZERO, **options)
     with jax.enable_x64(True):
         params = jax.device_get(scanned(X, y, optimizer, 7, **options))
     assert_allclose([*params.coef, params.intercept], [*run.coef, run.intercept], atol=1e-9)

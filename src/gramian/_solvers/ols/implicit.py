@@ -47,14 +47,14 @@ def differentiable(
 
         # One array, since reverse mode fails where only a part of the right side moves.
         both = backend.linear_solve(times, xp.vstack(change(at, 1)), solve)
-        coef, level = both[:-1], both[-1]
+        coef: Array = both[:-1]
         # The shortest solution is XᵀX times these multipliers, and so turns with the range of XᵀX.
         multipliers = spectrum.solve(solution.coef.hi)
         multipliers = xp.where(spectrum.rank < len(coef), multipliers, 0)
         stray: Array = -change(Params(multipliers, 0 * at.intercept), 0).coef
         stray = stray - spectrum.inverse @ (spectrum.root @ stray)
         stray = xp.where(spectrum.dependent[:, None], stray, 0)
-        return params, Params(coef + stray, level - centre.x_mean @ (coef + stray))
+        return params, Params(coef + stray, both[-1] - centre.x_mean @ (coef + stray))
 
     @custom_jvp(tangent)
     def solved(rows: Rows, ridge: Array | None, solution: Solution) -> Params:
