@@ -144,6 +144,7 @@ def by_hand(name, X, y):
     return newton
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 @pytest.mark.parametrize(("turn", "name"), list(enumerate(ORDERS)), ids=ORDERS)
 def test_transformations_compose_in_every_order(turn, name):

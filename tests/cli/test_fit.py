@@ -177,6 +177,7 @@ def test_a_mistake_gets_one_message(gramian, table, options, message):
     assert result.stdout == ""
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 @pytest.mark.parametrize("model", get_args(ModelName))
 @pytest.mark.parametrize(

@@ -103,6 +103,7 @@ def test_wide_data_leave_out_what_cannot_apply(gramian):
     assert set(pd.read_csv("gramian-study/models.csv").model) == {"ridge", "lasso"}
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_the_advice_on_wine_holds_over_five_seeds(gramian):
     file, found = reference_file("winequality-red.csv"), []
@@ -159,6 +160,7 @@ def test_lists_of_optimisers_batch_sizes_and_schedules(gramian):
     assert "There is no forecast" in printed
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 @pytest.mark.parametrize("loss", ["binomial", "multinomial", "negative_binomial"])
 def test_another_loss_is_measured_against_its_newton_solution(gramian, loss):

@@ -36,6 +36,7 @@ def assert_passed(process, processes):
     assert f"passed on 4 devices of {processes} processes" in output, output
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "checks",
     [
@@ -49,6 +50,7 @@ def test_virtual_devices(checks):
         assert_passed(process, 1)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "checks", ["global_rows", pytest.param("global_lanes", marks=pytest.mark.slow)]
 )

@@ -68,6 +68,7 @@ def test_every_product_is_at_full_precision(names):
     assert product_precisions(CALLS[names], X, y) == {"HIGHEST"}
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 @pytest.mark.parametrize("names", CALLS)
 @pytest.mark.parametrize("rows", [3, 60], ids=["wide", "tall"])

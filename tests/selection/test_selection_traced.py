@@ -32,6 +32,7 @@ def test_jit_in_float32_equals_the_host():
     assert (broken.status == gm.Status.NONFINITE_INPUT).all()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "options",
     [
@@ -60,6 +61,7 @@ def test_the_gradient_equals_differences(options):
     assert_allclose(slope, (ahead - behind) / 2e-6, rtol=1e-6)
 
 
+@pytest.mark.heavy
 @slow
 @pytest.mark.parametrize("folds", [3, "loo"])
 def test_degrees_under_vmap(folds):

@@ -27,6 +27,7 @@ def test_float32_under_jit_and_vmap_with_a_status_for_each_lane():
     assert_allclose(gm.predict(posts, X)[0], gm.predict(host, X), atol=1e-4)
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_derivatives_follow_the_learnt_noise_and_prior_even_at_dependent_columns():
     def summary(X, y, weights, mean):

@@ -222,6 +222,7 @@ def test_progress(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_a_study_under_jit(study):
     X, y = problem()

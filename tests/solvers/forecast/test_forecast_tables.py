@@ -86,6 +86,7 @@ def test_its_best_rate_ends_near_the_best(name, size):
     assert seen[found.best] < 1.3 * seen[found.status == gm.Status.OK].min()
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_the_designed_schedule_beats_a_grid_on_fresh_seeds():
     gains, fresh = [], range(100, 140)

@@ -19,6 +19,7 @@ def test_vmap_gives_each_problem_its_own_status_in_float32():
     assert_allclose(fits.coef[0], gm.glm(X, CODES > 0).coef, atol=1e-5)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "fit",
     [
@@ -51,6 +52,7 @@ def test_derivatives_are_those_of_the_minimiser(fit):
         assert_allclose((by_rows * along).sum() + by_t, (ends[0] - ends[1]) / 2e-5, rtol=1e-6)
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_paths_and_folds_equal_those_of_the_host():
     ids, options = np.arange(60) % 3, {"lams": [0.3, 0.01, 1e-4], "family": "poisson", "tol": 1e-12}

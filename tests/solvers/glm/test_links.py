@@ -157,7 +157,7 @@ def test_laplace_takes_the_observed_curvature():
 )
 def test_descent_reaches_the_same_fit(family, link):
     y = response(family)
-    run = gm.descend(X, y, loss=family, link=link)
+    run = gm.descend(X, y, epochs=20_000, loss=family, link=link)
     assert (run.status, run.link) == (gm.Status.OK, link)
     assert_allclose(gm.predict(run, X), gm.predict(gm.glm(X, y, family, link=link), X), rtol=1e-5)
 

@@ -128,6 +128,7 @@ def test_slow_products_give_way_to_the_hessian(monkeypatch):
     np.testing.assert_allclose(fit.coef, expected.coef, atol=1e-7)
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_derivatives_are_the_minimisers():
     features, y = embeddings(600, 40, 12)

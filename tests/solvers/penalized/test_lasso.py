@@ -241,6 +241,7 @@ def test_gradient_steps_on_held_out_loss_find_the_best_penalty():
     assert loss <= on_grid.min() * (1 + 1e-3) < float(first)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("shape", [TALL, WIDE], ids=["tall", "wide"])
 @pytest.mark.slow
 def test_float32_under_vmap(shape):
