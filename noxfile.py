@@ -51,6 +51,14 @@ def slow(session: nox.Session) -> None:
 
 
 @nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual in build/site. A broken link or anchor is an error."""
+    # The reference is read from the source, so gramian is not installed. ruff lays out signatures.
+    session.install("--no-compile", "zensical>=0.1.8", "mkdocstrings-python>=2", "ruff")
+    session.run("zensical", "build", "--clean", "--strict")
+
+
+@nox.session
 @nox.parametrize("python,pins", [("3.11", OLDEST), ("3.13", [])], ids=["oldest", "newest"])
 def versions(session: nox.Session, pins: list[str]) -> None:
     """Every test, with the oldest supported and with the newest dependencies."""

@@ -1,9 +1,10 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples print what it shows, and its links lead somewhere."""
 
 import doctest
 import importlib
 import pkgutil
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import jax
@@ -16,20 +17,13 @@ import pytest
 import gramian as gm
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [page for page in sorted((ROOT / "docs").glob("*.md")) if not page.is_symlink()]
+PAGES = [ROOT / "README.md", *MANUAL]
 #: The pages whose examples compile the longest.
-SLOW = {
-    "comparing",
-    "training",
-    "jax",
-    "least-squares",
-    "penalties",
-    "polynomials",
-    "selection",
-    "sweeps",
-    "tutorial-jax",
-}
-CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SLOW = {"descent", "jax", "penalties", "regression", "selection", "sweeps", "training"}
+#: A program, and directly below it what it prints.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+DECIMAL = re.compile(r"(-?\d+\.\d*(?:e[-+]\d+)?)")
 
 
 @pytest.fixture(autouse=True)
@@ -40,19 +34,34 @@ def _empty_folder(tmp_path, monkeypatch):
     importlib.import_module("matplotlib.pyplot").close("all")
 
 
+def agree(printed, shown):
+    """But for spacing, and one in a decimal's last place, which another CPU may round otherwise."""
+    ours, theirs = DECIMAL.split(printed), DECIMAL.split(shown)
+    if ["".join(w.split()) for w in ours[::2]] != ["".join(w.split()) for w in theirs[::2]]:
+        return False
+    pairs = zip(map(Decimal, ours[1::2]), map(Decimal, theirs[1::2]), strict=True)
+    return all(
+        abs(a - b) <= Decimal(10) ** min(a.as_tuple().exponent, b.as_tuple().exponent)
+        for a, b in pairs
+    )
+
+
 @pytest.mark.parametrize(
     "page",
     [
         pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.stem in SLOW else [])
         for page in PAGES
-        if CODE.search(page.read_text("utf-8"))
+        if EXAMPLE.search(page.read_text("utf-8"))
     ],
 )
-def test_a_page_runs_from_top_to_bottom(page):
+def test_a_page_runs_and_prints_what_it_shows(page, capsys):
     text, names = page.read_text("utf-8"), {"__name__": "example"}
-    for block in CODE.finditer(text):
-        above = "\n" * text.count("\n", 0, block.start(1))
-        exec(compile(above + block[1], page, "exec"), names)
+    for example in EXAMPLE.finditer(text):
+        above = text.count("\n", 0, example.start(1))
+        exec(compile("\n" * above + example[1], page, "exec"), names)
+        printed = capsys.readouterr().out
+        if example[2]:
+            assert agree(printed, example[2]), f"the example at line {above} prints\n{printed}"
 
 
 def test_docstring_examples_print_what_they_say():
@@ -63,10 +72,14 @@ def test_docstring_examples_print_what_they_say():
     assert sum(result.attempted for result in results) > 30
 
 
-def test_links_lead_to_files_and_the_readme_lists_every_page():
+def test_the_readme_and_the_navigation_list_every_page():
+    readme, navigation = ((ROOT / f).read_text("utf-8") for f in ("README.md", "mkdocs.yml"))
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in MANUAL if f" {page.name}\n" not in navigation] == []
+
+
+def test_links_lead_to_files():
     for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -5,16 +5,35 @@ import dataclasses
 import enum
 import functools
 import inspect
-import runpy
+import re
 from pathlib import Path
 
+import optax
 import pytest
 import typer
 
+import gramian
+import gramian.plot
+import gramian.sklearn
 from _gramian_cli.app import app
 
 HERE = Path(__file__).parent
-REFERENCE = runpy.run_path(str(HERE.parent / "docs" / "make_api.py"))
+MODULES = [gramian, gramian.datasets, gramian.plot, gramian.sklearn]
+
+
+def signature(function):
+    """Without annotations, and with defaults that read the same in every process."""
+    whole = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in whole.parameters.values() if p.name != "self"]
+    text = str(whole.replace(parameters=bare, return_annotation=whole.empty))
+    return text.replace(repr(optax.sgd), "optax.sgd")
+
+
+def is_called(value):
+    """Whether users call it, as they do not a result, a status or a warning."""
+    if not inspect.isclass(value):
+        return True
+    return not (dataclasses.is_dataclass(value) or issubclass(value, int | Warning))
 
 
 def attributes(cls):
@@ -32,10 +51,10 @@ def attributes(cls):
 
 
 def interface():
-    for module in REFERENCE["MODULES"]:
+    for module in MODULES:
         for name in sorted(module.__all__):
             value = getattr(module, name)
-            call = REFERENCE["signature"](value) if REFERENCE["is_called"](value) else ""
+            call = signature(value) if is_called(value) else ""
             members = attributes(value) if inspect.isclass(value) else []
             yield " ".join([f"{module.__name__}.{name}{call}", *members])
     root = typer.main.get_command(app)
@@ -94,6 +113,9 @@ def test_what_was_released_still_holds(name):
             assert default == defaults[parameter], parameter
 
 
-def test_the_api_reference_is_current():
-    written = (HERE.parent / "docs" / "api.md").read_text("utf-8")
-    assert written == REFERENCE["page"](), "run python docs/make_api.py"
+def test_the_reference_has_every_public_name():
+    page = (HERE.parent / "docs" / "api.md").read_text("utf-8")
+    shown = set(re.findall(r"^::: (.+)$", page, re.MULTILINE))
+    # A module's directive stands for all its names.
+    names = [f"{m.__name__}.{n}" for m in MODULES if m.__name__ not in shown for n in m.__all__]
+    assert [name for name in names if name not in shown] == []

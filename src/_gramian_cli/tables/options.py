@@ -21,7 +21,7 @@ def title(patterns: Patterns) -> str:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a table, as ``docs/files.md`` describes. ``None`` leaves it to the reader."""
+    """How to read a table, as in ``docs/command-line.md``. ``None`` leaves it to the reader."""
 
     separator: str | None = None
     header: bool | None = None
