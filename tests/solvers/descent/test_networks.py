@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import linen, nnx
+from flax import linen
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
@@ -62,7 +62,13 @@ def linen_loop(variables, steps, rate):
     return variables, linen_loss(variables, HELD, None)[0]
 
 
+def imported_nnx():
+    """It relies on JAX's private names, so Flax's latest release can lag behind JAX's."""
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
+
+
 def nnx_init(key):
+    nnx = imported_nnx()
     rngs = nnx.Rngs(key)
     first = (
         nnx.Linear(64, 32, use_bias=False, rngs=rngs),
@@ -77,15 +83,16 @@ def nnx_loss(model, batch, key):
     return entropy(model(batch[0]), batch[1])
 
 
-@nnx.jit
-def nnx_step(model, optimizer, batch):
-    optimizer.update(model, nnx.grad(nnx_loss)(model, batch, None))
-
-
 def nnx_loop(model, steps, rate):
+    nnx = imported_nnx()
+
+    @nnx.jit
+    def step(model, optimizer, batch):
+        optimizer.update(model, nnx.grad(nnx_loss)(model, batch, None))
+
     optimizer = nnx.Optimizer(model, optax.adam(rate), wrt=nnx.Param)
     for batch, _ in steps:
-        nnx_step(model, optimizer, batch)
+        step(model, optimizer, batch)
     measured = nnx.clone(model)
     measured.eval()
     return model, nnx_loss(measured, HELD, None)
