@@ -15,14 +15,14 @@ REQUIRED = sum(PROJECT["optional-dependencies"].values(), PROJECT["dependencies"
 OLDEST = [package.replace(">=", "==") for package in REQUIRED if ">=" in package]
 
 
-def pytest(session: nox.Session, *arguments: str) -> None:
+def pytest(session: nox.Session, *arguments: str, xla_flags: str = "") -> None:
     with tempfile.TemporaryDirectory() as cache:
         env = {
             # Most of the time goes to compilation, which workers and subprocesses can share.
             "JAX_COMPILATION_CACHE_DIR": cache,
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
             "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
-            "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1",
+            "XLA_FLAGS": f"--xla_cpu_parallel_codegen_split_count=1 {xla_flags}",
             # BLAS's threads spin while they wait, and the workers already fill the cores.
             "OPENBLAS_NUM_THREADS": "1",
             "PYTHONDONTWRITEBYTECODE": None,
@@ -40,7 +40,10 @@ def check(session: nox.Session) -> None:
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
-    pytest(session)
+    # XLA's older code generator compiles in half the time, and the other sessions test the newer.
+    # Later releases than JAX 0.10, which is the last for Python 3.11, refuse the flag.
+    older = sys.version_info < (3, 12)
+    pytest(session, xla_flags="--xla_cpu_use_fusion_emitters=false" if older else "")
 
 
 @nox.session

@@ -1,5 +1,7 @@
 """Settings that every test shares."""
 
+import gc
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +21,10 @@ settings.load_profile("gramian")
 # Hypothesis also draws the constants of whichever of our modules have been imported, and so its
 # examples would change with the order of the tests.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that the tests have imported
 
 
 @pytest.fixture(params=["numpy", "compiled", "traced"])

@@ -1,9 +1,9 @@
 """Exact answers: NIST's certified regressions, and least squares in 150 digits."""
 
+import decimal
 import re
 from typing import NamedTuple
 
-import mpmath
 import numpy as np
 
 #: The degree of each set's polynomial; None where the model is linear in its columns.
@@ -52,20 +52,32 @@ def stderrs(inference, fit_intercept=True):
 
 
 def precise(array):
-    return np.vectorize(mpmath.mpf, otypes=[object])(np.asarray(array, float))
+    return np.vectorize(decimal.Decimal, otypes=[object])(np.asarray(array, float))
 
 
-@mpmath.workdps(150)
+def inverted(gram):
+    """By Gauss-Jordan elimination, which needs no pivoting where ``gram`` is positive definite."""
+    both = np.c_[gram, precise(np.eye(len(gram)))]
+    for i in range(len(gram)):
+        row = both[i] / both[i, i]
+        both -= np.outer(both[:, i], row)
+        both[i] = row
+    return both[:, len(gram) :]
+
+
 def exact_fit(X, y, weights=None, fit_intercept=True, terms=None):
     """(values, stderr), the intercept's first. ``terms`` maps X to the columns of the model."""
     A, b = precise(X), precise(y)
     w = precise(np.ones(len(y)) if weights is None else weights)
-    A = np.column_stack([np.ones(len(y), int)] * fit_intercept + [*(terms(A) if terms else A.T)])
-    inverse = np.array((mpmath.matrix((A.T * w) @ A) ** -1).tolist())
-    solution = inverse @ (A.T @ (w * b))
+    with decimal.localcontext(prec=150):
+        columns = terms(A) if terms else A.T
+        A = np.column_stack([np.ones(len(y), int)] * fit_intercept + [*columns])
+        inverse = inverted((A.T * w) @ A)
+        solution = inverse @ (A.T @ (w * b))
+        rss = float(w @ (b - A @ solution) ** 2)
     dof = np.count_nonzero(w) - len(solution)
-    variance = w @ (b - A @ solution) ** 2 / dof if dof else np.nan
-    return solution.astype(float), np.sqrt((variance * np.diag(inverse)).astype(float))
+    variance = rss / dof if dof else np.nan
+    return solution.astype(float), np.sqrt(variance * np.diag(inverse).astype(float))
 
 
 def conditioned(seed, condition, noise, n=60, p=4):

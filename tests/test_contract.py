@@ -1,5 +1,7 @@
 """What every solver promises. Each is set up so that its answer is a ridge or least squares."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,7 +35,15 @@ every_fit = pytest.mark.parametrize("solve", FITS.values(), ids=FITS)
 
 
 @every_solver
-@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(
+    ("place", "fit_intercept"),
+    [
+        *itertools.product(["numpy", "compiled"], [True, False]),
+        ("traced", True),
+        pytest.param("traced", False, marks=pytest.mark.slow),
+    ],
+    indirect=["place"],
+)
 def test_weighted_rows_give_the_oracle_and_stay_unchanged(solve, lam, fit_intercept, place):
     (X, y), w = problem(), some_weights()
     y[w == 0] = 1e9
@@ -73,9 +83,17 @@ def test_bad_input_is_named(solve, place):
         solve(X, y)
 
 
-@every_solver
-def test_jit_vmap_and_grad_compose_in_float32(solve, lam):
-    X, y = problem()
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(
+            n, marks=[pytest.mark.slow] * (n in ("polyfit", "bounded ridge", "huber", "glm"))
+        )
+        for n in SOLVERS
+    ],
+)
+def test_jit_vmap_and_grad_compose_in_float32(name):
+    (solve, lam), (X, y) = SOLVERS[name], problem()
 
     def total(y):
         fit = solve(jnp.asarray(X), y)

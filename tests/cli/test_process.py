@@ -145,6 +145,7 @@ def test_an_interrupt_is_never_lost_and_saves_nothing(table, how, event, name):
     assert [path.read_text() for path in Path().glob("*model")] == ["earlier"]
 
 
+@pytest.mark.slow
 def test_a_named_cache_is_used_and_a_damaged_entry_only_warns(table):
     def fit():
         with started("fit", "table.csv", "--target", "y", "--model", "gd", cache="kept") as process:

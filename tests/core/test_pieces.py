@@ -33,6 +33,7 @@ def scanned(X, y, optimizer, count, loss, **options):
 SGD, ADAM = optax.sgd(0.1), optax.adam(0.1)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("loss", "optimizer", "factory"),
     [

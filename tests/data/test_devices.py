@@ -40,8 +40,7 @@ def assert_passed(process, processes):
 @pytest.mark.parametrize(
     "checks",
     [
-        "ambient_mesh inside_shard_map",
-        "host_rows jax_rows global_rows lanes",
+        "host_rows jax_rows global_rows lanes ambient_mesh inside_shard_map",
         pytest.param("more_lanes global_glm", marks=pytest.mark.slow),
     ],
 )
@@ -50,9 +49,9 @@ def test_virtual_devices(checks):
         assert_passed(process, 1)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "checks", ["global_rows", pytest.param("global_lanes", marks=pytest.mark.slow)]
+    "checks", ["global_rows", pytest.param("global_lanes", marks=pytest.mark.heavy)]
 )
 def test_two_processes_on_loopback(checks):
     with socket.socket() as free:

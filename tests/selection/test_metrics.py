@@ -69,6 +69,7 @@ def test_a_name_is_scikit_learns_function(name, peer, family, y, stream):
     assert cv.errors[1, 1] == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_the_area_under_the_curve_is_traced():
     def mean(X):
         return gm.cross_validate(X, YES, 0.1, 0, folds=IDS, family="binomial", metric="auc").mean

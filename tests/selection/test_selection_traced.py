@@ -79,6 +79,7 @@ def test_degrees_under_vmap(folds):
         assert_allclose(found.fit.coef[lane], padded, atol=1e-9)
 
 
+@pytest.mark.heavy
 @slow
 @pytest.mark.parametrize(
     "run",

@@ -51,6 +51,7 @@ def test_derivatives_follow_the_learnt_noise_and_prior_even_at_dependent_columns
         assert_allclose((np.asarray(gradient) * step).sum(), change, rtol=1e-6)
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_a_scan_of_updates_is_differentiable_in_the_prior_and_the_rows():
     def evidence(X, cov, noise):

@@ -124,6 +124,7 @@ def test_every_source_gives_the_same(source):
     assert b.names == ("GPA", "TUCE", "PSI")
 
 
+@pytest.mark.slow
 def test_under_jit_derivatives_follow_the_learnt_scale():
     def measure(weights):
         post = gm.bayes(X, y, family="binomial", weights=weights)

@@ -168,6 +168,7 @@ def test_every_source_gives_the_same(source):
     assert_allclose(*upper)
 
 
+@pytest.mark.slow
 def test_under_jit_and_grad():
     X, y = (a.to_numpy(float) for a in loaded("spector"))
 

@@ -65,6 +65,7 @@ def test_paths_and_folds_equal_those_of_the_host():
     assert_allclose(cv.fit.coef, gm.path(X, CODES, **options).coef[best], rtol=1e-7)
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_grad_of_vmap_over_the_rows():
     def total(rows):
@@ -76,6 +77,7 @@ def test_grad_of_vmap_over_the_rows():
     assert_allclose((gradient * along).sum((1, 2)), expected, rtol=5e-3)
 
 
+@pytest.mark.heavy
 @pytest.mark.slow
 def test_ten_thousand_fits_of_theta():
     """So many make jaxlib share out each factorisation, and two at once would wait for ever."""

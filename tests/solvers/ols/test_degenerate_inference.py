@@ -38,6 +38,7 @@ def test_columns_that_span_a_constant_are_measured_about_the_mean(data, options)
     assert "uncentred" not in str(spanned)
 
 
+@pytest.mark.slow
 def test_a_column_of_ones_under_jit_and_grad():
     def measure(X, fit_intercept):
         return inferred(X, FRAME.y.to_numpy(), fit_intercept=fit_intercept, cov_type="HC1").fvalue

@@ -115,8 +115,13 @@ def test_every_source_gives_the_same(options, monkeypatch):
                 assert_allclose(gm.infer(fit, source, **options).cov, expected)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
-    "options", [{"cov_type": "HAC", "lags": 4}, {"cov_type": "cluster", "groups": CODES}]
+    "options",
+    [
+        {"cov_type": "HAC", "lags": 4},
+        pytest.param({"cov_type": "cluster", "groups": CODES}, marks=pytest.mark.slow),
+    ],
 )
 def test_under_jit_with_two_responses(options):
     X, Y = PANEL[["value", "capital"]].to_numpy(), PANEL[["invest", "w"]].to_numpy()

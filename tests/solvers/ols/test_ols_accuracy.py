@@ -1,6 +1,7 @@
-"""Digits kept, against NIST's certified values and against mpmath."""
+"""Digits kept, against NIST's certified values and against solutions in 150 digits."""
 
 import contextlib
+import itertools
 import warnings
 
 import numpy as np
@@ -22,7 +23,17 @@ def tall(X, y):
     return np.tile(X, (times, 1)), np.tile(y, times)
 
 
-@pytest.mark.parametrize("name", NIST)
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        *itertools.product(NIST, ["numpy", "compiled"]),
+        *(
+            pytest.param(n, "traced", marks=[pytest.mark.slow] * (n not in ("Filip", "Longley")))
+            for n in NIST
+        ),
+    ],
+    indirect=["place"],
+)
 def test_nist(name, place):
     X, y, intercept, *certified = read_nist(reference_file(f"nist/{name}.dat"))
     X, (coef, stderr, noise_std, r2) = place(X), certified

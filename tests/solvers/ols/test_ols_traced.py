@@ -62,6 +62,7 @@ def test_vmap_gives_each_of_ten_thousand_problems_its_own_status():
     assert_allclose(fits.coef[good], exact[..., 0], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_jit_keeps_the_last_digits(x64):
     X, y = conditioned(0, 1e9, 1)
     assert digits(values(jax.jit(gm.ols)(X, y)), exact_fit(X, y)[0]) >= 13

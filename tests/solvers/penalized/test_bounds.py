@@ -196,6 +196,7 @@ def test_derivatives_equal_differences_also_for_the_bounds(shape):
         assert_allclose(np.vdot(slope, step), (ahead - behind) / 2, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_traced_bounds_in_float32_and_their_status():
     def run(lower):
         fit = gm.ols(jnp.asarray(X), y, bounds=(lower, 100))

@@ -111,6 +111,7 @@ def test_wide_data_without_a_penalty_give_the_shortest_interpolant():
     assert fit.df == pytest.approx(11)
 
 
+@pytest.mark.heavy
 @shapes
 @pytest.mark.slow
 def test_derivatives_equal_those_of_the_normal_equation(shape):
