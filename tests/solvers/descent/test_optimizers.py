@@ -54,6 +54,7 @@ SPARED = {"mask": gm.Params(True, False)}
     "decaying",
     [
         lambda rate, **mask: optax.lamb(rate, weight_decay=0.5, **mask),
+        lambda rate, mask=True: optax.lars(rate, 0.5, mask, trust_ratio_mask=False),
         lambda rate, **mask: optax.chain(
             optax.add_decayed_weights(0.5, **mask), optax.contrib.scale_by_madgrad(rate)
         ),

@@ -36,11 +36,23 @@ def reaches(jaxpr: Jaxpr, sources: Iterable[object], targets: Iterable[object]) 
 
 
 def has_mask(opt_state: optax.OptState) -> bool:
-    """Whether a mask surrounds a part whose state, like weight decay's, is at most a count."""
-    nodes = jax.tree.leaves(opt_state, is_leaf=lambda node: isinstance(node, optax.MaskedState))
+    """Whether a mask surrounds a part whose state, like weight decay's, is at most a count.
+
+    Those of ``lars`` do not count, since it has them whether or not it is given any.
+    """
+
+    def ends(node: object) -> bool:
+        return isinstance(node, optax.MaskedState) or _is_lars(node)
+
+    nodes = jax.tree.leaves(opt_state, is_leaf=ends)
     inner = [node.inner_state for node in nodes if isinstance(node, optax.MaskedState)]
     alone = (getattr(state, "_fields", None) in ((), ("count",)) for state in inner)
     return any(alone) or any(map(has_mask, inner))
+
+
+def _is_lars(state: object) -> bool:
+    kinds = list(map(type, state)) if type(state) is tuple else []
+    return kinds[:2] == [optax.MaskedState] * 2 and kinds[3:] == [optax.TraceState]
 
 
 def _without_multiples(
