@@ -71,6 +71,26 @@ def test_overdispersion_is_found_and_can_be_estimated():
     assert (test.distribution, test.dof) == ("F", 297)
 
 
+@pytest.mark.parametrize("power", [1.2, 1.8])
+def test_a_tweedies_uneven_dispersion_is_found_and_an_even_one_is_left(power):
+    def flagged(seed, uneven):
+        rng = np.random.default_rng(seed)
+        X, w = (
+            np.c_[rng.standard_normal(300), rng.lognormal(size=300).clip(0, 10)],
+            1 + Z[:, 0] ** 2,
+        )
+        mean, dispersion = np.exp(1 + 0.4 * X[:, 0]), 3 * (X[:, 1] if uneven else 1) / w
+        amounts = rng.poisson(mean ** (2 - power) / (2 - power) / dispersion)
+        scale = dispersion * (power - 1) * mean ** (power - 1)
+        y = rng.gamma(amounts * (2 - power) / (power - 1), scale)
+        with held_warnings() as messages:
+            gm.infer(gm.glm(X, y, "tweedie", power=power, weights=w), X, y, weights=w)
+        return bool(messages)
+
+    assert sum(flagged(seed, True) for seed in range(10)) >= 8
+    assert not any(flagged(seed, False) for seed in range(10))
+
+
 def test_a_binomials_dispersion_is_per_trial():
     trials = rng.integers(5, 30, 300)
     shares = rng.binomial(trials, rng.beta(2, 3, 300)) / trials

@@ -1,6 +1,7 @@
 """``infer`` and ``influence`` for a generalised linear model."""
 
 import numpy as np
+from jax import Array
 
 from gramian._core.backend import backend, run, xp
 from gramian._core.status import Status
@@ -119,14 +120,15 @@ class GLMModel(Inferable):
         found, block = self.scored, sample_of(self.rows, self.scored)
         residual, skewness, bend = pearson_residuals(block, found.model)
         roots = found.roots(block, expected=True)
+
+        def alike() -> Array | None:
+            if self.fit.family in ("gaussian", "gamma"):  # whose noise has one shape at any mean
+                return residual
+            ((_, y, w, *_), eta), family = found.model.at(block), found.model.family
+            return normal_scores(family, y, family.mean(eta), w[:, None] / found.dispersion)
+
         # An estimated theta, like a dispersion, takes up whatever is common to all rows.
         if found.dispersed or self.fit._learnt_theta:
-            # The other families' noise changes its shape with the mean.
-            alike = residual if self.fit.family in ("gaussian", "gamma") else None
-            if self.fit.theta is not None:
-                (_, y, w, *_), eta = found.model.at(block)
-                parts = y, found.model.family.mean(eta), self.fit.theta
-                alike = normal_scores(*(w[:, None] * part for part in parts))
             return UNEVEN if uneven_noise(roots[:, 0], found.loadings, residual, alike) else None
         leverage = (roots**2).sum((1, 2)) / max(roots.shape[1] - 1, 1)
         return "y is overdispersed" if overdispersed(residual, skewness, bend, leverage) else None

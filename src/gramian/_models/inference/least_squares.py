@@ -141,7 +141,7 @@ def has_uneven_noise(data: Dataset, fit_intercept: bool) -> bool:
 def _uneven(rows: Rows, model: ScoredEstimate, noisy: Array, least: float = MATERIAL) -> bool:
     block = sample_of(rows, model)
     roots, residual = model.roots(block)[:, 0], model.residuals(block)[:, noisy]
-    return uneven_noise(roots, model.loadings, residual, residual, least)
+    return uneven_noise(roots, model.loadings, residual, lambda: residual, least)
 
 
 def _is_noisy(found: Estimate) -> Array:

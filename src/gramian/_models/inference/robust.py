@@ -117,7 +117,8 @@ class RobustModel(Inferable):
     def contradiction(self) -> str | None:
         block = sample_of(_rows(as_rows(self.found, self.found.fits.residual)), self.scored)
         roots, residual = self.scored.roots(block)[:, 0], block.y[:, self.noisy]
-        return UNEVEN if uneven_noise(roots, self.scored.loadings, residual, residual) else None
+        uneven = uneven_noise(roots, self.scored.loadings, residual, lambda: residual)
+        return UNEVEN if uneven else None
 
 
 def parse_robust(fit: RobustFit, given: Given) -> Dataset:

@@ -4,14 +4,16 @@ Each test looks at a sample of the rows, so that its cost is a small part of a f
 """
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from jax import Array
-from scipy.special import betainc, gammaincc, ndtri
+from scipy.special import betainc, gammainc, gammaincc, ndtri, pdtr
 
 from gramian._core import limits
 from gramian._core.backend import xp
 from gramian._core.block import Block
+from gramian._core.family import Family, NegativeBinomial, Tweedie
 from gramian._core.magnitude import nonzero
 from gramian._core.rows import Rows
 from gramian._core.sparse import SparseMatrix, takes_sparse
@@ -26,6 +28,8 @@ _FALSE_ALARMS = 0.01
 MATERIAL = 1.15
 #: Not one with which a user would have drawn the rows themselves.
 _SEED = 7_461_983
+#: The terms of the sum for Tweedie's distribution function.
+_TERMS = 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +67,17 @@ def sample_for(rows: Rows, k: int, m: int, count: float, counted: bool = False) 
 
 
 def uneven_noise(
-    roots: Array, loadings: Array, residual: Array, alike: Array | None, least: float = MATERIAL
+    roots: Array,
+    loadings: Array,
+    residual: Array,
+    alike: Callable[[], Array | None],
+    least: float = MATERIAL,
 ) -> bool:
     """Whether the noise grows with the rows' pull on a parameter, by enough to widen its interval.
 
     ``roots`` (b, m) are the whitened rows, and ``residual`` (b, k) has one variance if the model
-    holds. Residuals that are ``alike`` in their whole law are measured from their median, as in
-    Brown and Forsythe's test, which neither skewness nor heavy tails mislead. Without such, the
+    holds. Those that ``alike`` gives share their whole law, and are measured from their median, as
+    in Brown and Forsythe's test, which neither skewness nor heavy tails mislead. Without such, the
     test is of the squares.
 
     Some robust variance must also be ``least`` times the classical. The default is a loose screen,
@@ -84,8 +92,10 @@ def uneven_noise(
     ratio = (residual**2 / left).T @ pulls**2 / len(pulls) / (residual**2).mean(0)[:, None]
     if not (ratio > least).any():
         return False
-    alike = None if alike is None else alike[kept] / xp.sqrt(left)
-    size = residual**2 if alike is None else abs(alike - xp.median(alike, 0))
+    size = residual**2
+    if (scores := alike()) is not None:
+        scores = scores[kept] / xp.sqrt(left)
+        size = abs(scores - xp.median(scores, 0))
     size, far, side = (_standardised(a) for a in (size, xp.sqrt(abs(pulls)), xp.tanh(pulls)))
 
     def least_tail(trend: Array) -> float:
@@ -111,12 +121,35 @@ def overdispersed(residual: Array, skewness: Array, bend: Array, leverage: Array
     return bool((material & (tail * len(tail) < _FALSE_ALARMS)).any())
 
 
-def normal_scores(count: Array, mean: Array, theta: Array) -> Array:
-    """Dunn and Smyth's residuals of negative binomial counts: normal if the model holds."""
-    chance = theta / (theta + mean)
-    below, within = (np.where(k > 0, betainc(theta, k, chance), 0) for k in (count, count + 1))
-    share = below + np.random.default_rng(_SEED).random(count.shape) * (within - below)
+def normal_scores(family: Family, y: Array, mean: Array, precision: Array) -> Array | None:
+    """Dunn and Smyth's residuals, which are normal if the model holds. A quasi fit has none."""
+    if isinstance(family, NegativeBinomial):
+        count, theta, chance = (
+            precision * y,
+            precision * family.theta,
+            1 / (1 + mean / family.theta),
+        )
+        below, within = (np.where(k > 0, betainc(theta, k, chance), 0) for k in (count, count + 1))
+    elif isinstance(family, Tweedie):
+        within = _tweedie_share(family.power, y, mean, precision)
+        below = np.where(y > 0, within, 0)
+    else:
+        return None
+    share = below + np.random.default_rng(_SEED).random(y.shape) * (within - below)
     return ndtri(np.clip(share, 1e-9, 1 - 1e-9))
+
+
+def _tweedie_share(power: Array, y: Array, mean: Array, precision: Array) -> np.ndarray:
+    """The chance of at most ``y``, as a Poisson number of gamma amounts.
+
+    Where that number is large, each term stands for a run of its values.
+    """
+    rate, shape = precision * mean ** (2 - power) / (2 - power), (2 - power) / (power - 1)
+    stride = np.floor(8 * np.sqrt(rate) / _TERMS) + 1
+    first = np.maximum(np.floor(rate - _TERMS / 2 * stride), 0)
+    ends = first + stride * np.arange(_TERMS + 1)[:, None, None]
+    within = gammainc(shape * (ends[1:] - (stride - 1) / 2), shape * rate * y / mean)
+    return np.exp(-rate) + (np.diff(pdtr(ends, rate), axis=0) * within).sum(0)
 
 
 @takes_sparse
