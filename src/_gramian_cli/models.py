@@ -47,7 +47,8 @@ def fit_model(given: FitArguments, rows: Sample, settings: Settings) -> Fitted:
             return gm.bayes(X, y, seed=given.seed, **options)
         if model in DESCENTS:
             options.setdefault("batch_size", _BATCH_SIZE[model])
-            options |= OPTIMIZERS[options.pop("optimizer", "sgd")].arguments
+            if "optimizer" in options:  # which, even as sgd, asks for the textbook's steps
+                options |= OPTIMIZERS[options["optimizer"]].arguments
             # From zero, a rate that suits collinear columns is slow to reach y.
             options |= {"init": "mean"} if given.fit_intercept and not given.linked else {}
             return gm.descend(X, y, seed=given.seed, **options)

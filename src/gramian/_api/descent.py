@@ -12,13 +12,18 @@ from gramian._results.descent import Descent, Sweep
 def descend(given: DescendArguments, named: Named) -> Descent:
     """Minimise the objective by gradient descent: θ ← θ − η∇, or an optax optimiser's step.
 
-    - ``learning_rate``: η. ``"auto"`` takes it from the data's curvature; with a ``batch_size`` or
-      quantile loss and no ``schedule``, it also decays.
+    - ``learning_rate``: η. ``"auto"`` takes it from the data's curvature. It also decays, under
+      quantile loss or in batches without ``variance_reduction``, unless you give a ``schedule``.
     - ``epochs``: the most passes; by default 10,000. With a ``batch_size`` it is enough to visit
       two million rows, from 100 to 10,000, and for a stream 100.
     - ``batch_size``: None for the full batch, 1 for stochastic descent. An epoch visits each row
       once, in a new order set by ``seed`` unless ``shuffle`` is off. ``shuffle_buffer`` is the
       number of a stream's rows that are mixed at a time, by default 32 MiB of them.
+    - ``variance_reduction``: correct each batch's gradient by the full one at a snapshot, which is
+      taken in each epoch (SVRG). ``precondition``: multiply the steps by the inverse of a low-rank
+      sketch of the Hessian, under which a rate of 1 is Newton's. Both need a smooth loss. They are
+      on with a ``batch_size``, unless you give a rate, a schedule, an optimiser or an ``average``.
+      With either and the automatic rate, a run starts at the mean of y.
     - ``schedule``: a multiplier of the rate. It is a function of the number of updates so far; an
       array of one for each update, whose last value then holds; or a name, which stretches over
       the run: ``"constant"``, ``"cosine"``, ``"linear"``, ``"exponential"``, ``"inverse-time"`` or
@@ -37,14 +42,15 @@ def descend(given: DescendArguments, named: Named) -> Descent:
       ``"mean"`` for the mean of y; a ``Descent`` to continue, with its optimiser's state, its
       counts and every option that is not given again; or any pytree, with your own loss.
     - ``tol``: stop once ``optimality`` is this small, and the objective is shown to be within a
-      share √tol of the least, at most 0.5% unless ``tol`` is more. The default is 1e-3 with a
-      ``batch_size``, and otherwise 1e-8, or 1e-6 for quantile loss (1e-5 and 1e-4 in float32).
-      Zero runs every epoch, and warns only of divergence.
+      share √tol of the least, at most 0.5% unless ``tol`` is more. The default is 1e-8, or 1e-6
+      for quantile loss (1e-5 and 1e-4 in float32), but 1e-3 in batches without
+      ``variance_reduction``. Zero runs every epoch, and warns only of divergence.
     - ``validation``: held-out ``(X, y)``, ``(X, y, weights)`` or moments. With ``patience``, stop
       when its loss has not improved for that many epochs, and return the best parameters seen.
     - ``record_path``: keep the parameters after each epoch.
     - ``updates``: a budget in place of ``epochs``. ``record_every``: the updates between entries
-      of the history, in place of an epoch.
+      of the history, in place of an epoch; or ``"log"`` for ten entries in each tenfold of
+      updates, or ``("log", entries)``.
     - ``average``: score and return an average of the iterates: ``"polyak"``, of all; ``"tail"``, of
       the last half, or ``("tail", share)``; ``"exponential"``, with a decay of 0.99, or
       ``("exponential", decay)``.
@@ -67,9 +73,10 @@ def sweep(given: SweepArguments, named: Named) -> Sweep:
     """``descend`` vmapped over a grid of settings. Each run equals the single run.
 
     The options are those of ``descend``. Each of these that is given as a list adds an axis, in
-    this order: ``optimizer``, ``batch_size``, ``learning_rates``, ``schedule``, ``lam``,
-    ``l1_ratio``, the numeric ``optimizer_options``, and ``seed``. A run that diverges is marked
-    and frozen, and a best rate at an end of its grid is warned of.
+    this order: ``optimizer``, ``batch_size``, ``variance_reduction``, ``precondition``,
+    ``learning_rates``, ``schedule``, ``lam``, ``l1_ratio``, the numeric ``optimizer_options``, and
+    ``seed``. A run that diverges is marked and frozen, and a best rate at an end of its grid is
+    warned of.
 
     - ``optimizer`` and ``schedule`` may be dicts, by name. ``learning_rates`` and
       ``optimizer_options`` may then hold an entry for each optimiser.

@@ -157,6 +157,14 @@ CHUNK_ROWS = 2**18
 EVALUATED_ROWS = 8192
 #: The least time between two saves of a checkpoint, and the most of a run's time that they take.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 1.0, 0.02
+#: A preconditioner's usual and highest rank, and the cells of a run's sketch: 32 MiB.
+SKETCH_RANKS, SKETCH_CELLS = (64, 512), 2**22
+#: The cells of it that an epoch reads at a rank above the usual, and that a step reads at that.
+SKETCH_EPOCH_CELLS, SKETCH_STEP_CELLS = 2**28, 2**18
+#: Up to this many products, a sketch is taken anew in each epoch.
+CHEAP_SKETCH = 2**25
+#: The Newton steps in which a preconditioned proximal step finds which coefficients rest.
+FACE_STEPS = 200
 #: Fewer runs than this do not repay the copy that a core takes of each batch.
 RUNS_PER_THREAD = 8
 #: A GLM starts on a sample of the rows where there are this many for each feature.

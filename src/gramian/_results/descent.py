@@ -53,6 +53,8 @@ class Descent(Fit):
       ``stopped_early``: whether ``patience`` ran out.
     - ``updates``: the count of updates at each entry of ``history``, from the first part of a
       continued run on. With ``record_every``, an entry stands for that many, not for an epoch.
+    - ``passes``: the passes over the rows that the steps had taken at each entry, with those for
+      snapshots, sketches and line searches.
     - ``metrics`` and ``metric_history``: dicts by name, like ``loss`` and ``history``.
     - ``opt_state``: the optimiser's arrays, by their place in its state, as in ``"0.mu.coef"``.
     - ``path``: with ``record_path``, the parameters along a leading axis of epochs + 1.
@@ -120,8 +122,13 @@ class Descent(Fit):
     @property
     def updates(self) -> Values:
         xp, counts, entries = space(self.history), self._counts, np.arange(self.history.shape[-1])
-        reached = counts.first[..., None] + counts.period[..., None] * entries
-        return xp.minimum(reached, self._checkpoint.updates[..., None])
+        since = counts.period[..., None] * entries if counts.marks is None else counts.marks
+        return xp.minimum(counts.first[..., None] + since, self._checkpoint.updates[..., None])
+
+    @property
+    def passes(self) -> Values:
+        reads = self._counts.reads
+        return (self.updates + (0 if reads is None else reads)) / self._counts.epoch[..., None]
 
     def steps_to(self, target: float, measure: str | None = None) -> Values:
         """The updates at the first entry of the history that is as good as ``target``.
@@ -170,6 +177,7 @@ class Descent(Fit):
         curves: dict[str, ArrayLike | None] = {
             "epoch": updates / np.asarray(self._counts.epoch)[..., None],
             "updates": updates,
+            "passes": self.passes,
         }
         curves |= {"loss": self.history, "validation_loss": self.validation_history}
         curves |= {k: v for k, v in (self.metric_history or {}).items() if k not in curves}
@@ -243,7 +251,7 @@ class Sweep(Descent):
         )
 
     def history_frame(self, backend: str = "pandas") -> Any:
-        """A long table of settings, ``epoch``, ``updates`` and measures, to each run's end."""
+        """A long table of settings, ``epoch``, ``updates``, ``passes`` and measures."""
         curves = self._curves()
         real = np.diff(curves["updates"], prepend=-1) > 0
         runs = np.flatnonzero(real) // real.shape[-1]

@@ -15,6 +15,7 @@ from gramian._solvers.descent.models import PyTree
 from gramian._solvers.descent.optimizer import Factory
 
 Schedule: TypeAlias = str | Callable[[Array], Number] | Numbers | None
+Switch: TypeAlias = bool | Sequence[bool] | None
 Average: TypeAlias = (
     Literal["polyak", "tail", "exponential"] | tuple[Literal["tail", "exponential"], float] | None
 )
@@ -63,7 +64,7 @@ class DeviceKeywords:
 class StudyKeywords:
     warmup: float = 0.0
     updates: Integer | None = None
-    record_every: Integer | None = None
+    record_every: Integer | Literal["log"] | tuple[Literal["log"], Integer] | None = None
     average: Average = None
     metrics: Mapping[str, Callable[..., Number]] | None = None
     progress: bool | Callable[[float], object] = False
@@ -89,8 +90,14 @@ class FamilyKeywords(BoundsKeywords):
     link: LinkName | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class GuidanceKeywords(FamilyKeywords):
+    variance_reduction: Switch = None
+    precondition: Switch = None
+
+
 @dataclass(frozen=True)
-class DescendArguments(FamilyKeywords, StudyKeywords, RunKeywords, ModelKeywords):
+class DescendArguments(GuidanceKeywords, StudyKeywords, RunKeywords, ModelKeywords):
     X: Data
     y: Data = None
     learning_rate: Number | Literal["auto"] = "auto"
@@ -98,7 +105,7 @@ class DescendArguments(FamilyKeywords, StudyKeywords, RunKeywords, ModelKeywords
 
 
 @dataclass(frozen=True)
-class SweepArguments(FamilyKeywords, GridKeywords, ModelKeywords):
+class SweepArguments(GuidanceKeywords, GridKeywords, ModelKeywords):
     X: Data
     y: Data = None
     learning_rates: Numbers | Mapping[str, Numbers] | Literal["auto"] | None = None

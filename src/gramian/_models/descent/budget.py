@@ -24,7 +24,12 @@ def parse_budget(given: RunArguments, size: int | None, default_epochs: int | No
         raise TypeError("give the budget as epochs or as updates, not both")
     if updates is None and (epochs := default_epochs if epochs is None else epochs) is None:
         raise TypeError("the budget is missing: give epochs or updates")
-    every = optional_integer("record_every", given.record_every)
+    if isinstance(spacing := given.record_every, str | tuple):
+        kind, count = spacing if isinstance(spacing, tuple) and len(spacing) == 2 else (spacing, 10)
+        choice("record_every", kind, ["log"])
+        per_decade = integer("the entries for each tenfold of updates", count, 1)
+        return Budget(epochs, updates, None, _average(given.average), min(per_decade, 10**5))
+    every = optional_integer("record_every", spacing)
     if (every or 0) * (size or 1) > limits.MAX_PERIOD_ROWS:
         raise ValueError(
             f"record_every times batch_size is at most {limits.MAX_PERIOD_ROWS:,} rows: record "

@@ -15,6 +15,7 @@ from gramian._core.axes import Axes
 from gramian._core.frozen import Frozen, PyTree, is_key
 from gramian._data.checks import Range, has_tracer, integer, numbers
 from gramian._models.descent.arguments import RunArguments, SweepArguments
+from gramian._models.descent.guidance import SWITCHES, parse_switches
 from gramian._models.descent.optimizers import ListedOptimizer, parse_optimizers
 from gramian._results.descent import Sweep
 from gramian._results.ranking import space
@@ -36,6 +37,8 @@ class Group(NamedTuple):
     owner: str
     #: The name of its model, if ``train`` has several.
     model: str
+    #: Whether it takes ``variance_reduction``, and ``precondition``.
+    switches: tuple[bool, ...]
 
 
 class Grid(NamedTuple):
@@ -49,6 +52,8 @@ class Grid(NamedTuple):
     settings: dict[str, np.ndarray]
     optimizers: list[ListedOptimizer]
     schedules: Schedules
+    #: The switches that are no setting, and are on for the runs in batches.
+    defaults: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,6 +80,7 @@ class Grid(NamedTuple):
     def groups(self) -> Iterator[Group]:
         labels, models = self.axes.texts("optimizer"), self.axes.texts("init")
         compiled = ["optimizer", "batch_size", *self.integers] + ["init"] * bool(models)
+        compiled += [name for name in SWITCHES if name in self.settings]
         apart = compiled + ["seed"] * (self.seeds == 1 and np.ndim(self.settings["seed"]) > 0)
         keys = np.nan_to_num(np.stack([np.asarray(self.flat(name))[:, 0] for name in apart], 1))
         distinct, which = np.unique(keys.astype(int), axis=0, return_inverse=True)
@@ -95,6 +101,10 @@ class Grid(NamedTuple):
                 shared["batch_size"],
                 owner_name(labels[shared["optimizer"]] if labels else None, integers),
                 models[shared["init"]] if models else "",
+                tuple(
+                    bool(shared.get(name, name in self.defaults and shared["batch_size"]))
+                    for name in SWITCHES
+                ),
             )
 
     def check_size(self, entries: int, per_entry: int, per_run: int) -> None:
@@ -117,7 +127,7 @@ def parse_grid(given: RunArguments, sweeping: bool, models: tuple[str, ...] | No
     values: dict[str, np.ndarray] = {
         "optimizer": optimizer,
         "batch_size": _batch_sizes(given.batch_size),
-    }
+    } | (parse_switches(given) if isinstance(given, SweepArguments) else {})
     for name, value in (*values.items(), ("schedule", schedule)):
         if value.ndim and not sweeping:
             raise ValueError(f"descend takes one {name}: use gm.sweep to compare several")
@@ -160,6 +170,7 @@ def parse_grid(given: RunArguments, sweeping: bool, models: tuple[str, ...] | No
         settings=settings,
         optimizers=list(optimizers.values()),
         schedules=Schedules(schedules, float(numbers("warmup", given.warmup, at_least=0))),
+        defaults=tuple(name for name in SWITCHES if getattr(given, name, False) is None),
     )
     return _continued(grid, given.init) if resuming else grid
 

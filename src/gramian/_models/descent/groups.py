@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, run, xp
+from gramian._core.model import Params
 from gramian._core.penalty import Penalty
 from gramian._core.rows import Rows
 from gramian._data.checks import is_zero
@@ -26,11 +27,12 @@ from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import Budget, descend_all
 from gramian._solvers.descent.journal import Journal
 from gramian._solvers.descent.loops import Start
-from gramian._solvers.descent.models import Model, PyTree
+from gramian._solvers.descent.models import LinearModel, Model, PyTree
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
 from gramian._solvers.descent.outcome import Saved
-from gramian._solvers.descent.problem import Config, DescentProblem, Stopping
+from gramian._solvers.descent.problem import Config, DescentProblem, Guidance, Stopping
+from gramian._solvers.descent.sketch import sketch_rank
 
 
 class Task(NamedTuple):
@@ -61,11 +63,18 @@ def run_groups(
     goal, groups = parse_goal(given, task.model.metric_names()), list(grid.groups())
     switches = bool(given.shuffle), bool(given.record_path), not backend.host
     base = Config(groups[0].optimizer, None, *switches, mesh_of(given.devices))
+    n = int(task.model.n_rows) if backend.host else task.rows.n_rows or 0
     plans = [
-        task.plan(replace(base, optimizer=group.optimizer, batch_size=group.batch_size or None))
+        task.plan(
+            replace(
+                base,
+                optimizer=group.optimizer,
+                batch_size=group.batch_size or None,
+                guidance=_guidance(task, grid, group, n),
+            )
+        )
         for group in groups
     ]
-    n = int(task.model.n_rows) if backend.host else task.rows.n_rows or 0
     entries = max(
         b.entries(c.steps_per_epoch(n)) if c.batch_size else b.total(1) for c, _, b in plans
     )
@@ -88,7 +97,7 @@ def run_groups(
                 rate, decay = run(auto_rate, task.rows, task.model, hyper, config=config)
                 hyper, decay = hyper._replace(rate=rate), decay if given.schedule is None else None
             problem = DescentProblem(task.model, hyper, stopping, decay, None)
-            starts = _starts(task, grid, group, given.init)
+            starts = _starts(task, grid, group, given.init, config)
             given_too = grid.schedules, config, budget, report, journal
             parts.append(descend_all(problem, task.data, task.rows, starts, *given_too))
 
@@ -131,6 +140,20 @@ def run_groups(
         _varied=tuple(varied),
         _integers=grid.integers,
     )
+
+
+def _guidance(task: Task, grid: Grid, group: Group, n_rows: int) -> Guidance | None:
+    reduced, preconditioned = group.switches
+    steps, model = -(-n_rows // (group.batch_size or n_rows)), task.model
+    # The full batch has no variance to reduce.
+    if not preconditioned and not (reduced and steps > 1):
+        return None
+    automatic = "learning_rate" not in grid.settings
+    if not preconditioned or task.penalty is None or not isinstance(model, LinearModel):
+        return Guidance(reduced, 0, False, automatic)
+    lasso = not is_zero(grid.settings["lam"]) and not is_zero(grid.settings["l1_ratio"])
+    kinked = lasso or task.penalty.bounds is not None
+    return Guidance(reduced, sketch_rank(model, n_rows, steps, kinked), kinked, automatic)
 
 
 def _identity(
@@ -178,13 +201,16 @@ def saved_runs(init: object, grid: Grid, model: str = "") -> Saved | None:
     )
 
 
-def _starts(task: Task, grid: Grid, group: Group, init: object) -> Start:
+def _starts(task: Task, grid: Grid, group: Group, init: object, config: Config) -> Start:
     """The parameters and the saved state of each of (seeds, runs), and the seeds."""
     runs, saved = group.runs, task.saved
     seeds = grid.flat("seed")[runs[0]]
     if saved is not None:
         saved = saved._replace(checkpoint=saved.checkpoint.of_optimizer(_owner(init, grid, group)))
-    firsts = [task.start(seeds[i]) if task.start else task.params for i in range(len(seeds))]
+    params, model = task.params, task.model
+    if init is None and config.guidance and config.guidance.automatic and model.fit_intercept:
+        params = Params(params.coef, model.at_mean())
+    firsts = [task.start(seeds[i]) if task.start else params for i in range(len(seeds))]
     return *run(_spread, firsts, saved, runs, shape=grid.shape), seeds
 
 

@@ -1,12 +1,16 @@
 """The outcomes of groups of runs as one. A run holds zeros for others' optimisers and models."""
 
+from typing import TypeVar
+
 import jax
 from jax import Array
 
 from gramian._core.backend import xp
 from gramian._core.frozen import PyTree
-from gramian._core.record import Values
+from gramian._core.record import Record, Values
 from gramian._solvers.descent.outcome import Outcome
+
+R = TypeVar("R", bound=Record)
 
 
 def joined(
@@ -17,6 +21,14 @@ def joined(
     models: tuple[str, ...],
 ) -> Outcome:
     """On the grid's axes. ``owners`` and ``models`` name each group's, if there are several."""
+    ends, counts = [part.checkpoint for part in parts], [part.counts for part in parts]
+    parts = [
+        part._replace(
+            checkpoint=_with_all_fields(part.checkpoint, ends, part),
+            counts=_with_all_fields(part.counts, counts, part),
+        )
+        for part in parts
+    ]
     if any(owners):
         parts = _with_all_states(parts, owners, models)
     if any(models):
@@ -33,6 +45,13 @@ def joined(
         return whole.swapaxes(0, 1).reshape((*shape, *most))
 
     return jax.tree.map(on_grid, *parts)
+
+
+def _with_all_fields(own: R, others: list[R], part: Outcome) -> R:
+    """With zeros for what only other groups count, or keep in order to continue."""
+    lacking = [name for name, value in vars(own).items() if value is None]
+    found = {k: v for other in others for k in lacking if (v := getattr(other, k)) is not None}
+    return own._replace(**_zeros(found, part))
 
 
 def _with_all_states(

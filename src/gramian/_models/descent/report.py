@@ -60,6 +60,8 @@ def warn_of_run(fit: Descent, given: SweepArguments) -> None:
             found += f", but its loss of {fit.loss:.3g} may be {fit.excess:.2g} above the least"
         if len(fit.history) > 1 and fit.updates[-1] == fit.updates[-2]:
             remedy = "no bound shows that this is a minimum, so lower tol or start elsewhere"
+        elif given.batch_size is not None and given.variance_reduction in (None, True):
+            remedy = "run more epochs, or raise tol"
         elif given.batch_size is not None:
             remedy = "run more epochs under a decaying schedule, or raise tol"
         else:

@@ -13,6 +13,7 @@ from gramian._data.checks import has_tracer, is_zero
 from gramian._data.encoding import listing
 from gramian._models.descent.arguments import RunArguments, SweepArguments, TrainArguments
 from gramian._models.descent.grid import parse_schedules
+from gramian._models.descent.guidance import SWITCHES
 from gramian._models.descent.optimizers import parse_optimizers
 from gramian._results.descent import LOSS_SETTING, Descent, Sweep
 from gramian._results.run_options import RunOptions
@@ -73,6 +74,7 @@ def with_kept_options(given: A, named: Collection[str]) -> A:
         )
     whole = isinstance(earlier, Sweep) and _goes_on_whole(earlier, given, named)
     settings = _Settings(earlier, whole)
+    known = dict.fromkeys(SWITCHES, False) | known  # which earlier releases did not have
     kept: dict[str, PyTree] = {name: known[name] for name in wanted & known.keys()}
     kept |= settings.numbers(wanted) | settings.optimizer(given, wanted)
     if (
@@ -87,6 +89,7 @@ def with_kept_options(given: A, named: Collection[str]) -> A:
         return dataclasses.replace(given, **kept)
     if np.ndim(kept.get("batch_size", 0)):
         kept["batch_size"] = settings.integer("batch_size") or None
+    kept |= {name: bool(settings.integer(name)) for name in SWITCHES if np.ndim(kept.get(name, 0))}
     schedules, _, places = parse_schedules(kept.get("schedule"))
     if places.ndim:
         kept["schedule"] = schedules[settings.integer("schedule")]

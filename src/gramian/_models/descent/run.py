@@ -28,6 +28,7 @@ from gramian._models.descent.budget import Metrics, parse_budget, parse_metrics
 from gramian._models.descent.checkpoints import CheckpointFile, checkpointing
 from gramian._models.descent.grid import Grid, parse_grid
 from gramian._models.descent.groups import Task, check_size, run_groups, saved_runs
+from gramian._models.descent.guidance import check_switches, with_switches
 from gramian._models.descent.report import warn_of_run, warn_of_sweep
 from gramian._models.descent.resume import LOSS_NUMBERS, with_kept_options
 from gramian._models.options.penalty import parse_penalty
@@ -48,7 +49,7 @@ def fit_descent(given: DescendArguments, named: Collection[str]) -> Descent:
     if rate is None and ("learning_rate" in named or not continued):
         rate = "auto"
     alone = SweepArguments(**fields, learning_rates=rate)
-    alone = with_kept_options(alone, named) if continued else alone
+    alone = with_switches(with_kept_options(alone, named) if continued else alone, named)
     with checkpointing(given.checkpoint) as file:
         fit = _run_grid(alone, sweeping=False, file=file)[()]
         if file:
@@ -61,6 +62,7 @@ def fit_descent(given: DescendArguments, named: Collection[str]) -> Descent:
 def fit_sweep(given: SweepArguments, named: Collection[str]) -> Sweep:
     y, rates, epochs = shifted(given.X, given.y, given.learning_rates, given.epochs)
     given = with_kept_options(replace(given, y=y, learning_rates=rates, epochs=epochs), named)
+    given = with_switches(given, named)
     with checkpointing(given.checkpoint) as file:
         result = _run_grid(given, sweeping=True, file=file)
         if file:
@@ -81,6 +83,7 @@ def _run_grid(
     file: CheckpointFile | None = None,
 ) -> Sweep:
     grid, loss = parse_grid(given, sweeping), options.parse_loss(given)
+    check_switches(given, loss)
     data = options.parse_rows(given, loss) if data is None else data
     options.check_no_offset(data, loss)
     rows, held_out = data.rows, options.parse_held_out(data, given.validation, loss)
@@ -97,12 +100,14 @@ def _run_grid(
         size = config.batch_size if (config.batch_size or 0) < (rows.n_rows or np.inf) else None
         optimizer = replace(config.optimizer, vector=spec.linear and data.vector)
         fusible = loss is not None and optimizer.entrywise and size is not None
+        exact = size is None or (config.guidance and config.guidance.variance_reduction)
+        fusible = fusible and not (config.guidance and config.guidance.rank)
         fused = fusible and backend.host and config.mesh is None and on_cpu()
         return (
             replace(
                 config, optimizer=optimizer, batch_size=size, fused=fused, shuffle_buffer=buffer
             ),
-            options.parse_stopping(given, options.default_tol(loss, size is not None)),
+            options.parse_stopping(given, options.default_tol(loss, not exact)),
             parse_budget(given, size, _default_epochs(size, rows.n_rows)),
         )
 

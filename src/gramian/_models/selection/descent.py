@@ -16,7 +16,7 @@ from gramian._core.rows import Rows
 from gramian._core.status import Status
 from gramian._data.dataset import Dataset
 from gramian._data.sharding import Devices
-from gramian._models.descent.arguments import Average, Schedule, SweepArguments
+from gramian._models.descent.arguments import Average, Schedule, SweepArguments, Switch
 from gramian._models.descent.run import run_sweep
 from gramian._models.options.types import Integer, Number
 from gramian._models.selection.search import Validated, added, beyond, in_order, penalty_reach
@@ -54,6 +54,8 @@ class DescentOptions(TypedDict, total=False):
     warmup: float
     updates: Integer | None
     average: Average
+    variance_reduction: Switch
+    precondition: Switch
 
 
 def check_names(options: Collection[str], others: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from gramian._core.rows import SummaryRows
 from gramian._data.checks import numbers
 from gramian._data.dataset import Dataset
 from gramian._models.descent.arguments import SweepArguments
+from gramian._models.descent.guidance import with_switches
 from gramian._models.descent.options import parse_loss
 from gramian._models.entry import strict_booleans
 from gramian._models.glm.options import FamilyOptions, parse_glm_rows, with_indicators
@@ -168,7 +169,7 @@ def _sweep(
         **grid.descent,
     )
     if likelihood.name == "gaussian" and (likelihood.link is None or "loss" in grid.descent):
-        return given
+        return with_switches(given, grid.descent)
     if grid.descent.get("loss", likelihood.name) != likelihood.name:
         raise TypeError(f"family is {likelihood.name!r} and loss is another: give one of them")
-    return dataclasses.replace(given, loss=likelihood.name)
+    return with_switches(dataclasses.replace(given, loss=likelihood.name), grid.descent)

@@ -23,11 +23,10 @@ def auto_rate(
     loss, optimizer, spread = model.loss, config.optimizer, model.y_spread.max()
     n = size = xp.asarray(model.n_rows, spread.dtype)
     sharpest = xp.asarray(model.max_curvature)
+    reduced, rank = config.guidance[:2] if config.guidance else (False, 0)
     if config.batch_size is not None:
-        sharpest, size = (
-            rows.reduce(_sharpest_row, sharpest, model),
-            xp.minimum(n, config.batch_size),
-        )
+        size = xp.minimum(n, config.batch_size)
+        sharpest = sharpest if rank else rows.reduce(_sharpest_row, sharpest, model)
 
     def smoothness(size: Array, row: Array = sharpest) -> Array:
         # Expected smoothness of a batch drawn without replacement (Gower et al. 2019).
@@ -51,6 +50,13 @@ def auto_rate(
         noisy = xp.minimum(1, 2 * rate * smoothness(size, typical))
         harmonic = xp.maximum(classical, noisy / xp.maximum(500, 2 * steps))
         decay = Decay(xp.where(steps > 1, harmonic, 0), 0)
+    if reduced:
+        # The snapshot's error is noise too, and at the full rate would undo an epoch's gain.
+        rate, decay = 1 / smoothness(size) / (1 + (size < n)), None
+    if rank:
+        # Each sketch brings its own rate, for coordinates in which the curvature is about 1.
+        rate, gradient = model.relative_curvature, gradient / xp.sqrt(2 * model.relative_curvature)
+        decay = decay and Decay(1 / xp.maximum(steps, 8 * rank / size), 0)
     if optimizer.factory is optax.lbfgs:
         # Its directions are Newton's, whose natural length is 1, and its line search does the rest.
         return xp.ones_like(hyper.rate), decay

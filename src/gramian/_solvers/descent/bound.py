@@ -52,9 +52,9 @@ class _Search(NamedTuple):
 
 
 def least_objective(
-    data: Objective, model: LinearModel, penalty: Penalty | None, negligible: Array
+    data: Objective, model: LinearModel, penalty: Penalty | None, negligible: Array, allowed: Array
 ) -> Bound:
-    """It is resolved no further than an objective that is ``negligible``."""
+    """To well within the share ``allowed``, but not past an objective that is ``negligible``."""
     z, spread = model.coordinates, model.y_spread
     size, eps = len(z.scale) + 1, xp.finfo(spread.dtype).eps
     identity = xp.eye(size, dtype=spread.dtype)
@@ -121,7 +121,7 @@ def least_objective(
         )
 
     def unfinished(now: _Search) -> Array:
-        loose = now.upper - now.lower > _GAP * now.lower + negligible
+        loose = now.upper - now.lower > xp.minimum(_GAP, allowed / 4) * now.lower + negligible
         return loose & (now.iterations < _MAX_ITERATIONS) & xp.isfinite(now.theta).all()
 
     shared = on_moments and penalty is None

@@ -68,9 +68,11 @@ def certify(
     elif penalty is None and isinstance(data, QuadraticLoss) and _is_round(model):
         bound = _by_solving(data, model)
     elif penalty is None:
-        bound = least_objective(data, model, None, rounding)
+        bound = least_objective(data, model, None, rounding, allowed)
     else:
-        bound = _each_distinct(lambda one: least_objective(data, model, one, rounding), penalty)
+        bound = _each_distinct(
+            lambda one: least_objective(data, model, one, rounding, allowed), penalty
+        )
 
     # Nothing is within a share of zero, so a perfect fit is held to the size of y's usual values.
     def slack() -> Array:

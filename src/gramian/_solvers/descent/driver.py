@@ -16,6 +16,7 @@ from gramian._data.checks import is_zero
 from gramian._data.host import HostRows
 from gramian._solvers.descent.example_stream import ExampleStream, StreamLoop
 from gramian._solvers.descent.examples import Examples
+from gramian._solvers.descent.guide import first_probes
 from gramian._solvers.descent.journal import Journal
 from gramian._solvers.descent.loops import BlockLoop, ChunkLoop, Start, TracedLoop
 from gramian._solvers.descent.models import LinearModel, PyTree
@@ -34,6 +35,8 @@ class Budget(NamedTuple):
     every: int | None
     #: The share of the updates that is averaged, where that is the last of them, and the decay.
     average: tuple[float | None, float] | None
+    #: The entries for each tenfold of updates, where they are spaced by the logarithm.
+    per_decade: int | None = None
 
     @overload
     def total(self, steps: int) -> int: ...
@@ -45,7 +48,19 @@ class Budget(NamedTuple):
 
     def entries(self, steps: int) -> int:
         """Those of the history, after the start."""
+        if self.per_decade:
+            return len(self._logarithmic(steps)) - 1
         return -(-self.total(steps) // (self.every or steps))
+
+    def marks(self, steps: Count, most: int) -> Array:
+        """The updates at each entry, where an epoch has ``steps``, and ``most`` at most."""
+        even = xp.arange(self.entries(most) + 1) * (self.every or steps)
+        return xp.minimum(self._logarithmic(most) if self.per_decade else even, self.total(steps))
+
+    def _logarithmic(self, steps: int) -> np.ndarray:
+        total, each = self.total(steps), self.per_decade or 1
+        rising = np.rint(10 ** np.arange(0, np.log10(max(total, 1)), 1 / each))
+        return np.unique(np.append(rising, [0, total])).astype(int)
 
 
 def descend_all(
@@ -73,12 +88,11 @@ def descend_all(
     most = config.steps_per_epoch(rows.n_rows or 0) if config.traced else int(steps)
     if config.traced and budget.epochs is None:
         budget = budget._replace(every=budget.every or most)
-    config = dataclasses.replace(config, period=budget.every)
-    # Each full-batch update needs an evaluation, and the history then keeps only some.
-    period = 1 if config.batch_size is None else budget.every or steps
-    span = Span(*_position(starts[1]), budget.total(steps), period)
-    periods = budget.total(1) if config.batch_size is None else budget.entries(most)
-    stride = (budget.every or 1) if config.batch_size is None else 1
+    config = dataclasses.replace(config, period=budget.every, logarithmic=bool(budget.per_decade))
+    span, periods, kept = _periods(budget, saved, steps, most, config)
+    if config.guidance and (rank := config.guidance.rank):
+        probes = run(first_probes, data.train, problem.model, rank=rank)
+        problem = problem._replace(probes=probes)
     schedules = schedules.stretched(span.first + span.total)
     if budget.average is not None:
         tail, decay = budget.average
@@ -86,15 +100,15 @@ def descend_all(
         problem = problem._replace(averaging=Averaging(start, decay))
 
     # With tol=0, the gradient on all rows only says how far the runs have come at the end.
-    late = bool(config.batch_size) and is_zero(problem.stopping.at_tol)
+    late = bool(config.batch_size) and config.guidance is None and is_zero(problem.stopping.at_tol)
     late = late and isinstance(problem.model, LinearModel) and isinstance(data.train, Rows)
     if config.traced:
         config = dataclasses.replace(config, evaluates="loss" if late else "all")
         table = schedules.whole(
             span.first, (budget.every or most) if config.batch_size else 1, periods
         )
-        fixed = {"config": config, "periods": periods, "stride": stride}
-        return run(_traced, problem, data, rows, span, table, starts, **fixed)
+        fixed = {"config": config, "periods": periods}
+        return run(_traced, problem, data, rows, span, kept, table, starts, **fixed)
     data = data._replace(train=_resident(data.train), held_out=_resident(data.held_out))
     if config.batch_size is None and (isinstance(data.train, HostRows) or config.mesh):
         data = _searchable(data, jax.tree.map(lambda a: a[0, 0], starts[0]), problem, config)
@@ -110,7 +124,7 @@ def descend_all(
             span,
             config,
             periods,
-            _kept(periods, stride),
+            kept,
             schedules,
             report,
             journal,
@@ -136,13 +150,13 @@ def _traced(
     data: Objectives,
     rows: Rows,
     span: Span,
+    kept: Array,
     table: Array,
     starts: Start,
     config: Config,
     periods: int,
-    stride: int,
 ) -> Outcome:
-    loop = TracedLoop(problem, data, rows, span, config, periods, _kept(periods, stride), table)
+    loop = TracedLoop(problem, data, rows, span, config, periods, kept, table)
     return backend.map(loop.run, starts, at_once=len(starts[2]) > 1)
 
 
@@ -155,8 +169,22 @@ def _by_seed(tree: T, shape: tuple[int, int]) -> T:
     return jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[2:]), tree)
 
 
-def _kept(periods: int, stride: int) -> np.ndarray:
-    return np.arange(0, periods + stride, stride)
+def _periods(
+    budget: Budget, saved: Saved | None, steps: Count, most: int, config: Config
+) -> tuple[Span, int, Array]:
+    """Their span and their number, and which of their ends the history keeps."""
+    marks = budget.marks(steps, most)
+    # Each full-batch update needs an evaluation.
+    if config.batch_size is None:
+        return Span(*_position(saved), budget.total(1), 1), budget.total(1), marks
+    span = Span(*_position(saved), budget.total(steps), budget.every or steps)
+    if not budget.per_decade and not (config.guidance and (budget.every or saved)):
+        return span, len(marks) - 1, xp.arange(len(marks))
+    # A snapshot is taken as each epoch ends, wherever the entries are.
+    count, epoch = budget.total(most) // most + 1, most if budget.epochs is None else steps
+    epochs = xp.clip(epoch * xp.arange(1, count + 1) - span.offset, 0, span.total)
+    ends = (xp.unique if backend.host else xp.sort)(xp.concatenate([marks, epochs]))
+    return span._replace(ends=ends), len(ends) - 1, xp.searchsorted(ends, marks)
 
 
 def _position(saved: Saved | None) -> tuple[Count, Count, Count]:

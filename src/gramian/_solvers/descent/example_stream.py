@@ -85,8 +85,7 @@ class StreamLoop(HostLoop):
 
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
         span, config, size = self.span, self.config, self.config.batch_size or 1
-        first = int(span.first + done * span.period)
-        length = int(min(span.total - done * span.period, span.period))
+        first, length = map(int, span.part(done))
         most = min(limits.FEED_CELLS // (len(seed) * size * self.rows.width) or 1, int(span.period))
         train = states.train
         for at in range(first, first + length, most):

@@ -61,6 +61,9 @@ class Feed:
         self.runs = len(problem.hyper.rate)
         count = self._group_count() if config.mesh is None and on_cpu() else 1
         self.groups = np.resize(np.arange(self.runs), (count, -(-self.runs // count)))
+        self.pose(problem)
+
+    def pose(self, problem: DescentProblem) -> None:
         self.problems = [problem._replace(hyper=hyper) for hyper in self._split(problem.hyper)]
 
     def _group_count(self) -> int:

@@ -9,20 +9,23 @@ from typing import TypeAlias
 import jax
 import numpy as np
 from jax import Array
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._core.backend.eager import stacked
+from gramian._core.record import Values
 from gramian._core.rows import Rows
 from gramian._data.blocks import on_cpu
 from gramian._data.host import HostRows
 from gramian._solvers.descent.certificate import certify, is_global
 from gramian._solvers.descent.examples import Examples
 from gramian._solvers.descent.feed import Feed
+from gramian._solvers.descent.guide import closed, opened, with_guide
 from gramian._solvers.descent.journal import Journal
 from gramian._solvers.descent.models import LinearModel, PyTree
 from gramian._solvers.descent.objective import Objectives, evaluate
-from gramian._solvers.descent.optimizer import TrainState, is_scored_elsewhere, scored
+from gramian._solvers.descent.optimizer import TrainState, scored
 from gramian._solvers.descent.order import batch_order, counted_first
 from gramian._solvers.descent.outcome import Outcome, Saved, first_train, outcome_of, resumed
 from gramian._solvers.descent.parts import trained_part
@@ -55,7 +58,7 @@ class Loop:
     config: Config
     #: How many periods there are, and which of their ends the history keeps.
     periods: int
-    kept: np.ndarray
+    kept: Array
 
     proof: Certificate | None = dataclasses.field(default=None, init=False)
 
@@ -82,11 +85,13 @@ class Loop:
             raise ValueError(
                 "the loss is not finite at the starting point: check init and the loss"
             )
-        first = first if saved is None else resumed(first, saved)
-        if saved is not None and first.best is not None:
-            best = first_train(params, saved, problem, config, best=True)
-            best = jax.device_get(best) if backend.host else best
-            first = first._replace(best=self.evaluated(best, seed))
+        first = with_guide(first, problem, config)
+
+        def at(leaves: tuple[Values, ...]) -> Snapshot:
+            there = first_train(params, saved, problem, config, leaves)
+            return self.evaluated(jax.device_get(there) if backend.host else there, seed)
+
+        first = first if saved is None else resumed(first, saved, problem.model, at)
         states, parts = self.advance(first, seed)
         if config.evaluates == "loss":
             chosen = states.best and self.completed(states.best)
@@ -94,10 +99,11 @@ class Loop:
 
         def joined(start: Array, *stretches: Array) -> Array:
             whole = xp.concatenate([start[None], *stretches])
-            return whole[np.minimum(self.kept, len(whole) - 1)].swapaxes(0, 1)
+            return whole[xp.minimum(self.kept, len(whole) - 1)].swapaxes(0, 1)
 
         history = jax.tree.map(joined, first.last.recorded(config), *parts)
-        return outcome_of(first, states, history, self.verdict(states), problem, config)
+        marks = self.span.before(self.kept) if config.logarithmic else None
+        return outcome_of(first, states, history, marks, self.verdict(states), problem, config)
 
     def source(self, rows: Rows) -> tuple[Source, int]:
         """What batches are taken from, and the most updates that a period can have."""
@@ -109,7 +115,7 @@ class Loop:
     def period(self, number: Array, steps: int, seed: Array, multipliers: Array) -> Period:
         """For one ``number``, or a vector of them."""
         span, n = self.span, self.problem.model.n_rows
-        done, order = xp.asarray(number * span.period), None
+        done, order = xp.asarray(span.before(number)), None
         if self.config.batch_size:
             slots = span.offset + done[..., None] + xp.arange(steps)
             of_seed = functools.partial(
@@ -120,9 +126,7 @@ class Loop:
                 if seed.ndim
                 else of_seed(seed)
             )
-        return Period(
-            span.first + done, xp.clip(span.total - done, 0, span.period), multipliers, order
-        )
+        return Period(*span.part(number), multipliers, order)
 
     def certify(self) -> Certificate:
         """Find the bound that serves all seeds, and from now on stop only within it."""
@@ -157,13 +161,13 @@ class TracedLoop(Loop):
 
         def step(states: RunState, number: Array) -> tuple[RunState, Snapshot]:
             def advanced() -> RunState:
-                multipliers = backend.window(self.table, number * self.span.period, steps)
+                multipliers = backend.window(self.table, self.span.before(number), steps)
                 period = self.period(number, steps, seed, multipliers)
                 return one_period(
                     states, period, self.data, source, seed, self.problem, self.config
                 )
 
-            going = is_live(states, self.problem.stopping).any()
+            going = is_live(states, self.problem.stopping).any() & (self.span.part(number)[1] > 0)
             after = backend.cond(going, advanced, lambda: states)
             return after, after.last.recorded(self.config)
 
@@ -193,7 +197,7 @@ class HostLoop(Loop):
     def position(self, done: int) -> tuple[int, int]:
         """The epoch in which that period begins, and the batches of it that lie before."""
         steps = int(self.config.steps_per_epoch(self.problem.model.n_rows))
-        epochs, offset = divmod(int(self.span.offset + done * self.span.period), steps)
+        epochs, offset = divmod(int(self.span.offset + self.span.before(done)), steps)
         return int(self.span.epoch) + epochs, offset
 
     def advance(self, states: RunState, seed: Array) -> tuple[RunState, list[Snapshot]]:
@@ -233,17 +237,18 @@ class ChunkLoop(HostLoop):
 
     def evaluated(self, train: TrainState, seed: Array) -> Snapshot:
         model, far = self.problem.model, xp.full_like(self.problem.hyper.rate, np.inf)
-        apart = not self.config.batch_size and is_scored_elsewhere(train)
         blank = Snapshot(
             theta=train.theta,
             gradient=trained_part(train.theta) if model.with_gradient else None,
             objective=far,
             optimality=far,
             held_out=None if self.data.held_out is None else far,
-            onward=train.theta if apart else None,
+            onward=train.theta if self.config.goes_onward(train) else None,
+            reads=train.reads,
             metrics=dict.fromkeys(model.metric_names(), far) or None,
         )
         states = begin(train, blank, self.problem)._replace(valid=far > 0)
+        states = with_guide(states, self.problem, self.config)
         still = self._periods(seed, 0, 1)._replace(length=xp.zeros(1, int))
         return self._run(states, seed, still)[0].last
 
@@ -256,13 +261,11 @@ class ChunkLoop(HostLoop):
         return states, history
 
     def _periods(self, seed: Array, done: int, count: int) -> Period:
-        span = self.span
-        steps = int(span.period)
-        before, length = done * steps, count * steps
-        table = self.schedules.table(
-            span.first + before, length, min(length, int(span.total) - before)
-        )
-        multipliers = table.reshape(-1, count, steps).swapaxes(0, 1)
+        span, steps = self.span, int(self.span.period)
+        starts = span.before(done + xp.arange(count + 1))
+        first, starts = span.first + starts[0], starts - starts[0]
+        table = self.schedules.table(first, count * steps, int(starts[-1]))
+        multipliers = sliding_window_view(table, steps, 1).swapaxes(0, 1)[starts[:-1]]
         return self.period(done + xp.arange(count), steps, seed, multipliers)
 
     def _run(self, states: RunState, seed: Array, periods: Period) -> tuple[RunState, Snapshot]:
@@ -302,6 +305,7 @@ class BlockLoop(HostLoop):
         # Where runs stop only by diverging, one pass over the rows evaluates several periods' ends.
         stopping, linear = self.problem.stopping, isinstance(self.problem.model, LinearModel)
         watched = stopping.at_tol or stopping.patience is not None or self.data.watched is not None
+        watched = watched or self.config.guidance is not None
         if self.feed and linear and not watched and not self.journal.keeps and on_cpu():
             cells = len(self.problem.hyper.rate) * self.rows.n_features * self.rows.n_responses
             self.ahead = min(limits.FEED_CELLS // (cells + 1) or 1, limits.EVALUATED_PERIODS)
@@ -311,9 +315,12 @@ class BlockLoop(HostLoop):
         own = jax.tree.leaves((scored(train), train.theta, self.problem.hyper.penalty))
         if not isinstance(self.problem.model, LinearModel) or any((a != a[0]).any() for a in own):
             return super().evaluated(train, seed)
+        reads = train.reads
         train, hyper = jax.tree.map(lambda leaf: leaf[:1], (train, self.problem.hyper))
         one = snapshots_at(train, self.data, self.problem._replace(hyper=hyper), self.config)
-        return jax.tree.map(lambda leaf: leaf.repeat(len(self.problem.hyper.rate), 0), one)
+        return jax.tree.map(
+            lambda leaf: leaf.repeat(len(self.problem.hyper.rate), 0), one
+        )._replace(reads=reads)
 
     def seek(self, seed: Array, done: int) -> None:
         if self.feed and done < self.periods:
@@ -322,15 +329,17 @@ class BlockLoop(HostLoop):
     def stretch(self, states: RunState, seed: Array, done: int) -> tuple[RunState, Snapshot]:
         span, problem, config = self.span, self.problem, self.config
         periods = []
-        for before in span.period * xp.arange(done, min(done + self.ahead, self.periods)):
-            first, length = span.first + before, xp.minimum(span.total - before, span.period)
+        for first, length in map(span.part, range(done, min(done + self.ahead, self.periods))):
             periods.append(Period(first, length, self.schedules.table(first, 1, 1)))
         passed = functools.partial(self.report, 1 / self.periods)
+        rows = self.rows if self.feed else None
+        states, steered = opened(states, periods[0], self.data.train, rows, problem, config)
         if self.feed is None:
             passed()
             data = None if isinstance(self.data.train, HostRows) else self.data.train
-            trains = [jax.device_get(full_step(states, periods[0], data, problem, config))]
+            trains = [jax.device_get(full_step(states, periods[0], data, steered, config))]
         else:
+            self.feed.pose(steered)
             trains = self.feed.advance(states.train, periods, passed)
 
         runs, sets = len(problem.hyper.rate), len(trains)
@@ -339,6 +348,7 @@ class BlockLoop(HostLoop):
         ends, history = snapshots_at(joined_runs(trains), self.data, repeated, together), []
         for i, (train, period) in enumerate(zip(trains, periods, strict=True)):
             reached = jax.tree.map(operator.itemgetter(slice(i * runs, (i + 1) * runs)), ends)
-            states = settle(states, train, reached, period, problem, config)
+            given = period, problem, config
+            states = settle(*closed(states, train, reached, *given), *given)
             history.append(states.last.recorded(config))
         return states, stacked(history)

@@ -31,6 +31,7 @@ def is_affine(problem: DescentProblem, data: Objectives, config: Config) -> bool
     extras = config.batch_size, config.mesh, problem.hyper.penalty, problem.averaging, problem.decay
     return (
         all(extra is None for extra in (*extras, problem.stopping.patience, data.watched))
+        and config.guidance is None
         and config.optimizer.options(problem.hyper).keys() <= {"momentum", "nesterov"}
         and isinstance(data.held_out, QuadraticLoss | None)
         and len(data.train.gram) <= limits.EXACT_CURVATURE

@@ -20,9 +20,21 @@ from gramian._solvers.descent.adam import quick_adam
 from gramian._solvers.descent.decay import has_mask, reaches, without_decay
 from gramian._solvers.descent.models import Model, PyTree
 from gramian._solvers.descent.parts import WithState, trained_part, with_trained
+from gramian._solvers.descent.preconditioner import SketchedInverse
 
 Factory: TypeAlias = Callable[..., optax.GradientTransformation]
 ValueFunction: TypeAlias = Callable[[PyTree], Array]
+
+
+class Steering(NamedTuple):
+    """What variance reduction and preconditioning hold fixed for an epoch."""
+
+    #: The snapshot and its gradient on all rows, from which a step takes that on its batch.
+    theta: PyTree
+    gradient: PyTree
+    #: A multiplier of the rate.
+    scale: Array
+    preconditioner: SketchedInverse | None
 
 
 class Hyperparameters(NamedTuple):
@@ -35,6 +47,7 @@ class Hyperparameters(NamedTuple):
     options: dict[str, Array]
     #: The ``lam`` and ``l1_ratio`` that the penalty came from.
     strength: Array | None = None
+    steering: Steering | None = None
 
 
 class TrainState(NamedTuple):
@@ -42,6 +55,8 @@ class TrainState(NamedTuple):
     opt_state: PyTree
     #: The average of the iterates, and the weight behind it.
     average: tuple[PyTree, Array] | None = None
+    #: The batches that were read beside one for each update, where any may be.
+    reads: Array | None = None
 
 
 @functools.cache
@@ -113,12 +128,10 @@ class Optimizer:
         hyper: Hyperparameters,
     ) -> TrainState:
         if isinstance(whole := state.theta, WithState):
-            inner = TrainState(whole.trained, state.opt_state)
+            inner = TrainState(whole.trained, state.opt_state, reads=state.reads)
             of_trained = loss and (lambda trained: loss(with_trained(whole, trained)))
             inner = self.step(inner, gradient.trained, of_trained, multiplier, hyper)
-            return state._replace(
-                theta=with_trained(gradient, inner.theta), opt_state=inner.opt_state
-            )
+            return inner._replace(theta=with_trained(gradient, inner.theta), average=state.average)
         theta, gradient = self._shown(state.theta), self._shown(gradient)
 
         def restored(shown: PyTree) -> PyTree:
@@ -149,6 +162,9 @@ class Optimizer:
         stepped = state._replace(
             theta=restored(optax.apply_updates(theta, updates)), opt_state=opt_state
         )
+        if state.reads is not None:
+            trials = sum(search.info.num_linesearch_steps for search in line_searches(opt_state))
+            stepped = stepped._replace(reads=state.reads + trials)
         return jax.tree.map(lambda new, old: jnp.asarray(new, jnp.result_type(old)), stepped, state)
 
     def needs_loss(self, theta: PyTree, hyper: Hyperparameters) -> bool:
@@ -214,6 +230,11 @@ def _parts(opt_state: PyTree, kind: type | tuple[type, ...]) -> list[PyTree]:
     return [node for node in nodes if isinstance(node, kind)]
 
 
+def line_searches(opt_state: PyTree) -> list[PyTree]:
+    kinds = optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState
+    return _parts(opt_state, kinds)
+
+
 def is_scored_elsewhere(train: TrainState) -> bool:
     return train.average is not None or bool(
         _parts(train.opt_state, optax.contrib.ScheduleFreeState)
@@ -267,10 +288,11 @@ def update(
         t = jnp.minimum(hyper.rate * multiplier, 2 / model.max_curvature)
         mapping, settled = hyper.penalty.gradient_mapping(state.theta.coef, gradient.coef, t)
         gradient = Params(mapping, gradient.intercept)
-    theta, opt_state, _ = optimizer.step(state, gradient, loss, multiplier, hyper)
+    state = optimizer.step(state, gradient, loss, multiplier, hyper)
+    theta = state.theta
     if hyper.penalty is not None:
         theta = Params(settled(theta.coef), theta.intercept)
-    return state._replace(theta=model.free_part(theta), opt_state=opt_state)
+    return state._replace(theta=model.free_part(theta))
 
 
 def averaged(state: TrainState, keep: ArrayLike) -> TrainState:

@@ -1,6 +1,6 @@
 """A run's ends: its starting point, what it reports, and what it keeps in order to continue."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -12,10 +12,10 @@ from gramian._core.model import Params
 from gramian._core.record import OptionalValues, Record, Values, optional, static
 from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.models import Model, PyTree
-from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states
+from gramian._solvers.descent.optimizer import Optimizer, TrainState, first_states, line_searches
 from gramian._solvers.descent.parts import arrays_of, in_parts
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem
-from gramian._solvers.descent.state import RunState, Snapshot, out_of_patience, status_of
+from gramian._solvers.descent.state import RunState, Snapshot, choose, out_of_patience, status_of
 
 
 class Checkpoint(Record):
@@ -35,6 +35,11 @@ class Checkpoint(Record):
     offset: OptionalValues = optional(default=None)
     average: tuple[Values, ...] | None = None
     mass: OptionalValues = optional(default=None)
+    #: As a ``TrainState`` and a ``Guide`` have them. A ``damping`` of zero stands for no guide.
+    reads: OptionalValues = optional(default=None)
+    damping: OptionalValues = optional(default=None)
+    anchor: tuple[Values, ...] | None = None
+    sketched: tuple[Values, ...] | None = None
     #: The place of each leaf of ``opt_state``, after its optimiser's name and a slash if several.
     opt_names: tuple[str, ...] | None = static(default=None)
     #: If it holds several models in turn: each one's name, and its leaves of θ and ``opt_state``.
@@ -77,6 +82,9 @@ class UpdateCounts(Record):
     epoch: Values
     #: Those of an epoch. The first release did not keep them.
     rows: OptionalValues = optional(default=None)
+    #: For each entry: the updates since the first, if not by ``period``, and any further batches.
+    marks: OptionalValues = optional(default=None)
+    reads: OptionalValues = optional(default=None)
 
 
 class Outcome(NamedTuple):
@@ -108,18 +116,25 @@ class Saved(NamedTuple):
 
 
 def first_train(
-    params: PyTree, saved: Saved | None, problem: DescentProblem, config: Config, best: bool = False
+    params: PyTree,
+    saved: Saved | None,
+    problem: DescentProblem,
+    config: Config,
+    at: tuple[Values, ...] = (),
 ) -> TrainState:
-    """The state at ``params``, or that of a checkpoint, or a new one at its ``best`` θ."""
+    """The state at ``params``, or that of a checkpoint, or a new one ``at`` another θ of that."""
     z, then = problem.model.coordinates, saved and saved.checkpoint
     if then is None:
         theta = params if z is None else z.from_user(params)
     else:
-        theta = _restored(then.best if best else then.theta, params, then, z)
+        theta = _restored(at or then.theta, params, then, z)
     train = first_states(theta, problem.hyper, config.optimizer)
     if problem.averaging is not None:
         train = train._replace(average=(train.theta, xp.zeros_like(problem.hyper.rate)))
-    if then is None or best:
+    if config.guidance or line_searches(train.opt_state):
+        before = 0 if then is None or then.reads is None else then.reads
+        train = train._replace(reads=xp.zeros(len(problem.hyper.rate), int) + before)
+    if then is None or at:
         return train
     if train.average is not None and then.average is not None and then.mass is not None:
         train = train._replace(average=(_restored(then.average, params, then, z), then.mass))
@@ -151,14 +166,30 @@ def _with_saved(train: TrainState, then: Checkpoint) -> TrainState:
     )
 
 
-def resumed(fresh: RunState, saved: Saved) -> RunState:
+def resumed(
+    fresh: RunState, saved: Saved, model: Model, at: Callable[[tuple[Values, ...]], Snapshot]
+) -> RunState:
+    """``at`` evaluates the leaves of one of the checkpoint's θ."""
     then, objective = saved
     # A jump means other data or another loss, against which the old start proves no divergence.
     jumped = fresh.last.objective - objective > xp.abs(objective)
+    guide = fresh.guide
+    offset = fresh.offset if then.offset is None else xp.asarray(then.offset, fresh.offset.dtype)
+    if guide is not None and then.anchor is not None and then.damping is not None:
+        damping, due = xp.where(jumped, 1, then.damping), offset == 0
+        kept = guide._replace(anchor=at(then.anchor), due=due, damping=damping)
+        if (sketching := guide.sketching) is not None and then.sketched is not None:
+            theta = _restored(then.sketched[:-1], sketching.theta, then, model.coordinates)
+            kept = kept._replace(
+                sketching=sketching._replace(theta=theta, objective=then.sketched[-1])
+            )
+        guide = choose(xp.greater(then.damping, 0), kept, guide)
     return fresh._replace(
+        best=fresh.best and at(then.best),
+        guide=guide,
         stale=then.stale,
         epoch=then.epoch,
-        offset=fresh.offset if then.offset is None else xp.asarray(then.offset, fresh.offset.dtype),
+        offset=offset,
         updates=xp.asarray(then.updates, fresh.updates.dtype),
         reference=xp.maximum(then.reference, xp.where(jumped, fresh.reference, 0)),
     )
@@ -173,7 +204,7 @@ def _like(leaf: Array, kept: Array) -> Array:
 def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkpoint:
     named = jax.tree.leaves_with_path(state.train.opt_state)
     names = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in named)
-    average, mass = state.train.average or (None, None)
+    (average, mass), guide = state.train.average or (None, None), state.guide
     squeeze = optimizer.vector and optimizer.entrywise  # others have seen no response axis
     each, z = xp.ones_like(state.reference)[..., None], model.coordinates
 
@@ -187,6 +218,10 @@ def checkpoint_of(state: RunState, model: Model, optimizer: Optimizer) -> Checkp
         opt_names=tuple(name.replace("/", ".") for name in names),
         average=None if mass is None else _leaves(average),
         mass=mass,
+        reads=state.train.reads,
+        damping=guide and guide.damping,
+        anchor=guide and _leaves(guide.anchor.theta),
+        sketched=guide and guide.sketching and _leaves(guide.sketching[:2]),
         offset=state.offset,
         stale=state.stale,
         epoch=state.epoch,
@@ -205,6 +240,7 @@ def outcome_of(
     first: RunState,
     state: RunState,
     history: Snapshot,
+    marks: Array | None,
     proof: Certificate,
     problem: DescentProblem,
     config: Config,
@@ -212,6 +248,7 @@ def outcome_of(
     model, end, stopping = problem.model, state.best or state.last, problem.stopping
     small = state.last.optimality <= stopping.tol
     steps, each = config.steps_per_epoch(model.n_rows), 0 * first.updates
+    guide = state.guide
     return Outcome(
         params=model.to_user(end.theta),
         path=None if history.theta is None else model.to_user(history.theta),
@@ -220,7 +257,7 @@ def outcome_of(
         optimality=end.optimality,
         excess=xp.where(small, xp.maximum(end.objective - proof.least, 0), xp.inf),
         epochs_run=state.epoch - first.epoch,
-        learning_rate=problem.hyper.rate,
+        learning_rate=problem.hyper.rate * (guide.damping * guide.scale if guide else 1),
         history=history.objective,
         validation_loss=end.held_out,
         validation_history=history.held_out,
@@ -233,5 +270,7 @@ def outcome_of(
             period=each + (config.period or steps),
             epoch=each + steps,
             rows=each + model.n_rows,
+            marks=None if marks is None else each[:, None] + marks,
+            reads=history.reads,
         ),
     )

@@ -6,7 +6,9 @@ from jax import Array, lax
 
 from gramian._core.backend import compiled
 from gramian._core.block import Block
+from gramian._data.block_rows import BlockRows
 from gramian._solvers.descent.examples import ExampleBatches, Examples
+from gramian._solvers.descent.guide import closed, opened
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.order import take
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
@@ -74,14 +76,17 @@ def one_period(
     problem: DescentProblem,
     config: Config,
 ) -> RunState:
+    rows = BlockRows(block=source) if isinstance(source, Block) else None
+    states, steered = opened(states, period, data.train, rows, problem, config)
     if source is None or period.order is None:
-        train = full_step(states, period, data.train, problem, config)
+        train = full_step(states, period, data.train, steered, config)
         train = choose(period.length > 0, train, states.train)
     else:
         batches = _batches(source, period.order, seed, period.first)
-        train = batch_steps(states.train, batches, period, problem, config)
+        train = batch_steps(states.train, batches, period, steered, config)
     reached = snapshots_at(train, data, problem, config)
-    return settle(states, train, reached, period, problem, config)
+    given = period, problem, config
+    return settle(*closed(states, train, reached, *given), *given)
 
 
 def _batches(

@@ -9,14 +9,31 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from gramian._core.backend import backend
+from gramian._core.backend import backend, xp
 from gramian._core.rows import T
 from gramian._data.sharding import over_runs
 from gramian._solvers.descent.models import Model
-from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
+from gramian._solvers.descent.optimizer import (
+    Hyperparameters,
+    Optimizer,
+    TrainState,
+    is_scored_elsewhere,
+)
 
 #: It is an array where it comes from the data, or from a run that is continued.
 Count: TypeAlias = int | Array
+
+
+class Guidance(NamedTuple):
+    """How runs depart from the textbook's steps."""
+
+    variance_reduction: bool
+    #: That of the preconditioner's sketch; 0 for none.
+    rank: int
+    #: Whether any run has an L1 term or bounds.
+    kinked: bool
+    #: Whether the rate is ours to set.
+    automatic: bool
 
 
 @dataclass(frozen=True)
@@ -35,10 +52,14 @@ class Config:
     shuffle_buffer: int | None = None
     #: The updates between evaluations; None for an epoch.
     period: int | None = None
+    #: Whether the entries of the history are spaced by the logarithm instead.
+    logarithmic: bool = False
     #: What an evaluation takes. After "loss", the gradient is taken once, where the runs end.
     evaluates: Literal["all", "loss", "gradient"] = "all"
     #: The periods whose ends are evaluated together, as that many sets of runs.
     sets: int = 1
+    #: None without variance reduction and preconditioning.
+    guidance: Guidance | None = None
 
     def shared_out(self, function: Callable[..., T], runs: object, *shared: object) -> T:
         """``function(runs, *shared)``, in a kernel with some of the runs on each device."""
@@ -53,6 +74,10 @@ class Config:
             return backend.map(lambda run: function(run, *shared), runs, at_once=not in_turn)
 
         return self.shared_out(mapped, runs, *shared)
+
+    def goes_onward(self, train: TrainState) -> bool:
+        """Whether steps take the gradient on all rows at another θ than the one that is scored."""
+        return is_scored_elsewhere(train) and not (self.batch_size and self.guidance is None)
 
     @overload
     def steps_per_epoch(self, n_rows: int) -> int: ...
@@ -103,6 +128,19 @@ class Span(NamedTuple):
     first: Count
     total: Count
     period: Count
+    #: Where periods differ in length, the updates before each, and then all.
+    ends: Array | None = None
+
+    def before(self, number: Count) -> Array:
+        """The updates of so many periods."""
+        if self.ends is None:
+            return xp.minimum(number * self.period, self.total)
+        return self.ends[xp.minimum(number, len(self.ends) - 1)]
+
+    def part(self, number: Count) -> tuple[Array, Array]:
+        """The first update of the period of this number, and its length."""
+        before = self.before(number)
+        return self.first + before, self.before(number + 1) - before
 
 
 class Period(NamedTuple):
@@ -123,3 +161,5 @@ class DescentProblem(NamedTuple):
     stopping: Stopping
     decay: Decay | None
     averaging: Averaging | None
+    #: What a preconditioner's sketches multiply the Hessian by.
+    probes: Array | None = None

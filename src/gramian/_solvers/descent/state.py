@@ -22,7 +22,9 @@ from gramian._solvers.descent.optimizer import (
     scored,
     within_bounds,
 )
+from gramian._solvers.descent.preconditioner import SketchedInverse
 from gramian._solvers.descent.problem import Certificate, Config, DescentProblem, Period, Stopping
+from gramian._solvers.descent.sketch import Sketch
 
 #: A run freezes once its objective is this many times the reference. Momentum can overshoot
 #: far and return, so the verdict at the end, ``WORSE``, is the stricter one.
@@ -39,11 +41,37 @@ class Snapshot(NamedTuple):
     #: Where θ is not the optimiser's own iterate, the gradient at that one, for a full-batch step.
     onward: PyTree = None
     metrics: dict[str, Array] | None = None
+    #: As the ``TrainState`` had them.
+    reads: Array | None = None
 
     def recorded(self, config: Config) -> "Snapshot":
         """What the history keeps."""
         theta = self.theta if config.record_path else None
         return self._replace(theta=theta, gradient=None, optimality=None, onward=None)  # type: ignore[arg-type]
+
+
+class Sketching(NamedTuple):
+    """A run's preconditioner, and the θ and the objective at which its sketch is taken."""
+
+    theta: PyTree
+    objective: Array
+    #: False until the first is.
+    taken: Array
+    sketch: Sketch
+    inverse: SketchedInverse
+
+
+class Guide(NamedTuple):
+    """What variance reduction and preconditioning carry through an epoch, and on to the next."""
+
+    #: The iterate at which the epoch opened.
+    anchor: Snapshot
+    #: Whether the next period opens an epoch.
+    due: Array
+    #: The automatic rate is its ``scale`` times a ``damping``, which falls on going uphill.
+    damping: Array
+    scale: Array
+    sketching: Sketching | None = None
 
 
 class RunState(NamedTuple):
@@ -64,6 +92,7 @@ class RunState(NamedTuple):
     #: Plain descent has just climbed, at a rate above the stability limit.
     unstable: Array
     valid: Array
+    guide: Guide | None = None
 
 
 def objective_at(theta: PyTree, loss: Array, hyper: Hyperparameters) -> Array:
@@ -76,7 +105,7 @@ def snapshots_at(
     apart = is_scored_elsewhere(train)
     thetas = within_bounds(scored(train), problem.hyper) if apart else train.theta
     judged = mean = evaluate(data.train, thetas, problem, config)
-    snapshot = snapshot_of(thetas, mean, problem)
+    snapshot = snapshot_of(thetas, mean, problem)._replace(reads=train.reads)
     if data.held_out is not None:
         loss_only = dataclasses.replace(config, evaluates="loss")
         judged = evaluate(data.held_out, thetas, problem, loss_only)
@@ -85,7 +114,7 @@ def snapshots_at(
         judged.metrics if data.watched is None else measured(thetas, problem.model, *data.watched)
     )
     snapshot = snapshot._replace(metrics=jax.device_get(metrics) if backend.host else metrics)
-    if not apart or config.batch_size:
+    if not config.goes_onward(train):
         return snapshot
     return snapshot._replace(onward=evaluate(data.train, train.theta, problem, config).gradient)
 

@@ -21,12 +21,12 @@ from gramian._solvers.descent.optimizer import (
     TrainState,
     averaged,
     bounded,
-    update,
 )
 from gramian._solvers.descent.packed import PackedBatches
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
 from gramian._solvers.descent.products import batch_gradients, fused_gradients
 from gramian._solvers.descent.state import RunState, choose, objective_at
+from gramian._solvers.descent.steering import for_batch, steered_update
 
 _Runs: TypeAlias = tuple[TrainState, Hyperparameters]
 
@@ -76,7 +76,7 @@ def full_step(
         loss = None if data is None or config.mesh else functools.partial(objective, data)
         rest = multipliers[hyper.schedule, 0], hyper, problem.model, config.optimizer
         gradient = state.last.gradient if state.last.onward is None else state.last.onward
-        moved = bounded(update(state.train, gradient, loss, *rest))
+        moved = bounded(steered_update(state.train, gradient, loss, *rest))
         return moved if keeps is None else averaged(moved, keeps[0])
 
     return jax.vmap(of_run)(states, problem.hyper)
@@ -152,14 +152,19 @@ def _steps(
 
         def of_run(train: TrainState, gradient: PyTree, hyper: Hyperparameters) -> TrainState:
             multiplier = entry(multipliers, i, 1)[hyper.schedule if len(multipliers) > 1 else 0]
-            moved = update(train, gradient, loss, multiplier, hyper, model, config.optimizer)
+            moved = steered_update(
+                train, gradient, loss, multiplier, hyper, model, config.optimizer
+            )
             moved = bounded(moved) if bound else moved
             return moved if keeps is None else averaged(moved, entry(keeps, i))
 
         found = batches.apply(i, model, functools.partial(gradients, model, trains.theta))
+        hyper = own[1]
+        if config.guidance:
+            hyper = batches.apply(i, model, functools.partial(for_batch, gradients, model, hyper))
         if config.fused and gradients is not fused_gradients:
-            return as_one_kernel(jax.vmap(of_run), trains, found, own[1])
-        return jax.vmap(of_run)(trains, found, own[1])
+            return as_one_kernel(jax.vmap(of_run), trains, found, hyper)
+        return jax.vmap(of_run)(trains, found, hyper)
 
     def unless_padding(trains: TrainState, i: Array) -> tuple[TrainState, None]:
         return choose(i < count, step(i, trains), trains), None
