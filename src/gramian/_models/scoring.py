@@ -112,7 +112,7 @@ def metrics_of(fit: Fit, sums: ErrorSums) -> Metrics:
         mae=sums.mean("mae"),
         count=sums.variation.count,
         pinball=sums.mean("own") if isinstance(fit._loss, Pinball) else None,
-        deviance=sums.mean("own").sum(-1) if isinstance(fit._loss, Family) else None,
+        deviance=xp.maximum(sums.mean("own").sum(-1), 0) if isinstance(fit._loss, Family) else None,
         _grid_ndim=np.ndim(fit.status),
     )
     if sums.confusion is None:

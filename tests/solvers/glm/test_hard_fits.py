@@ -135,6 +135,15 @@ def test_a_saturated_fit_has_a_table():
     assert_allclose(table.stderr[2], (1 / (trials * shares * (1 - shares))).sum() ** 0.5)
 
 
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_saturated_fit_has_no_negative_deviance(rows):
+    X, rng = np.eye(rows)[:, 1:], np.random.default_rng(0)
+    for shares in rng.uniform(0.05, 0.95, (12, rows)):
+        fit = gm.glm(X, shares)
+        table = gm.infer(fit, X, shares)
+        assert min(table.deviance, table.null_deviance, gm.score(fit, X, shares).deviance) >= 0
+
+
 def test_nearly_dependent_columns_take_a_qr_factor():
     X, y = (
         np.c_[np.sin(i), np.sin(i) + 1e-7 * np.cos(2 * i)],

@@ -298,4 +298,4 @@ def _block_peak(block: Block, family: Family) -> Array:
 
 def _block_null(block: Block, family: Family, level: Array) -> Array:
     y, offset = response(block, family, len(level))
-    return (block.w @ family.value(level + offset, y)).sum()
+    return xp.maximum((block.w @ family.value(level + offset, y)).sum(), 0)

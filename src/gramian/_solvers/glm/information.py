@@ -141,7 +141,7 @@ def _block_information(block: Block, model: CentredModel, expected: bool) -> Inf
             matrix = matrix - weighted_hessian(X, shift, xp.maximum(-weights, 0)).whole
     squares = (y - mean) ** 2 / nonzero(family.variance(mean)) if family.dispersed else 0 * y
     return Information(
-        deviance=(w @ family.value(eta, y)).sum(),
+        deviance=xp.maximum((w @ family.value(eta, y)).sum(), 0),  # a perfect fit's can round below
         pearson=(w @ squares).sum(),
         y_total=w @ y,
         score=xp.append(slope.sum(0), (slope.T @ X).T),
