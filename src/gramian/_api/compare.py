@@ -30,7 +30,8 @@ def compare(
 
     A model is a function that returns a fit, a cross-validation or ``Params``. It is called with
     the X and y of each training set, in the form in which you gave them, and with their ``weights``
-    and ``offset`` if you gave any. One that cross-validates is thereby nested.
+    and ``offset`` if you gave any. A model that cross-validates does so within each training
+    set, so its choice never sees the rows that score it.
 
     The folds and ``metric`` are as for ``cross_validate``. By default the metric is the models' own
     loss if they share one, and else the mean squared error.

@@ -50,13 +50,13 @@ def glm(
     - ``tol``: stop when the Newton decrement is this share of the objective. The default is 1e-12,
       or 1e-6 in float32. ``max_iter``: the most steps.
 
-    Except for a multinomial, each column of a ``y`` (n, k) is fitted on its own, at one ``lam`` or
-    at its own. ``coef`` is then (p, k), and ``status`` and the other numbers are (k,).
+    Except for a multinomial, each column of a ``y`` (n, k) is a model of its own, and may have its
+    own ``lam``. ``coef`` is then (p, k), and ``status`` and the other numbers are (k,).
 
-    Each step reads the rows once, or a few times if it is too large to form its Hessian.
-    Where the likelihood has no maximum, as when a combination of
-    the columns separates the classes, the status is ``DIVERGED``. An unpenalised multinomial has
-    its first class as the reference. Derivatives come from the optimality condition.
+    Each step reads the rows once, or a few times if it is too large to form its Hessian. If the
+    likelihood has no maximum, as when a combination of the columns separates the classes, the
+    status is ``DIVERGED``. An unpenalised multinomial has its first class as the reference.
+    Derivatives come from the optimality condition.
 
     >>> fit = gm.glm([0, 0, 0, 1, 1, 1, 1], ["no", "no", "yes", "no", "yes", "yes", "yes"])
     >>> print(fit.classes, np.exp(fit.coef).round(6), gm.predict(fit, [0, 1]).round(4))

@@ -55,13 +55,15 @@ def infer(
 
     ``X``, ``y``, ``weights`` and ``offset`` must be those of the fit. ``cov_type`` is one of:
 
-    - ``"classical"``: σ²(XᵀX)⁻¹, which moments can give too, or a GLM's inverse information. It is
-      the default, but for quantile and Huber fits and sampling weights, which get a sandwich. Where
-      the rows show these errors to be too small, a warning says so and the table adds robust ones.
+    - ``"classical"``: σ²(XᵀX)⁻¹, for which moments are enough, or a GLM's inverse information. If
+      the rows show that these errors are too small, you get a warning, and the table adds robust
+      ones. It is the default, except that quantile and Huber fits, and sampling weights, get
+      robust errors.
     - ``"HC0"`` to ``"HC3"``, which hold when the noise's variance differs between rows.
-    - ``"cluster"``, when rows of the same ``groups`` depend on one another. Those are one or two
-      groupings, as labels or as names of columns. It is the usual ``"CR1"`` where that covers, and
-      else ``"CR2"``, which allows for the clusters that each coefficient rests on.
+    - ``"cluster"``, when rows of the same ``groups`` depend on one another. ``groups`` is one or
+      two groupings, as labels or as names of columns. This gives the usual ``"CR1"`` if its
+      intervals would cover the truth often enough. Otherwise it gives ``"CR2"``, which allows for
+      coefficients that rest on few clusters.
     - ``"HAC"``, when rows are in order of time and depend on those up to ``lags`` before. By
       default that is ⌊4 (n / 100)^(2/9)⌋, or more where the residuals need it.
 

@@ -50,7 +50,7 @@ def huber(
     """A fit whose loss is squared up to ``threshold`` times the residuals' scale, and then linear.
 
     The ``scale`` is the median absolute residual of the fit itself over 0.6745, so the units of y
-    do not matter. It is that of statsmodels' ``RLM``. The standard errors are a sandwich, as for
+    do not matter. statsmodels' ``RLM`` does the same. The standard errors are a sandwich, as for
     ``quantile``. If more than half of the residuals are zero, so is the scale: the fit is then its
     limit, the median regression, with a warning and no standard errors. The rows must be in memory.
 

@@ -33,10 +33,11 @@ from gramian._solvers.evaluate import mean_squared_error, predictions
 def predict(params: Params | Fit, X: Data, *, offset: Data = None) -> Values:
     """``X @ coef + intercept`` for ``Params`` or any fit: (n,), or (n, k) for k responses.
 
-    A sweep or a path gives one prediction for each of its models, along leading axes. For a
-    fit with a ``family`` it is the mean of y: probabilities, or expected counts. One whose
-    offset was a column's name or in its formula finds it in X, and any other needs its ``offset``
-    again. With 0, a count is per unit of exposure.
+    A sweep or a path gives one prediction for each of its models, along leading axes. A fit with a
+    ``family`` predicts the mean of y, such as a probability or an expected count.
+
+    If the fit's offset was a column's name or part of its formula, it is found in X. Otherwise give
+    ``offset`` again. With ``offset=0``, a count is per unit of exposure.
 
     >>> gm.predict(gm.Params([2.0], 1.0), [0, 1, 2])
     array([1., 3., 5.])

@@ -20,8 +20,9 @@ def wald(
     ``restrictions`` names features, whole terms or ``"intercept"``; or it is a matrix (q, p) whose
     rows are combinations, or (q, 1 + p) with the intercept first. ``value`` is a number or (q,).
 
-    It uses the inference's covariance, and is an F test where that has t tests, or else χ². For a
-    multinomial it is one test of all the classes. A quantile or Huber fit is its own inference.
+    It uses the inference's covariance. It is an F test if the inference has t tests, and otherwise
+    a χ² test. A multinomial is tested in all its classes at once. A quantile or Huber fit has
+    standard errors of its own, so you can pass it directly.
 
     >>> X, y = [[0, 1], [1, 0], [2, 0], [3, 1], [4, 0]], [1, 3, 2, 6, 5]
     >>> test = gm.wald(gm.infer(gm.ols(X, y), X, y), [1, -1])  # are the two slopes equal?

@@ -38,7 +38,7 @@ class Moments(Summary):
 
     @staticmethod
     def empty(features: int, responses: int | None = None) -> "Moments":
-        """Those of no rows, which change no ``merge`` and so can start a loop or a ``scan``.
+        """The moments of no rows. Merging them changes nothing, so they can start a ``scan``.
 
         ``responses`` is None for a y that is a vector.
         """

@@ -20,7 +20,8 @@ class Status(enum.IntEnum):
       for descent or with bounds the one that was reached.
     - ``ILL_CONDITIONED``: the route taken kept fewer than half of the dtype's digits.
     - ``NOT_CONVERGED``: the iterations ran out before the tolerance was met.
-    - ``DIVERGED``: the objective grew; the coefficients mean nothing.
+    - ``DIVERGED``: the objective grew, or a likelihood has no maximum. The coefficients mean
+      nothing.
     - ``NONFINITE_INPUT``: JAX input held NaN, infinity or a value that is out of range, such as
       a negative weight or penalty. NumPy input raises instead.
     - ``UNRELIABLE``: only for a forecast with none of those faults. Extreme rows, or a rate near

@@ -47,7 +47,7 @@ class Fit(Result):
     """A fitted linear model, or a grid of them along leading axes.
 
     - ``coef``: (p,), or (p, k) for k responses. ``intercept``: () or (k,).
-    - ``status``: a ``Status``, one for all responses.
+    - ``status``: a ``Status``. All responses share one, except in ``glm``, where each has its own.
     - ``names``: the features' names, or None. ``params``: the model as ``Params``.
     - ``to_frame()``: a row for each term, or in a grid for each model.
     """

@@ -33,9 +33,10 @@ class RobustFit(Inferred):
     - ``quantile``, and ``gap``: the loss is at most 1 + ``gap`` times the least that there is.
     - ``threshold``, and ``scale``: the median absolute residual over 0.6745.
 
-    Each fit leaves the other's two fields None. Several quantiles lie along a leading axis of
-    every field, and ``fit[i]`` is one of them. Their predictions are sorted in each row, so that
-    they never cross. ``to_frame`` gives the table.
+    ``quantile`` and ``gap`` are None for a Huber fit, and ``threshold`` and ``scale`` are None for
+    a quantile fit. Several quantiles lie along a leading axis of every field, and ``fit[i]`` is one
+    of them. Their predictions are sorted in each row, so that they never cross. ``to_frame`` gives
+    the table.
     """
 
     loss: Values = per_response()

@@ -69,8 +69,9 @@ class CrossValidation(GridScores):
     - ``lams``, ``l1_ratio`` and ``degrees`` (G): the settings, as in ``cv.lams[cv.best]``.
     - ``best``: the index of the best ``mean`` among the candidates that did not fail; a tuple
       unless there is one axis. If all failed it is None, or −1 for JAX input.
-    - ``one_se``: that of the lowest degree, and then the largest penalty, whose ``mean`` is within
-      one standard error of the best's. Its other settings are the best's.
+    - ``one_se``: the index of the simplest candidate whose ``mean`` is within one standard error of
+      the best's. Simplest means the lowest degree, and then the largest penalty. Its other settings
+      are the best's.
     - ``at_edge``: whether a value beyond the grid might beat the best.
     - ``fit``: the best candidate, fitted to all rows.
     - ``cv[index]``: any candidate so fitted, as in ``cv[cv.one_se]``. With a slice it is the
