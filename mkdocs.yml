@@ -73,8 +73,8 @@ plugins:
           options:
             docstring_style: null
             extensions: [docs/reference.py]
-            filters: ["!^_", "!^(fit|predict|score)"]
             heading_level: 3
+            inherited_members: [scaled, steps_to]
             line_length: 88
             members_order: source
             separate_signature: true
