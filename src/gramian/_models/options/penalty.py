@@ -16,7 +16,8 @@ from gramian._models.options.types import Integer, Interval, Labelled, Number, N
 from gramian._solvers.path import PathSpec
 from gramian._solvers.penalized.grid import N_LAMS
 
-TOL, MAX_ITER = 1e-6, 500
+TOL = 1e-6
+MAX_ITER = 500
 
 
 class FitOptions(NamedTuple):
