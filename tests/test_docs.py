@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import shutil
 from decimal import Decimal
 from pathlib import Path
 
@@ -13,8 +14,10 @@ import matplotlib
 import numpy as np
 import optax
 import pytest
+from typer.testing import CliRunner
 
 import gramian as gm
+from _gramian_cli.app import app
 
 ROOT = Path(__file__).resolve().parents[1]
 MANUAL = [page for page in sorted((ROOT / "docs").glob("*.md")) if not page.is_symlink()]
@@ -60,8 +63,19 @@ def test_a_page_runs_and_prints_what_it_shows(page, capsys):
         above = text.count("\n", 0, example.start(1))
         exec(compile("\n" * above + example[1], page, "exec"), names)
         printed = capsys.readouterr().out
-        if example[2]:
-            assert agree(printed, example[2]), f"the example at line {above} prints\n{printed}"
+        assert agree(printed, example[2] or ""), f"the example at line {above} prints\n{printed}"
+
+
+def test_the_command_prints_what_its_page_shows():
+    page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
+    command, shown = re.search(
+        r"^\$ gramian (.*?)\n(.*?)^```", page, re.MULTILINE | re.DOTALL
+    ).groups()
+    shutil.copy(Path(gm.__file__).parent / "data" / "diabetes.csv", ".")
+    # With these set, the command leaves JAX's configuration alone.
+    env = {"JAX_COMPILATION_CACHE_DIR": "", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    printed = CliRunner().invoke(app, command, env=env).stdout
+    assert agree(printed, shown), printed
 
 
 def test_docstring_examples_print_what_they_say():
