@@ -36,6 +36,20 @@ def test_each_response_is_as_alone(family, tmp_path):
     assert "deviance" in repr(scores)
 
 
+@pytest.mark.parametrize(
+    ("options", "usual"),
+    [({"cov_type": "HAC"}, np.inf), ({"cov_type": "cluster", "groups": np.arange(120) // 2}, 59)],
+)
+def test_only_one_response_needs_its_errors_corrected(options, usual):
+    x = np.linspace(-1, 1, 120)
+    y = np.random.default_rng(0).poisson(np.exp(np.c_[1 + 0 * x, 10 * x + np.sin(30 * x)]))
+    tests = gm.infer(gm.glm(x, y, "poisson"), x, y, **options)
+    plain, own = (gm.infer(gm.glm(x, part, "poisson"), x, part, **options) for part in y.T)
+    assert plain.test_dof is None
+    np.testing.assert_allclose(tests.test_dof, [[usual, own.test_dof[0]]])
+    np.testing.assert_allclose(tests.upper, np.c_[plain.upper, own.upper])
+
+
 def test_a_separated_response_costs_the_others_nothing():
     features = pd.DataFrame(X, columns=["age", "dose"])
     genes = pd.DataFrame({"a": COUNTS[:, 0] > 1, "b": X[:, 1] > 0, "c": COUNTS[:, 2] > 1})

@@ -21,8 +21,10 @@ from gramian._results.glm import GLMFit
 from gramian._results.glm_responses import GLMFits, GLMTests, SeparateResponses
 from gramian._solvers.glm.routes import GLMSpec
 
+#: The fields that each response has its own of.
 _MEASURES = GLMTests.__dataclass_fields__.keys() - SeparateResponses.__dataclass_fields__.keys()
 _MEASURES -= {"level", "cov_type", "_fit_intercept"}
+_OWN_DOF = {"test_dof": "coef", "intercept_test_dof": "intercept"}
 
 
 def glm_fits(data: Dataset, spec: GLMSpec, lam: Array, learn_theta: bool) -> GLMFits:
@@ -49,15 +51,20 @@ def glm_tests(
     fits: GLMFits, data: Dataset, level: Array, infer: Callable[[GLMFit, Dataset], Inferred]
 ) -> GLMTests:
     """From ``infer`` of each response's fit on its own rows."""
-    doubts, shared = dict[int, str](), list[str]()
+    doubts, cov_types, corrected = dict[int, str](), list[str](), list[bool]()
 
     def one(index: Array) -> dict[str, Array]:
         with held_warnings() as messages:
             found = infer(fits._response(index), response_of(data, index))
         if messages:
             doubts[int(index)] = messages[0]
-        shared.append(found.cov_type)
-        return {name: getattr(found, name) for name in (*_MEASURES, "status")}
+        cov_types.append(found.cov_type)
+        corrected.append(found.test_dof is not None)
+        own = {name: getattr(found, name) for name in (*_MEASURES, "status")}
+        if found.test_dof is None:  # as another response's tests may have their own
+            dof = found._degrees_of_freedom
+            own |= {name: xp.full_like(getattr(found, of), dof) for name, of in _OWN_DOF.items()}
+        return own
 
     if backend.host:
         sound = np.flatnonzero(fits.status < Status.NOT_CONVERGED)
@@ -76,9 +83,10 @@ def glm_tests(
     fields = jax.tree.map(
         lambda a: xp.where(fits.status < Status.NOT_CONVERGED, xp.moveaxis(a, 0, -1), xp.nan), stack
     )
+    fields |= {} if any(corrected) else dict.fromkeys(_OWN_DOF)
     joined = vars(fits._joined._replace(status=status))
     return GLMTests(
-        **joined, **fields, level=level, cov_type=shared[0], _fit_intercept=fits._fit_intercept
+        **joined, **fields, level=level, cov_type=cov_types[0], _fit_intercept=fits._fit_intercept
     )
 
 
