@@ -8,7 +8,7 @@ from gramian._data.checks import choice, numbers
 from gramian._data.parse import shifted
 from gramian._models.entry import entry_point
 from gramian._models.glm.fit import path_of
-from gramian._models.glm.options import FamilyOptions, glm_spec
+from gramian._models.glm.options import FamilyOptions, glm_spec, parse_glm_rows
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
@@ -145,8 +145,10 @@ def path(
     if y is not None and lams is not None and shifted(X, y, None)[0] is None:
         y, lams, l1_ratio = shifted(X, y, lams, None)  # path(m, lams, l1_ratio)
     y, lams = shifted(X, y, lams)
-    likelihood = FamilyOptions(family, power, theta, link)
-    data, linked = likelihood.open(X, y, weights, offset, fit_intercept)
+    if linked := FamilyOptions(family, power, theta, link).unless_plain(offset):
+        data = parse_glm_rows(X, y, weights, offset, linked, fit_intercept)
+    else:
+        data = parse_training(X, y, weights, fit_intercept)
     lams = None if lams is None else numbers("lams", lams, ndim=1, at_least=0)
     if lams is not None and len(lams) == 0:
         raise ValueError("lams is empty: give at least one penalty")

@@ -66,8 +66,7 @@ def _iterated(data: Dataset, fit_intercept: bool) -> LeastSquaresFit | None:
     found = conjugate_solve(problem, xp.zeros(()), None, spec.max_iter, direct)
     if direct and not found.sure:
         return None
-    if found.status == Status.NONFINITE_INPUT:
-        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
+    check_overflow(found.status)
     if found.status != Status.OK:
         warn(f"{_ITERATED[found.status]}. Drop columns, add rows or use gm.ridge.")
     coef = found.coef / problem.scale
@@ -142,8 +141,7 @@ def warn_of(data: Dataset, answer: Answer, method: str, basis: Basis | None = No
     """On the host, say why a fit is doubtful and what to do."""
     if not backend.host or int(answer.status) == Status.OK:
         return
-    if int(answer.status) == Status.NONFINITE_INPUT:
-        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
+    check_overflow(int(answer.status))
     spectrum, reasons = answer.solution.spectrum, []
     label = (data if basis is None else expanded(data, basis)).label
     on_moments = method == "normal" or (method == "auto" and not data.rows.has_factor)
@@ -163,6 +161,11 @@ def warn_of(data: Dataset, answer: Answer, method: str, basis: Basis | None = No
         remedy = "Drop nearly dependent columns or use gm.ridge" if refined else f"Fit {better}"
         reasons.append(f"{cause}, and fewer than half of the digits can be trusted. {remedy}.")
     warn(" ".join(reasons))
+
+
+def check_overflow(status: int) -> None:
+    if status == Status.NONFINITE_INPUT:
+        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
 
 
 def dependence(label: Callable[[int], str], spectrum: Spectrum) -> str:

@@ -14,11 +14,9 @@ from gramian._core.family import Family
 from gramian._core.link import LinkName
 from gramian._core.loss import Loss
 from gramian._core.model import Params, apply_gradient
-from gramian._core.moments import Moments
 from gramian._core.penalty import Penalty
 from gramian._core.record import Values
 from gramian._core.rows import Rows, SummaryRows, T
-from gramian._core.spread import Spread, block_spread
 from gramian._data.checks import in_dtype, is_zero, numbers
 from gramian._data.dataset import Dataset, export
 from gramian._models.descent import options
@@ -28,7 +26,7 @@ from gramian._models.options.penalty import parse_penalty
 from gramian._models.options.types import Data, Interval, Labelled, Number
 from gramian._solvers.descent.coordinates import variances
 from gramian._solvers.descent.models import one_number
-from gramian._solvers.evaluate import mean_loss, mean_loss_gradient
+from gramian._solvers.evaluate import column_summary, mean_loss, mean_loss_gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,12 +156,8 @@ def _penalty(data: Dataset, given: ObjectiveKeywords) -> Penalty | None:
     if is_zero(lam) and mix.bounds is None:
         return None
     ones = xp.ones(data.rows.n_features, lam.dtype)
-    penalty = mix.on(variances(_columns(data.rows)) if given.standardize else ones)
+    penalty = mix.on(variances(column_summary(data.rows)) if given.standardize else ones)
     return penalty.times(xp.where(lam >= 0, lam, xp.nan))
-
-
-def _columns(rows: Rows) -> Moments | Spread:
-    return rows.moments() if isinstance(rows, SummaryRows) else rows.summarise(block_spread)
 
 
 def _proximal_length(
@@ -187,6 +181,6 @@ def _proximal_length(
         updates = optimizer.update(jax.tree.map(lambda a: a + size, zero), rest, zero)[0]
         return -updates.coef.min(initial=0)
 
-    rate, columns = move(1), _columns(rows)
+    rate, columns = move(1), column_summary(rows)
     stable = 1 / (1 + (variances(columns) + columns.x_mean**2).sum())
     return xp.where(move(2) > 1.5 * rate, rate, xp.minimum(rate, stable))

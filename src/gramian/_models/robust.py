@@ -11,7 +11,7 @@ from gramian._data.threads import narrow_blas
 from gramian._data.warn import warn
 from gramian._models.inference.options import Given, InferenceOptions
 from gramian._models.inference.robust import MAX_ITER, RobustModel
-from gramian._models.least_squares import dependence
+from gramian._models.least_squares import check_overflow, dependence
 from gramian._models.options.penalty import parse_max_iter
 from gramian._models.options.types import Integer, Number, Numbers
 from gramian._results.robust import RobustFit
@@ -69,9 +69,7 @@ def _fit(
 
 
 def _warn_of(data: Dataset, fit: RobustFit, spectrum: Spectrum) -> None:
-    worst = np.max(fit.status)
-    if worst == Status.NONFINITE_INPUT:
-        raise ValueError("X, y or weights hold values whose sums overflow float64: rescale them")
+    check_overflow(worst := np.max(fit.status))
     if spectrum.rank < data.rows.n_features:
         warn(f"{dependence(data.label, spectrum)}. Drop columns or add rows.")
     if worst == Status.ILL_CONDITIONED:

@@ -31,14 +31,14 @@ def merged_summary(first: S, others: Sequence[S]) -> S:
     schema = common_schema(schemas) if schemas else None
     responses = [np.shape(part._y_origin)[np.ndim(part.weight) :] for part in parts]
     with backend_for(parts):
-        opened = [in_dtype(part) for part in parts]
-        opened = [s if k else add_response_axis(s) for s, k in zip(opened, responses, strict=True)]
-        opened = [run(_unstacked, s) if np.ndim(s.weight) else s for s in opened]
-        opened = [aligned(part, schema) if schema is not None else part for part in opened]
-        shapes = [(s._x_origin.shape, k) for s, k in zip(opened, responses, strict=True)]
+        parsed = [in_dtype(part) for part in parts]
+        parsed = [s if k else add_response_axis(s) for s, k in zip(parsed, responses, strict=True)]
+        parsed = [run(_unstacked, s) if np.ndim(s.weight) else s for s in parsed]
+        parsed = [aligned(part, schema) if schema is not None else part for part in parsed]
+        shapes = [(s._x_origin.shape, k) for s, k in zip(parsed, responses, strict=True)]
         if other := next((shape for shape in shapes if shape != shapes[0]), None):
             raise ValueError(f"cannot merge rows of (X, y) shaped {shapes[0]} and {other}")
-        merged = export(functools.reduce(functools.partial(run, summary.merge), opened))
+        merged = export(functools.reduce(functools.partial(run, summary.merge), parsed))
         merged = merged._replace(_schema=schema)
         return merged if responses[0] else export(drop_response_axis(merged))
 

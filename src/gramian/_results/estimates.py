@@ -18,6 +18,7 @@ from gramian._core.record import (
 )
 from gramian._data.alignment import responses_of
 from gramian._results.fit import Fit
+from gramian._results.tidy import term_columns
 from gramian._solvers.inference.aliasing import Aliasing
 from gramian._solvers.inference.effective import EffectiveDof
 from gramian._solvers.inference.tests import Sampling
@@ -40,8 +41,8 @@ _WEIGHTS = {
 }
 
 
-class Inferred(Fit):
-    """What ``infer`` gives for any model. A subclass gives its table a heading and measures."""
+class Tested(Fit):
+    """Coefficients with their standard errors, tests and intervals."""
 
     stderr: Values = per_response()
     tvalue: Values = per_response()
@@ -58,14 +59,19 @@ class Inferred(Fit):
     count: Values
     dof: Values
     cov_type: str = static(default="classical")
+    test_dof: OccasionalValues = per_response(default=None)
+    intercept_test_dof: OccasionalValues = per_response(default=None)
+    _fit_intercept: bool = static()
+
+
+class Inferred(Tested):
+    """What ``infer`` gives for any model. A subclass gives its table a heading and measures."""
+
     weight_type: str | None = static(default=None)
     clusters: OccasionalValues = optional(default=None)
     lags: int | None = static(default=None)
-    test_dof: OccasionalValues = per_response(default=None)
-    intercept_test_dof: OccasionalValues = per_response(default=None)
     robust_stderr: OccasionalValues = per_response(default=None)
     intercept_robust_stderr: OccasionalValues = per_response(default=None)
-    _fit_intercept: bool = static()
     _effective: EffectiveDof | None = optional(default=None)
     _aliasing: Aliasing | None = optional(default=None)
     #: Where the rows contradict classical errors: why, and the ``cov_type`` of ``robust_stderr``.
@@ -188,7 +194,7 @@ def table(fit: Inferred, heading: list[str], measures: Callable[[int], list[str]
             if fit._vector
             else ["", f"Response {label!r}" + (f", {names[k]!r}" if names else "")]
         )
-        lines += [*_aligned(header, [list(map(_plain, terms)), *cells])]
+        lines += aligned(header, [terms, *cells])
         lines += ["", *below] if (below := measures(k)) else []
     notes = (
         [f"{cause}, so the classical errors are too small: use cov_type={remedy!r}"]
@@ -204,20 +210,15 @@ def table(fit: Inferred, heading: list[str], measures: Callable[[int], list[str]
 
 def _term_columns(fit: Inferred) -> tuple[list[str], dict[str, np.ndarray]]:
     """The terms, and an array (terms, k) for each statistic."""
-    terms = ["intercept", *(fit.names or (f"x{j}" for j in range(len(fit.coef))))]
-    shown = [name for name in COLUMNS if getattr(fit, name) is not None]
-    shown = [name for name in shown if name != "test_dof" or fit._corrected]
-    pairs = {"coef": "intercept"} | {name: f"intercept_{name}" for name in shown}
-    columns = {
-        name: np.insert(getattr(fit, name), 0, getattr(fit, first), 0)
-        for name, first in pairs.items()
+    terms, columns = term_columns(fit, (n for n in COLUMNS if n != "test_dof" or fit._corrected))
+    return terms, {
+        name: values.reshape(len(values), np.size(fit.intercept))
+        for name, values in columns.items()
     }
-    skip = int(not fit._fit_intercept)
-    return terms[skip:], {name: v.reshape(len(terms), -1)[skip:] for name, v in columns.items()}
 
 
-def _aligned(header: list[str], columns: list[list[str]]) -> list[str]:
-    columns = [[title, *cells] for title, cells in zip(header, columns, strict=True)]
+def aligned(header: list[str], columns: list[list[str]]) -> list[str]:
+    columns = [[title, *map(_plain, cells)] for title, cells in zip(header, columns, strict=True)]
     widths = [max(map(len, cells)) for cells in columns]
     return [
         "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

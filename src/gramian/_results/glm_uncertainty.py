@@ -11,6 +11,7 @@ from gramian._core.model import Params, predict
 from gramian._core.record import (
     OccasionalValues,
     OptionalValues,
+    Record,
     Values,
     optional,
     per_response,
@@ -72,7 +73,16 @@ class LinkedCovariance(Linked):
         )
 
 
-class GLMInference(Inferred, LinkedCovariance):
+class GoodnessOfFit(Record):
+    deviance: Values
+    null_deviance: Values
+    dispersion: Values
+    log_likelihood: Values
+    aic: Values
+    bic: Values
+
+
+class GLMInference(Inferred, LinkedCovariance, GoodnessOfFit):
     """A fit of ``glm`` with its uncertainty, from ``infer``. It prints as a table.
 
     - ``stderr``, ``tvalue``, ``pvalue``, ``lower``, ``upper``, ``cov``, ``level``, ``cov_type`` and
@@ -89,12 +99,6 @@ class GLMInference(Inferred, LinkedCovariance):
     It holds no rows, and ``predict`` and ``predictive`` take it. ``to_frame`` gives the table.
     """
 
-    deviance: Values
-    null_deviance: Values
-    dispersion: Values
-    log_likelihood: Values
-    aic: Values
-    bic: Values
     _glm: GLMFit
     #: Whether the dispersion was estimated although the family fixes it.
     _quasi: bool = static(default=False)

@@ -66,6 +66,21 @@ def row_columns(
     return _as_lists(columns)
 
 
+def term_names(fit: Any) -> list[str]:
+    return ["intercept", *(fit.names or (f"x{j}" for j in range(len(fit.coef))))]
+
+
+def term_columns(fit: Any, names: Iterable[str]) -> tuple[list[str], dict[str, np.ndarray]]:
+    """The terms of one fit; and by term, ``coef`` and those of ``names`` that the fit has."""
+    firsts = {"coef": "intercept"} | {name: f"intercept_{name}" for name in names}
+    skip = int(not getattr(fit, "_fit_intercept", True))
+    return term_names(fit)[skip:], {
+        name: np.insert(getattr(fit, name), 0, value, 0)[skip:]
+        for name, first in firsts.items()
+        if (value := getattr(fit, first, None)) is not None
+    }
+
+
 def _as_lists(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Texts as lists, which every library of frames takes."""
     return {name: v.tolist() if v.dtype.kind in "UO" else v for name, v in columns.items()}

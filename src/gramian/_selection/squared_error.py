@@ -16,12 +16,6 @@ from gramian._selection.parts import Union
 from gramian._selection.validate import Score
 
 
-def squared_error(fits: LinearFits[S], rows: Rows) -> Score:
-    """Summed over the responses."""
-    errors, weight = squared_errors(fits, rows)
-    return Score(errors.sum(-1), weight)
-
-
 def squared_errors(fits: LinearFits[S], rows: Rows) -> Score:
     """(..., k)."""
     if isinstance(rows, Union):

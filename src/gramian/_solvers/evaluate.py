@@ -14,6 +14,7 @@ from gramian._core.model import Params, loss_gradient, loss_total, predict, squa
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows, SummaryRows, T
 from gramian._core.sparse import F, sparse_if, takes_sparse
+from gramian._core.spread import Spread, block_spread
 from gramian._core.summary import intercept_of, weights_of
 
 
@@ -56,6 +57,11 @@ def mean_loss_gradient(rows: Rows, params: Params, loss: Loss) -> Params:
     m = rows.moments()
     miss = 2 * (params.intercept - intercept_of(m, params.coef))
     return Params(2 * (m.xx @ params.coef - m.xy) / m.weight + xp.outer(m.x_mean, miss), miss)
+
+
+def column_summary(rows: Rows) -> Moments | Spread:
+    """The least that gives each column's mean and variance."""
+    return rows.moments() if isinstance(rows, SummaryRows) else rows.summarise(block_spread)
 
 
 def gaussian_likelihood(rows: Rows, model: Predictor, sigma: Array) -> tuple[Array, Array]:

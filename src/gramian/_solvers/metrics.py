@@ -13,7 +13,7 @@ from gramian._core.loss import Loss
 from gramian._core.magnitude import nonzero
 from gramian._core.model import predict
 from gramian._core.record import Record
-from gramian._core.rows import Rows, SummaryRows
+from gramian._core.rows import Rows
 from gramian._core.summary import Summary, centre_of, centred, mean_shift, merge_centres
 from gramian._solvers.auc import Ranking
 from gramian._solvers.evaluate import Predictor, like
@@ -159,14 +159,6 @@ def error_sums(rows: Rows, model: Trained, *, names: tuple[str, ...], classes: b
     if classes and not backend.host:  # a traced merge keeps its shapes
         sums = sums._replace(ranking=ranking(Outcomes.of(model, rows.whole())))
     return sums
-
-
-def deviations(rows: Rows) -> Array:
-    """The standard deviation of each feature."""
-    if isinstance(rows, SummaryRows):
-        return xp.sqrt(xp.diagonal(rows.moments().xx) / rows.summary.weight)
-    found = rows.summarise(lambda block: _variation(block.X, block.w))
-    return xp.sqrt(found.squares / found.weight)
 
 
 def _variation(values: Array, w: Array) -> Variation:

@@ -13,14 +13,15 @@ from gramian._core.status import Status
 from gramian._core.summary import Summary
 from gramian._data.parse import check_columns, parse_data, parse_features
 from gramian._models.entry import entry_point
-from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.models import check_responses, parse_model, schema_of
 from gramian._models.options.types import Data
 from gramian._models.scoring import parse_observed
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
 from gramian._results.penalized import Path
-from gramian._solvers.glm.passes import response as response_of
-from gramian._solvers.metrics import deviations
+from gramian._solvers.descent.coordinates import variances
+from gramian._solvers.evaluate import column_summary
+from gramian._solvers.metrics import Outcomes
 from gramian.plot import _canvas as canvas
 from gramian.plot._columns import numbered, of_response, response_name
 from gramian.plot._grids import axis_label
@@ -101,7 +102,7 @@ def predictive_band(
     if responses is not None:
         if linked and linked._family.joint and responses.shape[1] == 1:
             responses = 1.0 * (responses == np.arange(len(model.intercept)))
-        _check_responses(model, responses)
+        check_responses(responses.shape[1], parse_model(model)[0])
         points = responses[:, response]
         if not linked:
             moved = predict(model, held(x), offset=offset) - predict(
@@ -154,13 +155,11 @@ def residuals(
         raise TypeError("residuals need the rows: pass X and y, not moments or an iterator")
 
     def compared(block: Block) -> tuple[Array, Array]:
-        if not isinstance(model, Linked):
-            return predict(model, block.X) + block.shift, block.y
-        observed, shift = response_of(block, model._family, model.intercept.shape[-1])
-        return model._predict(block.X, shift), observed
+        at = Outcomes.of(model, block)
+        return at.mean, at.y
 
     predicted, responses = data.rows.map(compared)
-    _check_responses(model, responses)
+    check_responses(responses.shape[1], model)
     fitted = of_response(model, predicted, response)
     residual = np.asarray(responses, float)[:, response] - fitted
 
@@ -183,11 +182,4 @@ def _deviations(path: Path, X: Data, weights: Data) -> np.ndarray:
     else:  # the weights stand in for the y that weighted rows must have
         data = parse_data(X, weights, weights, schema_of(path), offset=no_offset(path))
     check_columns(data, path._n_inputs)
-    return np.asarray(data.run(deviations), float)
-
-
-def _check_responses(model: Fit, responses: Array | np.ndarray) -> None:
-    if responses.shape[1] != np.size(model.intercept):
-        raise ValueError(
-            f"y has {responses.shape[1]} responses but the model has {np.size(model.intercept)}"
-        )
+    return np.asarray(variances(data.run(column_summary)), float) ** 0.5

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gramian._core.status import Status
-from gramian._results.descent import Descent
 from gramian._results.selection import BiasVariance, CrossValidation, GridScores, LearningCurve
 from gramian.plot import _canvas as canvas
 from gramian.plot._grids import axis_label, lines_along, settings
@@ -29,10 +28,7 @@ def validation_curve(
     result = result._averaged()
     against, mean = _against(result, against), np.asarray(result.mean, float)
     lines = list(lines_along(result.axes, against, mean.shape))
-    # A lane of descent that merely ran out of epochs is still a candidate.
-    descends = isinstance(getattr(result.fit, "_inner", result.fit), Descent)
-    failure = Status.DIVERGED if descends else Status.NOT_CONVERGED
-    failed = (np.asarray(result.status) >= failure) | ~np.isfinite(mean)
+    failed = (np.asarray(result.status) >= result._failure) | ~np.isfinite(mean)
     mean, stderr, train = (np.where(failed, np.nan, a) for a in (mean, result.stderr, result.train))
     x = settings(result.axes, against, mean.shape)
     winner = np.zeros(mean.shape, bool)

@@ -15,7 +15,7 @@ from gramian._models.bayes.linear import greatest_evidence_posterior
 from gramian._models.options.penalty import MAX_ITER, TOL
 from gramian._models.options.training import parse_training
 from gramian._results.fit import Fit
-from gramian.sklearn._base import Regressor, listed, row_weights
+from gramian.sklearn._base import Matrix, Regressor, listed, row_weights
 
 
 def _alpha(given: ArrayLike, y: np.ndarray) -> np.ndarray:
@@ -49,7 +49,7 @@ class LinearRegression(Regressor):
         self.fit_intercept, self.copy_X, self.n_jobs = fit_intercept, copy_X, n_jobs
         self.positive = positive
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         fit = ols(X, y, weights=weights, fit_intercept=self.fit_intercept, bounds=self._bounds)
         self.rank_ = int(fit.rank)
         return fit
@@ -67,13 +67,13 @@ class Ridge(Regressor):
         *,
         fit_intercept: bool = True,
         copy_X: bool = True,
-        random_state: Any = None,
+        random_state: object = None,
         positive: bool = False,
     ) -> None:
         self.alpha, self.fit_intercept = alpha, fit_intercept
         self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         lam = _alpha(self.alpha, y) / row_weights(y, weights).sum()
         return ridge(
             X, y, lam, weights=weights, fit_intercept=self.fit_intercept, bounds=self._bounds
@@ -95,14 +95,14 @@ class ElasticNet(Regressor):
         max_iter: int = MAX_ITER,
         tol: float = TOL,
         copy_X: bool = True,
-        random_state: Any = None,
+        random_state: object = None,
         positive: bool = False,
     ) -> None:
         self.alpha, self.l1_ratio, self.fit_intercept = alpha, l1_ratio, fit_intercept
         self.max_iter, self.tol = max_iter, tol
         self.copy_X, self.random_state, self.positive = copy_X, random_state, positive
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         fit = elastic_net(
             X,
             y,
@@ -129,7 +129,7 @@ class Lasso(ElasticNet):
         max_iter: int = MAX_ITER,
         tol: float = TOL,
         copy_X: bool = True,
-        random_state: Any = None,
+        random_state: object = None,
         positive: bool = False,
     ) -> None:
         super().__init__(
@@ -150,7 +150,7 @@ class BayesianRidge(Regressor):
     def __init__(self, *, fit_intercept: bool = True, copy_X: bool = True) -> None:
         self.fit_intercept, self.copy_X = fit_intercept, copy_X
 
-    def _fit(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Fit:
+    def _fit(self, X: Matrix, y: np.ndarray, weights: np.ndarray | None) -> Fit:
         data: tuple[object, object] = (X, y)
         if weights is not None:
             # Here a weight counts copies of a row, where to `bayes` it is a relative precision.
@@ -168,7 +168,7 @@ class BayesianRidge(Regressor):
         self.sigma_ = post.cov
         return post
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The predictive mean, and with ``return_std`` also the deviation of a new observation."""
         mean = super().predict(X)
         return (mean, predictive(self.result_, self._features(X)).std) if return_std else mean

@@ -20,14 +20,14 @@ def draws_from(post: Credible, count: Integer, seed: Integer | Array) -> Params:
             f"{count:,} draws of {np.size(post.coef):,} coefficients are more than the limit of "
             f"{limits.MAX_SAMPLE:,} values: draw them in parts, with a seed for each"
         )
-    opened, vector = parse_model(post)
+    own, vector = parse_model(post)
     if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
         key, keyed = seed, True
     else:
         traced = isinstance(seed, jax.core.Tracer)
         key, keyed = backend.key(xp.asarray(seed) if traced else integer("seed", seed)), False
     with compiling(keyed):  # a JAX key may be of any generator
-        draws = export(_draws(opened, key, count=int(count)))
+        draws = export(_draws(own, key, count=int(count)))
     return Params(*(part[..., 0] for part in draws)) if vector else draws
 
 

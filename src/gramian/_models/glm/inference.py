@@ -12,7 +12,7 @@ from gramian._data.warn import warn
 from gramian._models.glm.options import glm_spec, parse_glm_rows
 from gramian._models.inference.kind import DEPENDENT, UNEVEN, Inferable, precision_of
 from gramian._models.inference.options import Given, InferenceOptions
-from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.models import check_responses, parse_model, schema_of
 from gramian._models.options.penalty import FitOptions
 from gramian._results.glm import GLMFit
 from gramian._results.glm_responses import GLMFits
@@ -169,8 +169,8 @@ def parse_fitted_rows(fit: GLMFit, given: Given) -> Dataset:
     family = checks.in_dtype(fit._family)
     data = parse_glm_rows(X, y, weights, offset, family, True, schema, fit.classes, several=several)
     check_columns(data, fit._n_inputs)
-    if several and data.rows.n_responses != len(fit.status):
-        raise ValueError(f"y has {data.rows.n_responses} responses but the fit {len(fit.status)}")
+    if several:
+        check_responses(data.rows.n_responses, fit)
     if family.joint and data.rows.n_responses not in (1, fit.coef.shape[1]):
         raise ValueError(f"y has {data.rows.n_responses} classes but the fit {fit.coef.shape[1]}")
     formula = schema.formula if schema and not isinstance(X, Dataset) else None

@@ -20,7 +20,6 @@ from gramian._data.parse import parse_data, parse_features
 from gramian._data.reading import Classes
 from gramian._models.options.models import schema_of, width_of
 from gramian._models.options.penalty import MAX_ITER, FitOptions
-from gramian._models.options.training import parse_training
 from gramian._models.options.types import Data, Number, Numbers
 from gramian._results.glm import Linked
 from gramian._solvers.glm.passes import response
@@ -55,20 +54,10 @@ class FamilyOptions(NamedTuple):
             raise TypeError("theta is missing: pass that of gm.glm, which estimates it")
         return NegativeBinomial(link=link, theta=checks.numbers("theta", self.theta, above=0))
 
-    def open(
-        self,
-        X: Data,
-        y: Data,
-        weights: Data,
-        offset: Data,
-        fit_intercept: bool,
-        metric: object = None,
-    ) -> tuple[Dataset, Family | None]:
-        """The training rows, and the family unless plain least squares will do."""
+    def unless_plain(self, offset: Data) -> Family | None:
+        """The family, or None where plain least squares will do."""
         family = self.family()
-        if family.quadratic and offset is None and metric is None:
-            return parse_training(X, y, weights, fit_intercept), None
-        return parse_glm_rows(X, y, weights, offset, family, fit_intercept), family
+        return None if family.quadratic and offset is None else family
 
 
 def parse_glm_rows(

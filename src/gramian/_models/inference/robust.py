@@ -17,7 +17,7 @@ from gramian._data.warn import warn
 from gramian._models.glm.options import check_offset
 from gramian._models.inference.kind import DEPENDENT, UNEVEN, Inferable, precision_of
 from gramian._models.inference.options import Given, InferenceOptions
-from gramian._models.options.models import parse_model, schema_of
+from gramian._models.options.models import check_responses, parse_model, schema_of
 from gramian._results.robust import RobustFit
 from gramian._solvers.inference.assumptions import sample_of, uneven_noise
 from gramian._solvers.inference.sandwich import Sandwich
@@ -138,10 +138,7 @@ def inferable_robust(fit: RobustFit, data: Dataset, options: InferenceOptions) -
             "and precisions say otherwise: drop cov_type"
         )
     own, huber = parse_model(fit)[0], fit.quantile is None
-    if own.intercept.shape[-1] != data.rows.n_responses:
-        raise ValueError(
-            f"y has {data.rows.n_responses} responses but the model has {own.intercept.shape[-1]}"
-        )
+    check_responses(data.rows.n_responses, own)
     setting = own.threshold if huber else own.quantile
     steps = xp.maximum(own.iterations.max(), MAX_ITER)
     model = RobustModel(data, options, huber, setting, fit._fit_intercept, steps)

@@ -17,6 +17,7 @@ from gramian._results.estimates import Inferred
 from gramian._results.fit import Fit
 from gramian._results.glm_responses import check_one_response
 from gramian._results.joint import JointTest, VarianceInflation
+from gramian._results.tidy import term_names
 from gramian._solvers.inference.joint import (
     Wald,
     inflation_of_loadings,
@@ -88,9 +89,8 @@ def _matrix(inference: Inferred, restrictions: Data) -> Array:
 
 
 def _places(inference: Inferred, name: str) -> list[int]:
-    features = inference.names or [f"x{j}" for j in range(len(inference.coef))]
     known = {"intercept": [0]} if inference._fit_intercept else {}
-    known |= {feature: [1 + j] for j, feature in enumerate(features)}
+    known |= {feature: [j] for j, feature in enumerate(term_names(inference)) if j}
     known |= {term: [known[name][0] for name in own] for term, own in inference._terms.items()}
     if name in known:
         return known[name]

@@ -73,8 +73,11 @@ def parse_scored_model(data: Dataset, model: Params | Fit) -> tuple[Fit, bool]:
     if isinstance(fit, Linked) and isinstance(data.rows, SummaryRows):
         raise TypeError(f"a {fit.family} fit is scored on the rows: pass X and y, not moments")
     check_columns(data, fit._n_inputs)
-    if fit.intercept.shape[-1] != data.rows.n_responses:
-        raise ValueError(
-            f"y has {data.rows.n_responses} responses but the model has {fit.intercept.shape[-1]}"
-        )
+    check_responses(data.rows.n_responses, fit)
     return fit, vector
+
+
+def check_responses(count: int, fit: Fit) -> None:
+    """That y has the responses of a fit, which has their axis."""
+    if count != (own := fit.intercept.shape[-1]):
+        raise ValueError(f"y has {count} responses but the model has {own}")

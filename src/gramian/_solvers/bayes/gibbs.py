@@ -34,8 +34,8 @@ class Target(NamedTuple):
     step: Array
 
 
-class Sweeping(NamedTuple):
-    """A chain's state. ``mean`` is that of ξ given the rest, whose average varies far less."""
+class ChainState(NamedTuple):
+    """``mean`` is that of ξ given the rest, whose average varies far less."""
 
     u: Array
     noise: Array
@@ -78,24 +78,26 @@ def run_chains(
     held = (pencil.held * pencil.s)[:rank, None] * pencil.rotation[:rank]
     target = Target(held, (pencil.held * response.c)[:rank], density, 2 * spread)
 
-    def watched(kept: Sweeping) -> Array:
+    def watched(kept: ChainState) -> Array:
         scales = [xp.log(kept.noise)] * unknown.noise + [kept.u] * any(unknown)
         return xp.dstack([kept.xi, *scales])
 
-    def longer(state: tuple[Sweeping, Array, Array, Array]) -> tuple[Sweeping, Array, Array, Array]:
+    def longer(
+        state: tuple[ChainState, Array, Array, Array],
+    ) -> tuple[ChainState, Array, Array, Array]:
         start, thin = jax.tree.map(lambda a: a[:, -1], state[0]), xp.maximum(2 * state[1], 1)
         kept = jax.tree.map(xp.asarray, _advance(target, start, key, thin, length, unknown))
         rhat, ess = diagnose(watched(kept))
         return kept, thin, rhat.max(), ess.min()
 
-    def going(state: tuple[Sweeping, Array, Array, Array]) -> Array:
+    def going(state: tuple[ChainState, Array, Array, Array]) -> Array:
         """The first round only warms the chains up. Each later one is as long as all before it."""
         _, thin, rhat, ess = state
         return (thin < 2) | ((thin < _MOST_THINNED) & ~converged(rhat, ess) & ~xp.isnan(rhat))
 
     ones = xp.ones((CHAINS, length, p), dtype)
     u = ones[..., 0] * (centre + spread * xp.linspace(-2, 2, CHAINS, dtype=dtype)[:, None])
-    start = Sweeping(u, ones[..., 0], ones, ones, 2 * ones)
+    start = ChainState(u, ones[..., 0], ones, ones, 2 * ones)
     kept, _, rhat, ess = backend.while_loop(going, longer, (start, xp.int32(0), spread, spread))
 
     u, noise, xi, means, _ = (a.reshape(CHAINS * length, *a.shape[2:]) for a in kept)
@@ -107,14 +109,14 @@ def run_chains(
 
 @compiled("length", "unknown")
 def _advance(
-    target: Target, start: Sweeping, key: Array, thin: Array, length: int, unknown: Unknown
-) -> Sweeping:
+    target: Target, start: ChainState, key: Array, thin: Array, length: int, unknown: Unknown
+) -> ChainState:
     """``length`` draws from each chain, ``thin`` sweeps apart."""
     m, p = target.rows.shape
     sweep = jax.vmap(functools.partial(_sweep, target, unknown=unknown))
 
-    def keep(states: Sweeping, first: Array) -> tuple[Sweeping, Sweeping]:
-        def step(count: Array, states: Sweeping) -> Sweeping:
+    def keep(states: ChainState, first: Array) -> tuple[ChainState, ChainState]:
+        def step(count: Array, states: ChainState) -> ChainState:
             own = jax.random.fold_in(key, thin * first + count)
             shape = CHAINS, 4 * p + m + NORMALS + 3
             return sweep(states, backend.normal(own, shape, states.u.dtype))
@@ -126,7 +128,7 @@ def _advance(
     return jax.tree.map(lambda a: a.swapaxes(0, 1), kept)
 
 
-def _sweep(target: Target, state: Sweeping, normals: Array, unknown: Unknown) -> Sweeping:
+def _sweep(target: Target, state: ChainState, normals: Array, unknown: Unknown) -> ChainState:
     (rows, c, density, step), (m, p) = target, target.rows.shape
     local, errors, gamma, move = xp.split(normals, (4 * p, 4 * p + m, len(normals) - 3))
     prior, chi, *uniform = local.reshape(4, p)
@@ -158,4 +160,4 @@ def _sweep(target: Target, state: Sweeping, normals: Array, unknown: Unknown) ->
     size, half = xp.abs(xi) * xp.exp(-u / 2) / noise, chi**2 / 2
     root = size + half + xp.sqrt(half * (half + 2 * size))
     first = exponential(*uniform) > xp.log1p(size / root)
-    return Sweeping(u, noise, xi, mean, xp.where(first, root, size**2 / root))
+    return ChainState(u, noise, xi, mean, xp.where(first, root, size**2 / root))

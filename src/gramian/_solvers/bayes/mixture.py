@@ -119,7 +119,7 @@ def _upper_end(
     fixed, ends = backend.stop_gradient(((weights, means, scales, target), ends))
     width = (fixed[0] * fixed[2]).sum(0) * xp.finfo(ends.dtype).eps ** 0.4
 
-    def improve(search: _PeakSearch) -> _PeakSearch:
+    def improve(search: _QuantileSearch) -> _QuantileSearch:
         step = newton(search.x, *fixed)
         low, high = (
             xp.where(step > 0, search.x, search.low),
@@ -127,9 +127,9 @@ def _upper_end(
         )
         x = search.x + step
         x = xp.where((low - width <= x) & (x <= high + width), x, (low + high) / 2)
-        return _PeakSearch(x, low, high, (xp.abs(x - search.x) > width).any(), search.steps + 1)
+        return _QuantileSearch(x, low, high, (xp.abs(x - search.x) > width).any(), search.steps + 1)
 
-    start = _PeakSearch(
+    start = _QuantileSearch(
         (fixed[0] * ends).sum(0), ends.min(0), ends.max(0), xp.array(True), xp.int32(0)
     )
     x = backend.while_loop(lambda search: search.moved & (search.steps < 100), improve, start).x
@@ -139,7 +139,7 @@ def _upper_end(
     )
 
 
-class _PeakSearch(NamedTuple):
+class _QuantileSearch(NamedTuple):
     x: Array
     low: Array
     high: Array
