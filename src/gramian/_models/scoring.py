@@ -14,7 +14,13 @@ from gramian._data.dataset import Dataset
 from gramian._data.parse import check_columns, parse_data
 from gramian._models.glm.options import check_labels, check_offset, parse_glm_rows
 from gramian._models.glm.responses import response_of
-from gramian._models.options.models import parse_model, parse_scored_model, schema_of, width_of
+from gramian._models.options.models import (
+    check_responses,
+    parse_model,
+    parse_scored_model,
+    schema_of,
+    width_of,
+)
 from gramian._models.options.types import Data
 from gramian._results.fit import Fit
 from gramian._results.glm import Linked
@@ -66,8 +72,8 @@ def parse_observed(
         several=several,
     )
     fit = parse_model(model)[0]
-    if several and data.rows.n_responses != (k := fit.intercept.shape[-1]):
-        raise ValueError(f"y has {data.rows.n_responses} responses but the model has {k}")
+    if several:
+        check_responses(data.rows.n_responses, fit)
     check_columns(data, fit._n_inputs)
     check_labels(data, model.classes, fit.intercept.shape[-1])
     return data

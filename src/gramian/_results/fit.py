@@ -13,7 +13,7 @@ from gramian._core.sparse import takes_sparse
 from gramian._data.checks import has_tracer
 from gramian._data.encoding import listing
 from gramian._results.calibration import Calibration
-from gramian._results.tidy import Tabular, coef_columns, grid_columns, row_columns
+from gramian._results.tidy import Tabular, coef_columns, grid_columns, row_columns, term_columns
 
 #: The most coefficients that a fit prints.
 _MOST_SHOWN = 30
@@ -86,15 +86,8 @@ class Fit(Result):
         if np.ndim(self.status):
             return grid_columns({}, status=self.status) | coef_columns(self)
         # A posterior has these for the intercept and for each coefficient.
-        others = [name for name in ("std", "lower", "upper") if hasattr(self, f"intercept_{name}")]
-        pairs = {"coef": "intercept"} | {name: f"intercept_{name}" for name in others}
-        skip = int(not getattr(self, "_fit_intercept", True))
-        columns = {
-            name: np.insert(getattr(self, name), 0, getattr(self, first), 0)[skip:]
-            for name, first in pairs.items()
-        }
-        terms = ["intercept", *(self.names or (f"x{j}" for j in range(len(self.coef))))]
-        return row_columns(columns, not self._vector, self._schema, term=terms[skip:])
+        terms, columns = term_columns(self, ("std", "lower", "upper"))
+        return row_columns(columns, not self._vector, self._schema, term=terms)
 
     def _heading(self) -> list[str]:
         unlisted = self.names and np.ndim(self.status)
