@@ -4,6 +4,7 @@ site_description: Linear models by every route, on JAX
 site_dir: build/site
 use_directory_urls: false
 exclude_docs: "*.py"
+extra_css: [site.css]
 
 nav:
   - Getting started: index.md
@@ -57,7 +58,8 @@ theme:
       scheme: slate
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - tables
   - toc:
