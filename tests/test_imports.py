@@ -55,6 +55,8 @@ def test_the_command_uses_the_public_names_and_one_module():
     assert used == {"gramian", "gramian._for_command"}
     text = "".join(path.read_text(encoding="utf-8") for path in sources)
     assert [name for name in _for_command.__all__ if not re.search(rf"\b{name}\b", text)] == []
+    private = set(re.findall(r"(?<!self)(?<!gramian)\.(_[a-z]\w*)", text))
+    assert private <= {"_replace", "_asdict", "_exit", *re.findall(r"def (_\w+)", text)}
 
 
 def test_the_pure_core_knows_only_its_numerical_libraries():

@@ -30,15 +30,13 @@ def check_range(given: FitArguments, batches: Iterable[Batch], files: Patterns) 
     for _, y, *weights in batches:
         if (outside := out_of_range(family, y) & (weights[0] > 0 if weights else True)).any():
             value = y[int(outside.argmax())]
-            more = (
+            more = family.classifies * (
                 " For more classes, pass --family multinomial; or make two of them, as in "
                 f"--formula 'I(`{given.target}` > 0) ~ .'"
             )
             raise ValueError(
                 f"{_place(given, files, value)}, column {given.target!r}: {value:g} is out of "
-                f"range. For --family {given.family} it must be {family.support}."
-                + more
-                * family.classifies
+                f"range. For --family {given.family} it must be {family.support}.{more}"
             )
 
 

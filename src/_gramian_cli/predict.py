@@ -27,6 +27,7 @@ from gramian._for_command import (
     Schema,
     atomic,
     has_intervals,
+    has_offset,
     listing,
     model_columns,
     one_blas_thread,
@@ -95,7 +96,7 @@ def _load(path: Path) -> tuple[gm.Fit, Schema]:
             f"{path} was fitted on arrays, so it has no column names to look for. Fit it on a "
             "data frame, or with gramian fit."
         )
-    if isinstance(fit, Linked) and fit._offset and not schema.has_offset:
+    if has_offset(fit) and not schema.has_offset:
         raise ValueError(
             f"{path} was fitted with an offset of numbers, which only gm.predict can be given. "
             "Fit it with the name of the offset's column."

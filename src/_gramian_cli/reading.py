@@ -10,6 +10,7 @@ import gramian as gm
 from _gramian_cli import limits
 from _gramian_cli.arguments import FitArguments, ReadArguments, StudyArguments
 from _gramian_cli.tables.formats import find_files
+from _gramian_cli.tables.gaps import tally
 from _gramian_cli.tables.meaning import TargetKind, Wanted
 from _gramian_cli.tables.options import Patterns, ReadOptions, title
 from _gramian_cli.tables.table import Table, open_table
@@ -25,7 +26,6 @@ from gramian._for_command import (
     in_threads,
     listing,
     one_blas_thread,
-    tally,
     with_schema,
 )
 

@@ -77,8 +77,5 @@ def _frames(formula: str, layout: Layout, values: Values, held: bool) -> Sample:
         return found
 
     X = frame(np.concatenate(list(values()))) if held else lambda: map(frame, values())
-    return Sample(
-        X,
-        formula,
-        dict(zip(layout.roles, (c.name for c in layout.beside), strict=True)).get("weights"),
-    )
+    names = {role: column.name for role, column in zip(layout.roles, layout.beside, strict=True)}
+    return Sample(X, formula, names.get("weights"))

@@ -19,16 +19,7 @@ from gramian._core.rows import SummaryRows
 from gramian._core.schema import Column, Reading, Schema
 from gramian._data.coded import Batch, CodedBatches, CodedRows
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import (
-    MISSING_LEVEL,
-    STORED_INDEX,
-    Coded,
-    find_level,
-    gap_place,
-    listing,
-    show,
-    tally,
-)
+from gramian._data.encoding import MISSING_LEVEL, STORED_INDEX, Coded, find_level, gap_place
 from gramian._data.formula.columns import (
     FormulaColumns,
     formula_columns,
@@ -36,6 +27,7 @@ from gramian._data.formula.columns import (
     with_gap_levels,
 )
 from gramian._data.imputation import too_rare
+from gramian._data.messages import listing, show
 from gramian._data.parse import parse_data
 from gramian._data.threads import in_threads, one_blas_thread
 from gramian._io.atomic import atomic
@@ -78,17 +70,18 @@ __all__ = [
     "formula_columns",
     "gap_place",
     "has_intervals",
+    "has_offset",
     "held_out",
     "in_threads",
     "listing",
     "model_columns",
     "monomial_fit",
+    "null_curvature",
     "one_blas_thread",
     "out_of_range",
     "parse_family",
     "schema_of",
     "show",
-    "tally",
     "too_rare",
     "training_mse",
     "with_gap_levels",
@@ -142,6 +135,16 @@ def parse_family(name: str, link: str | None) -> Family:
 def out_of_range(family: Family, y: np.ndarray) -> np.ndarray:
     with backend_for(None):
         return ~np.asarray(family.allows(xp.asarray(y)))
+
+
+def has_offset(fit: Fit) -> bool:
+    return isinstance(fit, Linked) and fit._offset
+
+
+def null_curvature(fit: Linked) -> float:
+    """That of the loss of a model with no features, over that of squared loss."""
+    eta = fit.intercept.reshape(-1)
+    return float(fit._family.working_weights(eta, fit._family.mean(eta)).max() / 2)
 
 
 def monomial_fit(

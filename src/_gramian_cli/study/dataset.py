@@ -11,7 +11,7 @@ import gramian as gm
 from _gramian_cli import limits
 from _gramian_cli.arguments import Likelihood
 from _gramian_cli.tables.table import Table
-from gramian._for_command import Dataset
+from gramian._for_command import Dataset, null_curvature
 
 
 class Arrays(NamedTuple):
@@ -115,9 +115,7 @@ def _newton(
         theta = float(f"{exact.theta:.3g}")
         exact = gm.glm(X, y, family, weights=weights, theta=theta)
     flat = gm.glm(X[:, :0], y, family, weights=weights, theta=theta)
-    eta = flat.intercept.reshape(-1)
-    curvature = flat._family.working_weights(eta, flat._family.mean(eta)).max() / 2
-    return exact, float(exact.mean_deviance), float(flat.mean_deviance), float(curvature)
+    return exact, float(exact.mean_deviance), float(flat.mean_deviance), null_curvature(flat)
 
 
 def _step(rows: int, width: int) -> int:

@@ -1,13 +1,20 @@
-"""Missing text that is too rare to be a level of its own."""
+"""Missing cells: their counts in a message, and text too rare to be a level of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from _gramian_cli import limits
 from _gramian_cli.tables.layout import Layout
 from _gramian_cli.tables.meaning import TargetKind
-from gramian._for_command import MISSING_LEVEL, Batch, too_rare
+from gramian._for_command import MISSING_LEVEL, Batch, show, too_rare
+
+
+def tally(counts: Mapping[str, int], most: int = 5) -> str:
+    """The columns with the largest counts, and how many others there are."""
+    names = sorted(counts, key=counts.__getitem__, reverse=True)
+    rest = f" and {len(names) - most:,} more columns" if len(names) > most else ""
+    return ", ".join(f"{show(name)} ({counts[name]:,})" for name in names[:most]) + rest
 
 
 def rare_gaps(layout: Layout, kind: TargetKind, batches: Iterable[Batch]) -> dict[int, int]:

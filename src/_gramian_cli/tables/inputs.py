@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from _gramian_cli.tables.formats import find_files, open_source
+from _gramian_cli.tables.gaps import tally
 from _gramian_cli.tables.levels import Floats, KnownCodes
 from _gramian_cli.tables.meaning import Field
 from _gramian_cli.tables.options import Patterns, ReadOptions
 from _gramian_cli.tables.remembered import FarValues, recalled
 from _gramian_cli.tables.scan import scan
 from _gramian_cli.tables.spelling import find_spelling, missing_spellings
-from gramian._for_command import Reading, Schema, gap_place, tally
+from gramian._for_command import Reading, Schema, gap_place
 
 
 class Inputs(NamedTuple):

@@ -157,12 +157,11 @@ def _holds_classes(
             raise ValueError(
                 f"Column {name!r} is the {role}, so take it out of --categorical.{advice}"
             )
+        advice *= kind == "categories"
         example = f", such as {show(next(iter(counts)))}" if counts else ""
         raise ValueError(
             f"{source.path}: the {role} must be numbers, but column {name!r} holds "
-            f"{'text' if kind in ('categories', 'names') else kind}{example}."
-            + advice
-            * (kind == "categories")
+            f"{'text' if kind in ('categories', 'names') else kind}{example}.{advice}"
         )
     if forced or asked in ("numbers", "counts", "anything"):
         return forced or kind != "numbers"

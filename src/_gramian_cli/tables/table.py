@@ -12,7 +12,7 @@ import numpy as np
 
 from _gramian_cli import limits
 from _gramian_cli.tables.formats import find_files, open_source
-from _gramian_cli.tables.gaps import rare_gaps
+from _gramian_cli.tables.gaps import rare_gaps, tally
 from _gramian_cli.tables.layout import Layout
 from _gramian_cli.tables.levels import ClusterCodes, Codes, Floats, settle_classes
 from _gramian_cli.tables.meaning import Field, TargetKind, Wanted, choose_fields, count_cells
@@ -34,7 +34,6 @@ from gramian._for_command import (
     Reading,
     Schema,
     listing,
-    tally,
 )
 
 _SEEKING = threading.Lock()

@@ -13,7 +13,8 @@ from gramian._core.factor import Factor
 from gramian._core.moments import Moments
 from gramian._core.schema import Column, Schema
 from gramian._core.summary import Summary
-from gramian._data.encoding import UnseenLevel, encode, find_column, listing, with_levels
+from gramian._data.encoding import UnseenLevel, encode, find_column, with_levels
+from gramian._data.messages import listing
 
 Digest = TypeVar("Digest", bound=Summary)
 

@@ -9,9 +9,9 @@ import numpy as np
 from gramian._core.limits import FEW_CLASSES, MAX_LEVELS
 from gramian._core.schema import Formula
 from gramian._data.batches import Source
-from gramian._data.encoding import listing
 from gramian._data.kinds import is_frame
 from gramian._data.labels import distinct, in_order, labels_of
+from gramian._data.messages import listing
 from gramian._data.reading import Classes, Label
 from gramian._data.sources import column_source
 

@@ -1,10 +1,9 @@
 """Categorical columns as indicators, and their levels across parts that each saw some."""
 
 import copy
-import difflib
 import itertools
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -14,6 +13,7 @@ from gramian._core import limits
 from gramian._core.schema import Column, Schema
 from gramian._core.sparse import SparseMatrix
 from gramian._data.imputation import with_fills
+from gramian._data.messages import listing, show, suggestion
 
 
 class Levels(NamedTuple):
@@ -214,11 +214,6 @@ def find_column(name: str, names: Collection[str]) -> str:
     return name
 
 
-def suggestion(name: str, names: Sequence[str], subject: str) -> str:
-    close = difflib.get_close_matches(name, names, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"{subject} are {listing(names)}"
-
-
 class UnseenLevel(ValueError):
     def __init__(self, column: Column, level: str, row: int | None = None) -> None:
         super().__init__(column, level, row)  # so that it pickles, on its way from a worker
@@ -237,20 +232,3 @@ def _union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
         return max(a, b, key=len)
     joined = tuple(dict.fromkeys(a + b))
     return tuple(sorted(joined)) if list(a) == sorted(a) and list(b) == sorted(b) else joined
-
-
-def show(cell: str) -> str:
-    """A name or a cell for a message: short, and with control characters escaped."""
-    return repr(cell if len(cell) <= 60 else cell[:57] + "...")
-
-
-def tally(counts: Mapping[str, int], most: int = 5) -> str:
-    """The columns with the largest counts, and how many others there are."""
-    names = sorted(counts, key=counts.__getitem__, reverse=True)
-    rest = f" and {len(names) - most:,} more columns" if len(names) > most else ""
-    return ", ".join(f"{show(name)} ({counts[name]:,})" for name in names[:most]) + rest
-
-
-def listing(items: Sequence[str], most: int = 12) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(show, items[:most])) + rest

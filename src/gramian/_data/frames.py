@@ -24,10 +24,10 @@ from gramian._data.encoding import (
     find_column,
     find_level,
     gap_place,
-    listing,
 )
 from gramian._data.imputation import too_rare
 from gramian._data.kinds import ImputedFrame, column_names, is_bare_column, is_frame, is_series
+from gramian._data.messages import listing
 from gramian._data.warn import warn
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ from gramian._data.checks import has_tracer
 from gramian._data.host import HostRows
 from gramian._data.kinds import column_names, is_dask, is_frame, is_series
 from gramian._data.labels import distinct, in_order, labels_of, places_among
+from gramian._data.messages import READ_AGAIN
 from gramian._data.sources import source_of
 from gramian._data.streams import StreamRows, reblocked, start_batches
 
@@ -146,8 +147,7 @@ def _gathered(X: object, role: str, name: str) -> Grouping:
     """A column of all the batches."""
     if (source := source_of(X)).once:
         raise TypeError(
-            f"{role} by name takes a pass of its own, and X is an iterator: pass a list of "
-            "batches, or a function that returns a new iterator on each call"
+            f"{role} by name takes a pass of its own, and X is an iterator: {READ_AGAIN}"
         )
     parts = [(values.copy(), own) for ((values, own),) in source.each(partial(_named, [name]))]
     return np.concatenate([values for values, _ in parts]), parts[0][1]

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from gramian._data.encoding import listing
 from gramian._data.kinds import is_bare_column, is_frame, is_series
+from gramian._data.messages import listing
 from gramian._data.reading import Classes, Label
 
 

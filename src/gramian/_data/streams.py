@@ -16,14 +16,14 @@ from gramian._data.blocks import joined
 from gramian._data.dataset import Dataset
 from gramian._data.encoding import has_text, merge_surveys
 from gramian._data.host import HostRows
+from gramian._data.messages import READ_AGAIN
 from gramian._data.reading import Arguments, ReadOptions
 
 Numbered = Iterator[tuple[int, object]]
 
-_AGAIN = "pass a list of batches, or a function that returns a new iterator on each call"
 _LATE_LEVEL = (
     ". An iterator is read once, so its first batch sets the levels: give the column a "
-    f"categorical type that lists them all, or {_AGAIN}"
+    f"categorical type that lists them all, or {READ_AGAIN}"
 )
 
 
@@ -58,7 +58,7 @@ class StreamRows(HostRows):
 
     def check_pass(self, count: int, weighty: bool) -> None:
         if not count:
-            raise ValueError(f"the stream came back empty when it was read again: {_AGAIN}")
+            raise ValueError(f"the stream came back empty when it was read again: {READ_AGAIN}")
         if self.counted not in (None, count):
             raise ValueError(
                 f"the stream gave {self.counted:,} rows on one pass and {count:,} on the next: "
@@ -70,7 +70,9 @@ class StreamRows(HostRows):
 
     def _parts(self, pieces: Callable[[HostRows], Iterator[Block]]) -> Iterator[Block]:
         if self._begun is None and not self.rereadable:
-            raise ValueError(f"this reads the rows more than once, and X is an iterator: {_AGAIN}")
+            raise ValueError(
+                f"this reads the rows more than once, and X is an iterator: {READ_AGAIN}"
+            )
         batches, self._begun = self._begun or start_batches(self.source), None
         for number, batch in batches:
             if rows := self.reader.rows(batch, number):
@@ -115,7 +117,7 @@ class Stream(Source):
             if survey or reader.parse(first, number):
                 break
         else:
-            raise ValueError(f"X is a stream with no rows. If it is a spent iterator, {_AGAIN}")
+            raise ValueError(f"X is a stream with no rows. If it is a spent iterator, {READ_AGAIN}")
 
         begun: Numbered | None = itertools.chain([(number, first)], batches)
         if survey and self.once:

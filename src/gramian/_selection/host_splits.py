@@ -19,6 +19,7 @@ from gramian._core.rows import Rows, T
 from gramian._core.status import Status
 from gramian._data.block_rows import BlockRows
 from gramian._data.host import HostRows
+from gramian._data.messages import READ_AGAIN
 from gramian._data.threads import read_ahead
 from gramian._selection.estimators import LinearFits
 from gramian._selection.fold_summaries import by_part, tally
@@ -31,10 +32,7 @@ from gramian._selection.validate import Needs
 from gramian._solvers.ols.polynomial import fit_basis
 from gramian._solvers.ols.routes import features
 
-_READ_ONCE = (
-    "this reads the rows again for each fold, and X is an iterator: pass a list of batches, or a "
-    "function that returns a new iterator on each call"
-)
+_READ_ONCE = f"this reads the rows again for each fold, and X is an iterator: {READ_AGAIN}"
 
 
 class FoldRows(HostRows):

@@ -13,7 +13,7 @@ from narwhals.stable.v2 import Series
 from gramian._core import limits
 from gramian._core.rows import T
 from gramian._core.schema import Column, Formula, Schema
-from gramian._data.encoding import UnseenLevel, encode, listing, show
+from gramian._data.encoding import UnseenLevel, encode
 from gramian._data.formula.expression import (
     Category,
     Node,
@@ -27,6 +27,7 @@ from gramian._data.formula.expression import (
 )
 from gramian._data.frames import Frame
 from gramian._data.imputation import with_fill
+from gramian._data.messages import listing, show
 from gramian._data.warn import warn
 
 
@@ -54,17 +55,6 @@ def columns_of(formula: Formula) -> tuple[Column, ...]:
             own = product if is_category(formula, product) else map(Column, _names(product))
             columns += [replace(c, term=None if c.name == term.name else term.name) for c in own]
     return tuple(columns)
-
-
-def input_levels(schema: Schema, column: Column) -> tuple[str, ...] | None:
-    """Those of one of the formula's inputs, or None for numbers."""
-    assert schema.formula is not None
-    if column.levels != ():
-        return column.levels
-    held = (
-        c for c in schema.columns if c.levels and read_by(schema.formula, c.name) == column.name
-    )
-    return next(held, column).levels
 
 
 def read_by(formula: Formula, factor: str) -> str | None:

@@ -17,8 +17,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gramian._data.encoding import show
 from gramian._data.formula.transforms import BASES, STATEFUL, Options, State
+from gramian._data.messages import show
 
 _UFUNCS = "abs sqrt square exp expm1 log log1p log2 log10 sin cos tan tanh floor ceil sign"
 

@@ -19,10 +19,7 @@ from gramian._data.encoding import (
     find_column,
     find_level,
     has_text,
-    listing,
     merge_surveys,
-    show,
-    suggestion,
 )
 from gramian._data.formula.coding import codings
 from gramian._data.formula.design import (
@@ -42,6 +39,7 @@ from gramian._data.formula.syntax import Parsed
 from gramian._data.formula.transforms import needs_rows, spans_constant
 from gramian._data.frames import Frame, label
 from gramian._data.kinds import is_frame
+from gramian._data.messages import READ_AGAIN, listing, show, suggestion
 from gramian._data.tables import imputed, row_weights
 
 
@@ -112,8 +110,7 @@ def _state(
     open_ended = [call.text for call in calls if needs_rows(call.options)]
     if open_ended and source.once:
         raise ValueError(
-            f"{show(open_ended[0])} learns from all the rows, and X is an iterator: pass a list "
-            "of batches, or a function that returns a new iterator on each call"
+            f"{show(open_ended[0])} learns from all the rows, and X is an iterator: {READ_AGAIN}"
         )
     read = functools.partial(_read, formula, inputs_of(*calls))
     found = list(_each(source, read)) if open_ended else [read(first)]

@@ -7,10 +7,10 @@ from gramian._core.schema import Formula, Schema
 from gramian._core.summary import Summary
 from gramian._data.batches import Source
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import listing, show
 from gramian._data.formula.expression import inputs_of, translate
 from gramian._data.formula.syntax import Parsed, parse
 from gramian._data.kinds import ImputedFrame, column_names, names_among
+from gramian._data.messages import listing, show
 from gramian._data.reading import Arguments, ReadOptions
 from gramian._data.sources import source_of
 

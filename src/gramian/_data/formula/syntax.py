@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gramian._core.limits import MAX_FEATURES
-from gramian._data.encoding import show
 from gramian._data.formula.expression import (
     QUOTED,
     Category,
@@ -19,6 +18,7 @@ from gramian._data.formula.expression import (
     summands_of,
     translate,
 )
+from gramian._data.messages import show
 
 #: Products of factors, in order. Each is known by the set of its factors.
 Terms = dict[frozenset[str], tuple[str, ...]]

@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian._core import limits
 from gramian._core.frozen import Frozen, PyTree, is_key, plain
-from gramian._data.encoding import listing
+from gramian._data.messages import listing
 from gramian._io.atomic import atomic
 from gramian._io.saved import archive
 from gramian._io.saved.codec import encode

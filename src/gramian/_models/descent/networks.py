@@ -9,7 +9,7 @@ from jax import Array
 
 from gramian._core.frozen import PyTree, Traced, identity_of
 from gramian._data.checks import is_zero
-from gramian._data.encoding import listing
+from gramian._data.messages import listing
 from gramian._models.descent.arguments import TrainArguments
 from gramian._models.descent.budget import parse_metrics
 from gramian._models.descent.pytrees import has_x64, is_function, parse_init

@@ -17,6 +17,7 @@ from gramian._data.checks import choice, in_dtype, integer, is_zero, numbers
 from gramian._data.dataset import Dataset
 from gramian._data.host import HostRows
 from gramian._data.kinds import is_frame, is_series, is_stream
+from gramian._data.messages import READ_AGAIN
 from gramian._data.parse import check_columns, parse_data
 from gramian._models.descent.arguments import RunArguments, SweepArguments
 from gramian._models.glm.options import FamilyOptions, check_labels, parse_glm_rows, with_indicators
@@ -79,7 +80,7 @@ def check_passes(rows: Rows, loss: Loss | None, batched: bool) -> None:
             raise TypeError(f"{what} needs the rows themselves: pass X and y, not their summary")
         raise ValueError(
             f"{what} reads the rows in every epoch, and an iterator is spent after one pass: "
-            "pass a list of batches, or a function that returns a new iterator on each call"
+            + READ_AGAIN
         )
 
 

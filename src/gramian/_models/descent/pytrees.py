@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from gramian._core.frozen import Frozen, PyTree, is_key, plain
 from gramian._data.checks import check_finite
 from gramian._data.kinds import is_stream
+from gramian._data.messages import READ_AGAIN
 from gramian._solvers.descent.example_stream import ExampleStream, joined_examples
 from gramian._solvers.descent.examples import Examples, keys_of
 from gramian._solvers.descent.parts import (
@@ -29,8 +30,7 @@ from gramian._solvers.descent.parts import (
 def parse_examples(name: str, data: PyTree) -> Examples | ExampleStream:
     if isinstance(data, Iterator):
         raise ValueError(
-            f"{name} is read in every epoch, and an iterator is spent after one pass: pass a list "
-            "of batches, or a function that returns a new iterator on each call"
+            f"{name} is read in every epoch, and an iterator is spent after one pass: {READ_AGAIN}"
         )
     if isinstance(data, list) and data and all(map(_is_batch, data)):
         return Examples(data=joined_examples(list(_batches(name, data))))

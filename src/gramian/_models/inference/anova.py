@@ -8,7 +8,7 @@ import numpy as np
 from gramian._core.backend import backend, run, xp
 from gramian._data.checks import in_dtype
 from gramian._data.dataset import export
-from gramian._data.encoding import listing
+from gramian._data.messages import listing
 from gramian._data.warn import warn
 from gramian._models.entry import backend_for
 from gramian._models.inference.infer import infer_fit

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import listing, suggestion
 from gramian._data.kinds import is_frame, is_series
+from gramian._data.messages import listing, suggestion
 from gramian._data.warn import warn
 
 

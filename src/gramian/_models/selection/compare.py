@@ -8,7 +8,7 @@ import numpy as np
 from gramian._core.backend import backend, xp
 from gramian._core.status import Status
 from gramian._data.dataset import export
-from gramian._data.encoding import show
+from gramian._data.messages import show
 from gramian._data.warn import warn
 from gramian._models.options.models import parse_model
 from gramian._models.selection.functions import Model, ModelEstimator, parse_folded_sample, scorer
