@@ -26,6 +26,7 @@ from gramian._for_command import (
     in_threads,
     listing,
     one_blas_thread,
+    schema_of,
     with_schema,
 )
 
@@ -143,9 +144,12 @@ def _early_moments(batches: Iterator[tuple[Batch, Schema]]) -> gm.Moments | None
 
 def _relabelled(moments: gm.Moments, table: Table) -> gm.Moments:
     """With each label that the first pass met spelt as the level that it became."""
-    columns = list(table.schema.columns)
+    met, columns = schema_of(moments), list(table.schema.columns)
+    assert met is not None
     for j, final in enumerate(columns):
         if final.levels:
-            levels = tuple(final.levels[int(i)] for i in table.lookups[j])
+            # Rows that were left out may have brought further labels after the last batch.
+            places = table.lookups[j][: len(met.columns[j].features)]
+            levels = tuple(final.levels[int(i)] for i in places)
             columns[j] = Column(final.name, levels, reference=False)
     return with_schema(moments, Schema(tuple(columns)))

@@ -121,6 +121,13 @@ def test_streamed_parts_give_the_fit_of_the_whole(fit, table, monkeypatch, optio
     assert parts["coef"] == pytest.approx(whole["coef"], rel=1e-8)
 
 
+def test_a_level_may_first_appear_after_the_last_usable_row(fit, table, monkeypatch):
+    whole = fit()
+    table[:2].assign(town=["Ely", "Ayr"], y=np.nan).to_csv("table2.csv", index=False)
+    monkeypatch.setattr(limits, "HELD_VALUES", 0)
+    assert fit(file="table*.csv")["coef"] == pytest.approx(whole["coef"], rel=1e-8)
+
+
 @pytest.mark.parametrize("model", ["ols", "bayes"])
 def test_names_stay_text_on_a_terminal(gramian, table, model):
     table.rename(columns={"a": "[red]a[/]", "b": "\x1b[2Jb"}).to_csv("table.csv", index=False)
