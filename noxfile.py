@@ -57,7 +57,7 @@ def slow(session: nox.Session) -> None:
 def docs(session: nox.Session) -> None:
     """Build the manual in build/site. A broken link or anchor is an error."""
     # The reference is read from the source, so gramian is not installed. ruff lays out signatures.
-    session.install("--no-compile", "zensical>=0.1.8", "mkdocstrings-python>=2", "ruff")
+    session.install("--no-compile", "zensical>=0.1.6", "mkdocstrings-python>=2", "ruff")
     session.run("zensical", "build", "--clean", "--strict")
 
 
