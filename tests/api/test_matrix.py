@@ -199,9 +199,9 @@ def update(name, model, y):
 
 
 def plot_residuals(name, model, y):
-    assert gramian.plot.residuals(
-        fitted(name), X, y, ax=matplotlib.figure.Figure().subplots()
-    ).has_data()
+    ax = gramian.plot.residuals(fitted(name), X, y, ax=matplotlib.figure.Figure().subplots())
+    mean, observed = (a.reshape(60, -1)[:, 0] for a in (gm.predict(fitted(name), X), numbers(name)))
+    assert_allclose(ax.lines[1].get_xydata(), np.c_[mean, observed - mean])
 
 
 OPERATIONS = {

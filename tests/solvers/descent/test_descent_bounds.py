@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares, linprog
@@ -57,16 +57,17 @@ def least_loss(X, y, w, loss, quantile=0.9, lam=0.0):
 @quietly
 @pytest.mark.parametrize("batch_size", [None, 1, 8])
 @pytest.mark.parametrize("loss", ["squared", "huber", "quantile"])
-@settings(max_examples=12)
+@settings(max_examples=11)
+@example(seed=0, trouble="none")
 @given(seed=seeds, trouble=st.sampled_from(TROUBLES))
 def test_a_fit_that_is_ok_is_at_the_least_loss(loss, batch_size, seed, trouble):
     X, y, w = awkward(seed, trouble)
     fit = gm.descend(X, y, epochs=4000, weights=w, loss=loss, quantile=0.9, batch_size=batch_size)
     least = least_loss(X, y, w, loss)
     assert fit.loss - fit.excess <= least * (1 + 1e-5)
-    assert fit.status is not gm.Status.OK or fit.loss <= least * (
-        1.00501 if batch_size else 1.00101
-    )
+    if fit.status is gm.Status.OK or (seed, trouble) == (0, "none"):
+        assert fit.status is gm.Status.OK
+        assert fit.loss <= least * (1.00501 if batch_size else 1.00101)
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
@@ -85,11 +86,13 @@ def test_ordinary_fits_are_ok(loss, batch_size, noise):
     assert gm.descend(*problem(noise=noise), loss=loss, batch_size=batch_size).status == 0
 
 
-@quietly
 def test_a_stop_that_proves_nothing():
     longley = sm.datasets.longley.load()
-    fit = gm.descend(longley.exog, longley.endog, loss="quantile", quantile=0.9)
-    assert fit.status is gm.Status.NOT_CONVERGED or fit.loss == pytest.approx(28.66, rel=2e-3)
+    with pytest.warns(gm.FitWarning, match="above the least"):
+        fit = gm.descend(longley.exog, longley.endog, loss="quantile", quantile=0.9)
+    assert fit.optimality <= 1e-6
+    assert fit.status is gm.Status.NOT_CONVERGED
+    assert fit.loss - fit.excess == pytest.approx(28.66, rel=2e-3)
 
 
 @pytest.mark.parametrize("noise", [1, 0])
@@ -98,8 +101,12 @@ def test_one_row_does_not_hide_the_rest(noise):
     X = np.c_[np.sin(i), np.cos(2 * i), np.sin(3 * i)]
     X[5, 0] = 1e5
     y = X @ [1, 2, 3] + noise * np.cos(7 * i)
-    fit = gm.descend(X, y, batch_size=8, epochs=3000, tol=0)
-    assert fit.status is not gm.Status.OK or np.allclose(fit.coef, [1, 2, 3], atol=0.05)
+    early = gm.descend(X, y, batch_size=8, epochs=0, tol=0, init=gm.Params([1.0, 0, 0], 0.0))
+    assert early.optimality < 1e-3
+    assert early.status is gm.Status.NOT_CONVERGED
+    fit = gm.descend(X, y, batch_size=8, epochs=3000)
+    assert fit.status is gm.Status.OK
+    assert_allclose(fit.coef, [1, 2, 3], atol=0.05)
 
 
 def test_the_warning_gives_the_bound():

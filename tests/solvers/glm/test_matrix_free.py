@@ -1,6 +1,7 @@
 """Steps that form no Hessian reach what Newton's own do."""
 
 import warnings
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
@@ -123,7 +124,9 @@ def test_slow_products_give_way_to_the_hessian(monkeypatch):
     features, y = embeddings(600, 40, 12)
     expected = gm.glm(features, y, JOINT, lam=1e-2)
     monkeypatch.setattr(limits, "MAX_PRODUCTS", 1)
+    monkeypatch.setattr(step, "approximate_step", tried := Mock(wraps=step.approximate_step))
     fit = gm.glm(features, y, JOINT, lam=1e-2)
+    assert tried.called
     assert fit.status == gm.Status.OK
     np.testing.assert_allclose(fit.coef, expected.coef, atol=1e-7)
 
