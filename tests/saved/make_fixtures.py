@@ -130,6 +130,9 @@ NEWER = {
     "glm_tests": lambda: gm.infer(NEWER["glm_responses"](), X, np.c_[_i % 5, _i % 3]),
     "robust_sandwich": lambda: gm.quantile(X, y, [0.3, 0.6]),
     "conformal": lambda: gm.conformal(gm.huber, X, y, folds=3),
+    "conformal_params": lambda: gm.conformal(
+        lambda X, y: gm.ols(X, y).params, np.cos(np.outer(_i, [1, 2, 3, 4])), y
+    ),
     "moments_of_two_floats": MODELS["moments"],
     "posterior_mixed": lambda: gm.bayes(X, Y),
     "posterior_sampled": lambda: _thinned(gm.bayes(X, y, prior="laplace")),
@@ -159,7 +162,10 @@ def answers(model):
     if isinstance(model, gm.Moments | gm.Factor):
         model = gm.ols(model)
     if isinstance(model, gm.Params) or (model.coef is not None and model.names is None):
-        return {"predict": gm.predict(model, np.eye(4))}
+        found = {"predict": gm.predict(model, np.eye(4))}
+        if getattr(model, "_calibration", None):
+            found["upper"] = gm.predictive(model, np.eye(4), level=0.8).upper
+        return found
     if model.coef is None:
         return {"params": np.hstack([np.ravel(leaf) for leaf in jax.tree.leaves(model.params)])}
     found = {"predict": gm.predict(model, NEW)}

@@ -129,6 +129,7 @@ def test_one_warning_stands_for_all_folds_and_a_failed_model_is_not_best():
         ([gm.ols], (X, Y), "dict of functions"),
         ({"fit": gm.ols(X, Y)}, (X, Y), "must be a function"),
         ({"path": gm.path}, (X, Y), "grid of 100 fits"),
+        ({"glm": gm.glm}, (X, np.c_[i % 2, i % 3 > 0]), "GLM of one response"),
         ({"none": lambda X, y: None}, (X, Y), "returned a NoneType"),
         (MODELS, (X, Y[1:]), "60 rows but y has 59"),
         (MODELS, (gm.moments(X, Y),), "from its own rows"),

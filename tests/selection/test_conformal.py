@@ -60,6 +60,13 @@ def test_several_responses_from_batches_are_saved_and_traced(tmp_path):
     assert_allclose(jax.jit(gm.predictive)(fit, X).upper, at.upper, rtol=1e-4)
 
 
+def test_a_model_of_bare_parameters_is_saved(tmp_path):
+    X, y = uneven(0, 29)
+    gm.save(gm.conformal(lambda X, y: gm.ols(X, y).params, X, y), tmp_path / "fit.gramian")
+    expected = gm.predictive(gm.conformal(gm.ols, X, y), X)
+    assert_allclose(gm.predictive(gm.load(tmp_path / "fit.gramian"), X).upper, expected.upper)
+
+
 def test_a_count_is_not_predicted_below_zero():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=300), "t": rng.uniform(1, 3, 300)})

@@ -159,6 +159,12 @@ def test_the_result_reads_like_any_other():
         cv[[0, 1]]
 
 
+@pytest.mark.parametrize("per_response", [False, True])
+def test_a_single_candidate_has_an_index(per_response):
+    cv = gm.cross_validate(X, Y, 0.1, 0.0, per_response=per_response)
+    np.testing.assert_allclose(cv[cv.one_se].coef, gm.ridge(X, Y, 0.1).coef)
+
+
 def test_a_grid_grows_for_the_responses_that_need_it():
     features, many = responses(200, 6, 3)
     with pytest.warns(gm.FitWarning, match="of 3 responses, 10, is the smallest"):

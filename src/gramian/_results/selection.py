@@ -131,7 +131,7 @@ class CrossValidation(GridScores):
         if arrays and (sliced or arrays != {np.shape(self._best)}):
             raise IndexError("an array picks one candidate for each response, as cv.best does")
         if not sliced:
-            return self._fit_at(at(np.arange(self.status.size).reshape(shape), place))
+            return self._fit_at(at(np.arange(np.size(self.status)).reshape(shape), place))
         shared = "at_edge", "fit", "fold_ids", "_best", "_one_se", "_fits", "_refits"
         # An automatic grid of penalties has all the axes, and is cut as the errors are.
         own = {name: v for name, v in self._axes.by_name.items() if name == "lam" and v.ndim > 1}
@@ -168,7 +168,7 @@ class CrossValidation(GridScores):
 
     def _chosen(self) -> Self:
         """With ``best``, ``one_se`` and ``at_edge`` found from the errors."""
-        shape = self.status.shape
+        shape = np.shape(self.status)
         # Penalties compare only at one l1_ratio, and no rate or schedule is simpler than another.
         sizes = zip(self._axes.names, shape, strict=True)
         others = [1 if name in ("degree", "lam") else n for name, n in sizes]

@@ -56,6 +56,7 @@ MODELS: dict[str, type] = {
     "params": Params,
     "moments": Moments,
     "factor": Factor,
+    "fit": Fit,
     "least_squares": LeastSquaresFit,
     "polynomial": PolynomialFit,
     "penalized": PenalizedFit,
@@ -103,7 +104,6 @@ SAVED: dict[str, type] = MODELS | {
 
 #: What a pickle may hold: the other results too, and their parts.
 KINDS: dict[str, type] = SAVED | {
-    "fit": Fit,
     "seed_summary": SeedSummary,
     "forecast": Forecast,
     "schedule_design": ScheduleDesign,

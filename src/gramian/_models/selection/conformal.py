@@ -28,6 +28,7 @@ from gramian._models.selection.functions import (
 )
 from gramian._results.calibration import Calibration, ramps
 from gramian._results.fit import Fit
+from gramian._results.glm_responses import check_one_response
 from gramian._results.metrics import Metrics
 from gramian._selection.estimators import GLMEstimator, LinearFits
 from gramian._selection.folds import FoldOptions
@@ -96,6 +97,7 @@ def cross_scored(
 
 
 def _check_regression(fit: Fit) -> None:
+    check_one_response(fit, "conformal")
     if np.ndim(fit.status):
         raise ValueError("conformal takes one fit, and this is a grid of them: pick one")
     if isinstance(fit._loss, Family) and fit._loss.classifies:

@@ -18,6 +18,7 @@ from gramian._data.warn import held_warnings, warn
 from gramian._models.options.models import parse_model
 from gramian._models.scoring import parse_observed
 from gramian._results.fit import Fit
+from gramian._results.glm_responses import check_one_response
 from gramian._results.selection import CrossValidation
 from gramian._selection.folds import FoldOptions, Folds, check_refits, counting, strata_of
 from gramian._selection.metrics import Metric
@@ -82,6 +83,7 @@ class ModelEstimator:
                 f"{self.name} returned a {type(found).__name__}, not a fit, a cross-validation "
                 "or gm.Params"
             )
+        check_one_response(found, "validation on folds")
         if np.ndim(found.status):
             raise TypeError(
                 f"{self.name} returned a grid of {np.size(found.status):,} fits: return one of "
