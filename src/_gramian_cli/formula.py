@@ -66,12 +66,19 @@ def as_frame(
         if column.levels is None:
             return cells
         gaps = np.isnan(cells)
-        if column.levels == ("False", "True") and not gaps.any():
-            return cells.astype(bool)
         # The reader has put gaps in their level. What is left gets the column's average effect.
         new = gap_place(column) is not None and bool(gaps.any())
+        if column.levels == ("False", "True") and not new:
+            return pd.array(cells, "boolean") if gaps.any() else cells.astype(bool)
         codes = np.where(gaps, len(column.levels) if new else -1, cells).astype(np.intp)
         return pd.Categorical.from_codes(codes, [*column.levels, *["(new)"] * new])
 
     found = {column.name: decoded(values[:, j], column) for j, column in enumerate(columns)}
     return pd.DataFrame(dict.fromkeys(unused, 0.0) | found, range(len(values)))
+
+
+def as_labels(places: np.ndarray, classes: Sequence[str | float]) -> "pd.Categorical":
+    """It lists all the classes, also those that these rows lack."""
+    import pandas as pd
+
+    return pd.Categorical.from_codes(places.astype(np.intp), classes)

@@ -8,7 +8,7 @@ import numpy as np
 import gramian as gm
 from _gramian_cli import limits
 from _gramian_cli.arguments import ROBUST, FitArguments
-from _gramian_cli.formula import as_frame
+from _gramian_cli.formula import as_frame, as_labels
 from _gramian_cli.tables.layout import Layout
 from _gramian_cli.tables.table import Table
 from gramian._for_command import CodedBatches, FirstPass, Sample, coded_rows, formula_columns
@@ -71,9 +71,7 @@ def _frames(formula: str, layout: Layout, values: Values, held: bool) -> Sample:
     def frame(part: np.ndarray) -> object:
         found = as_frame(part, columns, mentioned)
         if layout.classes:
-            found[target.name] = (
-                found[target.name].astype("category").cat.rename_categories(layout.classes)
-            )
+            found[target.name] = as_labels(part[:, len(layout.schema.columns)], layout.classes)
         return found
 
     X = frame(np.concatenate(list(values()))) if held else lambda: map(frame, values())

@@ -120,3 +120,23 @@ def test_a_new_process_predicts_classes_and_leaves_a_gap_for_a_missing_cell(gram
     assert ran.stdout == gramian("predict", "m", "new.csv").stdout, ran.stderr
     gaps = pd.read_csv(io.StringIO(ran.stdout)).isna()
     assert list(gaps.all(axis=1)) == list(gaps.any(axis=1)) == [False, True, False]
+
+
+def test_held_out_rows_may_have_one_class_of_a_boolean_response(gramian, table):
+    frame = table.assign(y=table.y > table.y.median())
+    frame.to_csv("table.csv", index=False)
+    frame[frame.y].to_csv("test.csv", index=False)
+    flags = "--formula", "y ~ a", "--family", "binomial", "--test", "test.csv", "--json"
+    report = json.loads(gramian("fit", "table.csv", *flags).stdout)
+    shares = gm.predict(gm.glm(frame, "y ~ a"), frame[frame.y])
+    assert_allclose(report["test"]["log_loss"], -np.log(shares).mean())
+
+
+def test_a_boolean_in_arithmetic_is_imputed_in_new_rows(gramian, table):
+    frame, formula = table.assign(b=table.b > 0), "y ~ I(a * b) + b"
+    new = frame.assign(b=frame.b.astype("boolean").mask(frame.index < 3))
+    frame.to_csv("table.csv", index=False)
+    new.to_csv("new.csv", index=False)
+    gramian("fit", "table.csv", "--formula", formula, "--impute", "--save", "m")
+    expected = gm.predict(gm.ols(gm.impute(frame), formula), new)
+    assert_allclose(predicted(gramian("predict", "m", "new.csv")), expected)
