@@ -11,7 +11,7 @@ from gramian._core.record import Record, Statuses, Values, brief, per_response, 
 from gramian._core.schema import Schema
 from gramian._core.sparse import takes_sparse
 from gramian._data.checks import has_tracer
-from gramian._data.encoding import listing
+from gramian._data.messages import listing
 from gramian._results.calibration import Calibration
 from gramian._results.tidy import Tabular, coef_columns, grid_columns, row_columns, term_columns
 

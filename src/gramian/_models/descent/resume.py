@@ -10,7 +10,7 @@ import numpy as np
 from gramian._core.frozen import PyTree, is_key
 from gramian._core.model import Params
 from gramian._data.checks import has_tracer, is_zero
-from gramian._data.encoding import listing
+from gramian._data.messages import listing
 from gramian._models.descent.arguments import RunArguments, SweepArguments, TrainArguments
 from gramian._models.descent.grid import parse_schedules
 from gramian._models.descent.guidance import SWITCHES

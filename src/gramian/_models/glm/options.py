@@ -14,8 +14,8 @@ from gramian._core.schema import Schema
 from gramian._core.summary import Summary
 from gramian._data import checks
 from gramian._data.dataset import Dataset
-from gramian._data.encoding import listing
 from gramian._data.host import HostRows, without_features
+from gramian._data.messages import listing
 from gramian._data.parse import parse_data, parse_features
 from gramian._data.reading import Classes
 from gramian._models.options.models import schema_of, width_of

@@ -7,8 +7,8 @@ from gramian._core.backend import backend, run, xp
 from gramian._core.summary import Summary
 from gramian._data.checks import numbers
 from gramian._data.dataset import export
-from gramian._data.encoding import show, suggestion
 from gramian._data.kinds import column_names
+from gramian._data.messages import show, suggestion
 from gramian._data.parse import parse_data, parse_features
 from gramian._data.warn import warn
 from gramian._models.options.models import parse_model
