@@ -130,7 +130,7 @@ NEWER = {
     "glm_tests": lambda: gm.infer(NEWER["glm_responses"](), X, np.c_[_i % 5, _i % 3]),
     "robust_sandwich": lambda: gm.quantile(X, y, [0.3, 0.6]),
     "conformal": lambda: gm.conformal(gm.huber, X, y, folds=3),
-    "conformal_params": lambda: gm.conformal(
+    "fit": lambda: gm.conformal(
         lambda X, y: gm.ols(X, y).params, np.cos(np.outer(_i, [1, 2, 3, 4])), y
     ),
     "moments_of_two_floats": MODELS["moments"],

@@ -12,7 +12,7 @@ from gramian._core.backend import backend
 from gramian._core.family import Family
 from gramian._core.model import Params
 from gramian._data.checks import as_numeric, check_weights, has_tracer
-from gramian._data.dataset import Dataset
+from gramian._data.dataset import Dataset, export
 from gramian._data.kinds import column_names, is_dask, is_frame, is_stream
 from gramian._data.warn import held_warnings, warn
 from gramian._models.options.models import parse_model
@@ -77,7 +77,7 @@ class ModelEstimator:
         if isinstance(found, Params):
             coef = backend.xp.asarray(found.coef)
             intercept = found.intercept + np.zeros(coef.shape[1:], coef.dtype)
-            return Fit(coef=coef, intercept=intercept, status=np.int32(0))
+            return export(Fit(coef=coef, intercept=intercept, status=np.int32(0)))
         if not isinstance(found, Fit):
             raise TypeError(
                 f"{self.name} returned a {type(found).__name__}, not a fit, a cross-validation "
