@@ -39,6 +39,15 @@ def test_each_seed_labels_and_updates(seeded, ax):
         plot.loss_curves({"all": seeded}, ax=ax)
 
 
+def test_passes_and_a_logarithmic_history(ax):
+    options = {"batch_size": 15, "variance_reduction": True, "record_every": ("log", 2)}
+    run = gm.descend(X, y, 0.1, 3, tol=0, **options)
+    plot.loss_curves({"run": run}, against="passes", ax=ax)
+    assert_array_equal(run.updates, [0, 1, 3, 10, 12])
+    assert_array_equal(line(ax, "run").get_xdata(), [0, 1.25, 1.75, 5.5, 6])
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("passes", "log")
+
+
 def test_the_star_is_on_the_best_mean(seeded, ax):
     plot.final_loss(seeded, ax=ax)
     summary = seeded.over_seeds()

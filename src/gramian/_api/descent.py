@@ -78,6 +78,8 @@ def sweep(given: SweepArguments, named: Named) -> Sweep:
     ``seed``. A run that diverges is marked and frozen, and a best rate at an end of its grid is
     warned of.
 
+    - ``learning_rates``: ``"tune"`` searches for the best rate of each optimiser and batch size, on
+      the mean over the seeds, in four rounds of eight. The result holds all 32, in order.
     - ``optimizer`` and ``schedule`` may be dicts, by name. ``learning_rates`` and
       ``optimizer_options`` may then hold an entry for each optimiser.
     - ``paired``: the lists other than ``seed`` give one value each to a run, on one axis, "run".

@@ -19,6 +19,7 @@ def train(given: TrainArguments, named: Named) -> Sweep:
       seeds start apart; or an earlier result to continue. The runs compute in its precision. What
       linen, nnx or equinox calls state is carried instead. A dict of models by name is an axis, and
       ``loss`` may then be a dict too.
+    - ``learning_rates``: numbers, or ``"tune"`` to search for each model and optimiser's best.
     - ``trainable``: a pytree of True and False, or a function that gives one, to freeze more.
     - ``data`` and ``validation``: any pytree of arrays with their rows first, or batches of them in
       a list or from a source that can be read again, which is mixed in a ``shuffle_buffer``.

@@ -75,7 +75,7 @@ def at(tree: T, index: GridIndex) -> T:
 def axes_after(grid: Axes, index: GridIndex, noun: str) -> Axes:
     """The axes that NumPy's rules leave. Arrays that index several at once make one, ``noun``.
 
-    An axis of two dimensions has a row for each place along the first axis.
+    An axis of more dimensions has a row for each place along the first axes.
     """
     axes = grid.by_name
     chosen = {
@@ -84,8 +84,12 @@ def axes_after(grid: Axes, index: GridIndex, noun: str) -> Axes:
     }
 
     def values(name: str) -> np.ndarray:
-        own = axes[name][next(iter(chosen.values()))] if axes[name].ndim > 1 else axes[name]
-        return own[..., chosen[name]]
+        depth = axes[name].ndim - 1
+        paired = len({np.shape(i) for i in index[:depth]} - {()}) < 2
+        own, firsts = axes[name], list(chosen.values())[:depth]
+        for axis, i in reversed([*enumerate(firsts)] if not paired else []):
+            own = own[(slice(None),) * axis + (i,)]
+        return (own[tuple(firsts)] if paired else own)[..., chosen[name]]
 
     kept = [(name, values(name)) for name, i in chosen.items() if isinstance(i, slice)]
     arrays = {name: i for name, i in zip(axes, index, strict=True) if np.ndim(i)}

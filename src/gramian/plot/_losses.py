@@ -35,7 +35,7 @@ def loss_curves(
     validation: bool = False,
     ax: Axes | None = None,
     measure: str | None = None,
-    against: Literal["epoch", "updates"] = "epoch",
+    against: Literal["epoch", "updates", "passes"] = "epoch",
     bands: bool = True,
 ) -> Axes:
     """The objective after each epoch, on a log axis, for a run, a sweep or runs by label.
@@ -46,12 +46,13 @@ def loss_curves(
     - ``floor``: the least possible objective, such as ``gm.mse(gm.ols(X, y), X, y)``, or an array
       that broadcasts to the grid. The excess over it is drawn, down to its rounding.
     - ``validation``: draw the held-out loss instead. ``measure``: draw the metric of that name.
-    - ``against``: ``"epoch"`` or ``"updates"``, counted from the start of the history.
+    - ``against``: ``"epoch"``, ``"updates"`` or ``"passes"``, counted from the start of the
+      history. One that is spaced by the logarithm gets an axis that is too.
     - ``bands``: draw the mean over the seeds, within one standard error, and not each seed. A
       label may then take a sweep whose only axis is the seed.
     """
     runs = result if isinstance(result, Mapping) else {None: result}
-    choice("against", against, ["epoch", "updates"])
+    choice("against", against, ["epoch", "updates", "passes"])
     if not runs:
         raise ValueError("there are no runs to draw")
     measured = {}
@@ -70,6 +71,7 @@ def loss_curves(
             steps = shown.updates[index] - shown.updates[index][0]
             real = slice(np.argmax(steps) + 1)
             x = steps[real] / (shown.epoch[index] if against == "epoch" else 1)
+            x = (shown.passes[index] - shown.passes[index][0])[real] if against == "passes" else x
             band = shown.history_band
             band = None if band is None else np.stack([side[index][real] for side in band])
             failed = bool(shown.failed[index])
@@ -87,7 +89,11 @@ def loss_curves(
             canvas.mark_failed(ax, [x[leaves]], "diverged", style["color"])
         elif band is not None:
             canvas.band(ax, x, band, style["color"])
-    ax.locator_params("x", integer=True)
+    if all(run._counts.marks is not None for run in runs.values()):
+        ax.set_xscale("log", nonpositive="mask")
+        canvas.numerals(ax.xaxis)
+    else:
+        ax.locator_params("x", integer=True)
     return canvas.finish(ax, against, shown.label)
 
 

@@ -34,8 +34,9 @@ class RunScores(NamedTuple):
     band: np.ndarray | None
     history: np.ndarray
     history_band: np.ndarray | None
-    #: The updates at each entry of the history, and in an epoch.
+    #: The updates and the passes at each entry of the history, and the updates in an epoch.
     updates: np.ndarray
+    passes: np.ndarray
     epoch: np.ndarray
     failed: np.ndarray
     #: Each axis's value for each setting, and the same for whatever else differs among them.
@@ -86,6 +87,7 @@ def scores(
         band,
         *curves,
         by_seed(run.updates).max(axis),
+        by_seed(run.passes).max(axis),
         by_seed(np.broadcast_to(run._counts.epoch, shape)).max(axis),
         failed,
         {name: grids[name] for name in names},

@@ -77,6 +77,10 @@ class GridKeywords(StudyKeywords, DeviceKeywords, RunKeywords):
     best_by: str | None = None
     maximize: bool = False
 
+    @property
+    def tunes(self) -> bool:
+        return isinstance(rates := vars(self)["learning_rates"], str) and rates == "tune"
+
 
 @dataclass(frozen=True, kw_only=True)
 class BoundsKeywords:
@@ -108,7 +112,7 @@ class DescendArguments(GuidanceKeywords, StudyKeywords, RunKeywords, ModelKeywor
 class SweepArguments(GuidanceKeywords, GridKeywords, ModelKeywords):
     X: Data
     y: Data = None
-    learning_rates: Numbers | Mapping[str, Numbers] | Literal["auto"] | None = None
+    learning_rates: Numbers | Mapping[str, Numbers] | Literal["auto", "tune"] | None = None
     epochs: Integer | None = None
 
 
@@ -117,7 +121,7 @@ class TrainArguments(GridKeywords, StepKeywords):
     loss: Callable[..., object] | Mapping[str, Callable[..., object]]
     init: PyTree
     data: PyTree
-    learning_rates: Numbers | Mapping[str, Numbers] | None = None
+    learning_rates: Numbers | Mapping[str, Numbers] | Literal["tune"] | None = None
     epochs: Integer | None = None
     shuffle: bool = field(default=True, kw_only=True)
     shuffle_buffer: Integer | None = field(default=None, kw_only=True)

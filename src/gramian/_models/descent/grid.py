@@ -23,6 +23,9 @@ from gramian._solvers.descent.optimizer import Optimizer
 from gramian._solvers.descent.outcome import owner_name
 from gramian._solvers.descent.schedules import Schedules, is_named, listed_schedules, parse_schedule
 
+#: Those of one round of ``"tune"``.
+TUNED_RATES = 8
+
 
 class Group(NamedTuple):
     """Runs that share a kernel and their orders of rows, by their places in the flattened grid."""
@@ -71,6 +74,12 @@ class Grid(NamedTuple):
     def flat(self, name: str) -> np.ndarray:
         """(runs, seeds)."""
         return self.spread(name).reshape(-1, self.seeds)
+
+    def with_rates(self, rates: np.ndarray) -> "Grid":
+        """Other rates, along the last axis, for each setting of the axes before theirs."""
+        axes = self.axes.with_values(self.axes.by_name | {"learning_rate": rates})
+        own = rates.reshape(rates.shape + (1,) * (len(self.shape) - rates.ndim))
+        return self._replace(axes=axes, settings=self.settings | {"learning_rate": own})
 
     @property
     def integers(self) -> tuple[str, ...]:
@@ -121,7 +130,9 @@ def parse_grid(given: RunArguments, sweeping: bool, models: tuple[str, ...] | No
     """With no rates, the runs are those of the sweep that is continued."""
     ndim, resuming = (0, 1) if sweeping else 0, given.learning_rates is None
     if resuming and not isinstance(given.init, Sweep):
-        raise TypeError('learning_rates is missing: give a list of rates, one rate or "auto"')
+        raise TypeError(
+            'learning_rates is missing: give a list of rates, one rate, "auto" or "tune"'
+        )
     optimizers, optimizer = parse_optimizers(given.optimizer, given.optimizer_options)
     schedules, schedule_names, schedule = parse_schedules(given.schedule)
     values: dict[str, np.ndarray] = {
@@ -150,7 +161,13 @@ def parse_grid(given: RunArguments, sweeping: bool, models: tuple[str, ...] | No
         own.update(() if alike else [name])
 
     label = "learning_rates" if sweeping else "learning_rate"
-    if rates := _rates(given.learning_rates, label, list(optimizers)):
+    if given.tunes:
+        if not sweeping or given.paired or isinstance(given.init, Sweep):
+            raise ValueError(
+                '"tune" adds an axis of rates: use it in a new sweep that is not paired'
+            )
+        add("learning_rate", label, [np.ones(TUNED_RATES)])
+    elif rates := _rates(given.learning_rates, label, list(optimizers)):
         add("learning_rate", label, rates, at_least=0)
     values["schedule"] = schedule
     if isinstance(given, SweepArguments):
@@ -217,7 +234,7 @@ def _continued(grid: Grid, earlier: Sweep) -> Grid:
 def _rates(given: object, label: str, optimizers: list[str]) -> list[object]:
     """For all optimisers or for each; none where they are automatic or come from ``init``."""
     if isinstance(given, str) and given != "auto":
-        raise ValueError(f'{label} must be "auto" or numbers, not {given!r}')
+        raise ValueError(f'{label} must be "auto" or numbers, or in a sweep "tune", not {given!r}')
     if callable(given):
         raise TypeError(f"{label} is a function: pass it as schedule=, with a rate of 1.0")
     if not isinstance(given, Mapping):

@@ -1,5 +1,6 @@
 """From a grid of settings to a ``Sweep``, by one call of the driver for each group of runs."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from gramian._models.descent.grid import Grid, Group
 from gramian._models.descent.identity import digest
 from gramian._models.descent.joining import joined
 from gramian._models.descent.resume import kept_options
+from gramian._models.descent.tuning import ROUNDS, tuned
 from gramian._results.descent import LOSS_SETTING, Descent, Sweep
 from gramian._solvers.descent.auto_rate import auto_rate
 from gramian._solvers.descent.driver import Budget, descend_all
@@ -30,7 +32,7 @@ from gramian._solvers.descent.loops import Start
 from gramian._solvers.descent.models import LinearModel, Model, PyTree
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
-from gramian._solvers.descent.outcome import Saved
+from gramian._solvers.descent.outcome import Outcome, Saved
 from gramian._solvers.descent.problem import Config, DescentProblem, Guidance, Stopping
 from gramian._solvers.descent.sketch import sketch_rank
 
@@ -60,7 +62,8 @@ def run_groups(
 ) -> Sweep:
     """Several tasks are those of the grid's models, and differ in nothing else."""
     task = tasks[0]
-    goal, groups = parse_goal(given, task.model.metric_names()), list(grid.groups())
+    parse_goal(given, task.model.metric_names())
+    groups = list(grid.groups())
     switches = bool(given.shuffle), bool(given.record_path), not backend.host
     base = Config(groups[0].optimizer, None, *switches, mesh_of(given.devices))
     n = int(task.model.n_rows) if backend.host else task.rows.n_rows or 0
@@ -89,10 +92,15 @@ def run_groups(
     if file:
         file.begin(_identity(given, grid, tasks, [config.optimizer for *_, config, _, _ in ready]))
 
-    parts, journal = [], file or Journal()
-    with showing(given.progress, len(groups) * grid.seeds) as report:
-        for journal.group, (group, task, hyper, config, stopping, budget) in enumerate(ready):
-            decay = None
+    order, journal = np.argsort(np.concatenate([group.runs for group in groups])), file or Journal()
+    owners, models = tuple(group.owner for group in groups), tuple(group.model for group in groups)
+
+    def outcome(grid: Grid, turn: int = 0) -> Outcome:
+        parts, first = [], turn * len(ready)
+        for journal.group, (group, task, hyper, config, stopping, budget) in enumerate(
+            ready, first
+        ):
+            decay, hyper = None, hyper._replace(rate=_rates(grid, group.runs))
             if "learning_rate" not in grid.settings:
                 rate, decay = run(auto_rate, task.rows, task.model, hyper, config=config)
                 hyper, decay = hyper._replace(rate=rate), decay if given.schedule is None else None
@@ -100,16 +108,24 @@ def run_groups(
             starts = _starts(task, grid, group, given.init, config)
             given_too = grid.schedules, config, budget, report, journal
             parts.append(descend_all(problem, task.data, task.rows, starts, *given_too))
+        return run(joined, parts, order, shape=grid.shape, owners=owners, models=models)
 
-    order = np.argsort(np.concatenate([group.runs for group in groups]))
-    owners, axes = tuple(group.owner for group in groups), grid.axes.by_name
+    result = functools.partial(_sweep, given, task, n)
+    with showing(
+        given.progress, len(groups) * grid.seeds * (ROUNDS if given.tunes else 1)
+    ) as report:
+        return (
+            tuned(grid, task.model, outcome, result) if given.tunes else result(grid, outcome(grid))
+        )
+
+
+def _sweep(given: RunArguments, task: Task, n: int, grid: Grid, found: Outcome) -> Sweep:
+    axes = grid.axes.by_name
     if "batch_size" in axes:
         axes["batch_size"] = axes["batch_size"] + (axes["batch_size"] == 0) * n
     varied = [name for name, v in grid.settings.items() if np.ndim(v) or name == "learning_rate"]
     settings: PyTree = {name: grid.spread(name) for name in grid.settings}
     settings |= {LOSS_SETTING + k: xp.broadcast_to(v, grid.shape) for k, v in task.loss.items()}
-    models = tuple(group.model for group in groups)
-    found = run(joined, parts, order, shape=grid.shape, owners=owners, models=models)
     linear = task.model.coordinates is not None
     both: PyTree = found.params if linear else (None, None)
     return Sweep(
@@ -134,7 +150,7 @@ def run_groups(
         _counts=found.counts,
         _axes=grid.axes.with_values(axes),
         stability_limit=task.model.stability_limit,
-        _goal=goal,
+        _goal=parse_goal(given, task.model.metric_names()),
         _settings=settings,
         _options=kept_options(given),
         _varied=tuple(varied),
@@ -247,19 +263,21 @@ def _hyperparameters(
     def setting(name: str) -> Array:
         return grid.flat(name)[runs, 0].astype(backend.dtype)
 
-    rate = (
-        setting("learning_rate")
-        if "learning_rate" in grid.settings
-        else xp.ones(len(runs), backend.dtype)
-    )
     schedule = grid.flat("schedule")[runs, 0] * (not grid.schedules.constant)
-    hyper = Hyperparameters(rate, schedule, None, {name: setting(name) for name in options})
+    own = {name: setting(name) for name in options}
+    hyper = Hyperparameters(_rates(grid, runs), schedule, None, own)
     if unit is None or (is_zero(grid.settings["lam"]) and unit.bounds is None):
         return hyper
     lam, ratio = setting("lam"), setting("l1_ratio")
     return hyper._replace(
         penalty=run(_penalties, unit, lam, ratio), strength=xp.stack([lam, ratio], 1)
     )
+
+
+def _rates(grid: Grid, runs: np.ndarray) -> Array:
+    if "learning_rate" not in grid.settings:
+        return xp.ones(len(runs), backend.dtype)
+    return grid.flat("learning_rate")[runs, 0].astype(backend.dtype)
 
 
 def _penalties(unit: Penalty, lam: Array, ratio: Array) -> Penalty:

@@ -49,7 +49,7 @@ def parse_loss(given: SweepArguments) -> Loss | None:
         raise TypeError('link is for a loss that is a family, such as "binomial" or "gaussian"')
     if name is not None:
         return loss_named(name, delta=delta, quantile=quantile)
-    if isinstance(given.learning_rates, str):
+    if isinstance(given.learning_rates, str) and not given.tunes:
         raise ValueError("the curvature of your own loss is unknown: give a learning_rate")
     return None
 

@@ -18,13 +18,19 @@ def warn_of_sweep(result: Sweep, given: RunArguments) -> None:
     if np.all(result.status >= Status.DIVERGED):
         lowest = np.min(result.learning_rate)
         warn(f"every run diverged, down to the rate {lowest:.3g}{_limit(result)}: go lower")
-    elif isinstance(given.learning_rates, str | None) or (best := result.best) in (None, ()):
+    elif (isinstance(given.learning_rates, str | None) and not given.tunes) or (
+        best := result.best
+    ) in (None, ()):
         return
     # Another rate cannot improve on a run that has reached the minimum.
     elif result.status[best] == Status.NOT_CONVERGED or np.any(result.stopped_early):
         failures, cost = map(np.asarray, result._setting_cost)
         cost = np.where(failures > failures[best], np.inf, cost)
-        warn_of_edge(result.learning_rate, cost, result._settings["optimizer"], best)
+        grids: np.ndarray = result._settings["optimizer"]
+        if given.tunes:  # each setting of the axes before the rate's has a grid of its own
+            count = result.axes["learning_rate"][..., 0].size
+            grids = np.arange(count).repeat(cost.size // count).reshape(cost.shape)
+        warn_of_edge(result.learning_rate, cost, grids, best)
 
 
 def warn_of_edge(rates: np.ndarray, cost: np.ndarray, optimizers: ArrayLike, best: Best) -> None:

@@ -32,8 +32,10 @@ from gramian._solvers.descent.schedules import probe
 
 def fit_any(given: TrainArguments, named: Collection[str]) -> Sweep:
     given = with_kept_options(given, named)
-    if isinstance(given.learning_rates, str):
-        raise ValueError("the curvature of your own loss is unknown: give learning_rates")
+    if isinstance(given.learning_rates, str) and not given.tunes:
+        raise ValueError(
+            'the curvature of your own loss is unknown: give learning_rates, or "tune"'
+        )
     rows, x64 = parse_examples("data", given.data), has_x64()
     held_out = None if given.validation is None else parse_examples("validation", given.validation)
     if given.checkpoint is not None and isinstance(rows, Examples) and not has_tracer(rows):

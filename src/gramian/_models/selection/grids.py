@@ -10,7 +10,7 @@ from gramian._core.family import Family
 from gramian._core.link import LinkName
 from gramian._core.loss import Loss, Pinball, Squared
 from gramian._core.rows import SummaryRows
-from gramian._data.checks import numbers
+from gramian._data.checks import choice, numbers
 from gramian._data.dataset import Dataset
 from gramian._models.descent.arguments import SweepArguments
 from gramian._models.descent.guidance import with_switches
@@ -152,6 +152,8 @@ def _sweep(
         raise TypeError("degrees cannot be combined with descent: pass gm.polynomial_features as X")
     if grid.lams is None and grid.l1_ratio is not None:
         raise TypeError("descent has no automatic grid of penalties: give lams with l1_ratio")
+    if isinstance(grid.learning_rates, str):
+        choice("learning_rates", grid.learning_rates, ["auto"])  # every fold must take the same
     given = strict_booleans(SweepArguments)(
         None,
         learning_rates="auto" if grid.learning_rates is None else grid.learning_rates,
