@@ -64,6 +64,8 @@ class HostRows(Rows):
 
     def blocks(self, check: bool = True, pad: bool = True) -> Iterator[Block]:
         size = self.block_size
+        if not (pad or self.n_features):  # of y alone, a block would be mostly the interpreter's
+            size = piece_size(self.n_rows, 1 + self.n_responses)
         return (padded(piece, size) if pad else piece for piece in self.pieces(size, check))
 
     def stays_sparse(self, function: Callable[..., object]) -> bool:

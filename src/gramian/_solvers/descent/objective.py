@@ -17,7 +17,7 @@ from gramian._solvers.descent.coordinates import Coordinates
 from gramian._solvers.descent.examples import BatchModel
 from gramian._solvers.descent.models import Evaluation, LinearModel, Model, PyTree
 from gramian._solvers.descent.problem import Config, DescentProblem
-from gramian._solvers.descent.products import block_totals
+from gramian._solvers.descent.totals import block_totals
 
 
 class QuadraticLoss(NamedTuple):
