@@ -131,10 +131,10 @@ RESIDENT_ROWS = 2048
 REPORTED_FEATURES, REPORTED_PRODUCTS = 256, 2**28
 #: The rows, and the cells, that one call of a kernel steps through.
 FEED_ROWS, FEED_CELLS = 2**14, 2**19
-#: Up to this many products in a step of several rows, calling a library costs more than they do.
-FUSED = 2**15
-#: Up to this many rows, NumPy orders an epoch within the cache, and nothing is compiled for it.
-TURNED_ROWS = 2**18
+#: The cells of a batch that stay in a core's first and second cache: 26 and 128 KiB.
+CACHED_CELLS = 3328, 2**14
+#: From this many runs on a core, their products outweigh reading a batch.
+TILED_RUNS = 16
 #: The coefficients that a core steps through a row at a time: 128 KiB.
 GROUP_CELLS = 2**14
 #: The periods whose ends are evaluated in one pass, and the runs that share a product there.

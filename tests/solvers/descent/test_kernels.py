@@ -39,6 +39,8 @@ def fed(monkeypatch):
     """Few rows take the route of many: in several parts, and with a thread for a few runs."""
     for name, value in ("RESIDENT_ROWS", 0), ("FEED_ROWS", 48), ("RUNS_PER_THREAD", 2):
         monkeypatch.setattr(limits, name, value)
+    # A large batch of three features is then several tiles, of which the last may overlap.
+    monkeypatch.setattr(limits, "CACHED_CELLS", (48, 96))
 
 
 def plain_loop(X, y, w, rate, epochs, size, loss, optimizer, ridge, intercept, seed):
@@ -71,12 +73,15 @@ def plain_loop(X, y, w, rate, epochs, size, loss, optimizer, ridge, intercept, s
         (1, "binomial", "adam", 0.0, True),
         (1, "squared", "momentum", 0.1, False),
         (5, "squared", "sgd", 0.0, True),
-        (96, "binomial", "sgd", 0.1, False),
+        (97, "binomial", "sgd", 0.1, False),
+        (50, "squared", "adam", 0.0, True),
         pytest.param(96, "binomial", "adam", 0.0, True, marks=pytest.mark.slow),
         pytest.param(7, "binomial", "momentum", 0.1, True, marks=pytest.mark.slow),
     ],
 )
-def test_every_run_is_the_plain_loop(fed, size, loss, optimizer, ridge, intercept):
+def test_every_run_is_the_plain_loop(fed, monkeypatch, size, loss, optimizer, ridge, intercept):
+    monkeypatch.setattr(limits, "TILED_RUNS", 2 if size == 50 else 16)  # which steps in line
+
     @settings(max_examples=4)
     @given(seed=seeds, n=st.integers(100, 200), epochs=st.integers(1, 10), far=st.booleans())
     def check(seed, n, epochs, far):
@@ -104,6 +109,17 @@ def test_every_run_is_the_plain_loop(fed, size, loss, optimizer, ridge, intercep
             assert_allclose(result.history[run, 1:], history, 1e-11)
 
     check()
+
+
+@pytest.mark.parametrize("many_rows", [False, True])
+def test_the_steps_for_an_accelerator_have_a_fixed_count(monkeypatch, many_rows):
+    monkeypatch.setattr(limits, "RESIDENT_ROWS", 0 if many_rows else 2048)
+    run = functools.partial(gm.sweep, *problem(), [0.01, 0.02], updates=31, batch_size=7, tol=0)
+    usual = run(record_every=12)
+    for module in "_models.descent.run", "_solvers.descent.steps", "_solvers.descent.feed":
+        monkeypatch.setattr(f"gramian.{module}.on_cpu", lambda: False)
+    monkeypatch.setattr("gramian._solvers.descent.steps.lax", None)  # and so its fori_loop
+    assert_allclose(run(record_every=12).history, usual.history, 1e-12)
 
 
 def test_a_seed_keeps_its_order_of_the_rows():

@@ -20,19 +20,20 @@ from gramian._core.backend import using, xp
 from gramian._core.backend.current import current
 from gramian._core.block import Block
 from gramian._core.rows import T
-from gramian._data.blocks import on_cpu, padded
+from gramian._data.blocks import aligned_empty, on_cpu, padded
 from gramian._data.host import HostRows
 from gramian._data.threads import one_blas_thread
 from gramian._solvers.descent.optimizer import TrainState
 from gramian._solvers.descent.order import permutation, shuffled_stream
 from gramian._solvers.descent.packed import PackedBatches, packed_batches, packs
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
+from gramian._solvers.descent.row_batches import RowBatches
 from gramian._solvers.descent.schedules import Schedules
 from gramian._solvers.descent.state import joined_runs
-from gramian._solvers.descent.steps import fused_steps, unfused_steps
+from gramian._solvers.descent.steps import fused_steps, unfused_steps, within_range
 
 _P = ParamSpec("_P")
-_Part = tuple[Block | PackedBatches, Period]
+_Part = tuple[RowBatches | PackedBatches, Period]
 
 
 class _ThisThread(Executor):
@@ -58,6 +59,8 @@ class Feed:
             pieces = rows.sparse_pieces if self.sparse else rows.pieces
             weights = np.concatenate([piece.w for piece in pieces(rows.block_size)])
             self.rows = rows.subset(np.flatnonzero(weights))
+        # Each thread has its own choice of these.
+        self.backend, self.device = current.get(), jax.default_device.value
         self.runs = len(problem.hyper.rate)
         count = self._group_count() if config.mesh is None and on_cpu() else 1
         self.groups = np.resize(np.arange(self.runs), (count, -(-self.runs // count)))
@@ -84,12 +87,10 @@ class Feed:
         self, train: TrainState, periods: Sequence[Period], passed: Callable[[], None]
     ) -> list[TrainState]:
         """The runs after each period. This thread reads the rows, a little ahead of the steps."""
-        trains, chosen = self._split(train), current.get()
-        steps = fused_steps if self.config.fused else unfused_steps
+        trains = self._split(train)
 
         def work(group: int, part: _Part) -> TrainState:
-            with using(chosen):
-                trains[group] = steps(trains[group], *part, self.problems[group], self.config)
+            trains[group] = self._stepped(trains[group], part, self.problems[group])
             return trains[group]
 
         waiting: collections.deque[Future[TrainState]] = collections.deque()
@@ -112,6 +113,28 @@ class Feed:
             for future in waiting:
                 future.result()
         return [self._joined([future.result() for future in end]) for end in ends]
+
+    @contextlib.contextmanager
+    def compiling(self, train: TrainState) -> Iterator[None]:
+        """While the caller compiles a loss, another thread compiles the steps, by taking none.
+
+        Any error there is left for the first real step to raise.
+        """
+        with ThreadPoolExecutor(1) as thread:
+            if not (self.sparse or self.model.quadratic or self.config.guidance):
+                count, widths = (
+                    self.steps * self.size,
+                    (self.rows.n_features, self.rows.n_responses),
+                )
+                X, y = (aligned_empty((count, width)) for width in widths)
+                part = self._part(Block(X, y, xp.zeros(count)), 0, 0)
+                thread.submit(self._stepped, self._split(train)[0], part, self.problems[0])
+            yield
+
+    def _stepped(self, train: TrainState, part: _Part, problem: DescentProblem) -> TrainState:
+        steps = fused_steps if self.config.fused else unfused_steps
+        with jax.default_device(self.device), using(self.backend):
+            return steps(train, *part, problem, self.config)
 
     def _endless(self, seed: Array, first: int) -> Iterator[Block]:
         for epoch in itertools.count(first):
@@ -141,17 +164,20 @@ class Feed:
     def _parts(self, first: int, count: int) -> Iterator[_Part]:
         for piece in self._take(count):
             used = -(-len(piece.w) // self.size)
-            table = self.schedules.table(first, self.steps, used)
-            source = (
-                packed_batches(piece, self.model, self.steps, self.size)
-                if self.sparse
-                else padded(piece, self.steps * self.size, used * self.size)
-            )
-            yield source, Period(xp.asarray(first), xp.asarray(used), table)
+            yield self._part(piece, first, used)
             first = first + used
+
+    def _part(self, piece: Block, first: int, used: int) -> _Part:
+        table = self.schedules.table(first, self.steps, used)
+        period = Period(xp.asarray(first), xp.asarray(used), table)
+        if self.sparse:
+            return packed_batches(piece, self.model, self.steps, self.size), period
+        piece = padded(piece, self.steps * self.size, used * self.size)
+        return RowBatches.of(piece, self.model, self.size), period
 
     def _split(self, tree: T) -> list[T]:
         return [jax.tree.map(operator.itemgetter(i), tree) for i in self.groups]
 
     def _joined(self, groups: list[TrainState]) -> TrainState:
-        return jax.tree.map(lambda leaf: leaf[: self.runs], joined_runs(jax.device_get(groups)))
+        train = jax.tree.map(lambda leaf: leaf[: self.runs], joined_runs(jax.device_get(groups)))
+        return within_range(train, self.config)

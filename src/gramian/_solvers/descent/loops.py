@@ -1,5 +1,6 @@
 """Runs from their start to their end: traced whole, in compiled chunks, or block by block."""
 
+import contextlib
 import dataclasses
 import functools
 import operator
@@ -315,9 +316,10 @@ class BlockLoop(HostLoop):
         own = jax.tree.leaves((scored(train), train.theta, self.problem.hyper.penalty))
         if not isinstance(self.problem.model, LinearModel) or any((a != a[0]).any() for a in own):
             return super().evaluated(train, seed)
-        reads = train.reads
-        train, hyper = jax.tree.map(lambda leaf: leaf[:1], (train, self.problem.hyper))
-        one = snapshots_at(train, self.data, self.problem._replace(hyper=hyper), self.config)
+        reads, meanwhile = train.reads, self.feed.compiling if self.feed else contextlib.nullcontext
+        first, hyper = jax.tree.map(lambda leaf: leaf[:1], (train, self.problem.hyper))
+        with meanwhile(train):
+            one = snapshots_at(first, self.data, self.problem._replace(hyper=hyper), self.config)
         return jax.tree.map(
             lambda leaf: leaf.repeat(len(self.problem.hyper.rate), 0), one
         )._replace(reads=reads)

@@ -12,7 +12,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from gramian._core.backend import compiled
+from gramian._core.backend import backend, compiled, xp
 from gramian._core.frozen import Frozen, Traced, trace_of
 from gramian._core.model import Params
 from gramian._core.penalty import Penalty
@@ -311,7 +311,7 @@ def bounded(state: TrainState) -> TrainState:
     """A diverging run stays finite, squares included, so no NaN enters another's gradients."""
 
     def clamp(leaf: Array) -> Array:
-        bound = jnp.asarray(float(jnp.finfo(leaf.dtype).max) ** 0.4, leaf.dtype)
-        return jax.lax.clamp(-bound, leaf, bound)
+        bound = xp.asarray(float(jnp.finfo(leaf.dtype).max) ** 0.4, leaf.dtype)
+        return leaf.clip(-bound, bound) if backend.host else jax.lax.clamp(-bound, leaf, bound)
 
     return state._replace(theta=jax.tree.map(clamp, state.theta))

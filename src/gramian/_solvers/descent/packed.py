@@ -14,6 +14,7 @@ from gramian._core.block import Block
 from gramian._core.record import Record, static
 from gramian._core.rows import Rows, T
 from gramian._solvers.descent.models import LinearModel, Model
+from gramian._solvers.descent.row_batches import shares
 
 
 class Packed(Record):
@@ -54,7 +55,7 @@ def packs(rows: Rows, model: Model) -> bool:
 
 
 def packed_batches(block: Block, model: Model, steps: int, size: int) -> PackedBatches:
-    """As ``row_batches``, from a block whose X is a ``SparseMatrix``."""
+    """As ``RowBatches.of``, from a block whose X is a ``SparseMatrix``."""
     Z, y, w, *_ = model.prepared(block._replace(X=block.X.balanced(block.w)))
     entries = Z.unsplit().tocoo()
     step, row = np.divmod(entries.row, size)
@@ -71,6 +72,6 @@ def packed_batches(block: Block, model: Model, steps: int, size: int) -> PackedB
     )
     extra = 0, steps * size - len(w)
     y, w = np.pad(y, (extra, (0, 0)), "edge"), np.pad(w, extra)
-    w = w.reshape(steps, size)
-    shares = w / (model.mean_weight * np.maximum((w > 0).sum(1, keepdims=True), 1))
-    return PackedBatches(Block(X, y.reshape(steps, size, -1), shares))
+    return PackedBatches(
+        Block(X, y.reshape(steps, size, -1), shares(xp.reshape(w, (-1, size)), model))
+    )

@@ -9,9 +9,12 @@ from gramian._core.block import Block
 from gramian._data.block_rows import BlockRows
 from gramian._solvers.descent.examples import ExampleBatches, Examples
 from gramian._solvers.descent.guide import closed, opened
+from gramian._solvers.descent.inline import entry
+from gramian._solvers.descent.models import Model
 from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.order import take
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
+from gramian._solvers.descent.row_batches import RowBatches
 from gramian._solvers.descent.state import (
     RunState,
     Snapshot,
@@ -21,7 +24,7 @@ from gramian._solvers.descent.state import (
     settle,
     snapshots_at,
 )
-from gramian._solvers.descent.steps import batch_steps, entry, full_step
+from gramian._solvers.descent.steps import batch_steps, full_step, within_range
 
 #: What batches are taken from; None for the full batch.
 Source = Block | Examples | None
@@ -82,17 +85,19 @@ def one_period(
         train = full_step(states, period, data.train, steered, config)
         train = choose(period.length > 0, train, states.train)
     else:
-        batches = _batches(source, period.order, seed, period.first)
+        batches = _batches(source, period.order, seed, period.first, problem.model)
         train = batch_steps(states.train, batches, period, steered, config)
+        train = train if rows is None else within_range(train, config)
     reached = snapshots_at(train, data, problem, config)
     given = period, problem, config
     return settle(*closed(states, train, reached, *given), *given)
 
 
 def _batches(
-    source: Block | Examples, order: Array, seed: Array, first: Array
-) -> Block | ExampleBatches:
+    source: Block | Examples, order: Array, seed: Array, first: Array, model: Model
+) -> RowBatches | ExampleBatches:
     if isinstance(source, Examples):
         return ExampleBatches.of(source, order, seed, first, source.n_rows)
     rows = take(source, order.ravel())
-    return rows._replace(w=jnp.where(order.ravel() >= 0, rows.w, 0))
+    rows = rows._replace(w=jnp.where(order.ravel() >= 0, rows.w, 0))
+    return RowBatches.of(rows, model, order.shape[-1])

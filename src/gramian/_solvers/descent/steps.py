@@ -2,19 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array, lax
 
 from gramian._core import limits
-from gramian._core.backend import backend, compiled
+from gramian._core.backend import backend, compiled, xp
 from gramian._core.block import Block
 from gramian._core.model import Params
-from gramian._core.rows import T
+from gramian._data.blocks import on_cpu
 from gramian._solvers.descent.examples import Batch, ExampleBatches
-from gramian._solvers.descent.models import LinearModel, LinkedModel, Model, PyTree
+from gramian._solvers.descent.inline import as_one_kernel, entry
+from gramian._solvers.descent.models import LinearModel, Model, PyTree
 from gramian._solvers.descent.objective import Objective, evaluate
 from gramian._solvers.descent.optimizer import (
     Hyperparameters,
@@ -25,35 +27,12 @@ from gramian._solvers.descent.optimizer import (
 from gramian._solvers.descent.packed import PackedBatches
 from gramian._solvers.descent.problem import Config, DescentProblem, Period
 from gramian._solvers.descent.products import batch_gradients, fused_gradients
+from gramian._solvers.descent.row_batches import RowBatches
 from gramian._solvers.descent.state import RunState, choose, objective_at
 from gramian._solvers.descent.steering import for_batch, steered_update
 
 _Runs: TypeAlias = tuple[TrainState, Hyperparameters]
-
-
-class RowBatches(NamedTuple):
-    """The weights are (steps, batch size), and each is its row's share of the step.
-
-    X and y keep their rows on one axis: XLA would copy them to give them another.
-    """
-
-    rows: Block
-
-    def apply(self, i: Array, model: Model, function: Callable[[Block], T]) -> T:
-        size = self.rows.w.shape[1]
-        X, y = (
-            lax.dynamic_slice_in_dim(part, i * size, size, allow_negative_indices=False)
-            for part in self.rows[:2]
-        )
-        return function(model.prepared(Block(X, y, entry(self.rows.w, i))))
-
-
-def row_batches(block: Block, model: Model, size: int | None) -> RowBatches:
-    w = block.w.reshape(-1, size)
-    # Weights are relative to the mean over all rows. Relative to the batch's own, they would bias
-    # the gradient, and do nothing at all in a batch of one.
-    counts = jnp.maximum((w > 0).sum(1, dtype=w.dtype, keepdims=True), 1)
-    return RowBatches(block._replace(w=w / (model.mean_weight * counts)))
+Batches: TypeAlias = RowBatches | PackedBatches | ExampleBatches
 
 
 @compiled("config")
@@ -84,51 +63,65 @@ def full_step(
 
 def batch_steps(
     trains: TrainState,
-    source: Block | PackedBatches | ExampleBatches,
+    batches: Batches,
     period: Period,
     problem: DescentProblem,
     config: Config,
 ) -> TrainState:
-    """One step for each batch of the period. A block has its rows in order, and then padding."""
+    """One step for each batch of the period. Runs on rows must then come ``within_range``."""
     own, model = (trains, problem.hyper), problem.model
-    batches = row_batches(source, model, config.batch_size) if isinstance(source, Block) else source
     shared = model, *_per_update(period, problem), period.length
-    if isinstance(source, ExampleBatches):
-        steps = functools.partial(_steps, config, _each_gradient, False)
+    if isinstance(batches, ExampleBatches):
+        steps = functools.partial(_steps, config, _each_gradient, None)
 
         def of_seed(own: _Runs, order: Array, keys: Array) -> TrainState:
-            batches = source._replace(order=order, keys=keys)
-            return config.shared_out(steps, own, batches, *shared)
+            return config.shared_out(steps, own, batches._replace(order=order, keys=keys), *shared)
 
-        seeds = len(source.order)
+        seeds = len(batches.order)
         own = jax.tree.map(lambda a: a.reshape(seeds, len(a) // seeds, *a.shape[1:]), own)
-        stepped = jax.vmap(of_seed)(own, source.order, source.keys)
+        stepped = jax.vmap(of_seed)(own, batches.order, batches.keys)
         return jax.tree.map(lambda new, old: new.reshape(old.shape), stepped, trains)
 
-    dense = isinstance(source, Block) and isinstance(model, LinearModel)
-    # Where nothing differentiates the steps or searches a line, a run is bounded only after them.
-    late = config.optimizer.entrywise and not config.traced
-    if dense and config.fused and _is_small(trains.theta, model, config.batch_size or 1):
-        trains = as_one_kernel(_steps, config, fused_gradients, False, own, batches, *shared)
-    else:
-        steps = functools.partial(_steps, config, batch_gradients if dense else _each_gradient)
-        trains = config.shared_out(functools.partial(steps, not late), own, batches, *shared)
-    if not late:
+    dense = isinstance(batches, RowBatches) and isinstance(model, LinearModel)
+    tile = None
+    if dense and config.fused:
+        in_line, tile = _tiling(trains.theta, config.batch_size or 1)
+        if in_line:
+            return as_one_kernel(_steps, config, fused_gradients, tile, own, batches, *shared)
+    steps = functools.partial(_steps, config, batch_gradients if dense else _each_gradient, tile)
+    return config.shared_out(steps, own, batches, *shared)
+
+
+def within_range(trains: TrainState, config: Config) -> TrainState:
+    """Bounded, if the steps have left that until they are over."""
+    if not _bounds_late(config):
         return trains
-    theta = jax.tree.map(lambda leaf: jnp.where(jnp.isnan(leaf), jnp.inf, leaf), trains.theta)
+    theta = jax.tree.map(lambda leaf: xp.where(xp.isnan(leaf), xp.inf, leaf), trains.theta)
     return bounded(trains._replace(theta=theta))
+
+
+def _bounds_late(config: Config) -> bool:
+    """Whether nothing differentiates the steps, or searches a line in them."""
+    return config.optimizer.entrywise and not config.traced
 
 
 # XLA's quicker code generator does not vectorise an update in place, unless that is one kernel.
 fused_steps, unfused_steps = (compiled("config", quick=q)(batch_steps) for q in (True, False))
 
 
-def _is_small(thetas: Params, model: Model, size: int) -> bool:
-    """Whether a step is quicker in line than by library calls."""
+def _tiling(thetas: Params, size: int) -> tuple[bool, int]:
+    """Whether a batch's products are quicker in line than by a library, and of how many rows.
+
+    In line, each run reads a tile twice, which is quick while that stays in the first cache. A
+    library first packs its operands, which pays only for long rows. Its tile is to stay in the
+    second cache, unless there are so many runs that packing them again would cost more.
+    """
     runs, p, responses = thetas.coef.shape
-    # In line, XLA does not vectorise a link, which then costs as much as some 128 products.
-    work = size * runs * (p + 128 * isinstance(model, LinkedModel))
-    return responses == 1 and (size == 1 or work <= limits.FUSED)
+    first, second = (cells // max(p, 1) // 8 * 8 for cells in limits.CACHED_CELLS)
+    few = runs * responses < limits.TILED_RUNS
+    if responses == 1 and (size <= max(first, 8) or (first >= 16 and not few)):
+        return True, min(max(first, 8), 256)
+    return False, max(second, 32) if few else size
 
 
 def _each_gradient(model: Model, thetas: PyTree, batch: Block | Batch) -> PyTree:
@@ -138,14 +131,16 @@ def _each_gradient(model: Model, thetas: PyTree, batch: Block | Batch) -> PyTree
 def _steps(
     config: Config,
     gradients: Callable[..., PyTree],
-    bound: bool,
+    tile: int | None,
     own: _Runs,
-    batches: RowBatches | PackedBatches | ExampleBatches,
+    batches: Batches,
     model: Model,
     multipliers: Array,
     keeps: Array | None,
     count: Array,
 ) -> TrainState:
+    bound = not (_bounds_late(config) or isinstance(batches, ExampleBatches))
+
     def step(i: Array, trains: TrainState) -> TrainState:
         def loss(theta: PyTree) -> Array:
             return batches.apply(i, model, functools.partial(model.total, theta))
@@ -158,7 +153,11 @@ def _steps(
             moved = bounded(moved) if bound else moved
             return moved if keeps is None else averaged(moved, entry(keeps, i))
 
-        found = batches.apply(i, model, functools.partial(gradients, model, trains.theta))
+        of_rows = functools.partial(gradients, model, trains.theta)
+        if tile and isinstance(batches, RowBatches):
+            found = batches.summed(i, model, of_rows, optax.tree.zeros_like(trains.theta), tile)
+        else:
+            found = batches.apply(i, model, of_rows)
         hyper = own[1]
         if config.guidance:
             hyper = batches.apply(i, model, functools.partial(for_batch, gradients, model, hyper))
@@ -169,7 +168,8 @@ def _steps(
     def unless_padding(trains: TrainState, i: Array) -> tuple[TrainState, None]:
         return choose(i < count, step(i, trains), trains), None
 
-    if config.traced:
+    # An accelerator would wait for the host at each step of a loop whose count is data.
+    if config.traced or not (on_cpu() or config.logarithmic):
         return backend.scan(unless_padding, own[0], jnp.arange(multipliers.shape[1]))[0]
     return lax.fori_loop(0, count, step, own[0])
 
@@ -182,36 +182,3 @@ def _per_update(period: Period, problem: DescentProblem) -> tuple[Array, Array |
         t = counts.astype(multipliers.dtype)
         multipliers = multipliers * jnp.exp2(-decay.halving * t) / (1 + decay.harmonic * t)
     return multipliers, averaging and jnp.where(counts > averaging.start, averaging.decay, 0)
-
-
-def entry(array: Array, i: Array, axis: int = 0) -> Array:
-    return lax.dynamic_index_in_dim(array, i, axis, keepdims=False, allow_negative_indices=False)
-
-
-def as_one_kernel(function: Callable[..., T], *args: object) -> T:
-    """``function(*args)``, inside a kernel.
-
-    XLA's CPU runtime schedules each operation of a loop body on its own, which costs more than a
-    step of stochastic descent does. It compiles a loop whole only when the body touches under
-    1 KiB, and marks such a call with these attributes. They change no result. Compilation raises
-    ``JaxRuntimeError`` if ``function`` holds what XLA leaves to a library: a matrix-matrix product,
-    a long sum, a factorisation, a scatter or a callback. Its first output must be computed rather
-    than passed through.
-    """
-    try:
-        from jax.experimental.xla_metadata import set_xla_metadata
-    except ImportError:
-        return function(*args)
-    closed, shapes = jax.make_jaxpr(lambda: function(*args), return_shape=True)()
-
-    def kernel(*operands: Array) -> tuple[list[Array], Array]:
-        # XLA aborts on such a call once it has optimised the last use of an operand away.
-        uses = sum(lax.convert_element_type(a.ravel()[0], float) for a in operands)
-        given = iter(operands)
-        consts = [next(given) if a.size else jnp.zeros_like(a) for a in closed.consts]
-        return jax.core.eval_jaxpr(closed.jaxpr, consts), jnp.asarray(uses)
-
-    leaves, uses = jax.jit(kernel)(*(a for a in closed.consts if a.size))
-    leaves[0] = set_xla_metadata(leaves[0], xla_cpu_small_call="true", inlineable="false")
-    leaves[0], _ = lax.optimization_barrier((leaves[0], uses))
-    return jax.tree.unflatten(jax.tree.structure(shapes), leaves)

@@ -44,8 +44,9 @@ def block_totals(
         if config.evaluates == "gradient":
             total = xp.zeros(len(coef), coef.dtype)
         elif room is not None and dear:
-            room[len(coef) : len(coef) + _FEW - 1], levels = 0, np.resize(intercept, (most, k))
-            total = jax.device_get(_first_losses(room, levels, len(coef), y, w, loss))[: len(coef)]
+            room[len(coef) : len(coef) + _FEW - 1] = 0
+            whole = xp.asarray(room), xp.resize(intercept, (most, k))
+            total = jax.device_get(_first_losses(*whole, len(coef), y, w, loss))[: len(coef)]
         else:
             total = _losses(*given)
         if config.evaluates == "loss":
