@@ -58,6 +58,8 @@ class PenaltySearch(Generic[S]):
     def __post_init__(self) -> None:
         self.candidates.check_size(self.folds.parts, "folds")
         self._known: list[Trial[S]] = []
+        #: By the end of the grid, the rounds of growth that were fitted before they were wanted.
+        self._ahead: dict[str, list[list[Trial[S]]]] = {}
 
     def run(self) -> Validated:
         self._known = trials = self._known or self._trials(None)
@@ -78,17 +80,29 @@ class PenaltySearch(Generic[S]):
             degrees = _more_degrees(given.degrees, ends["degree"])
             wider = parse_candidates(self.data, given.lams, given.ratios, degrees, self.options)
             return dataclasses.replace(self, candidates=wider)
-        grids = [np.asarray(one.solution.lams) for one in self._known]
-        factors = beyond(grids[0], ends["lam"], penalty_reach(self.data))
-        further = self._trials([xp.asarray(added(lams, factors)) for lams in grids])
+        further, *rest = self._ahead.get(ends["lam"]) or self._rounds(ends["lam"])
         grown = copy.copy(self)
         grown._known = list(map(_together, self._known, further))
+        grown._ahead = {ends["lam"]: rest}
         if given.lams is not None:
             grown.candidates = dataclasses.replace(given, lams=grown._known[0].solution.lams)
         return grown
 
     def refit(self, result: CrossValidation, place: Array | int) -> Fit | None:
         return None
+
+    def _rounds(self, end: str) -> list[list[Trial[S]]]:
+        """The next round of growth at that end, and those after it if they cost little more."""
+        grids = [np.asarray(one.solution.lams) for one in self._known]
+        step, count = beyond(grids[0], end, penalty_reach(self.data)), 3 if self._is_small() else 1
+        factors = np.concatenate([step * step[-1] ** i for i in range(count)])
+        found = self._trials([xp.asarray(added(lams, factors)) for lams in grids])
+        places = np.arange(len(factors)).reshape(count, -1)
+        return [[_taken(one, own) for one in found] for own in places]
+
+    def _is_small(self) -> bool:
+        """Whether a fold's time goes to the interpreter, however many penalties it has."""
+        return False
 
     def _trials(self, lams: Sequence[Array] | None) -> list[Trial[S]]:
         """One for each path, at its own ``lams`` or at those of the candidates."""
@@ -123,6 +137,11 @@ class LeastSquaresSearch(PenaltySearch[PathModels]):
             if data.rows.n_rows is None and isinstance(whole := splits.whole, Union):
                 data = data._replace(rows=SummaryRows(summary=whole.summary()))
         return fit_least_squares(data, "auto", free, bounds)
+
+    def _is_small(self) -> bool:
+        rows, on_summaries = self.data.rows, isinstance(self.metric, SquaredError)
+        few = rows.n_features * rows.n_responses <= limits.FEW_FEATURES and not rows.wide
+        return few and on_summaries and not self.one_by_one and self.candidates.basis is None
 
     def _trials(self, lams: Sequence[Array] | None) -> list[Trial[PathModels]]:
         rows, stable, specs = self.data.rows, self.candidates.stable, self.candidates.specs
@@ -226,11 +245,13 @@ def _stacked(solutions: list[S]) -> S:
 
 def _together(old: Trial[S], new: Trial[S]) -> Trial[S]:
     order = in_order(np.asarray(old.solution.lams), np.asarray(new.solution.lams))
-    status, train, solution = jax.tree.map(
-        lambda *both: xp.concatenate(both)[order], old[2:], new[2:]
-    )
-    errors = xp.concatenate([old.errors, new.errors], 1)[:, order]
-    return Trial(errors, old.weights, status, train, solution)
+    rest = jax.tree.map(lambda *both: xp.concatenate(both), old[2:], new[2:])
+    return _taken(Trial(xp.concatenate([old.errors, new.errors], 1), old.weights, *rest), order)
+
+
+def _taken(whole: Trial[S], places: np.ndarray) -> Trial[S]:
+    rest = jax.tree.map(lambda leaf: leaf[places], whole[2:])
+    return Trial(whole.errors[:, places], whole.weights, *rest)
 
 
 def _more_degrees(degrees: np.ndarray, end: str) -> list[int]:

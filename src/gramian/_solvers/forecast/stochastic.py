@@ -55,6 +55,15 @@ def stochastic_excess(
     K, s = noise.coupling / half[:, None], noise.additive / ceiling
     D = noise.skew.mT * root / (n - 1)
 
+    def gains_at(*multipliers: Array) -> Gains:
+        level, square = (table[:, rates.schedule] for table in multipliers)
+        return gains_of(model, rates.base * level, rates.base**2 * square, groups)
+
+    # They take over half of an epoch's time, and a constant schedule repeats them.
+    tables = rates.mean, rates.square
+    repeats = backend.host and all((table == table[:1]).all() for table in tables)
+    steady = gains_at(rates.mean[0], rates.square[0]) if repeats and len(rates.mean) else None
+
     def epoch(carry: Arrays, multipliers: Arrays) -> tuple[Arrays, Arrays]:
         mean, variance, peak = carry
         start, zero = (mean**2).sum(0) + variance, xp.zeros_like(variance)
@@ -71,10 +80,8 @@ def stochastic_excess(
             drift = _held(g.decay * at.drift - pushed, 1)
             return _Epoch(A, Q, S, T, F, drift, xp.maximum(at.peak, Q + A * A * start)), None
 
-        level, square = (table[:, rates.schedule] for table in multipliers)
-        gains = gains_of(model, rates.base * level, rates.base**2 * square, groups)
         begun = _Epoch(zero + 1, zero, zero, zero, zero, xp.zeros_like(mean), peak)
-        end = backend.scan(group, begun, gains)[0]
+        end = backend.scan(group, begun, steady or gains_at(*multipliers))[0]
         mean = _held(end.A * mean + end.drift, 1)
         variance = xp.minimum(end.A**2 * variance + end.F, 1)
         parts, lost = ((mean**2).sum(0) + variance, variance), end.peak.max(1) >= 1
@@ -84,7 +91,7 @@ def stochastic_excess(
     zero = xp.zeros((len(rates.base), len(root)), root.dtype)
     mean = (model.offset.T @ own.basis * root)[:, None] + zero
     first: Arrays = mean, zero, zero
-    return backend.scan(epoch, first, (rates.mean, rates.square))[1]
+    return backend.scan(epoch, first, tables)[1]
 
 
 def _feedback(v: Array, gain: Array, K: Array) -> Array:
