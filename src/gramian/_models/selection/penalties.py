@@ -58,8 +58,8 @@ class PenaltySearch(Generic[S]):
     def __post_init__(self) -> None:
         self.candidates.check_size(self.folds.parts, "folds")
         self._known: list[Trial[S]] = []
-        #: By the end of the grid, the rounds of growth that were fitted before they were wanted.
-        self._ahead: dict[str, list[list[Trial[S]]]] = {}
+        #: Rounds of growth that are fitted already, by the end and the length that they extend.
+        self._rounds: dict[tuple[str, int], list[Trial[S]]] = {}
 
     def run(self) -> Validated:
         self._known = trials = self._known or self._trials(None)
@@ -80,10 +80,11 @@ class PenaltySearch(Generic[S]):
             degrees = _more_degrees(given.degrees, ends["degree"])
             wider = parse_candidates(self.data, given.lams, given.ratios, degrees, self.options)
             return dataclasses.replace(self, candidates=wider)
-        further, *rest = self._ahead.get(ends["lam"]) or self._rounds(ends["lam"])
+        end, length = ends["lam"], len(self._known[0].solution.lams)
+        if (end, length) not in self._rounds:
+            self._fit_rounds(end, length)
         grown = copy.copy(self)
-        grown._known = list(map(_together, self._known, further))
-        grown._ahead = {ends["lam"]: rest}
+        grown._known = list(map(_together, self._known, self._rounds.pop((end, length))))
         if given.lams is not None:
             grown.candidates = dataclasses.replace(given, lams=grown._known[0].solution.lams)
         return grown
@@ -91,14 +92,14 @@ class PenaltySearch(Generic[S]):
     def refit(self, result: CrossValidation, place: Array | int) -> Fit | None:
         return None
 
-    def _rounds(self, end: str) -> list[list[Trial[S]]]:
+    def _fit_rounds(self, end: str, length: int) -> None:
         """The next round of growth at that end, and those after it if they cost little more."""
         grids = [np.asarray(one.solution.lams) for one in self._known]
         step, count = beyond(grids[0], end, penalty_reach(self.data)), 3 if self._is_small() else 1
         factors = np.concatenate([step * step[-1] ** i for i in range(count)])
         found = self._trials([xp.asarray(added(lams, factors)) for lams in grids])
-        places = np.arange(len(factors)).reshape(count, -1)
-        return [[_taken(one, own) for one in found] for own in places]
+        for own in np.arange(len(factors)).reshape(count, -1):
+            self._rounds[end, length + int(own[0])] = [_taken(one, own) for one in found]
 
     def _is_small(self) -> bool:
         """Whether a fold's time goes to the interpreter, however many penalties it has."""
