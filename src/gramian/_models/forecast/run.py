@@ -54,12 +54,12 @@ def fit_design(given: SweepArguments) -> ScheduleDesign:
         for name in settings.grid.axes.names:
             raise ValueError(f"design_schedule takes one {name}, not a list")
         stack, n_rows = _survey_rows(given, settings, on_host=True)
-        groups = groups_of(n_rows, settings.run_sets[0].batch_size)
-        counts, rates = design(jax.tree.map(lambda a: a[0], stack), groups, settings.epochs)
+        model, size = jax.tree.map(lambda a: a[0], stack), settings.run_sets[0].batch_size
+        counts, rates = design(model, n_rows, size, settings.epochs)
         schedule = PiecewiseLinear(counts=counts, multipliers=rates / rates.max())
         chosen = parse_settings(replace(given, learning_rates=rates.max(), schedule=schedule))
         found = vars(_forecast_grid(chosen, stack, n_rows))
-    return ScheduleDesign(**found, schedule=schedule, updates=settings.epochs * groups.steps)
+    return ScheduleDesign(**found, schedule=schedule, updates=int(counts[-1]) + 1)
 
 
 def _survey_rows(

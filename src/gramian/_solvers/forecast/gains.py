@@ -39,7 +39,7 @@ def gains_of(model: NoisyQuadratic, rate: Array, power: Array, groups: Groups) -
     # product of their c, over the updates that a direction remembers. If c > 0, T holds half.
     before = xp.cumsum(count, 0) - (count + 1) / 2
     memory = before / (1 + before * xp.maximum(x * (2 - x), 0))
-    jitter = xp.where(noise.owned, 0.5, 1) * xp.diag(noise.coupling) / n  # the kick has the rest
+    jitter = xp.where(noise.owned, 0.5, 1) * noise.jitter / n  # the kick has the rest
     x = x - (1 - x) * xp.expm1(-xp.where(x > 1, 2, 1) * power * jitter * memory)
     # Each row that owns a direction comes once an epoch, and multiplies m by (1 − kick)². Drawn
     # independently it would give exp(kick² − 2 kick), so only a share of kick² counts: past the

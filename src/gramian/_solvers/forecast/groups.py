@@ -38,13 +38,13 @@ class Rates(NamedTuple):
     square: Array
 
 
-def groups_of(n_rows: int, batch_size: int) -> Groups:
+def groups_of(n_rows: int, batch_size: int, most: int = limits.FORECAST_GROUPS) -> Groups:
     """Short at an epoch's ends, where the loss falls fastest and where it is reported.
 
     The last update stands alone, since its batch may be smaller. The size 0 is the full batch.
     """
     batch_size = min(batch_size or n_rows, n_rows)
-    before, most = (n_rows - 1) // batch_size, limits.FORECAST_GROUPS
+    before = (n_rows - 1) // batch_size
     edges = np.arange(before + 1 if before <= most else 0)
     if before > most:
         edges = np.unique(np.rint(before * np.sin(np.linspace(0, np.pi / 2, most + 1)) ** 2))

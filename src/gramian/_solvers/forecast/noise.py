@@ -30,6 +30,8 @@ class GradientNoise(NamedTuple):
     #: K and s.
     coupling: Array
     additive: Array
+    #: The variance of a row's curvature along each direction, which is K's diagonal.
+    jitter: Array
     #: D (k, q, q): the covariance of a row's Hessian, entry ij, with its gradient, entry j.
     skew: Array
     #: K's largest eigenvalue, relative to the Hessian: what a batch of one adds to the curvature.
@@ -93,7 +95,15 @@ def measure_noise(
         coupling = coupling * (least / nonzero(feedback))
         floor = sums.squared_error / m.count + (pull * own.minimiser).sum()
         noise = GradientNoise(
-            coupling, additive, skew, least, worst, 2 * sums.longest, heavy, least > feedback
+            coupling,
+            additive,
+            xp.diag(coupling),
+            skew,
+            least,
+            worst,
+            2 * sums.longest,
+            heavy,
+            least > feedback,
         )
         return own._replace(floor=floor), noise
 
