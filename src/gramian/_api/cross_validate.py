@@ -12,7 +12,7 @@ from gramian._models.glm.options import FamilyOptions
 from gramian._models.options.penalty import MAX_ITER, TOL, FitOptions
 from gramian._models.options.types import Data, Integer, Interval, Labelled, Number, Numbers
 from gramian._models.selection.descent import DescentOptions, check_names
-from gramian._models.selection.grids import GridOptions, cross_validation
+from gramian._models.selection.grids import SearchOptions, cross_validation
 from gramian._models.selection.metrics import MetricOption
 from gramian._results.selection import CrossValidation
 from gramian._selection.folds import FoldOptions
@@ -89,11 +89,18 @@ def cross_validate(
         y, lams, l1_ratio = shifted(X, y, lams, None)
     else:
         y, lams = shifted(X, y, lams)
-    return cross_validation(
-        Sample(X, y, weights, offset),
-        GridOptions(lams, l1_ratio, degrees, learning_rates, tol, descent, extend, per_response),
+    grid = SearchOptions(
+        lams,
+        l1_ratio,
+        degrees,
+        learning_rates,
+        descent,
         FamilyOptions(family, power, theta, link),
         FitOptions(fit_intercept, standardize, penalty_factor, TOL, max_iter, bounds),
+        tol,
         FoldOptions(folds, groups, forward, seed),
         metric,
+        extend,
+        per_response,
     )
+    return cross_validation(Sample(X, y, weights, offset), grid)

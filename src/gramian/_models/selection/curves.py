@@ -44,7 +44,8 @@ def exact_curve(
         checks.numbers("l1_ratio", settings[1]),
     )
     degree = None if settings[2] is None else checks.integer("degree", settings[2], 1)
-    data, family, plan = parse_folded(sample, likelihood, options.fit_intercept, folds)
+    family = likelihood.unless_plain(sample.offset)
+    data, plan = parse_folded(sample, family, options.fit_intercept, folds)
     metric = parse_metric(given, [family or Squared()], data)
     candidates = parse_candidates(data, lam, ratio, degree, options)
     rows = features(data.rows, candidates.basis)

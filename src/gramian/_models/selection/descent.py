@@ -19,7 +19,7 @@ from gramian._data.sharding import Devices
 from gramian._models.descent.arguments import Average, Schedule, SweepArguments, Switch
 from gramian._models.descent.run import run_sweep
 from gramian._models.options.types import Integer, Number
-from gramian._models.selection.search import Validated, added, beyond, in_order, penalty_reach
+from gramian._models.selection.search import Validated, longer, penalty_reach
 from gramian._results.candidates import CandidateFits
 from gramian._results.descent import Sweep
 from gramian._results.selection import CrossValidation
@@ -106,15 +106,13 @@ class DescentSearch:
     def grown(self, ends: Mapping[str, str]) -> Self:
         grown, given = dataclasses.replace(self), self.given
         if end := ends.get("lam"):
-            given = dataclasses.replace(
-                given, lam=_longer(given.lam, end, penalty_reach(self.data))
-            )
+            given = dataclasses.replace(given, lam=longer(given.lam, end, penalty_reach(self.data)))
         if end := ends.get("learning_rate"):
             rates = given.learning_rates
             rates = (
-                {name: _longer(own, end, _RATE_REACH) for name, own in rates.items()}
+                {name: longer(own, end, _RATE_REACH) for name, own in rates.items()}
                 if isinstance(rates, Mapping)
-                else _longer(rates, end, _RATE_REACH)
+                else longer(rates, end, _RATE_REACH)
             )
             given = dataclasses.replace(given, learning_rates=rates)
         grown.given, grown.splits = given, self.splits
@@ -122,9 +120,3 @@ class DescentSearch:
 
     def refit(self, result: CrossValidation, place: Array | int) -> None:
         return None
-
-
-def _longer(given: object, end: str, reach: float) -> np.ndarray:
-    values = np.asarray(given, float)
-    more = added(values, beyond(values, end, reach))
-    return np.concatenate([values, more])[in_order(values, more)]

@@ -25,7 +25,7 @@ from gramian._models.selection.descent import DescentOptions, DescentSearch
 from gramian._models.selection.metrics import MetricOption, parse_metric
 from gramian._models.selection.penalties import FamilySearch, LeastSquaresSearch
 from gramian._models.selection.responses import RidgeSearch, suits
-from gramian._models.selection.search import GridSearch, choose
+from gramian._models.selection.search import choose
 from gramian._results.selection import CrossValidation
 from gramian._selection.folds import FoldOptions, Folds, strata_of
 from gramian._selection.samples import Sample
@@ -34,62 +34,90 @@ from gramian._selection.samples import Sample
 _OWN_EXTENSIONS = 3
 
 
-class GridOptions(NamedTuple):
+class SearchOptions(NamedTuple):
     """As the user gave them."""
 
     lams: Numbers | None
     l1_ratio: Numbers | None
     degrees: Iterable[Integer] | Integer | None
     learning_rates: Numbers | Literal["auto"] | None
-    tol: Number | None
     descent: DescentOptions
+    likelihood: FamilyOptions
+    fit: FitOptions
+    tol: Number | None
+    folds: FoldOptions
+    metric: MetricOption
     extend: bool | None
-    per_response: bool = False
+    per_response: bool
 
 
-def cross_validation(
-    sample: Sample,
-    grid: GridOptions,
-    likelihood: FamilyOptions,
-    options: FitOptions,
-    folds: FoldOptions,
-    metric: MetricOption,
-) -> CrossValidation:
+def cross_validation(sample: Sample, grid: SearchOptions) -> CrossValidation:
     if grid.extend and not backend.host:
         raise TypeError("extend changes the grid's shape, so it needs NumPy data or a frame")
     rounds = limits.MAX_EXTENSIONS * bool(grid.extend)
-    search: GridSearch
     # With the pinball loss as the metric, the quantile is the metric's too.
-    if (
-        grid.learning_rates is not None
-        or grid.descent.keys() - {"quantile"}
-        or (grid.descent and metric != "pinball")
-    ):
-        _check_shared(grid, "descent")
-        search = _descent(sample, grid, likelihood, options, folds, metric)
-        return choose(search.data, search.folds, search.metric, search, rounds)
-    data, family, plan = parse_folded(sample, likelihood, options.fit_intercept, folds)
-    losses: list[Loss] = [family or Squared()]
+    of_metric = {"quantile"} if grid.metric == "pinball" else set()
+    if grid.learning_rates is not None or grid.descent.keys() - of_metric:
+        return choose(_descent(sample, grid), rounds)
+    search = _exact(sample, grid)
+    if grid.extend is None and search.candidates.lams is None and backend.host:
+        return choose(search, _OWN_EXTENSIONS, only="lam")
+    return choose(search, rounds)
+
+
+def parse_folded(
+    sample: Sample, family: Family | None, fit_intercept: bool, folds: FoldOptions
+) -> tuple[Dataset, Folds]:
+    """The rows of a family, or else of least squares, and their folds."""
+    X, y, weights, offset = sample
+    if family is not None:
+        data = parse_glm_rows(X, y, weights, offset, family, fit_intercept, aside=folds.columns)
+    else:
+        data = parse_training(X, y, weights, fit_intercept, aside=folds.columns)
+        if isinstance(data.rows, SummaryRows):
+            raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
+    return data, folds.of(X, data.rows, strata_of(data, family))
+
+
+def _exact(sample: Sample, grid: SearchOptions) -> LeastSquaresSearch | FamilySearch:
+    family = grid.likelihood.unless_plain(sample.offset)
+    data, plan = parse_folded(sample, family, grid.fit.fit_intercept, grid.folds)
+    loss: Loss = family or Squared()
     if grid.descent:
-        losses = [Pinball(quantile=numbers("quantile", grid.descent["quantile"], above=0, below=1))]
-    measure = parse_metric(metric, losses, data)
+        loss = Pinball(quantile=numbers("quantile", grid.descent["quantile"], above=0, below=1))
+    metric = parse_metric(grid.metric, [loss], data)
+    options = grid.fit._replace(tol=TOL if grid.tol is None else grid.tol)
     if family is not None:
         _check_shared(grid, "a family or an offset")
-    elif grid.per_response and not data.vector:
-        measure = measure._replace(per_response=True)
-    options = options._replace(tol=TOL if grid.tol is None else grid.tol)
     candidates = parse_candidates(data, grid.lams, grid.l1_ratio, grid.degrees, options)
-    if family is None:
-        search = LeastSquaresSearch(data, plan, measure, candidates, options, folds.one_by_one)
-        search = RidgeSearch(search) if suits(search) else search
-    else:
-        search = FamilySearch(data, plan, measure, candidates, options, family)
-    if grid.extend is None and candidates.lams is None and backend.host:
-        return choose(data, plan, measure, search, _OWN_EXTENSIONS, only="lam")
-    return choose(data, plan, measure, search, rounds)
+    if family is not None:
+        return FamilySearch(data, plan, metric, candidates, options, family)
+    metric = metric._replace(per_response=bool(grid.per_response) and not data.vector)
+    kind = RidgeSearch if suits(data.rows, candidates, metric) else LeastSquaresSearch
+    return kind(data, plan, metric, candidates, options, grid.folds.one_by_one)
 
 
-def _check_shared(grid: GridOptions, model: str) -> None:
+def _descent(sample: Sample, grid: SearchOptions) -> DescentSearch:
+    _check_shared(grid, "descent")
+    given = _sweep(grid)
+    if (loss := parse_loss(given)) is None and grid.metric is None:
+        raise TypeError(
+            "your own loss may hold a penalty, so it is no held-out score: name a metric"
+        )
+    if sample.offset is not None:
+        raise TypeError("descent takes no offset: leave out its options, to fit by Newton's method")
+    family = loss if isinstance(loss, Family) else None
+    data, plan = parse_folded(sample, family, grid.fit.fit_intercept, grid.folds)
+    asked = loss = Squared() if loss is None else loss
+    if grid.metric == "pinball":
+        asked = Pinball(quantile=numbers("quantile", given.quantile))
+    metric = parse_metric(grid.metric, [asked], data)
+    return DescentSearch(
+        with_indicators(data, family) if family else data, plan, metric, given, loss
+    )
+
+
+def _check_shared(grid: SearchOptions, model: str) -> None:
     if grid.per_response:
         raise TypeError(
             f"per_response is for the exact fits of squared loss, and not for {model}: "
@@ -97,57 +125,8 @@ def _check_shared(grid: GridOptions, model: str) -> None:
         )
 
 
-def parse_folded(
-    sample: Sample, likelihood: FamilyOptions, fit_intercept: bool, folds: FoldOptions
-) -> tuple[Dataset, Family | None, Folds]:
-    """The rows, their family unless plain least squares will do, and their folds."""
-    family = likelihood.family()
-    linked = None if family.quadratic and sample.offset is None else family
-    data = _parse_rows(sample, linked, fit_intercept, folds)
-    return data, linked, folds.of(sample.X, data.rows, strata_of(data, linked))
-
-
-def _parse_rows(
-    sample: Sample, family: Family | None, fit_intercept: bool, folds: FoldOptions
-) -> Dataset:
-    X, y, weights, offset = sample
-    if family is not None:
-        return parse_glm_rows(X, y, weights, offset, family, fit_intercept, aside=folds.columns)
-    data = parse_training(X, y, weights, fit_intercept, aside=folds.columns)
-    if isinstance(data.rows, SummaryRows):
-        raise TypeError("moments cannot be cut into folds: pass X and y, or batches of them")
-    return data
-
-
-def _descent(
-    sample: Sample,
-    grid: GridOptions,
-    likelihood: FamilyOptions,
-    options: FitOptions,
-    folds: FoldOptions,
-    metric: MetricOption,
-) -> DescentSearch:
-    given = _sweep(grid, likelihood, options, folds.seed)
-    if (loss := parse_loss(given)) is None and metric is None:
-        raise TypeError(
-            "your own loss may hold a penalty, so it is no held-out score: name a metric"
-        )
-    if sample.offset is not None:
-        raise TypeError("descent takes no offset: leave out its options, to fit by Newton's method")
-    family = loss if isinstance(loss, Family) else None
-    data = _parse_rows(sample, family, options.fit_intercept, folds)
-    plan = folds.of(sample.X, data.rows, strata_of(data, family))
-    loss = Squared() if loss is None else loss
-    asked = Pinball(quantile=numbers("quantile", given.quantile)) if metric == "pinball" else loss
-    measure = parse_metric(metric, [asked], data)
-    return DescentSearch(
-        with_indicators(data, family) if family else data, plan, measure, given, loss
-    )
-
-
-def _sweep(
-    grid: GridOptions, likelihood: FamilyOptions, options: FitOptions, seed: Integer
-) -> SweepArguments:
+def _sweep(grid: SearchOptions) -> SweepArguments:
+    likelihood, options = grid.likelihood, grid.fit
     if grid.degrees is not None:
         raise TypeError("degrees cannot be combined with descent: pass gm.polynomial_features as X")
     if grid.lams is None and grid.l1_ratio is not None:
@@ -164,7 +143,7 @@ def _sweep(
         penalty_factor=options.penalty_factor,
         fit_intercept=options.fit_intercept,
         bounds=options.bounds,
-        seed=int(seed),
+        seed=int(grid.folds.seed),
         power=likelihood.power,
         theta=likelihood.theta,
         link=cast("LinkName | None", likelihood.link),

@@ -10,18 +10,19 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
+from gramian._core.rows import Rows
 from gramian._core.status import Status
-from gramian._data.dataset import Dataset
 from gramian._data.host import ArrayRows
 from gramian._data.threads import narrow_blas
 from gramian._models.selection.penalties import LeastSquaresSearch
-from gramian._models.selection.search import Validated, added, beyond, in_order, penalty_reach
+from gramian._models.selection.search import Validated, longer, penalty_reach
 from gramian._results.candidates import CandidateFits, ShrinkageFits
 from gramian._selection.choice import pooled
+from gramian._selection.degrees import Candidates
 from gramian._selection.folds import Folds, check_refits
 from gramian._selection.host_splits import make_splits
 from gramian._selection.imputed import imputes
-from gramian._selection.metrics import MeanLoss
+from gramian._selection.metrics import MeanLoss, Metric
 from gramian._selection.spectral import (
     RowByRow,
     Shrinkage,
@@ -34,25 +35,21 @@ from gramian._selection.validate import Scores, Trial, trial_of, validate
 from gramian._solvers.path import stays_sparse
 
 
-def suits(search: LeastSquaresSearch) -> bool:
-    rows, given = search.data.rows, search.candidates
-    many = search.metric.per_response or rows.n_responses >= limits.MANY_RESPONSES
+def suits(rows: Rows, given: Candidates, metric: Metric) -> bool:
+    many = metric.per_response or rows.n_responses >= limits.MANY_RESPONSES
     plain = given.basis is None and not (given.unpenalised or given.ratios.ndim)
     ridge = plain and given.specs[0].solver == "ridge" and not stays_sparse(rows, "ridge")
     return backend.host and many and ridge and rows.n_features > 0
 
 
-@dataclasses.dataclass
-class RidgeSearch:
-    """The candidates of a ``plain`` search, which it asks for what an eigenbasis cannot tell."""
-
-    plain: LeastSquaresSearch
+class RidgeSearch(LeastSquaresSearch):
+    """By an eigenbasis, and as any other search where that cannot tell."""
 
     def run(self) -> Validated:
-        data, given, metric = self.plain.data, self.plain.candidates, self.plain.metric
+        data, given, metric = self.data, self.candidates, self.metric
         estimator, score = SpectralEstimator(spec=given.specs[0]), functools.partial(scored, metric)
-        rows, folds, known = data.rows, self.plain.folds, self.plain.splits
-        closed = self.plain.one_by_one and isinstance(metric, MeanLoss) and not imputes(rows)
+        rows, folds, known = data.rows, self.folds, self.splits
+        closed = self.one_by_one and isinstance(metric, MeanLoss) and not imputes(rows)
         if not closed:
             check_refits(folds)
         with narrow_blas(
@@ -72,7 +69,7 @@ class RidgeSearch:
         fits: CandidateFits | ShrinkageFits = (
             ShrinkageFits(fits=full, schema=data.schema)
             if isinstance(full, Shrinkage)
-            else self.plain._fits([full.solution])
+            else self._fits([full.solution])
         )
         trial = trial_of(scores, full, train, fits)
         joined = functools.partial(given.joined, per_response=metric.per_response)
@@ -83,31 +80,25 @@ class RidgeSearch:
         return Validated(settings, trial, Status.NOT_CONVERGED, summary)
 
     def grown(self, ends: Mapping[str, str]) -> Self:
-        lams = np.asarray(self.lams)
-        more = added(lams, beyond(lams, ends["lam"], penalty_reach(self.plain.data)))
-        return type(self)(self._at(xp.asarray(np.concatenate([lams, more])[in_order(lams, more)])))
+        return self._at(xp.asarray(longer(self.lams, ends["lam"], penalty_reach(self.data))))
 
-    def refit(self, result: object, place: Array | int) -> None:
-        return None
-
-    def _at(self, lams: Array, data: Dataset | None = None) -> LeastSquaresSearch:
-        given = self.plain.candidates
+    def _at(self, lams: Array) -> Self:
+        given = self.candidates
         given = dataclasses.replace(given, lams=lams, specs=[given.specs[0]._replace(lams=lams)])
-        search = dataclasses.replace(self.plain, candidates=given)
-        return search if data is None else dataclasses.replace(search, data=data, splits={})
+        return dataclasses.replace(self, candidates=given)
 
     def _left_out(self, full: Shrinkage | None) -> tuple[RowByRow, Array]:
         """With each penalty's status. The plain search takes a few responses at a time."""
-        data, metric = self.plain.data, self.plain.metric
+        data, metric = self.data, self.metric
         rows, status = data.rows, xp.zeros(len(self.lams), np.int32)
         assert isinstance(rows, ArrayRows)
         assert isinstance(metric, MeanLoss)
-        if full and not self.plain.options.standardize and (found := left_out(full, rows, metric)):
+        if full and not self.options.standardize and (found := left_out(full, rows, metric)):
             return found, status
         size, parts = max(limits.ROW_ERRORS // (rows.n_rows * len(self.lams)), 1), list[Array]()
         for start in range(0, rows.n_responses, size):
             some = data._replace(rows=rows.replaced(y=rows.y[:, start : start + size]))
-            trial = self._at(self.lams, some)._trials(None)[0]
+            trial = dataclasses.replace(self._at(self.lams), data=some, splits={})._trials(None)[0]
             status = xp.maximum(status, trial.status)
             if metric.per_response:
                 parts.append(xp.array(pooled(trial.errors, trial.weights)))

@@ -39,6 +39,10 @@ class Validated(NamedTuple):
 class GridSearch(Protocol):
     """A grid of one kind of model, on folds and by a metric that are settled."""
 
+    data: Dataset
+    folds: Folds
+    metric: Metric
+
     def run(self) -> Validated: ...
 
     def grown(self, ends: Mapping[str, str]) -> "GridSearch":
@@ -48,25 +52,18 @@ class GridSearch(Protocol):
         """A fuller fit of the candidate at this flat place, if there is one, as from ``ols``."""
 
 
-def choose(
-    data: Dataset,
-    folds: Folds,
-    metric: Metric,
-    search: GridSearch,
-    extensions: int,
-    only: str | None = None,
-) -> CrossValidation:
+def choose(search: GridSearch, extensions: int, only: str | None = None) -> CrossValidation:
     """The grid grows at most ``extensions`` times, for as long as that improves the best.
 
     It grows along the axis ``only``, or along all.
     """
-    result, settled = _chosen(data, folds, metric, search), False
+    result, settled = _chosen(search), False
     for _ in range(extensions):
         ends = {name: end for name, end in result._reached() if only in (None, name)}
         if settled or not ends:
             break
         wider = search.grown(ends)
-        further = _chosen(data, folds, metric, wider)
+        further = _chosen(wider)
         if further.best is None:
             break
         least = np.nansum(result._at_best(result._cost))
@@ -84,7 +81,7 @@ def choose(
     _warn_of(result, open_)
     if result.best is None:
         return result
-    chosen = {} if metric.per_response else dict.fromkeys(map(int, (result._best, result._one_se)))
+    chosen = {} if result._per_response else dict.fromkeys(map(int, (result._best, result._one_se)))
     result = result._replace(_refits={place: search.refit(result, place) for place in chosen})
     return result._replace(fit=result._fit_at(result._best))
 
@@ -107,12 +104,20 @@ def in_order(values: np.ndarray, more: np.ndarray) -> np.ndarray:
     return order if values[0] < values[-1] else order[::-1]
 
 
+def longer(given: object, end: str, reach: float) -> np.ndarray:
+    """The values, with more of them past that ``end``."""
+    values = np.asarray(given, float)
+    more = added(values, beyond(values, end, reach))
+    return np.concatenate([values, more])[in_order(values, more)]
+
+
 def penalty_reach(data: Dataset) -> float:
     """A small penalty is slow to solve on wide data, so that grid grows a little at a time."""
     return 5.0 if data.rows.wide else 1e3
 
 
-def _chosen(data: Dataset, folds: Folds, metric: Metric, search: GridSearch) -> CrossValidation:
+def _chosen(search: GridSearch) -> CrossValidation:
+    data, metric = search.data, search.metric
     settings, trial, failure, known = search.run()
     check_defined(metric, trial.weights)
     mean, stderr = known or pooled(trial.errors, trial.weights)
@@ -127,7 +132,7 @@ def _chosen(data: Dataset, folds: Folds, metric: Metric, search: GridSearch) -> 
         errors=mean,
         at_edge=False,
         fit=None,
-        fold_ids=folds.held_out(data.rows),
+        fold_ids=search.folds.held_out(data.rows),
         _axes=settings.axes,
         _rates=settings.rates,
         _measure=metric.label,
