@@ -54,6 +54,12 @@ def double(value: Array) -> Double:
     return Double(hi=value, lo=xp.zeros_like(value))
 
 
+def in_two(value: Array) -> Double:
+    """A float64 as two float32."""
+    high = _rounded(value, 29)  # XLA would cancel a conversion there and back
+    return Double(hi=high.astype(np.float32), lo=(value - high).astype(np.float32))
+
+
 def exact_sum(a: Array, b: Array) -> Double:
     """Knuth's two-sum."""
     total = a + b
@@ -65,6 +71,8 @@ def contract(A: Double | Array, B: Double, axis: int) -> Double:
     """``A @ B`` with ``axis`` 1, or ``A.T @ B`` with ``axis`` 0."""
     if isinstance(A, SparseMatrix):
         return _contract_sparse(A, B, axis)
+    if B.hi.dtype == np.float32:
+        return backend.in_float64(lambda: in_two(backend.product(_whole(A), _whole(B), axis)))
 
     def with_column(column: Double) -> Double:
         return _product(column[None] if axis else column[:, None], A).sum(axis, dear=True)
@@ -77,6 +85,10 @@ def contract(A: Double | Array, B: Double, axis: int) -> Double:
 def power_of_two(value: Array) -> Array:
     """The power of two nearest to a positive value, and 1 for zero: it scales without rounding."""
     return xp.where(value > 0, _rounded(value, xp.finfo(value.dtype).nmant), 1)
+
+
+def _whole(value: Double | Array) -> Array:
+    return value.hi.astype(np.float64) + value.lo if isinstance(value, Double) else value
 
 
 def _contract_sparse(A: SparseMatrix, B: Double, axis: int) -> Double:

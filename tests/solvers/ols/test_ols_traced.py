@@ -169,7 +169,37 @@ def test_each_problem_of_a_stack_has_its_own_digits_and_status(lam):
     for i in range(6):
         exact = fit(np.float64(X[i]), np.float64(y[i]))
         assert fits.status[i] == exact.status
-        assert_allclose(fits.coef[i], exact.coef, atol=3e-7 * abs(exact.coef).max(), rtol=0)
-        assert_allclose(fits.intercept[i], exact.intercept, rtol=1e-6)
+        assert_allclose(values(jax.tree.map(lambda a, i=i: a[i], fits)), values(exact), rtol=2e-7)
         name = "condition" if lam is None else "df"
         assert_allclose(getattr(fits, name)[i], getattr(exact, name), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "p"),
+    [
+        (np.float32, 4),
+        pytest.param(np.float32, 70, marks=pytest.mark.slow),
+        pytest.param(np.float64, 4, marks=pytest.mark.slow),
+    ],
+)
+def test_a_stack_has_the_last_digit_of_each_small_coefficient(dtype, p):
+    X = np.random.default_rng(0).normal(size=(3, 300, p))
+    X[..., 0] = X[..., 1] + np.array([[1], [1e-2], [1e-4]]) * X[..., 0]
+    X = X.astype(dtype)
+    y = (X @ np.logspace(0, -5, p)).astype(dtype)
+    with jax.enable_x64(dtype == np.float64):
+        fits = jax.jit(jax.vmap(gm.ols))(X, y)
+    assert not fits.status.any()
+    exact = [gm.ols(*problem, method="qr").coef for problem in zip(X, y, strict=True)]
+    assert_allclose(fits.coef, exact, rtol=2 * np.finfo(dtype).eps)
+
+
+@pytest.mark.slow
+def test_a_stack_in_parts_that_shares_its_dependent_columns():
+    rng = np.random.default_rng(0)
+    X, ys = np.float32(rng.normal(size=(2, 500, 3))), np.float32(rng.normal(size=(2201, 500)))
+    X[1, :, 2] = X[1, :, 0]
+    fits = jax.vmap(jax.jit(jax.vmap(gm.ols, (None, 0))), (0, None))(X, ys)
+    assert_array_equal(fits.status, [[gm.Status.OK] * 2201, [gm.Status.RANK_DEFICIENT] * 2201])
+    centred = X - X.mean(1, keepdims=True, dtype=float)
+    assert_allclose(fits.coef, ys @ np.linalg.pinv(centred, 1e-10).mT, rtol=2e-7)

@@ -136,6 +136,9 @@ class NumPy(Backend):
     def weighted_sum(self, w: Array, X: Array) -> Array:
         return w @ X
 
+    def product(self, A: Array, B: Array, axis: int = 1) -> Array:
+        return A @ B if axis else A.T @ B
+
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
         return *(term.sum(0) for term in sums), *(term.max(0, initial=0) for term in peaks)
 
@@ -165,6 +168,9 @@ class NumPy(Backend):
             return b
         columns = b.reshape(len(b), -1)
         return blas.dtrsm(1, A, columns, lower=lower, trans_a=transposed).reshape(b.shape)
+
+    def invert(self, lower: Array) -> Array:
+        return self.solve_triangular(lower, self.xp.eye(len(lower)), lower=True)
 
     def erfinv(self, x: Array) -> Array:
         return special.erfinv(x)

@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike, DTypeLike
 
-from gramian._core.backend.branches import anywhere, singly
+from gramian._core.backend.branches import anywhere, in_float64, in_parts, singly
 from gramian._core.backend.derivatives import implicitly, with_derivative
 
 T = TypeVar("T")
@@ -58,6 +58,18 @@ class Backend:
         """
         return singly(condition, self._varying(compute), self._vary(otherwise))
 
+    def in_parts(self, compute: Callable[[], T], given: Sequence[Array]) -> T:
+        """``compute()``, which ``vmap`` takes a part at a time if the ``given`` arrays vary.
+
+        The parts stay in a CPU's cache, and a loop ends with the slowest problem of its own part.
+        It has no derivative.
+        """
+        return in_parts(compute, given)
+
+    def in_float64(self, compute: Callable[[], T]) -> T:
+        """``compute()``, which may use float64 but returns none. It has no derivative."""
+        return in_float64(compute)
+
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         return lax.while_loop(going, self._varying(body), self._vary(state))
 
@@ -99,9 +111,9 @@ class Backend:
         """The array, stored in row order before it is used."""
         return lax.optimization_barrier(array)
 
-    def tall(self, A: Array) -> Array:
-        """The matrix, stored by columns if they are few, as its products are then the quicker."""
-        return self.barrier(A.T).T if A.shape[1] <= 12 else A
+    def tall(self, A: Array, few: int = 12) -> Array:
+        """The matrix, stored by columns if they are ``few``, which makes its products quicker."""
+        return self.barrier(A.T).T if A.shape[1] <= few else A
 
     def tied(self, tree: T) -> T:
         """The same arrays, about which the compiler knows nothing until it has them all."""
@@ -161,6 +173,15 @@ class Backend:
         """``w @ X``, for which a stack of X that shares its ``w`` would be transposed."""
         return (w[:, None] * X).sum(0)
 
+    def product(self, A: Array, B: Array, axis: int = 1) -> Array:
+        """``A @ B``, or ``A.T @ B`` with ``axis`` 0.
+
+        For one column it is a sum, for which XLA has code at hand and widens no copy of A.
+        """
+        if B.shape[1] == 1:
+            return (A * (B.T if axis else B)).sum(axis)[:, None]
+        return A @ B if axis else (B.T @ A).T
+
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
         """Column sums, then maxima of what is not negative. XLA makes one kernel of them all."""
         joins = [jnp.add] * len(sums) + [jnp.maximum] * len(peaks)
@@ -183,6 +204,21 @@ class Backend:
 
     def solve_triangular(self, A: Array, b: Array, lower: bool, transposed: bool = False) -> Array:
         return solve_triangular(A, b, int(transposed), lower)
+
+    def invert(self, lower: Array) -> Array:
+        """The inverse of a lower triangular matrix.
+
+        For 1,024 unknowns OpenBLAS starts its threads, which then spin on the cores that XLA needs.
+        So a matrix that is too small to gain by them takes a few columns at a time.
+        """
+        p = len(lower)
+        parts = -(-p // (1023 // p)) if 0 < p < 128 else 1
+        sides = jnp.eye(p, -(-p // parts) * parts, dtype=lower.dtype).reshape(p, parts, -1)
+        copies = jnp.broadcast_to(lower, (parts, p, p))
+        found = lax.linalg.triangular_solve(
+            copies, sides.swapaxes(0, 1), left_side=True, lower=True
+        )
+        return found.swapaxes(0, 1).reshape(p, -1)[:, :p]
 
     def erfinv(self, x: Array) -> Array:
         return lax.erf_inv(x)

@@ -15,7 +15,7 @@ from gramian._core.rows import Rows
 from gramian._core.summary import Summary, summary_of, weights_of
 from gramian._data.block_rows import BlockRows
 from gramian._solvers.ols.direct import Solution, ample
-from gramian._solvers.ols.spectrum import Spectrum, of_rows
+from gramian._solvers.ols.spectrum import Spectrum, condition_of, of_rows
 
 
 def suits(rows: Rows) -> bool:
@@ -39,7 +39,7 @@ def by_cholesky(rows: Rows, fit_intercept: bool, ridge: Array | None = None) -> 
     held = xp.zeros(c + p, X.dtype) if ridge is None else xp.pad(ridge, (c, 0))
     matrix = A.T @ A + held * identity
     lower = backend.cholesky(matrix)
-    inverse = backend.solve_triangular(lower, identity, lower=True).T
+    inverse = backend.invert(lower).T
 
     # The second round mends, in working precision, what the sums in the matrix lost.
     def correction(residual: Array, pull: Array | float) -> Array:
@@ -61,10 +61,6 @@ def by_cholesky(rows: Rows, fit_intercept: bool, ridge: Array | None = None) -> 
 
     quick = Spectrum(lower.T, inverse, xp.sqrt(squares), xp.zeros(p, bool), xp.int32(p), total)
     spectrum = backend.singly(~sound, lambda: _of_rows(rows, centre, fit_intercept, ridge), quick)
-    # The compiler drops these where nobody reads the condition.
-    unit_root = xp.where(sound, spectrum.root / spectrum.scale, identity[c:, c:])
-    values = xp.linalg.svd(unit_root, compute_uv=False)
-    condition = xp.where(sound, values[0] / values[-1], spectrum.condition)
 
     null, peak = backend.totals([b * b], [abs(b)])
     in_range = (null > info.tiny / info.eps) & (null < info.max)
@@ -76,7 +72,7 @@ def by_cholesky(rows: Rows, fit_intercept: bool, ridge: Array | None = None) -> 
         coef=double(solved[c:]),
         intercept=double(y_row + (solved[0] - x_row @ solved[1:]) if c else y_row),
         centre=centre,
-        spectrum=spectrum._replace(condition=condition),
+        spectrum=spectrum._replace(condition=condition_of(spectrum, sound)),
         spread=xp.where(in_range, xp.sqrt(null), peak),
         misfit=peak,
         misfit_error=xp.full_like(worst, xp.inf),

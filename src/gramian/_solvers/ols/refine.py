@@ -41,10 +41,9 @@ class ResidualSums(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """The options of ``refine``. With ``exhaust`` no coefficient counts as more than ``least``."""
+    """The options of ``refine``. With ``exhaust`` every coefficient counts as a tiny one."""
 
     tol: float
-    least: float
     exhaust: bool
     fit_intercept: bool
     ridge: Array | None
@@ -57,22 +56,20 @@ def refine(
     fit_intercept: bool,
     *,
     tol: float = 0.0,
-    least: float = 0.0,
     ridge: Array | None = None,
     going: Array | None = None,
 ) -> Solution:
     """``rows`` are those of ``start``, before their expansion if there is a ``basis``.
 
     It ends once each coefficient is sure to a relative error of ``tol``, or to its last digit.
-    One that is under ``least`` of y's spread, in unit scale, need only be as sure as one of that
-    size. ``ridge`` (p,) is the penalty of ``start``, and ``going`` whether to begin at all.
+    ``ridge`` (p,) is the penalty of ``start``, and ``going`` whether to begin at all.
     """
     zeros, units = xp.zeros_like(start.spread), _units(start)
     state = start.coef, start.intercept, start.misfit, start.error, zeros + xp.inf, xp.int32(0)
     add_block = sparse_if(basis is None, _add_block)
     zero = ResidualSums(double(xp.zeros_like(start.coef.hi)), double(zeros), zeros)
     # A change of basis will cancel the high parts, so there the low ones must settle too.
-    goal = Goal(tol, least, basis is not None, fit_intercept, ridge)
+    goal = Goal(tol, basis is not None, fit_intercept, ridge)
 
     def one_round(now: Refinement) -> Refinement:
         sums = rows.reduce(add_block, zero, basis, now.coef, now.intercept, units)
@@ -150,7 +147,7 @@ def _corrected(
     if goal.fit_intercept:
         reach = 1 + ((mean.hi @ inverse) ** 2).sum()
         tight = xp.maximum(tight, reach / (intercept.hi * unit) ** 2)
-    slack = xp.maximum(0 if goal.exhaust else 1 / tight, max(eps, goal.least) ** 2 * spread)
+    slack = xp.maximum(0 if goal.exhaust else 1 / tight, eps**2 * spread)
     settled = (64 * start.inverse_error / max(eps, goal.tol)) ** 2 * step <= slack
     error = xp.where(settled, eps, xp.sqrt(moved / nonzero(xp.maximum(size, spread)))).max()
     going = (~settled & (step < now.step)).any() & (now.rounds + 1 < MAX_ROUNDS)

@@ -6,7 +6,6 @@ from jax import Array
 
 from gramian._core import limits
 from gramian._core.backend import backend, xp
-from gramian._core.backend.branches import in_a_stack
 from gramian._core.basis import Basis
 from gramian._core.factor import block_root
 from gramian._core.model import Params
@@ -17,6 +16,7 @@ from gramian._solvers.ols.dependence import confirmed
 from gramian._solvers.ols.direct import Solution, ample, doubtful, from_factor, from_moments
 from gramian._solvers.ols.implicit import differentiable
 from gramian._solvers.ols.refine import refine
+from gramian._solvers.ols.widened import in_float64, widens
 
 Method = Literal["auto", "normal", "qr", "svd"]
 
@@ -92,15 +92,13 @@ def solve(
 
 
 def _traced(raw: Rows, basis: Basis | None, fit_intercept: bool, small: bool) -> Solution:
+    if basis is None and widens(raw):
+        return in_float64(raw, fit_intercept)
     start = by_cholesky(features(raw, basis), fit_intercept)
-    if basis is not None:
-        return refine(raw, basis, start, fit_intercept)
-    # The last digits of small coefficients cost as much as all the rest. They are left where time
-    # counts: in a stack, and in a large problem that has float64's digits to spare.
-    info = xp.finfo(start.error.dtype)
-    stands = in_a_stack(start.enough) if small or info.bits <= 32 else start.enough
-    going = start.finite & ~stands
-    return refine(raw, None, start, fit_intercept, least=info.eps**0.5, going=going)
+    # A large problem that has float64's digits to spare is not read again for the last ones.
+    if basis is None and not small and xp.finfo(start.error.dtype).bits > 32:
+        return refine(raw, None, start, fit_intercept, going=start.finite & ~start.enough)
+    return refine(raw, basis, start, fit_intercept)
 
 
 def _assess(quick: Solution, covariance: bool, sure_of_rank: bool) -> tuple[Array, Array]:

@@ -36,22 +36,31 @@ class Spectrum(NamedTuple):
 
 def of_rows(A: Array, b: Array, mean: Array) -> tuple[Spectrum, Array]:
     """The spectrum of A, from which ``mean`` was taken, and the shortest minimiser of ‖Aw − b‖."""
-    scale = _above_rounding(norm(A), mean)
+    eps = xp.finfo(A.dtype).eps
+    scale = _above_rounding(norm(A), mean, eps)
     U, values, Vt = xp.linalg.svd(xp.where(scale == 0, 0, A / nonzero(scale)), False)
     # 220 roundings in float64, and 11 in float32.
-    noise = xp.finfo(A.dtype).eps ** 0.85 * values.max(initial=0)
-    spectrum, order = _spectrum(values, Vt.T, scale, mean, noise, noise)
+    noise = eps**0.85 * values.max(initial=0)
+    spectrum, order = _spectrum(values, Vt.T, scale, mean, noise, noise, eps)
     return spectrum, spectrum.inverse @ (U.T @ b)[order]
 
 
-def of_gram(gram: Array, mean: Array) -> Spectrum:
-    """The spectrum from AᵀA, which resolves singular values only to about the root of eps."""
-    scale = _above_rounding(xp.sqrt(xp.diag(gram)), mean)
+def of_gram(gram: Array, mean: Array, eps: float | None = None) -> Spectrum:
+    """The spectrum from AᵀA, which resolves singular values only to about the root of its rounding.
+
+    That of rows whose own ``eps`` is above this root is as good as one from the rows.
+    """
+    own = xp.finfo(gram.dtype).eps
+    scale = _above_rounding(xp.sqrt(xp.diag(gram)), mean, eps or own)
     squares, V = xp.linalg.eigh(unit_gram(gram, scale))
     values = xp.sqrt(xp.maximum(squares[::-1], 0))
-    noise = xp.finfo(gram.dtype).eps ** 0.85 * squares.max(initial=0)
-    blur = noise / xp.where(values**2 > noise, values, xp.inf).min(initial=xp.inf)
-    return _spectrum(values, V[:, ::-1], scale, mean, xp.sqrt(noise), blur)[0]
+    if eps is None:
+        noise = own**0.85 * squares.max(initial=0)
+        blur = noise / xp.where(values**2 > noise, values, xp.inf).min(initial=xp.inf)
+        noise = xp.sqrt(noise)
+    else:
+        noise = blur = eps**0.85 * values[0]
+    return _spectrum(values, V[:, ::-1], scale, mean, noise, blur, eps or own)[0]
 
 
 def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
@@ -64,7 +73,7 @@ def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
     from scipy.linalg import blas, lapack
 
     p, eps, scale = len(gram), xp.finfo(gram.dtype).eps, xp.sqrt(xp.diag(gram))
-    if not (_above_rounding(scale, mean) > 0).all():
+    if not (_above_rounding(scale, mean, eps) > 0).all():
         return None
     lower, failed = lapack.dpotrf(gram.T, lower=True)
     if failed:
@@ -87,6 +96,14 @@ def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
     return Spectrum(lower.T, inverse.T, scale, xp.zeros(p, bool), full, xp.maximum(condition, 1))
 
 
+def condition_of(spectrum: Spectrum, by_cholesky: Array) -> Array:
+    """Its own, unless it is ``by_cholesky``. The compiler drops this where nobody reads it."""
+    identity = xp.eye(len(spectrum.scale), dtype=spectrum.scale.dtype)
+    unit_root = xp.where(by_cholesky, spectrum.root / spectrum.scale, identity)
+    values = xp.linalg.svd(unit_root, compute_uv=False)
+    return xp.where(by_cholesky, values[0] / values[-1], spectrum.condition)
+
+
 def largest_eigenvalue(times: Callable[[Array], Array], size: int) -> Array:
     """Of a symmetric matrix on the host, to about a percent."""
     from scipy.sparse.linalg import LinearOperator, eigsh
@@ -101,30 +118,30 @@ def unit_gram(gram: Array, scale: Array) -> Array:
     return factor[:, None] * gram * factor
 
 
-def _above_rounding(scale: Array, mean: Array) -> Array:
+def _above_rounding(scale: Array, mean: Array, eps: float) -> Array:
     """A column that varies by less than the rounding of its values is a constant."""
-    return xp.where(scale <= xp.finfo(scale.dtype).eps / 2 * xp.abs(mean), 0, scale)
+    return xp.where(scale <= eps / 2 * xp.abs(mean), 0, scale)
 
 
 def _spectrum(
-    values: Array, V: Array, scale: Array, mean: Array, noise: Array, blur: Array
+    values: Array, V: Array, scale: Array, mean: Array, noise: Array, blur: Array, eps: float
 ) -> tuple[Spectrum, Array]:
     """``noise`` hides a singular value, and ``blur`` over a gap is the error of a vector."""
-    eps, (p, q) = xp.finfo(V.dtype).eps, V.shape
+    p, q = V.shape
     # Inputs were rounded before they were centred: x and x + 1000 differ by that rounding alone.
     rounding = xp.where(scale == 0, 0, eps * mean / nonzero(scale))
     rounding = xp.sqrt(rounding**2 @ V**2)
     kept = values > noise + rounding
-    blur = blur + xp.where(kept, 0, rounding).max(initial=0)
-    order = xp.argsort(~kept, stable=True)
-    values, V, kept = values[order], V[:, order], kept[order]
-    rank, smallest = kept.sum(dtype=xp.int32), xp.where(kept, values, xp.inf).min(initial=xp.inf)
-
+    order, values = xp.argsort(~kept, stable=True), xp.where(kept, values, 0)
+    rank, largest, lost, least = backend.totals(
+        [kept.astype(values.dtype)], [values, xp.where(kept, 0, rounding), kept / nonzero(values)]
+    )
     if q == p:
-        dependent = xp.sqrt(V**2 @ ~kept) > xp.minimum(blur / smallest, 0.01 / max(p, 1) ** 0.5)
+        dependent = V**2 @ ~kept > xp.minimum((blur + lost) * least, 0.01 / max(p, 1) ** 0.5) ** 2
     else:
         dependent = 1 - V**2 @ kept > eps**0.75
-    reciprocal = xp.where(kept, 1 / xp.where(kept, values, 1), 0)
+    values, V = values[order], V[:, order]
+    kept = values > 0
     plain = V / nonzero(scale)[:, None]
     inverse = backend.seldom(
         rank < p,
@@ -132,12 +149,12 @@ def _spectrum(
         plain,
     )
     spectrum = Spectrum(
-        root=(kept * values)[:, None] * V.T * scale,
-        inverse=xp.where(scale[:, None] == 0, 0, inverse * reciprocal),
+        root=values[:, None] * V.T * scale,
+        inverse=xp.where(scale[:, None] == 0, 0, inverse * (kept / nonzero(values))),
         scale=scale,
         dependent=dependent,
-        rank=rank,
-        condition=xp.maximum(values.max(initial=0) / smallest, 1),
+        rank=rank.astype(xp.int32),
+        condition=xp.maximum(largest * least, 1),
     )
     return spectrum, order
 

@@ -14,6 +14,7 @@ from gramian._solvers.ols.direct import Solution
 from gramian._solvers.ols.implicit import differentiable, neg_gradient
 from gramian._solvers.ols.refine import refine
 from gramian._solvers.ols.routes import status_of
+from gramian._solvers.ols.widened import in_float64, widens
 from gramian._solvers.penalized.lasso import PathSolution
 from gramian._solvers.penalized.problem import penalty_on
 
@@ -30,9 +31,12 @@ def single_ridge(
     ridge = xp.where(lams >= 0, lams * penalty.l2[:, 0], xp.nan)
 
     fixed, held = backend.stop_gradient((rows, ridge))
-    found = by_cholesky(fixed, fit_intercept, held)
-    going = found.finite & ~found.enough
-    found = refine(fixed, None, found, fit_intercept, ridge=held, going=going)
+    if widens(rows):
+        found = in_float64(fixed, fit_intercept, held)
+    else:
+        found = by_cholesky(fixed, fit_intercept, held)
+        going = found.finite & ~found.enough
+        found = refine(fixed, None, found, fit_intercept, ridge=held, going=going)
     coef, intercept = differentiable(rows, found, fit_intercept, ridge)
 
     # The gradient times the Newton step is how far the objective lies above its minimum.
