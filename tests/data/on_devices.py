@@ -61,6 +61,20 @@ def global_glm():
     np.testing.assert_allclose(fit.coef, gm.glm(X, y > 0).coef, atol=1e-5)
 
 
+def explicit_axes_and_no_mesh():
+    def loss(coef, batch, key):
+        return jnp.mean((batch[0] @ coef - batch[1]) ** 2)
+
+    def trained(*data):
+        return gm.train(loss, jnp.zeros(4), data, [0.01, 0.1], 3, batch_size=8).loss
+
+    X, y = map(jnp.float32, problem())
+    rows = NamedSharding(jax.make_mesh((jax.device_count(),), ("rows",)), PartitionSpec("rows"))
+    sharded = jax.device_put((X, y), rows)
+    np.testing.assert_allclose(trained(*sharded), trained(X, y), 1e-5)
+    np.testing.assert_allclose(jax.jit(gm.ols)(*sharded).coef, gm.ols(*problem()).coef, 1e-5)
+
+
 def lanes():
     assert_lanes(*problem(), 3)
 

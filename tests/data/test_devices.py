@@ -41,7 +41,7 @@ def assert_passed(process, processes):
     "checks",
     [
         "host_rows jax_rows global_rows lanes ambient_mesh inside_shard_map",
-        pytest.param("more_lanes global_glm", marks=pytest.mark.slow),
+        pytest.param("more_lanes global_glm explicit_axes_and_no_mesh", marks=pytest.mark.slow),
     ],
 )
 def test_virtual_devices(checks):

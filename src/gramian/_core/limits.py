@@ -52,6 +52,8 @@ KEPT_VALUES = 2**23
 HELD_VALUES = 2**27
 #: The held-out errors of some responses in every row, at every penalty: 128 MiB.
 ROW_ERRORS = 2**24
+#: The values of X in the part of a stack of problems that a CPU takes at a time.
+PART_VALUES = 2**19
 #: Each holds one to four hundred mapped regions, and Linux ends a process at 65,530.
 MAX_EXECUTABLES = 32
 #: Past this a pass is bound by memory and the interpreter, and pieces in flight only add up.
@@ -77,6 +79,8 @@ SHORT_SUM = 4096
 #: Up to this variance inflation, and squared ratio of a mean to its deviation, refinement in
 #: working precision reaches the last digit of a fit's size.
 INFLATION = 6
+#: Under this many features, float32 rows are quicker summed in float64 than refined, on a CPU.
+WIDENED_FEATURES = 64
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
 REFINABLE = 1e-5
 #: Moments whose inverse is this accurate also give the shortest solution, among dependent columns.

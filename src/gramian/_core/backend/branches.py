@@ -8,12 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from gramian._core import limits
+
 T = TypeVar("T")
 Flat = Callable[..., list[Array]]
 Stacked = tuple[list[Array], list[bool]]
-
-#: The values of X in the part of a stack that a CPU takes at a time.
-PART_VALUES = 2**19
 
 
 def singly(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
@@ -69,10 +68,11 @@ def in_parts(compute: Callable[[], T], given: Sequence[Array]) -> T:
     @whole.def_vmap
     def by_parts(size: int, batched: list[list[bool]], _: object, inputs: list[Array]) -> Stacked:
         count, (each, varies) = (
-            min(size, -(-size * values // PART_VALUES)),
+            min(size, -(-size * values // limits.PART_VALUES)),
             _mapped(function, batched[1]),
         )
-        if count <= 1 or not any(batched[0]):
+        # A stack that lies on several devices would be gathered.
+        if count <= 1 or not any(batched[0]) or jax.device_count() > 1:
             return _unstacked(each(*inputs), varies)
         step = -(-size // count)
 

@@ -36,7 +36,7 @@ class Spectrum(NamedTuple):
 
 def of_rows(A: Array, b: Array, mean: Array) -> tuple[Spectrum, Array]:
     """The spectrum of A, from which ``mean`` was taken, and the shortest minimiser of ‖Aw − b‖."""
-    eps = xp.finfo(A.dtype).eps
+    eps = float(xp.finfo(A.dtype).eps)
     scale = _above_rounding(norm(A), mean, eps)
     U, values, Vt = xp.linalg.svd(xp.where(scale == 0, 0, A / nonzero(scale)), False)
     # 220 roundings in float64, and 11 in float32.
@@ -50,7 +50,7 @@ def of_gram(gram: Array, mean: Array, eps: float | None = None) -> Spectrum:
 
     That of rows whose own ``eps`` is above this root is as good as one from the rows.
     """
-    own = xp.finfo(gram.dtype).eps
+    own = float(xp.finfo(gram.dtype).eps)
     scale = _above_rounding(xp.sqrt(xp.diag(gram)), mean, eps or own)
     squares, V = xp.linalg.eigh(unit_gram(gram, scale))
     values = xp.sqrt(xp.maximum(squares[::-1], 0))
@@ -72,7 +72,7 @@ def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
         return None
     from scipy.linalg import blas, lapack
 
-    p, eps, scale = len(gram), xp.finfo(gram.dtype).eps, xp.sqrt(xp.diag(gram))
+    p, eps, scale = len(gram), float(xp.finfo(gram.dtype).eps), xp.sqrt(xp.diag(gram))
     if not (_above_rounding(scale, mean, eps) > 0).all():
         return None
     lower, failed = lapack.dpotrf(gram.T, lower=True)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, xp
 from gramian._core.block import Block
 from gramian._core.double import in_two
@@ -25,7 +26,8 @@ _EPS, _FINE = (float(np.finfo(dtype).eps) for dtype in (np.float32, np.float64))
 
 def widens(rows: Rows) -> bool:
     """Whether rows that suit a Cholesky factor are float32 on a CPU, and have few columns."""
-    return rows.whole().X.dtype == np.float32 and rows.n_features < 64 and on_cpu()
+    few = rows.n_features < limits.WIDENED_FEATURES
+    return few and rows.whole().X.dtype == np.float32 and on_cpu()
 
 
 def in_float64(rows: Rows, fit_intercept: bool, ridge: Array | None = None) -> Solution:
