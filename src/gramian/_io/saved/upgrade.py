@@ -44,7 +44,8 @@ def upgrade(kind: str, fields: Fields) -> tuple[str, Fields]:
         fields["settings"] = {"learning_rate": fields["learning_rate"]} | varied
     if "checkpoint" in fields and "options" not in fields:
         batched = ("batch_size",) * bool(np.any(fields["counts"].epoch > 1))
-        fields |= {"options": RunOptions({}, batched), "settings": fields.get("settings", {})}
+        options = RunOptions({"variance_reduction": False, "precondition": False}, batched)
+        fields |= {"options": options, "settings": fields.get("settings", {})}
         fields |= {"varied": tuple(fields["settings"])} if "axes" in fields else {}
     if kind == "frozen":
         fields.pop("identity", None)

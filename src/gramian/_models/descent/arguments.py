@@ -31,13 +31,19 @@ class StepKeywords:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelKeywords(StepKeywords):
+    variance_reduction: Switch = None
+    precondition: Switch = None
     lam: Numbers = 0.0
     l1_ratio: Numbers = 0.0
     standardize: bool = False
     penalty_factor: Labelled | None = None
+    bounds: Interval | None = None
     loss: str | Callable[..., Array] = "squared"
     delta: Number = 1.0
     quantile: Number = 0.5
+    power: Number = 1.5
+    theta: Number | None = None
+    link: LinkName | None = None
     weights: Data = None
     fit_intercept: bool = True
     scale: bool = True
@@ -53,15 +59,6 @@ class RunKeywords:
     validation: Data = None
     patience: Integer | None = None
     record_path: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class DeviceKeywords:
-    devices: Devices = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class StudyKeywords:
     warmup: float = 0.0
     updates: Integer | None = None
     record_every: Integer | Literal["log"] | tuple[Literal["log"], Integer] | None = None
@@ -72,7 +69,8 @@ class StudyKeywords:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GridKeywords(StudyKeywords, DeviceKeywords, RunKeywords):
+class GridKeywords(RunKeywords):
+    devices: Devices = None
     paired: bool = False
     best_by: str | None = None
     maximize: bool = False
@@ -82,26 +80,8 @@ class GridKeywords(StudyKeywords, DeviceKeywords, RunKeywords):
         return isinstance(rates := vars(self)["learning_rates"], str) and rates == "tune"
 
 
-@dataclass(frozen=True, kw_only=True)
-class BoundsKeywords:
-    bounds: Interval | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class FamilyKeywords(BoundsKeywords):
-    power: Number = 1.5
-    theta: Number | None = None
-    link: LinkName | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class GuidanceKeywords(FamilyKeywords):
-    variance_reduction: Switch = None
-    precondition: Switch = None
-
-
 @dataclass(frozen=True)
-class DescendArguments(GuidanceKeywords, StudyKeywords, RunKeywords, ModelKeywords):
+class DescendArguments(RunKeywords, ModelKeywords):
     X: Data
     y: Data = None
     learning_rate: Number | Literal["auto"] = "auto"
@@ -109,7 +89,7 @@ class DescendArguments(GuidanceKeywords, StudyKeywords, RunKeywords, ModelKeywor
 
 
 @dataclass(frozen=True)
-class SweepArguments(GuidanceKeywords, GridKeywords, ModelKeywords):
+class SweepArguments(GridKeywords, ModelKeywords):
     X: Data
     y: Data = None
     learning_rates: Numbers | Mapping[str, Numbers] | Literal["auto", "tune"] | None = None

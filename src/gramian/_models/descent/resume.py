@@ -74,7 +74,6 @@ def with_kept_options(given: A, named: Collection[str]) -> A:
         )
     whole = isinstance(earlier, Sweep) and _goes_on_whole(earlier, given, named)
     settings = _Settings(earlier, whole)
-    known = dict.fromkeys(SWITCHES, False) | known  # which earlier releases did not have
     kept: dict[str, PyTree] = {name: known[name] for name in wanted & known.keys()}
     kept |= settings.numbers(wanted) | settings.optimizer(given, wanted)
     if (
