@@ -94,9 +94,9 @@ def _network(
             theta, Batch(data, key, 1.0)
         )
 
-    # Kernels leave the sharding to the compiler, so the loss need name none here either.
-    batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), batch)
     with jax.enable_x64(has_x64() or is_wide(theta)):
+        # Kernels leave the sharding to the compiler, so the loss need name none here either.
+        batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, jax.typeof(a).dtype), batch)
         key = jax.eval_shape(jax.random.key, 0)
         trace, (measured, (_, stepped)) = jax.make_jaxpr(both, return_shape=True)(theta, batch, key)
     if unseen := sorted(stepped.numbers.keys() - measured.numbers.keys()):
