@@ -3,6 +3,7 @@
 import functools
 import inspect
 import operator
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
@@ -23,6 +24,8 @@ with jax.core.eval_context():
 # JAX 0.10 still has XLA's older CPU code generator, which compiles in half the time. Only an
 # outermost jit can ask for it. Code in one piece takes half as many mapped regions.
 _QUICK = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+# Two threads that both missed the store would each compile the same kernel.
+_looking_up = threading.RLock()
 
 
 def kernel(*static: str) -> Callable[[F], F]:
@@ -129,7 +132,9 @@ def _call(
     if not untraced:
         args, kwargs = jax.tree.unflatten(structure, map(_unfolded, leaves))
     quick &= jax.__version_info__ < (0, 11) and untraced
-    return _jitted(function, static, quick, (values, structure, shapes))(*args, **kwargs)
+    with _looking_up:
+        jitted = _jitted(function, static, quick, (values, structure, shapes))
+    return jitted(*args, **kwargs)
 
 
 def _unfolded(leaf: object) -> object:
