@@ -124,8 +124,8 @@ def heaviest_row(block: Block) -> tuple[Array, Array]:
 def centre_of(block: Block) -> Summary:
     weights, (x, y) = weights_of(block.w), heaviest_row(block)
     share = block.w / nonzero(weights[0])
-    means = exact_sum(x, share @ (block.X - x)), exact_sum(y, share @ (block.y - y))
-    return summary_of(weights, *means)
+    x_rest, y_rest = (backend.weighted_sum(share, part) for part in (block.X - x, block.y - y))
+    return summary_of(weights, exact_sum(x, x_rest), exact_sum(y, y_rest))
 
 
 def centred(block: Block, summary: Summary) -> Block:

@@ -87,3 +87,18 @@ def test_ten_thousand_fits_of_theta():
     assert not fits.status.any()
     host = [gm.glm(X, y, "negative_binomial").theta for y in counts[:3]]
     assert_allclose(fits.theta[:3], host, rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")
+def test_each_problem_of_a_stack_in_parts_has_its_own_fit_and_status():
+    stack = np.float32(X * np.ones((2501, 1, 1)))
+    stack[0, :, 1], stack[1, :, 2], stack[2] = stack[0, :, 0], 0.3, X + 1000
+    stack[-2, :, 3], stack[-1, :, 1] = CODES > 0, X[:, 0] + 1e-3 * X[:, 1]
+    fits = jax.jit(jax.vmap(lambda X: gm.glm(X, CODES > 0)))(stack)
+    for i in range(-3, 4):
+        host = gm.glm(stack[i], CODES > 0)
+        assert fits.status[i] == host.status
+        if host.status != gm.Status.DIVERGED:
+            assert_allclose(fits.coef[i], host.coef, atol=1e-3 * abs(host.coef).max())
+    assert np.bincount(fits.status).tolist() == [2498, 2, 0, 0, 1]

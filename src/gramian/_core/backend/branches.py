@@ -60,9 +60,10 @@ def anywhere(condition: Array) -> Array:
 anywhere.def_vmap(lambda size, batched, condition: (anywhere(condition.any()), False))
 
 
-def in_parts(compute: Callable[[], T], given: Sequence[Array]) -> T:
+def in_parts(compute: Callable[[], T], given: object) -> T:
     """``compute()``. Where any of the ``given`` vary, ``vmap`` goes by the largest of them."""
-    (function, inputs, shapes), values = _opened(compute), max(a.size for a in given)
+    (function, inputs, shapes), arrays = _opened(compute), jax.tree.leaves(given)
+    values = max(a.size for a in arrays)
     whole = custom_vmap(lambda given, inputs: function(*inputs))
 
     @whole.def_vmap
@@ -71,8 +72,8 @@ def in_parts(compute: Callable[[], T], given: Sequence[Array]) -> T:
             min(size, -(-size * values // limits.PART_VALUES)),
             _mapped(function, batched[1]),
         )
-        # A stack that lies on several devices would be gathered.
-        if count <= 1 or not any(batched[0]) or jax.device_count() > 1:
+        # A GPU wants the whole stack, and one that lies on several devices would be gathered.
+        if count <= 1 or not any(batched[0]) or [d.platform for d in jax.devices()] != ["cpu"]:
             return _unstacked(each(*inputs), varies)
         step = -(-size // count)
 
@@ -85,7 +86,7 @@ def in_parts(compute: Callable[[], T], given: Sequence[Array]) -> T:
         empty = [jnp.zeros((size, *a.shape), a.dtype) for a in jax.tree.leaves(shapes)]
         return lax.fori_loop(0, -(-size // step), one, empty), [True] * len(empty)
 
-    return jax.tree.unflatten(jax.tree.structure(shapes), whole(list(given), inputs))
+    return jax.tree.unflatten(jax.tree.structure(shapes), whole(arrays, inputs))
 
 
 def in_float64(compute: Callable[[], T]) -> T:

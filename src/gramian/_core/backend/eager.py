@@ -58,6 +58,9 @@ class NumPy(Backend):
 
     singly = seldom
 
+    def in_parts(self, compute: Callable[[], T], given: object) -> T:
+        return compute()
+
     def while_loop(self, going: Callable[[T], ArrayLike], body: Callable[[T], T], state: T) -> T:
         while going(state):
             state = body(state)

@@ -58,7 +58,7 @@ class Backend:
         """
         return singly(condition, self._varying(compute), self._vary(otherwise))
 
-    def in_parts(self, compute: Callable[[], T], given: Sequence[Array]) -> T:
+    def in_parts(self, compute: Callable[[], T], given: object) -> T:
         """``compute()``, which ``vmap`` takes a part at a time if the ``given`` arrays vary.
 
         The parts stay in a CPU's cache, and a loop ends with the slowest problem of its own part.

@@ -13,7 +13,7 @@ from gramian._data.threads import one_blas_thread
 from gramian._solvers.glm.curvature import triangular
 from gramian._solvers.glm.objective import Objective
 from gramian._solvers.glm.passes import block_root
-from gramian._solvers.ols.spectrum import Spectrum, by_cholesky, of_gram, of_rows
+from gramian._solvers.ols.spectrum import Spectrum, by_cholesky, inverted, of_gram, of_rows
 
 
 class Direct(NamedTuple):
@@ -56,11 +56,11 @@ def solve_smooth(
         gram = gram + sums.T @ sums
 
     def solved(spectrum: Spectrum, power: int) -> Direct:
-        whitened = spectrum.inverse.T @ force
+        whitened = backend.product(spectrum.inverse, force[:, None], 0)
         cancelled = xp.where(spectrum.scale > 0, sizes / nonzero(spectrum.scale), 0).max(initial=1)
         error = eps * xp.maximum(spectrum.condition, cancelled) ** power
-        change = xp.where(free, spectrum.inverse @ whitened, 0)
-        return Direct(change, whitened @ whitened, error, len(free) - spectrum.rank)
+        change = xp.where(free, backend.product(spectrum.inverse, whitened)[:, 0], 0)
+        return Direct(change, (whitened**2).sum(), error, len(free) - spectrum.rank)
 
     def by_factor() -> Direct:
         R = objective.rows.summarise(block_root, objective.design, model).R
@@ -70,9 +70,12 @@ def solve_smooth(
         R = triangular(R, extra, xp.pad(sums, ((0, 0), (K, 0))))[K:, K:]
         return solved(of_rows(R, force[:, None], 16 * sizes)[0], 1)
 
-    with one_blas_thread(backend.host and limits.NARROW < len(gram) <= limits.BRIEF_FACTOR):
-        spectrum = by_cholesky(gram, sizes)
-    quick = solved(spectrum or of_gram(xp.where(xp.diag(gram) > 0, gram, 0), sizes), 2)
+    if backend.host:
+        with one_blas_thread(limits.NARROW < len(gram) <= limits.BRIEF_FACTOR):
+            spectrum = by_cholesky(gram, sizes)
+        quick = solved(spectrum or of_gram(xp.where(xp.diag(gram) > 0, gram, 0), sizes), 2)
+    else:  # one fallback is enough to compile
+        quick = solved(inverted(gram)[0], 2)
     # Past this error in the Hessian's inverse, the steps are slow to mend one another.
     sound = (quick.error <= eps**0.25) & ((quick.nullity == 0) | (quick.nullity == nullity))
-    return backend.seldom(~sound, by_factor, quick._replace(error=xp.sqrt(eps * quick.error)))
+    return backend.singly(~sound, by_factor, quick._replace(error=xp.sqrt(eps * quick.error)))

@@ -38,8 +38,10 @@ class Design(NamedTuple):
 
     def centred(self, X: Array) -> tuple[Array, Array]:
         """The rows, and what is still to be taken from them."""
-        return backend.seldom(
-            self.far, lambda: (X - self.centre, 0 * self.centre), (X, self.centre)
+        if backend.host and not self.far:
+            return X, self.centre
+        return X - self.centre if backend.host else backend.tall(X - self.centre), xp.zeros_like(
+            self.centre
         )
 
     def loss(self, eta: Array, y: Array) -> tuple[Array, Array]:
@@ -159,8 +161,11 @@ def block_moved(block: Block, design: Design, model: Params, step: Params) -> Mo
     """At ``model``, which ``step`` has just reached."""
     (X, shift), family, kept = design.centred(block.X), design.family, block.w[:, None] > 0
     y, offset = response(block, family, len(model.intercept))
-    both = jax.tree.map(lambda a, b: xp.concatenate([a, b], -1), model, step)
-    eta, moved = xp.split(predictor(X, shift, both), 2, -1)
+    if backend.host:
+        both = jax.tree.map(lambda a, b: xp.concatenate([a, b], -1), model, step)
+        eta, moved = xp.split(predictor(X, shift, both), 2, -1)
+    else:
+        eta, moved = (X @ own.coef + own.intercept for own in (model, step))
     eta = eta if block.offset is None else eta + offset
     if not (backend.host and kept.all()):
         eta, moved = xp.where(kept, eta, 0), moved * kept
@@ -230,14 +235,19 @@ def _sums(w: Array, design: Design, rows: Moved) -> Sums:
     total, outside = slope.sum(0), xp.zeros((), w.dtype)
     if family.bounded:
         outside = w @ (rows.eta != family.inside(rows.eta, design.margin))[:, 0].astype(w.dtype)
+    if backend.host:
+        deviance, most = w @ rows.value, [_most(a, rows.unit) for a in (rows.size, rows.against)]
+    else:  # in one kernel
+        each = [(a / rows.unit).max(1) for a in (rows.size, rows.against)]
+        deviance, *most = backend.totals([w * rows.value[:, 0]], each)
     return Sums(
-        deviance=(w @ rows.value).sum(),
+        deviance=deviance.sum(),
         gradient=Params((slope.T @ rows.X).T - xp.outer(rows.shift, total), total),
         hessian=None,
         excess=None,
         outside=outside,
-        reach=_most(rows.size, rows.unit),
-        against=_most(rows.against, rows.unit),
+        reach=most[0],
+        against=most[1],
     )
 
 

@@ -76,29 +76,50 @@ def fit_glm(
     objective, model = survey(
         rows, sample, spec.family, spec.path, spec.width, spec.penalised, products
     )
-    fixed, lams = backend.stop_gradient((objective, spec.path.lams))
-    centre = fixed.design.centre
-    guide = None if like is None else _guide(fixed, model, backend.stop_gradient(like))
+    fixed, hints = backend.stop_gradient((objective, (start, like)))
+    found = backend.in_parts(lambda: _path(fixed, sample, model, spec.max_iter, *hints), fixed.rows)
+    given = found.lams if spec.path.lams is None else spec.path.lams
+    models, deviance, status = found.params, found.deviance, found.status
+    if not backend.host:
+        models, deviance = _differentiable(objective, given, models, deviance)
+        status = xp.maximum(status, verdict(nonfinite_input=~_valid(fixed, found.lams, deviance)))
+    params = Params(models.coef, models.intercept - fixed.design.centre @ models.coef)
+    if spec.family.joint and spec.penalised:
+        params = _without_reference(params, spec.path.penalty, fixed.present)
+    return found._replace(lams=given, params=params, deviance=deviance, status=status)
+
+
+def _path(
+    fixed: Objective,
+    sample: Rows | None,
+    model: Params,
+    max_iter: Array,
+    start: Params | None,
+    like: GLMSolution | None,
+) -> GLMSolution:
+    """Models of the centred rows, with no derivative. ``model`` is the one without slopes."""
+    lams = fixed.spec.lams
+    guide = None if like is None else _guide(fixed, model, like)
     if start is not None:
         state = begin(fixed, _centred(fixed, start))
     elif guide is not None and lams is not None:
         state = begin(fixed, jax.tree.map(operator.itemgetter(lams.argmax()), guide))
     elif sample and lams is not None:
-        state = _from_sample(fixed, sample, model, lams.max(), spec.max_iter)
+        state = _from_sample(fixed, sample, model, lams.max(), max_iter)
     else:
         state = begin(fixed, model)
     if lams is None:
         lams = default_lams(fixed, state.model, state.sums)
-        if spec.path.solver == "lasso":  # the intercept and the free features must settle first
-            state = newton(fixed, state, 1e3 * lams[0], spec.max_iter)
+        if fixed.spec.solver == "lasso":  # the intercept and the free features must settle first
+            state = newton(fixed, state, 1e3 * lams[0], max_iter)
             lams = default_lams(fixed, state.model, state.sums)
-    given, order = lams if spec.path.lams is None else spec.path.lams, xp.argsort(-lams)
+    order = xp.argsort(-lams)
 
     def solve(before: NewtonState, place: Array) -> tuple[NewtonState, GLMSolution]:
         lam = lams[order[place]]
-        if products and guide is not None and backend.host and place:
+        if fixed.products and guide is not None and backend.host and place:
             before = _following(fixed, before, guide, order[place - 1], order[place], lam)
-        end = newton(fixed, before, lam, spec.max_iter)
+        end = newton(fixed, before, lam, max_iter)
         decrement, noise, model = end.step.decrement, end.step.noise, end.model
         gap = decrement / xp.maximum(fixed.value(model, end.sums, lam), decrement)
         if (bounds := fixed.penalty(lam).bounds) is not None:
@@ -116,15 +137,7 @@ def fit_glm(
         )
 
     found = backend.scan(solve, state, xp.arange(len(lams)))[1]
-    found = jax.tree.map(lambda a: a[xp.argsort(order)], found)
-    models, deviance, status = found.params, found.deviance, found.status
-    if not backend.host:
-        models, deviance = _differentiable(objective, given, models, deviance)
-        status = xp.maximum(status, verdict(nonfinite_input=~_valid(fixed, lams, deviance)))
-    params = Params(models.coef, models.intercept - centre @ models.coef)
-    if spec.family.joint and spec.penalised:
-        params = _without_reference(params, spec.path.penalty, fixed.present)
-    return found._replace(lams=given, params=params, deviance=deviance, status=status)
+    return jax.tree.map(lambda a: a[xp.argsort(order)], found)
 
 
 def _centred(objective: Objective, params: Params) -> Params:

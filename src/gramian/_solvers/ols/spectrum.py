@@ -96,6 +96,18 @@ def by_cholesky(gram: Array, mean: Array) -> Spectrum | None:
     return Spectrum(lower.T, inverse.T, scale, xp.zeros(p, bool), full, xp.maximum(condition, 1))
 
 
+def inverted(gram: Array) -> tuple[Spectrum, Array]:
+    """By a Cholesky factor, as if the rank were full, with the diagonal of the inverse of AᵀA.
+
+    The ``condition`` is only within a factor √p, and NaN if the factorisation fails.
+    """
+    p, lower = len(gram), backend.cholesky(gram)
+    inverse = backend.invert(lower).T
+    squares, own = backend.totals([lower.T**2, inverse.T**2])
+    full, condition = (xp.zeros(p, bool), xp.int32(p)), xp.sqrt((squares * own).sum())
+    return Spectrum(lower.T, inverse, xp.sqrt(squares), *full, condition), own
+
+
 def condition_of(spectrum: Spectrum, by_cholesky: Array) -> Array:
     """Its own, unless it is ``by_cholesky``. The compiler drops this where nobody reads it."""
     identity = xp.eye(len(spectrum.scale), dtype=spectrum.scale.dtype)

@@ -18,7 +18,7 @@ from gramian._core.rows import Rows
 from gramian._core.summary import heaviest_row, summary_of, weights_of
 from gramian._data.blocks import on_cpu
 from gramian._solvers.ols.direct import Solution
-from gramian._solvers.ols.spectrum import Spectrum, condition_of, of_gram
+from gramian._solvers.ols.spectrum import condition_of, inverted, of_gram
 
 #: The rounding of the data, and that of the sums.
 _EPS, _FINE = (float(np.finfo(dtype).eps) for dtype in (np.float32, np.float64))
@@ -55,14 +55,11 @@ def _solved(rows: Rows, origin: tuple[Array, Array], c: float, ridge: Array | No
     x_rest, y_rest = xx[0, 1:], xy[0]
     mean, held = origin[0] + x_rest, xp.zeros(p) if ridge is None else ridge
     gram = xx[1:, 1:] - x_rest[:, None] * x_rest + held * identity
-    lower = backend.cholesky(gram)
-    inverse = backend.invert(lower).T
-    squares, own = backend.totals([lower.T**2, inverse.T**2])
+    quick, own = inverted(gram)
+    squares = quick.scale**2
     # The first bounds the inverse's error, and the second how near the rank is to being in doubt.
     blur, doubt = backend.totals([own * (squares + x_rest**2), own * (p * squares + mean**2)])
     sound = doubt < 1e-3 / _EPS**2
-
-    quick = Spectrum(lower.T, inverse, xp.sqrt(squares), xp.zeros(p, bool), xp.int32(p), blur)
     # A ridge holds a column however little it varies.
     spectrum = backend.singly(~sound, lambda: of_gram(gram, mean * (held == 0), _EPS), quick)
 
