@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from gramian._core.backend import backend, xp
+from gramian._core.backend.traced import Linear
 from gramian._core.record import Record
 from gramian._core.sparse import SparseMatrix
 
@@ -42,6 +43,10 @@ class Double(Record):
         return Double(hi=self.hi[index], lo=self.lo[index])
 
     def sum(self, axis: int, dear: bool = False) -> "Double":
+        if backend.host:
+            widen = (slice(None),) * axis + (None,)
+            return _on_grids(self, lambda terms: terms.sum(axis), lambda each: each[widen])
+
         def add(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
             total = exact_sum(a[0], b[0])
             return total.hi, (a[1] + b[1]) + total.lo
@@ -73,6 +78,10 @@ def contract(A: Double | Array, B: Double, axis: int) -> Double:
         return _contract_sparse(A, B, axis)
     if B.hi.dtype == np.float32:
         return backend.in_float64(lambda: in_two(backend.product(_whole(A), _whole(B), axis)))
+
+    if backend.host and B.hi.shape[1] == 1:  # NumPy is quickest along the rows, which are many
+        A = jax.tree.map(lambda a: backend.barrier(a.T), A)
+        return _product(B if axis else B[:, 0], A).sum(1 - axis)[:, None]
 
     def with_column(column: Double) -> Double:
         return _product(column[None] if axis else column[:, None], A).sum(axis, dear=True)
@@ -106,10 +115,7 @@ def _contract_sparse(A: SparseMatrix, B: Double, axis: int) -> Double:
         terms = (
             Double(hi=own.hi * values, lo=own.lo * values) if indicators else _product(own, values)
         )
-        # Rounded to a grid that is set by their total size, the terms of a sum add without error.
-        grid = 4 * power_of_two(sums(xp.abs(terms.hi)))[into]
-        head = (grid + terms.hi) - grid
-        return exact_sum(sums(head), sums((terms.hi - head) + terms.lo))
+        return _on_grids(terms, sums, lambda each: each[into])
 
     total = jax.tree.map(np.transpose, backend.map(with_column, jax.tree.map(np.transpose, B)))
     if not len(A.places):
@@ -118,6 +124,20 @@ def _contract_sparse(A: SparseMatrix, B: Double, axis: int) -> Double:
         return total + contract(A.dense, B[A.places], 1)
     dense = contract(A.dense, B, 0)
     return jax.tree.map(lambda whole, part: backend.put(whole, A.places, part), total, dense)
+
+
+def _on_grids(terms: Double, sums: Linear, spread: Linear) -> Double:
+    """The ``sums`` of the terms on the host. ``spread`` gives each term a value of its own sum.
+
+    Rounded to a grid that is set by their total size, the terms of a sum add without error. So
+    does most of what that leaves, on a finer one.
+    """
+    grid = spread(4 * sums(abs(terms.hi)))
+    head = (grid + terms.hi) - grid
+    rest, grid = terms.hi - head, grid * (terms.hi.size * 2.0**-51)
+    middle = (grid + rest) - grid
+    total = exact_sum(sums(head), sums(middle))
+    return exact_sum(total.hi, total.lo + sums((rest - middle) + terms.lo))
 
 
 def _product(a: Double, b: Double | Array) -> Double:
@@ -136,5 +156,5 @@ def _halves(value: Array) -> tuple[Array, Array]:
 
 def _rounded(value: Array, bits: int) -> Array:
     """The nearest number whose last ``bits`` bits are zero."""
-    pattern = value.view(f"int{8 * value.dtype.itemsize}")
+    pattern = value.view(np.int64 if value.dtype.itemsize == 8 else np.int32)
     return ((pattern + (1 << bits - 1)) & -(1 << bits)).view(value.dtype)

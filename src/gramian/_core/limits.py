@@ -79,12 +79,14 @@ SHORT_SUM = 4096
 #: Up to this variance inflation, and squared ratio of a mean to its deviation, refinement in
 #: working precision reaches the last digit of a fit's size.
 INFLATION = 6
-#: Under this many features, float32 rows are quicker summed in float64 than refined, on a CPU.
+#: Under this many features, a CPU sums the rows with twice their digits sooner than it refines.
 WIDENED_FEATURES = 64
 #: Moments whose inverse is this accurate refine in fewer passes than a QR factor costs.
 REFINABLE = 1e-5
 #: Moments whose inverse is this accurate also give the shortest solution, among dependent columns.
 SURE_NULL = 1e-9
+#: Sums whose inverse is this accurate stand in for the rows of a small problem.
+SURE_INVERSE = 1e-9
 #: A large problem is not read once more just to confirm the digits past these.
 LARGE_TOL = 1e-13
 #: Up to this many features the lasso's Newton steps alone are as quick, and their answer is exact.

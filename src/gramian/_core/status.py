@@ -1,12 +1,14 @@
 """Whether a fit can be trusted."""
 
 import enum
+import functools
+import operator
 
 import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from gramian._core.backend import xp
+from gramian._core.backend import backend, xp
 
 
 class Status(enum.IntEnum):
@@ -39,6 +41,9 @@ class Status(enum.IntEnum):
 
 def verdict(**conditions: ArrayLike) -> Array:
     """The worst status whose condition holds, as in ``verdict(not_converged=gap > tol)``."""
+    if backend.host and not any(getattr(holds, "ndim", 0) for holds in conditions.values()):
+        held = (Status[name.upper()] for name, holds in conditions.items() if holds)
+        return xp.int32(max(held, default=0))
     worst = xp.zeros((), xp.int32)
     for name, holds in conditions.items():
         worst = xp.maximum(worst, xp.asarray(holds, xp.int32) * Status[name.upper()].value)
@@ -46,4 +51,5 @@ def verdict(**conditions: ArrayLike) -> Array:
 
 
 def all_finite(tree: object) -> Array:
-    return xp.all(xp.array([xp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
+    finite = (xp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree))
+    return functools.reduce(operator.and_, finite, xp.asarray(True))

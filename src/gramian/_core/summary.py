@@ -96,8 +96,15 @@ def merged_stack(stack: S) -> S:
     return backend.scan(lambda total, part: (total._merge(part), None), empty, stack)[0]
 
 
+def is_unit(w: Array) -> bool:
+    """Whether the weights are known to be all 1, which spares a small fit much of its work."""
+    return backend.host and not np.count_nonzero(w != 1)
+
+
 def weights_of(w: Array) -> tuple[Array, Array, Array]:
     """A summary's ``weight``, ``count`` and ``_log_weight``. A negative weight makes it NaN."""
+    if is_unit(w):
+        return (count := w.sum()), count, 0 * count
     weight = xp.where(xp.any(w < 0), xp.nan, w.sum())[()]
     return weight, (w > 0).sum(dtype=w.dtype), xp.log(xp.where(w > 0, w, 1)).sum()
 
@@ -116,7 +123,7 @@ def summary_of(weights: tuple[Array, Array, Array], x_mean: Double, y_mean: Doub
 
 def heaviest_row(block: Block) -> tuple[Array, Array]:
     """Its x and y, or zeros if no row counts. A constant column differs from it by exactly 0."""
-    at = xp.argmax(block.w)
+    at = block.w.argmax()
     counts = block.w[at] > 0
     return xp.where(counts, block.X[at], 0), xp.where(counts, block.y[at], 0)
 

@@ -75,6 +75,18 @@ def test_small_problems_reach_the_exact_solution(seed, condition, noise, weighte
     assert digits(values(fit, intercept), exact_fit(X, y, w, intercept)[0]) >= 13
 
 
+@given(seed=seeds, offset=st.sampled_from([0, 30]), weighted=st.booleans(), intercept=st.booleans())
+def test_small_coefficients_of_sound_columns_have_their_last_digit(
+    seed, offset, weighted, intercept
+):
+    X = np.random.default_rng(seed).normal(offset, size=(60, 4)) * [1e-20, 1, 3, 1e20]
+    y, w = X @ [1e20, 1e-4, 1e-8, 1e-32] + 1e-6, some_weights(seed) / 7 if weighted else None
+    fit = gm.ols(X, y, weights=w, fit_intercept=intercept)
+    assert digits(values(fit, intercept), exact_fit(X, y, w, intercept)[0]) >= 15
+    other = gm.ols(X, y, weights=w, fit_intercept=intercept, method="svd")
+    assert fit.condition == pytest.approx(other.condition, 1e-9)
+
+
 @given(
     seed=seeds,
     condition=st.sampled_from([1, 30, 1e3, 1e5, 1e7, 1e10]),

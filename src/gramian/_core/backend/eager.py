@@ -123,19 +123,6 @@ class NumPy(Backend):
     def top_k(self, values: Array, count: int) -> Any:
         return np.argsort(-values.astype(np.float32), kind="stable")[:count]
 
-    def fold(self, terms: Arrays, combine: Callable[[Arrays, Arrays], Arrays], axis: int) -> Arrays:
-        """Pairwise, after padding to a power of two."""
-        length, *rest = terms[0].swapaxes(0, axis).shape
-        size = 1 << (length - 1).bit_length()
-        padded: Any = np.zeros((len(terms), size, *rest), terms[0].dtype)
-        for into, term in zip(padded, terms, strict=True):
-            into[:length] = term.swapaxes(0, axis)
-        while size := size // 2:
-            padded = combine(*zip(*[(a[:size], a[size:]) for a in padded], strict=True))
-        return tuple(a.swapaxes(0, axis).squeeze(axis) for a in padded)
-
-    dear_fold = fold
-
     def weighted_sum(self, w: Array, X: Array) -> Array:
         return w @ X
 
@@ -143,7 +130,7 @@ class NumPy(Backend):
         return A @ B if axis else A.T @ B
 
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
-        return *(term.sum(0) for term in sums), *(term.max(0, initial=0) for term in peaks)
+        return *map(np.add.reduce, sums), *(np.maximum.reduce(term, initial=0) for term in peaks)
 
     def gram(self, X: Array, centre: Array, root: Array, others: Array) -> tuple[Any, Any]:
         """BLAS's symmetric product, which is half of XLA's work, on a megabyte at a time."""

@@ -213,12 +213,13 @@ class Backend:
         """
         p = len(lower)
         parts = -(-p // (1023 // p)) if 0 < p < 128 else 1
-        sides = jnp.eye(p, -(-p // parts) * parts, dtype=lower.dtype).reshape(p, parts, -1)
+        width = -(-p // parts)
+        sides = jnp.eye(p, parts * width, dtype=lower.dtype).reshape(p, parts, width)
         copies = jnp.broadcast_to(lower, (parts, p, p))
         found = lax.linalg.triangular_solve(
             copies, sides.swapaxes(0, 1), left_side=True, lower=True
         )
-        return found.swapaxes(0, 1).reshape(p, -1)[:, :p]
+        return found.swapaxes(0, 1).reshape(p, parts * width)[:, :p]
 
     def erfinv(self, x: Array) -> Array:
         return lax.erf_inv(x)

@@ -60,7 +60,9 @@ def leaked(data: Dataset, solution: Solution | None = None) -> str | None:
 def _equal_columns(rows: ArrayRows) -> np.ndarray:
     """(feature, response) pairs. The first few rows nearly always settle it."""
     head = next(rows.pieces(8, check=False))
-    pairs = np.argwhere(head.X[0, :, None] == head.y[0])
+    if not (same := head.X[0, :, None] == head.y[0]).any():
+        return np.empty((0, 2))
+    pairs = np.argwhere(same)
     for X, y, *_ in itertools.chain([head], rows.pieces(rows.block_size, check=False)):
         pairs = pairs[(X[:, pairs[:, 0]] == y[:, pairs[:, 1]]).all(0)]
         if not len(pairs):

@@ -70,12 +70,14 @@ def solve_smooth(
         R = triangular(R, extra, xp.pad(sums, ((0, 0), (K, 0))))[K:, K:]
         return solved(of_rows(R, force[:, None], 16 * sizes)[0], 1)
 
-    if backend.host:
-        with one_blas_thread(limits.NARROW < len(gram) <= limits.BRIEF_FACTOR):
-            spectrum = by_cholesky(gram, sizes)
-        quick = solved(spectrum or of_gram(xp.where(xp.diag(gram) > 0, gram, 0), sizes), 2)
-    else:  # one fallback is enough to compile
-        quick = solved(inverted(gram)[0], 2)
-    # Past this error in the Hessian's inverse, the steps are slow to mend one another.
-    sound = (quick.error <= eps**0.25) & ((quick.nullity == 0) | (quick.nullity == nullity))
-    return backend.singly(~sound, by_factor, quick._replace(error=xp.sqrt(eps * quick.error)))
+    def sound(found: Direct) -> Array:
+        """Past this error in the Hessian's inverse, the steps are slow to mend one another."""
+        return (found.error <= eps**0.25) & ((found.nullity == 0) | (found.nullity == nullity))
+
+    with one_blas_thread(backend.host and limits.NARROW < len(gram) <= limits.BRIEF_FACTOR):
+        quick = solved(by_cholesky(gram, sizes) or inverted(gram)[0], 2)
+    if backend.host and not sound(quick):  # in JAX, one fallback is enough to compile
+        quick = solved(of_gram(xp.where(xp.diag(gram) > 0, gram, 0), sizes), 2)
+    return backend.singly(
+        ~sound(quick), by_factor, quick._replace(error=xp.sqrt(eps * quick.error))
+    )

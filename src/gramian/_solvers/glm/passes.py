@@ -26,7 +26,7 @@ from gramian._solvers.glm.curvature import (
 class Design(NamedTuple):
     """Models are of x − ``centre`` (p,), so that a large offset in a column costs no digits.
 
-    Unless the centre is ``far`` from zero, the intercept absorbs it and the rows are not copied.
+    Unless the centre is ``far`` from zero, the intercept absorbs it and the host copies no rows.
     Where a predictor has an edge, a stiff parabola continues each row's loss from ``margin`` inside
     it. So every start and step is valid, and a minimum with no row on a parabola is the true one.
     """
@@ -40,9 +40,8 @@ class Design(NamedTuple):
         """The rows, and what is still to be taken from them."""
         if backend.host and not self.far:
             return X, self.centre
-        return X - self.centre if backend.host else backend.tall(X - self.centre), xp.zeros_like(
-            self.centre
-        )
+        X = X - self.centre
+        return X if backend.host else backend.tall(X), xp.zeros_like(self.centre)
 
     def loss(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """Each row's value and slope."""

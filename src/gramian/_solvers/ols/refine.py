@@ -15,6 +15,7 @@ from gramian._core.double import Double, contract, double, exact_sum, power_of_t
 from gramian._core.magnitude import nonzero
 from gramian._core.rows import Rows
 from gramian._core.sparse import sparse_if
+from gramian._core.summary import is_unit
 from gramian._solvers.ols.direct import Solution
 
 MAX_ROUNDS = 12
@@ -112,7 +113,10 @@ def _add_block(
     block, coef = backend.tied((block, coef))
     X = precise_features(block.X, basis)
     residual = precise_residual(X, block.y, coef, intercept)
-    weighted = residual * (units[0] * block.w)[:, None]
+    if is_unit(block.w):
+        weighted = Double(hi=units[0] * residual.hi, lo=units[0] * residual.lo)
+    else:
+        weighted = residual * (units[0] * block.w)[:, None]
     weighted = Double(hi=units[1] * weighted.hi, lo=units[1] * weighted.lo)
     squares = sums.squares + (weighted.hi * residual.hi * units[1]).sum(0)
     # Fused with what comes before, each cell of X would work out its row's residual again.

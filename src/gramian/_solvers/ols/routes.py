@@ -16,6 +16,7 @@ from gramian._solvers.ols.dependence import confirmed
 from gramian._solvers.ols.direct import Solution, ample, doubtful, from_factor, from_moments
 from gramian._solvers.ols.implicit import differentiable
 from gramian._solvers.ols.refine import refine
+from gramian._solvers.ols.small import by_exact_sums
 from gramian._solvers.ols.widened import in_float64, widens
 
 Method = Literal["auto", "normal", "qr", "svd"]
@@ -77,6 +78,9 @@ def solve(
     small = (rows.n_rows or xp.inf) * rows.n_features * rows.n_responses <= limits.SMALL
     if method == "auto" and not covariance and suits(rows):
         return _traced(raw, basis, fit_intercept, small)
+    plain = method == "auto" and refines and not covariance and basis is None
+    if plain and small and backend.host and (exact := by_exact_sums(rows, fit_intercept)):
+        return exact
     if method == "qr" or small or rows.wide or rows.factored:
         return refined(factorised())
 
