@@ -37,7 +37,8 @@ def exact(rows):
 def descent(rows):
     import gramian as gm
 
-    return gm.descend(lambda: batches(rows), epochs=1, batch_size=1, tol=0).coef
+    textbook = {"variance_reduction": False, "precondition": False}
+    return gm.descend(lambda: batches(rows), epochs=1, batch_size=1, tol=0, **textbook).coef
 
 
 def partial_fit(rows):

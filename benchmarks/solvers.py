@@ -55,6 +55,7 @@ def times(n, p):
     for name, size in BATCH_SIZES.items():
         for scale in (True, False):
             options = {"batch_size": size, "scale": scale, "tol": 0}
+            options |= {"variance_reduction": False, "precondition": False}
             epochs = epochs_needed(X, y, goal, max(PATIENCE, 2 * exact.warm), options)
             if epochs is not None:
                 timing = measure(lambda e=epochs, o=options: gm.descend(X, y, epochs=e, **o), 0.5)

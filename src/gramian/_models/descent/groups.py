@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from gramian._core import limits
 from gramian._core.backend import backend, run, xp
 from gramian._core.model import Params
 from gramian._core.penalty import Penalty
@@ -19,7 +20,7 @@ from gramian._data.sharding import mesh_of
 from gramian._models.descent.arguments import RunArguments
 from gramian._models.descent.budget import parse_goal, showing
 from gramian._models.descent.checkpoints import CheckpointFile
-from gramian._models.descent.grid import Grid, Group
+from gramian._models.descent.grid import TUNED_RATES, Grid, Group
 from gramian._models.descent.identity import digest
 from gramian._models.descent.joining import joined
 from gramian._models.descent.resume import kept_options
@@ -34,7 +35,7 @@ from gramian._solvers.descent.objective import Objectives
 from gramian._solvers.descent.optimizer import Hyperparameters, Optimizer
 from gramian._solvers.descent.outcome import Outcome, Saved
 from gramian._solvers.descent.problem import Config, DescentProblem, Guidance, Stopping
-from gramian._solvers.descent.sketch import sketch_rank
+from gramian._solvers.descent.sketch import sketch_rank, sketch_shape
 
 
 class Task(NamedTuple):
@@ -169,7 +170,13 @@ def _guidance(task: Task, grid: Grid, group: Group, n_rows: int) -> Guidance | N
         return Guidance(reduced, 0, False, automatic)
     lasso = not is_zero(grid.settings["lam"]) and not is_zero(grid.settings["l1_ratio"])
     kinked = lasso or task.penalty.bounds is not None
-    return Guidance(reduced, sketch_rank(model, n_rows, steps, kinked), kinked, automatic)
+    rank = sketch_rank(model, n_rows, steps, kinked)
+    if (held := len(group.runs) * rank * math.prod(sketch_shape(model))) > limits.MAX_HISTORY:
+        raise ValueError(
+            f"the preconditioners of {len(group.runs):,} runs would hold {held:,} numbers, and the "
+            f"limit is {limits.MAX_HISTORY:,}: use a smaller grid"
+        )
+    return Guidance(reduced, rank, kinked, automatic)
 
 
 def _identity(
@@ -199,6 +206,7 @@ def check_size(
 ) -> None:
     size = sum(leaf.size for leaf in jax.tree.leaves(params))
     each = 1 + (given.validation is not None) + len(metrics) + size * bool(given.record_path)
+    grid = grid.with_rates(np.ones(ROUNDS * TUNED_RATES)) if given.tunes else grid
     grid.check_size(entries, each, size)
 
 

@@ -105,6 +105,9 @@ def opened(
     live, hyper = is_live(states, problem.stopping) & (period.length > 0), problem.hyper
     train, last, due, later = states.train, states.last, guide.due & live, guide.due & ~live
     own = last.gradient if last.onward is None else last.onward
+    late = (last.optimality > guide.anchor.optimality / 2) & (
+        states.epoch & (states.epoch - 1) == 0
+    )
     anchor = choose(due, last._replace(theta=train.theta, gradient=own), guide.anchor)
     guide, theta = guide._replace(anchor=anchor, due=due), train.theta
     corrected = guidance.variance_reduction and rows is not None
@@ -120,7 +123,7 @@ def opened(
         rates = hyper.rate * period.multipliers[hyper.schedule, 0]
         runs = (
             due | (live & ~guide.sketching.taken),
-            _GuidedRun(guide, theta, hyper, states.epoch, rates),
+            _GuidedRun(guide, theta, hyper, late, rates),
         )
         guide, theta, more = backend.map(of_run, runs)
         passes = passes + more
@@ -148,7 +151,8 @@ class _GuidedRun(NamedTuple):
     guide: Guide
     theta: Params
     hyper: Hyperparameters
-    epoch: Array
+    #: Whether it is slow, and its epochs have doubled.
+    late: Array
     #: With its schedule's multiplier.
     rate: Array
 
@@ -161,7 +165,7 @@ def _renewed(
     run: _GuidedRun,
 ) -> tuple[Guide, Params, Array]:
     """With its preconditioner; its θ after any proximal step; and the passes that those took."""
-    (guide, theta, hyper, epoch, rate), model, guidance = run, problem.model, config.guidance
+    (guide, theta, hyper, late, rate), model, guidance = run, problem.model, config.guidance
     old, anchor, kinked, probes = (
         guide.sketching,
         guide.anchor,
@@ -173,7 +177,7 @@ def _renewed(
     assert old is not None
     curved, rows, fixed = backend.stop_gradient((curved, rows, model))
 
-    stale = guide.due & _is_stale(old.objective, anchor.objective, epoch, model, guidance.rank)
+    stale = guide.due & _is_stale(old.objective, anchor.objective, late, model, guidance.rank)
     at, objective = backend.stop_gradient(choose(stale, (anchor.theta, anchor.objective), old[:2]))
     fresh = stale | ~old.taken
     sketch = backend.cond(
@@ -208,12 +212,11 @@ def _renewed(
     return guide._replace(sketching=sketching), theta, passes
 
 
-def _is_stale(then: Array, now: Array, epoch: Array, model: LinearModel, rank: int) -> Array:
-    """A sketch that is dear serves until the objective has moved, or the epochs have doubled."""
+def _is_stale(then: Array, now: Array, late: Array, model: LinearModel, rank: int) -> Array:
+    """A sketch that is dear serves until the objective has moved, or the run is ``late``."""
     blocks, size = sketch_shape(model)
     cheap = model.n_rows + 32 * rank <= limits.CHEAP_SKETCH // (blocks * size * rank)
-    moved = xp.abs(then - now) > 0.02 * now
-    return (moved | cheap | (epoch & (epoch - 1) == 0)) & (not model.quadratic)
+    return ((xp.abs(then - now) > 0.1 * now) | cheap | late) & (not model.quadratic)
 
 
 def _safe_rate(
@@ -234,14 +237,14 @@ def _safe_rate(
     batch = xp.minimum(n, config.batch_size or 1)
     lone = (n - batch) / (batch * xp.maximum(n - 1, 1))
     # The sharpest row keeps the steps stable, and the mean holds their noise below their gain.
-    rate = 1 / (whole + lone * (row.most + row.mean).max())
+    rate = 1 / (whole + lone * (row.most + row.total / n).max())
     # Steps that add up to more than this over the least curvature gain nothing, and add noise.
     least = (row.true / nonzero(row.taken)).min()
     if rank < size:
-        known = model.min_curvature * row.true.min() / 2 * (not is_joint(model))
+        known = model.min_curvature * row.true.min() / (2 * n) * (not is_joint(model))
         l2, level = (unflat(part, model).coef for part in (penalty.l2, sketch.level))
         least = xp.minimum(least, ((known + 2 * l2) / (level + 2 * l2)).min(initial=1))
-    enough = xp.log(3 + n / nonzero(row.mean.max())) * batch / n
+    enough = xp.log(6 + 2 * least * n * n / nonzero(row.total.max())) / 2 * batch / n
     return rate / xp.maximum(1, rate * least / enough)
 
 

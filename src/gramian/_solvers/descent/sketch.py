@@ -4,8 +4,10 @@ A flat vector is (blocks, size): a block for each response, or one for all of a 
 classes. It holds each response's coefficients and then its intercept, for centred columns.
 """
 
+import operator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -15,6 +17,7 @@ from gramian._core.block import Block
 from gramian._core.family import Multinomial
 from gramian._core.magnitude import nonzero
 from gramian._core.model import Params
+from gramian._core.record import Record
 from gramian._core.rows import Rows, in_products
 from gramian._core.sparse import SparseMatrix, takes_sparse
 from gramian._solvers.descent.models import LinearModel
@@ -64,12 +67,14 @@ def sketch_shape(model: LinearModel) -> tuple[int, int]:
 
 
 def sketch_rank(model: LinearModel, n_rows: int, steps: int, kinked: bool) -> int:
-    """As high as an epoch of ``steps`` can afford, since each reads the whole sketch."""
+    """As high as an epoch of ``steps`` can afford, and the passes that take the sketch."""
     blocks, size = sketch_shape(model)
     responses = 1 if is_joint(model) else len(model.y_spread)
     held = size * (responses if kinked else blocks)
     least = min(limits.SKETCH_RANKS[0], limits.SKETCH_STEP_CELLS // held)
-    rank = max(limits.SKETCH_EPOCH_CELLS // (steps * size * responses), least)
+    # A row's share of a matrix product is far cheaper than a step's product with a vector.
+    reads = max(steps, n_rows // 32) * size * responses
+    rank = max(limits.SKETCH_EPOCH_CELLS // max(reads, 1), least)
     # A few probes past the Hessian's own rank show that nothing is left.
     spanned = n_rows * len(model.y_spread) // responses + 8
     return min(
@@ -102,9 +107,8 @@ def sketch_at(
         values, vectors = xp.linalg.eigh(factor @ factor.T)
         top = xp.where(values[-1] > 0, values[-1], 1)
         # A step magnifies rounding by top / level, and a proximal step does so twice.
-        level = xp.maximum(
-            values[0], top * xp.where(kinked, eps**0.4, eps ** (2 / 3)).astype(top.dtype)
-        )
+        least = eps ** (2 / 3) * (values[0] < 256 * eps * top)  # unless no direction is flat
+        level = xp.maximum(values[0], top * xp.where(kinked, eps**0.4, least).astype(top.dtype))
         excess = xp.ones_like(top)
         if rank < size:
             # For the residual E and a random g, |Eg|² is about tr E², and g·Eg about tr E.
@@ -151,7 +155,9 @@ def _curvatures(block: Block, theta: Params, model: LinearModel) -> tuple[Array,
 def _predictors(Z: Array, steps: Params) -> Array:
     """(rows, steps, k), by one product."""
     count, p, k = steps.coef.shape
-    return (Z @ steps.coef.swapaxes(0, 1).reshape(p, -1)).reshape(-1, count, k) + steps.intercept
+    return (Z @ steps.coef.swapaxes(0, 1).reshape(p, count * k)).reshape(
+        -1, count, k
+    ) + steps.intercept
 
 
 @takes_sparse
@@ -160,8 +166,9 @@ def _predictors(Z: Array, steps: Params) -> Array:
 def _block_times(
     block: Block, steps: Params, theta: Params | None, model: LinearModel
 ) -> tuple[Params, Array]:
-    block = model.coordinates.rows(block)
-    moves, w = _predictors(block.X, steps), block.w[:, None, None]
+    block, rest = model.coordinates.deferred(block)
+    moves, w = _predictors(block.X, rest.to_user(steps)), block.w[:, None, None]
+    theta = theta and rest.to_user(theta)
     if theta is None:
         slopes = 2 * w * moves
     elif isinstance(model.loss, Multinomial):
@@ -170,56 +177,59 @@ def _block_times(
     else:
         slopes = _curvatures(block, theta, model)[2][:, None] * moves
     coef = slopes.reshape(len(w), -1).T @ block.X
-    return Params(coef.reshape(*slopes.shape[1:], -1).mT, slopes.sum(0)), block.w.sum()
+    images = Params(coef.reshape(*slopes.shape[1:], coef.shape[1]).mT, slopes.sum(0))
+    return rest.gradient_from_user(images), block.w.sum()
 
 
-class RowCurvature(NamedTuple):
-    """Of single rows, under a preconditioner: for each block, the most and the mean."""
+class RowCurvature(Record):
+    """Of single rows, under a preconditioner: for each block, the most and the total."""
 
     most: Array
-    mean: Array
-    #: For each response, the mean curvature in the predictor, and what the sketch takes for it.
+    total: Array
+    #: For each response, the total curvature in the predictor, and what the sketch takes for it.
     true: Array
     taken: Array
+
+    def _merge(self, other: "RowCurvature") -> "RowCurvature":
+        both = jax.tree.map(operator.add, self, other)
+        return both._replace(most=xp.maximum(self.most, other.most))
 
 
 def row_curvature(
     rows: Rows, theta: Params, diagonal: Array, low: Array, model: LinearModel
 ) -> RowCurvature:
     """The preconditioner's inverse is diag(``diagonal``) − ``low``ᵀ ``low`` in each block."""
-    zero = xp.zeros_like(model.y_spread)
-    blocks = zero[:1] if is_joint(model) else zero
-    first = RowCurvature(blocks, blocks, zero, zero)
-    parts = unflat(diagonal, model), displacement(low.swapaxes(0, 1), model)
-    most, *sums = rows.reduce(_block_curvature, first, theta, *parts, model)
-    weight = model.mean_weight * model.n_rows.astype(zero.dtype)
-    return RowCurvature(most / model.mean_weight, *(total / weight for total in sums))
+    z = model.coordinates
+    (squared, level), low = unflat(diagonal, model), low.swapaxes(0, 1)
+    # All three in the user's units, so that the rows need only be centred.
+    theta = Params(theta.coef / z.scale[:, None], theta.intercept + z.shift @ theta.coef)
+    coef, intercept = model.free_part(unflat(low, model))
+    diagonals = Params(squared / z.scale[:, None] ** 2, level * model.fit_intercept)
+    lows = Params(coef / z.scale[:, None], intercept)
+    return rows.summarise(_block_curvature, theta, diagonals, lows, model)
 
 
 @takes_sparse
 @kernel()
 def _block_curvature(
-    so_far: RowCurvature,
-    block: Block,
-    theta: Params,
-    diagonal: Params,
-    low: Params,
-    model: LinearModel,
+    block: Block, theta: Params, diagonal: Params, low: Params, model: LinearModel
 ) -> RowCurvature:
-    block = model.coordinates.rows(block)
-    Z, (eta, true, taken) = block.X - model.coordinates.shift, _curvatures(block, theta, model)
+    z, w = model.coordinates, block.w[:, None] / model.mean_weight
+    Z = block.X - (z.centre + z.shift * z.scale)
+    eta, true, taken = _curvatures(block._replace(X=Z, w=w[:, 0]), theta, model)
     if isinstance(Z, SparseMatrix):
         squares = xp.stack([(Z * np.sqrt(own)).row_squares() for own in diagonal.coef.T], 1)
     else:
         squares = (Z * Z) @ diagonal.coef
-    each: Array = taken * (squares + model.fit_intercept * diagonal.intercept)
-    moves = _predictors(block.X, low)
+    each: Array = taken * (squares + diagonal.intercept)
+    moves = _predictors(Z, low)
     if isinstance(model.loss, Multinomial):  # the trace of a row's Hessian bounds its eigenvalues
         mean = model.loss.mean(eta)[:, None]
         moves = moves - (mean * moves).sum(-1, keepdims=True)
-        each = (each - 2 * block.w[:, None] * (mean * moves * moves).sum(1)).sum(1, keepdims=True)
+        each = (each - 2 * w * (mean * moves * moves).sum(1)).sum(1, keepdims=True)
     else:
         each = each - taken * (moves * moves).sum(1)
-    each = xp.where(block.w[:, None] > 0, each, 0)
-    sums = (old + new.sum(0) for old, new in zip(so_far[1:], (each, true, taken), strict=True))
-    return RowCurvature(xp.maximum(so_far.most, each.max(0, initial=0)), *sums)
+    each = xp.nan_to_num(xp.where(w > 0, each, 0))
+    return RowCurvature(
+        most=each.max(0, initial=0), total=each.sum(0), true=true.sum(0), taken=taken.sum(0)
+    )
