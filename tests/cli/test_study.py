@@ -51,7 +51,11 @@ def test_the_default_study(gramian):
 
     runs = pd.read_csv("gramian-study/results.csv")
     sizes = runs.groupby(["descent", "schedule"]).size()
-    assert sizes.tolist() == [24] * 4 + [24 * 5] * 8
+    assert sizes.tolist() == [24] * 4 + [24 * 5] * 8 + [5]
+    reduced = runs.query("descent == 'variance-reduced'")
+    assert (reduced.status == "OK").all()
+    assert reduced.coef_error.max() < 1e-6
+    assert "variance-reduced of 32" in printed
     assert list(runs)[-3:] == ["rows", "optimizer", "seed"]
     assert_allclose(runs.closed_form_mse, np.linalg.lstsq(np.c_[X, y**0], y)[1][0] / 442)
     assert np.isclose(runs.mse, gm.mse(names["fit"], X, y), 1e-12, 0).any()
@@ -70,7 +74,7 @@ def test_the_default_study(gramian):
         "polynomial ridge",
     }
     page = Path("gramian-study/report.html").read_text("utf-8")
-    assert [source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 6
+    assert [source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 7
 
 
 @pytest.mark.slow
@@ -87,7 +91,7 @@ def test_a_sample_weights_and_names_that_stay_text(gramian, monkeypatch):
     assert "one row in every 5, which is 80 rows" in printed
     assert "underfits: degree 2" in printed
     runs = pd.read_csv("a/b/results.csv")
-    assert runs.groupby("descent").rows.first().tolist() == [400, 80, 80]
+    assert runs.groupby("descent").rows.first().tolist() == [400, 80, 80, 80]
     assert np.isclose(runs.mse, repeat(printed, X=x, y=y, weights=w)["fit"].loss, 1e-12, 0).any()
     for text in report("a/b"):
         assert "<script>" not in text
@@ -149,10 +153,20 @@ def test_the_designed_schedule_runs_beside_the_usual_ones(gramian):
 
 
 @pytest.mark.slow
+def test_a_grid_that_ends_at_its_best_rate_is_moved(gramian, monkeypatch):
+    monkeypatch.setattr("_gramian_cli.study.rates._edge", lambda *_: 1e-5)
+    gramian("study", "--batch-size", "full", "--schedule", "constant")
+    runs = pd.read_csv("gramian-study/results.csv")
+    assert runs.learning_rate[runs.mse.idxmin()] == 0.22
+    assert runs.status.iloc[-1] == "DIVERGED"
+
+
+@pytest.mark.slow
 def test_lists_of_optimisers_batch_sizes_and_schedules(gramian):
     lists = "--optimizer", "nesterov, adam", "--batch-size", "16,16", "--schedule", "linear"
     printed = gramian("study", *lists, "--seeds", 2, "--seed", 3, "--epochs", 20).stdout
     runs = pd.read_csv("gramian-study/results.csv")
+    runs = runs.query("descent != 'variance-reduced'")
     sizes = runs.groupby(["optimizer", "batch_size", "schedule", "seed"]).size().to_dict()
     assert sizes == {(o, 16, "linear", s): 24 for o in ("adam", "nesterov") for s in (6, 7)}
     assert np.isclose(runs.mse, repeat(printed)["fit"].loss, 1e-12, 0).any()

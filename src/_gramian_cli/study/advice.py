@@ -129,6 +129,29 @@ def _code(found: Findings, choice: Choice) -> str:
     return "\n".join([*code, "fit = gm.descend(", *lines, ")"])
 
 
+def arrival(found: Findings) -> list[str]:
+    """How the run did that needs no rate."""
+    if (reduced := found.reduced) is None:
+        return []
+    sweep, dataset = reduced.sweep, found.dataset
+    rows = f"[::{dataset.step}]" * (dataset.step > 1)
+    call = [
+        f"X{rows}, y{rows}, batch_size={reduced.batch_size}",
+        *_keywords(dataset.descent_options),
+    ]
+    call += [f"weights=weights{rows}"] * (dataset.sample.weights is not None)
+    effort = f"{sweep.epochs_run.max():,} epochs, or {sweep.passes.max():,.0f} passes over the rows"
+    outcome = (
+        f"ends {max(sweep.loss.mean() - reduced.floor, 0):.2g} above the {dataset.reference} after"
+    )
+    if (sweep.status < gm.Status.NOT_CONVERGED).all():
+        outcome = f"reaches the {dataset.reference} within"
+    return [
+        f"Given no rate, gm.descend({', '.join(call)}) reduces the variance of its batches and "
+        f"preconditions its steps. It {outcome} {effort}."
+    ]
+
+
 def forecast(found: Findings) -> list[str]:
     """How the designed schedule did, and how far to trust the forecast."""
     foreseen = [trial for trial in found.trials if trial.forecast is not None]

@@ -30,7 +30,7 @@ _STYLE = {
 
 def pictures(found: Findings) -> dict[str, bytes]:
     """The first three do not wait for the sweeps."""
-    drawings = _paths, _validation, _learning, _curves, _rates, _decay, _design
+    drawings = _paths, _validation, _learning, _curves, _rates, _decay, _passes, _design
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = ((draw.__name__[1:], draw(found)) for draw in drawings)
@@ -118,6 +118,20 @@ def _decay(found: Findings) -> Figure:
         }
         if runs:
             plot.loss_curves(runs, floor=trial.floor, ax=ax)
+    return figure
+
+
+def _passes(found: Findings) -> Figure | None:
+    if (reduced := found.reduced) is None:
+        return None
+    figure, (ax,) = _panels([""])
+    # A kind that read all the rows, where the others read a sample, has a floor of its own.
+    chosen = filter(None, (advised([trial]) for trial in found.trials))
+    runs = [(c.trial.title, c.trial.sweep[c.place], c.trial.floor) for c in chosen]
+    shown = {title: run for title, run, floor in runs if floor == reduced.floor}
+    plot.loss_curves(
+        shown | {reduced.title: reduced.sweep}, floor=reduced.floor, against="passes", ax=ax
+    )
     return figure
 
 

@@ -28,7 +28,7 @@ def print_summary(found: Findings, out: Path, names: Sequence[str]) -> None:
     say()
     _paragraph(sentence)
     print(textwrap.indent(code, "    "), end="\n\n")
-    if lines := advice.forecast(found):
+    if lines := advice.arrival(found) + advice.forecast(found):
         _paragraph(*lines)
     _paragraph(f"2. Which model? {models.FOLDS}-fold cross-validation", *found.models.left_out)
     show_table(best.header, best.rows, left=best.left)
@@ -76,7 +76,7 @@ def _page(found: Findings) -> str:
         introduction=advice.introduction(found),
         dataset=found.dataset,
         reference=advice.reference(found),
-        forecast=advice.forecast(found),
+        forecast=advice.arrival(found) + advice.forecast(found),
         tie=TIE,
         recommendation=sentence,
         code=code,

@@ -1,5 +1,6 @@
 """The study's first part: sweeps of rates and schedules, against the exact solution."""
 
+import functools
 import itertools
 from concurrent.futures import Executor
 from typing import Any
@@ -12,7 +13,7 @@ from _gramian_cli.arguments import OptimizerName
 from _gramian_cli.optimizers import OPTIMIZERS
 from _gramian_cli.study.dataset import StudyData
 from _gramian_cli.study.plan import Plan
-from _gramian_cli.study.trial import RateTrial
+from _gramian_cli.study.trial import RateTrial, Reduced
 from gramian._for_command import Dataset
 
 _MANTISSAS = (1, 1.5, 2.2, 3.3, 4.7, 6.8)
@@ -21,13 +22,13 @@ _DECADES = 4
 
 def rate_trials(
     dataset: StudyData, data: Dataset | gm.Moments, plan: Plan, pool: Executor
-) -> list[RateTrial]:
-    """Batch descent on squared loss reads ``data``, and every other trial the sample."""
+) -> tuple[list[RateTrial], Reduced | None]:
+    """Batch descent on squared loss reads ``data``, and every other run the sample."""
     X, y, weights = dataset.sample
     count = len(y if weights is None else y[weights > 0])
     sizes, curvature = plan.sizes(count), _curvatures(dataset)
     modelled = dataset.linear and X.shape[1] <= limits.STUDY_FORECAST_FEATURES
-    designed = next((size for size in sizes if size and plan.design), None)
+    largest = next((size for size in sizes if size), None)
     exact, floor = dataset.exact, dataset.floor
     if dataset.linear and dataset.step > 1:
         exact = gm.ols(X, y, weights=weights)
@@ -39,36 +40,57 @@ def rate_trials(
         options: dict[str, Any] = {} if whole else {"weights": weights, "batch_size": size or None}
         options |= OPTIMIZERS[optimizer].arguments | dataset.descent_options
         seeds = plan.seeds if size else plan.seeds[:1]
-        rates = _rates(_edge(dataset, optimizer, *curvature, size or count, count))
-        listed: dict[str, Any] = {"schedule": plan.schedules}
-        foreseen, forecast, design = modelled and optimizer == "sgd", None, None
-        if foreseen and size == designed:
+        runs = functools.partial(gm.sweep, rows, target, epochs=plan.epochs, seed=seeds, tol=0)
+        foreseen, design = modelled and optimizer == "sgd", None
+        if foreseen and plan.design and size == largest:
             design = gm.design_schedule(X, y, plan.epochs, batch_size=size, weights=weights)
-            # It joins the grid, and its rate takes the nearest one's place: one compilation.
-            rates[np.abs(np.log(rates / design.learning_rate)).argmin()] = design.learning_rate
-            own = {"designed": design.schedule(np.arange(design.updates))}
-            listed["schedule"] = {name: name for name in plan.schedules} | own
-        sweep = gm.sweep(rows, target, rates, plan.epochs, seed=seeds, tol=0, **listed, **options)
-        if foreseen:
-            forecast = gm.forecast(
-                rows, target, rates, plan.epochs, schedule=plan.schedules[0], **options
-            )
-        return RateTrial(
-            size,
-            optimizer,
-            *(
-                (1, dataset.table.rows_used, dataset.floor)
-                if whole
-                else (dataset.step, len(y), floor)
-            ),
-            1e-12 * dataset.variance,
-            sweep,
-            _coef_error(sweep, dataset.exact if whole else exact, dataset),
-            forecast,
-            design,
-        )
 
-    return list(pool.map(trial, *zip(*itertools.product(sizes, plan.optimizers), strict=True)))
+        def at(rates: np.ndarray) -> RateTrial:
+            listed: dict[str, Any] = {"schedule": plan.schedules}
+            if design is not None:
+                # It joins the grid, and its rate takes the nearest one's place: one compilation.
+                rates[np.abs(np.log(rates / design.learning_rate)).argmin()] = design.learning_rate
+                own = {"designed": design.schedule(np.arange(design.updates))}
+                listed["schedule"] = {name: name for name in plan.schedules} | own
+            sweep, forecast = runs(rates, **listed, **options), None
+            if foreseen:
+                forecast = gm.forecast(
+                    rows, target, rates, plan.epochs, schedule=plan.schedules[0], **options
+                )
+            return RateTrial(
+                size,
+                optimizer,
+                *(
+                    (1, dataset.table.rows_used, dataset.floor)
+                    if whole
+                    else (dataset.step, len(y), floor)
+                ),
+                1e-12 * dataset.variance,
+                sweep,
+                _coef_error(sweep, dataset.exact if whole else exact, dataset),
+                forecast,
+                design,
+            )
+
+        found = at(_rates(_edge(dataset, optimizer, *curvature, size or count, count)))
+        if not found.ends_at_edge:
+            return found
+        tuned = runs("tune", schedule=plan.schedules, **options)
+        # The grid moves, so that its rates stay round and reach a decade past the best.
+        return found if tuned.best is None else at(_rates(3 * tuned.learning_rate[tuned.best]))
+
+    def reduced(size: int) -> Reduced:
+        options: dict[str, Any] = {
+            "weights": weights,
+            "seed": plan.seeds,
+            **dataset.descent_options,
+        }
+        sweep = gm.sweep(X, y, "auto", plan.epochs, batch_size=size, **options)
+        return Reduced(size, len(y), floor, sweep, _coef_error(sweep, exact, dataset))
+
+    trials = pool.map(trial, *zip(*itertools.product(sizes, plan.optimizers), strict=True))
+    arrived = None if largest is None else reduced(largest)
+    return list(trials), arrived
 
 
 def _curvatures(dataset: StudyData) -> tuple[float, float]:

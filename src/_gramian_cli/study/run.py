@@ -14,7 +14,7 @@ from _gramian_cli.study.models import Comparison, compare_models
 from _gramian_cli.study.paths import Paths, first_updates
 from _gramian_cli.study.plan import Plan
 from _gramian_cli.study.rates import rate_trials
-from _gramian_cli.study.trial import RateTrial
+from _gramian_cli.study.trial import RateTrial, Reduced
 from _gramian_cli.tables.table import Table
 from gramian._for_command import CodedBatches, coded_rows
 
@@ -26,11 +26,16 @@ class Findings:
     #: For squared loss.
     paths: Paths | None
     models: Comparison
-    sweeps: Future[list[RateTrial]]
+    sweeps: Future[tuple[list[RateTrial], Reduced | None]]
 
     @property
     def trials(self) -> list[RateTrial]:
-        return self.sweeps.result()
+        return self.sweeps.result()[0]
+
+    @property
+    def reduced(self) -> Reduced | None:
+        """None if the study has only the full batch."""
+        return self.sweeps.result()[1]
 
 
 @contextlib.contextmanager

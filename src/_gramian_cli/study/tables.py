@@ -8,6 +8,7 @@ import numpy as np
 import gramian as gm
 from _gramian_cli.study.advice import finalists
 from _gramian_cli.study.run import Findings
+from _gramian_cli.study.trial import RateTrial, Reduced
 
 
 class Shown(NamedTuple):
@@ -18,20 +19,25 @@ class Shown(NamedTuple):
 
 
 def best_runs(found: Findings) -> Shown:
+    def measures(mean: float, stderr: float, floor: float, error: float) -> list[str]:
+        return [
+            f"{mean:.6g}",
+            f"{max(mean - floor, 0):.1e}",
+            "" if np.isnan(stderr) else f"{stderr:.0e}",
+            "n/a" if np.isnan(error) else f"{error:.1e}",
+        ]
+
     rows = []
     for choice in finalists(found):
-        trial, designed = choice.trial, choice == choice.trial.designed
-        stderr, error = trial.summary.stderr[choice.place], trial.coef_error[choice.place].mean()
-        rows.append(
-            [
-                *(trial.title, choice.schedule_name, f"{choice.learning_rate:.3g}"),
-                "" if designed else choice.span,
-                f"{trial.summary.mean[choice.place]:.6g}",
-                f"{max(trial.summary.mean[choice.place] - trial.floor, 0):.1e}",
-                "" if np.isnan(stderr) else f"{stderr:.0e}",
-                "n/a" if np.isnan(error) else f"{error:.1e}",
-            ]
-        )
+        trial, at = choice.trial, choice.place
+        span = "" if choice == trial.designed else choice.span
+        mean, stderr = trial.summary.mean[at], trial.summary.stderr[at]
+        own = measures(mean, stderr, trial.floor, trial.coef_error[at].mean())
+        rows.append([trial.title, choice.schedule_name, f"{choice.learning_rate:.3g}", span, *own])
+    if (reduced := found.reduced) is not None:
+        seeds = reduced.sweep.over_seeds()
+        own = measures(seeds.mean, seeds.stderr, reduced.floor, reduced.coef_error.mean())
+        rows.append([reduced.title, "automatic", "", "", *own])
     header = ["descent", "schedule", "rate", "rates that tie", found.dataset.measure, "excess"]
     return Shown([*header, "± s.e.", "coef. error"], rows, 2)
 
@@ -52,29 +58,35 @@ def best_models(found: Findings) -> Shown:
 
 def all_runs(found: Findings) -> Iterator[dict[str, object]]:
     for trial in found.trials:
-        sweep = trial.sweep
-        seeds, schedules = sweep.axes["seed"], sweep.axes["schedule"]
-        failed = sweep.status >= gm.Status.DIVERGED
-        for run in np.ndindex(sweep.loss.shape):
-            measures: dict[str, float] = {
-                "mse": sweep.loss[run],
-                "excess_mse": max(sweep.loss[run] - trial.floor, 0),
-                "coef_error": float(trial.coef_error[run]),
-            }
-            yield {
-                "descent": trial.kind,
-                "batch_size": trial.batch_size or trial.rows,
-                "schedule": schedules[run[1]],
-                "learning_rate": sweep.learning_rate[run],
-                "epochs_run": sweep.epochs_run[run],
-                "status": gm.Status(int(sweep.status[run])).name,
-                **{k: "" if failed[run] or np.isnan(v) else v for k, v in measures.items()},
-                "closed_form_mse": trial.floor,
-                "stability_limit": sweep.stability_limit,
-                "rows": trial.rows,
-                "optimizer": trial.optimizer,
-                "seed": seeds[run[2]] if trial.batch_size else "",
-            }
+        yield from _runs(trial, trial.kind, trial.optimizer)
+    if found.reduced is not None:
+        yield from _runs(found.reduced, "variance-reduced", "sgd")
+
+
+def _runs(trial: RateTrial | Reduced, kind: str, optimizer: str) -> Iterator[dict[str, object]]:
+    sweep = trial.sweep
+    seeds, schedules = sweep.axes["seed"], sweep.axes.get("schedule")
+    failed = sweep.status >= gm.Status.DIVERGED
+    for run in np.ndindex(sweep.loss.shape):
+        measures: dict[str, float] = {
+            "mse": sweep.loss[run],
+            "excess_mse": max(sweep.loss[run] - trial.floor, 0),
+            "coef_error": float(trial.coef_error[run]),
+        }
+        yield {
+            "descent": kind,
+            "batch_size": trial.batch_size or trial.rows,
+            "schedule": "automatic" if schedules is None else schedules[run[1]],
+            "learning_rate": sweep.learning_rate[run],
+            "epochs_run": sweep.epochs_run[run],
+            "status": gm.Status(int(sweep.status[run])).name,
+            **{k: "" if failed[run] or np.isnan(v) else v for k, v in measures.items()},
+            "closed_form_mse": trial.floor,
+            "stability_limit": sweep.stability_limit,
+            "rows": trial.rows,
+            "optimizer": optimizer,
+            "seed": seeds[run[-1]] if trial.batch_size else "",
+        }
 
 
 def all_models(found: Findings) -> Iterator[dict[str, object]]:

@@ -71,6 +71,13 @@ class RateTrial:
         steady = (history.max(-1) <= 10 * history[..., 0]).all(-1)
         return np.where(steady, np.maximum(self.summary.mean - self.floor, self.rounding), np.inf)
 
+    @property
+    def ends_at_edge(self) -> bool:
+        """Whether no rate is steady, or one at an end of the grid is the best."""
+        excess = self.excess[:, : len(self.schedules)].min(1)
+        least = max(min(excess[0], excess[-1]), NEGLIGIBLE * self.floor)
+        return bool(np.isinf(excess).all() or excess[1:-1].min() > least)
+
     def bar(self, least: float) -> float:
         """The largest excess that ties with ``least``."""
         return TIE * max(least, NEGLIGIBLE * self.floor)
@@ -92,6 +99,20 @@ class RateTrial:
             return None
         rate = int(np.abs(self.rates - self.design.learning_rate).argmin())
         return Choice(self, rate, len(self.schedules), rate, rate)
+
+
+class Reduced(NamedTuple):
+    """The default in batches, with variance reduction and preconditioning, for each seed."""
+
+    batch_size: int
+    rows: int
+    floor: float
+    sweep: gm.Sweep
+    coef_error: np.ndarray
+
+    @property
+    def title(self) -> str:
+        return f"variance-reduced of {self.batch_size}"
 
 
 class Choice(NamedTuple):
