@@ -145,6 +145,8 @@ NEWER = {
     ),
     "read_from_a_file": _by_the_command,
     "sweep_of_options": lambda: gm.sweep(X, y, [0.01, 0.1], 2, batch_size=8, seed=[0, 1]),
+    "preconditioned": lambda: gm.descend(X, y, updates=4, batch_size=8, record_every="log", tol=0),
+    "tuned": lambda: gm.sweep(X, y, "tune", 2, batch_size=[None, 24], tol=0),
     "trained": lambda: gm.train(
         lambda params, batch, key: own_loss(params, *batch) * params["times"],
         {name: OWN_START | {"times": 2} for name in ("one", "other")},

@@ -21,7 +21,8 @@ class DescentRegressor(Regressor):
       squared error.
     - ``max_iter``: the most epochs. ``n_iter_`` is the number that ran.
     - ``batch_size``, ``scale``, ``shuffle`` and ``tol``: those of ``descend``. The default is the
-      full batch, and ``batch_size=1`` is stochastic descent.
+      full batch, and ``batch_size=1`` is stochastic descent. At the automatic rate, batches are
+      variance-reduced and preconditioned, and so reach the minimum.
     """
 
     _several_targets = False
