@@ -14,7 +14,7 @@ from harness import measure
 import gramian as gm
 
 #: Problems, rows and features.
-SHAPES = (10_000, 60, 5), (1_000, 200, 20), (100, 1_000, 50), (1, 50_000, 50)
+SHAPES = (10_000, 60, 5), (1_000, 200, 20), (100, 1_000, 50), (20, 2_000, 100), (1, 50_000, 50)
 
 
 def solve(X, y, lam=0.0):

@@ -1,4 +1,4 @@
-"""What ``vmap`` would do badly: branches, of which it runs both sides, and large stacks."""
+"""Rules for what ``vmap`` would do badly, such as a branch, of which it runs both sides."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -87,6 +87,25 @@ def in_parts(compute: Callable[[], T], given: object) -> T:
         return lax.fori_loop(0, -(-size // step), one, empty), [True] * len(empty)
 
     return jax.tree.unflatten(jax.tree.structure(shapes), whole(arrays, inputs))
+
+
+def product(A: Array, B: Array, axis: int) -> Array:
+    """``A @ B`` over that ``axis`` of A. A stack that shares its A has one product of matrices."""
+
+    def of_matrices(A: Array, B: Array) -> Array:
+        return A @ B if axis else (B.T @ A).T
+
+    def summed(A: Array, B: Array) -> Array:
+        return (A * (B.T if axis else B)).sum(axis)[:, None]
+
+    of_column = custom_vmap(summed)
+
+    @of_column.def_vmap
+    def stacked(size: int, batched: list[bool], A: Array, B: Array) -> tuple[Array, bool]:
+        each = summed if batched[0] else of_matrices
+        return jax.vmap(each, tuple(0 if own else None for own in batched))(A, B), True
+
+    return (of_column if B.shape[1] == 1 else of_matrices)(A, B)
 
 
 def in_float64(compute: Callable[[], T]) -> T:

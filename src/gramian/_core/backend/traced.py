@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike, DTypeLike
 
-from gramian._core.backend.branches import anywhere, in_float64, in_parts, singly
+from gramian._core.backend.branches import anywhere, in_float64, in_parts, product, singly
 from gramian._core.backend.derivatives import implicitly, with_derivative
 
 T = TypeVar("T")
@@ -176,11 +176,10 @@ class Backend:
     def product(self, A: Array, B: Array, axis: int = 1) -> Array:
         """``A @ B``, or ``A.T @ B`` with ``axis`` 0.
 
-        For one column it is a sum, for which XLA has code at hand and widens no copy of A.
+        For one column it is a sum, for which XLA has code at hand and widens no copy of A. It has
+        no derivative.
         """
-        if B.shape[1] == 1:
-            return (A * (B.T if axis else B)).sum(axis)[:, None]
-        return A @ B if axis else (B.T @ A).T
+        return product(A, B, axis)
 
     def totals(self, sums: Sequence[Array], peaks: Sequence[Array] = ()) -> Arrays:
         """Column sums, then maxima of what is not negative. XLA makes one kernel of them all."""
