@@ -23,7 +23,7 @@ def ols(
     ``X`` is (n, p), or moments or a QR factor in place of ``X, y``. ``method`` is one of:
 
     - ``"auto"``: ``"normal"`` where that keeps about 11 digits, and refinement where it does
-      not, as in float32. Small problems always take ``"qr"``.
+      not, as in float32. Small problems always get the digits of ``"qr"``.
     - ``"normal"``: the normal equation on centred, scaled moments. One pass, and the fastest.
     - ``"svd"``: the singular value decomposition of a QR factor. One pass.
     - ``"qr"``: a QR factor, then refinement with twice the working digits, which reaches the
