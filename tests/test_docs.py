@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MANUAL = [page for page in sorted((ROOT / "docs").glob("*.md")) if not page.is_symlink()]
 PAGES = [ROOT / "README.md", *MANUAL]
 #: The pages whose examples compile the longest.
-SLOW = {"descent", "jax", "mathematics", "penalties", "selection", "sweeps", "training"}
+SLOW = {"descent", "jax", "mathematics", "penalties", "selection", "solvers", "sweeps", "training"}
 #: A program, and directly below it what it prints.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 DECIMAL = re.compile(r"(-?\d+\.\d*(?:e[-+]\d+)?)")
