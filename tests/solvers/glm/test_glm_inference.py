@@ -52,7 +52,7 @@ def inferred(X, y, family, cov_type="classical", **shared):
     return gm.infer(gm.glm(X, y, family, **shared), X, y, cov_type=cov_type, **shared)
 
 
-@pytest.mark.filterwarnings("ignore:y is overdispersed")
+@pytest.mark.filterwarnings("ignore:y is overdispersed", "ignore:the noise is uneven")
 @pytest.mark.parametrize("cov_type", ["classical", "HC0"])
 @pytest.mark.parametrize(
     "family", ["binomial", "probit", "poisson", "negative_binomial", "gamma", "tweedie", "gaussian"]
