@@ -1,6 +1,6 @@
 """A forecast beside the sweep over 20 seeds that it stands for, and its error on real tables.
 
-Arguments: "speed", "error" or "design"; "speed" by default. The others read ../shared/data.
+Arguments: "speed" and "search", the defaults; or "error" or "design", which read ../shared/data.
 """
 
 import sys
@@ -37,6 +37,15 @@ def speed():
     sides = {"gm.forecast": ours, "gm.sweep, 20 seeds": Timing(np.nan, times[1], runs)}
     title = "Forecast: 200,000 x 50, 64 rates, 5 epochs of single rows"
     report(title, sides, error, "largest relative error of the excess loss")
+
+
+def design_speed():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4096, 256)) / np.arange(1, 257) ** 0.5
+    y = X @ rng.normal(size=256) + rng.normal(size=4096)
+    sides = {"gm.design_schedule": measure(lambda: gm.design_schedule(X, y, 20, batch_size=32))}
+    title = "Designed schedule: 4,096 x 256, 20 epochs in batches of 32"
+    report(title, sides, lambda plan: plan.loss - plan.floor, "excess loss")
 
 
 def tables():
@@ -102,5 +111,5 @@ def design():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed"]:
-        {"speed": speed, "error": error, "design": design}[part]()
+    for part in sys.argv[1:] or ["speed", "search"]:
+        {"speed": speed, "search": design_speed, "error": error, "design": design}[part]()

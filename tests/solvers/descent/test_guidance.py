@@ -125,7 +125,7 @@ def test_a_rate_a_schedule_or_an_optimiser_gets_the_textbooks_steps():
         assert_allclose(fit.history[0], (y**2).mean())
 
 
-def test_a_run_in_parts_or_recorded_otherwise_takes_the_same_steps(tmp_path):
+def test_a_run_in_parts_or_interrupted_takes_the_same_steps(tmp_path, monkeypatch):
     X, eta, rng = hard(0)
     y, options = rng.poisson(np.exp(np.clip(eta, -5, 5))), {"loss": "poisson", "batch_size": 32}
     whole = gm.descend(X, y, updates=22, tol=0, **options)
@@ -133,6 +133,16 @@ def test_a_run_in_parts_or_recorded_otherwise_takes_the_same_steps(tmp_path):
     rest = gm.descend(X, y, updates=12, init=gm.load(tmp_path / "part.gramian"))
     assert_array_equal(rest.coef, whole.coef)
     assert rest.passes[-1] == whole.passes[-1]
+
+    def interrupt(share):
+        if share > 0.3:
+            raise KeyboardInterrupt
+
+    options |= {"updates": 22, "tol": 0, "checkpoint": tmp_path / "run.gramian"}
+    monkeypatch.setattr(limits, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        gm.descend(X, y, progress=interrupt, **options)
+    assert_array_equal(gm.descend(X, y, **options).history, whole.history)
 
 
 @pytest.mark.slow
@@ -181,6 +191,15 @@ def test_many_classes_and_a_batch_larger_than_the_data():
     for size in 8, 500:
         fit = gm.descend(X, y, loss="multinomial", lam=1e-4, batch_size=size, epochs=100)
         assert_near(fit, exact, X, 1e-4)
+
+
+@pytest.mark.slow
+def test_separated_classes_end_early_with_a_warning():
+    X, _ = problem()
+    with pytest.warns(gm.FitWarning, match="has a maximum at all"):
+        fit = gm.descend(X, X[:, 0] > X[:, 0].mean(), loss="binomial", batch_size=8)
+    assert fit.status == gm.Status.NOT_CONVERGED
+    assert fit.epochs_run < 200
 
 
 @pytest.mark.slow

@@ -116,6 +116,17 @@ def test_a_design_is_its_own_forecast_keeps_a_margin_and_beats_the_grid():
     assert 1.3 * (loss - plan.floor) < measured("diabetes", 32, 5).min() - plan.floor
 
 
+@pytest.mark.slow
+def test_a_design_on_clusters_of_directions_is_as_good_as_one_on_all(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 40)) / np.arange(1, 41) ** 0.5 @ rng.normal(size=(40, 40))
+    y = X @ rng.normal(size=40) + rng.normal(size=1000)
+    coarse = gm.design_schedule(X, y, 10, batch_size=8)
+    monkeypatch.setattr("gramian._solvers.forecast.design._DIRECTIONS", 41)
+    whole = gm.design_schedule(X, y, 10, batch_size=8)
+    assert coarse.loss - coarse.floor == pytest.approx(whole.loss - whole.floor, rel=0.1)
+
+
 def test_plain_optax_takes_a_design():
     X, y = problem()
     plan = gm.design_schedule(X, y, 12, scale=False)

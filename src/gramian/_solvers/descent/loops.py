@@ -132,7 +132,10 @@ class Loop:
     def certify(self) -> Certificate:
         """Find the bound that serves all seeds, and from now on stop only within it."""
         self.proof = certify(self.data.train, self.rows, self.problem, None)
-        self.stop_within(self.proof.enough)
+        enough, guidance = self.proof.enough, self.config.guidance
+        # Where there is no minimum to come near, steps that are ours end at a small gradient.
+        endless = xp.isneginf(enough) & bool(guidance and guidance.automatic)
+        self.stop_within(xp.where(endless, xp.inf, enough))
         return self.proof
 
     def stop_within(self, enough: Array) -> None:
