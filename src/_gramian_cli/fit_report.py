@@ -13,7 +13,7 @@ from _gramian_cli.arguments import PENALISED
 from _gramian_cli.families import class_labels
 from _gramian_cli.settings import Settings
 from _gramian_cli.tables.table import Table
-from _gramian_cli.terminal import say, show_table
+from _gramian_cli.terminal import in_flags, say, show_table
 from gramian._for_command import Linked, schema_of
 
 #: What ``--json`` prints. A value that is not finite is None.
@@ -140,7 +140,8 @@ def print_text(report: Report, fit: gm.Fit) -> None:
     say()
     tabled = isinstance(fit, gm.Inference | gm.RobustFit | gm.GLMInference)
     if tabled:
-        print(str(fit).partition("\n\n")[2])
+        table, cause, advice = str(fit).partition("\n\n")[2].partition("errors are too small")
+        print(table + cause + in_flags(advice))
     else:
         names = [name for name in ("coef", "std", "lower", "upper") if name in report]
         firsts = ("intercept" + f"_{name}" * (name != "coef") for name in names)

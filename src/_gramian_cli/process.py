@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -14,7 +13,7 @@ import platformdirs
 import typer
 
 from _gramian_cli import interrupts
-from _gramian_cli.terminal import notice
+from _gramian_cli.terminal import in_flags, notice
 
 A = TypeVar("A")
 
@@ -28,7 +27,7 @@ def run_reported(command: Callable[[A], None], arguments: A) -> None:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("default", category=UserWarning)
-            warnings.showwarning = lambda message, *_, **__: notice(_in_flags(message), "warning")
+            warnings.showwarning = lambda message, *_, **__: notice(in_flags(message), "warning")
             command(arguments)
             sys.stdout.flush()
     except Exception as error:
@@ -46,14 +45,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Choose fewer columns with --columns or --exclude, or a lower degree."
     if isinstance(error, ValueError):
-        return _in_flags(error)
+        return in_flags(error)
     return f"{type(error).__name__}: {error} (set GRAMIAN_TRACEBACK=1 to see where)"
-
-
-def _in_flags(message: Exception | str) -> str:
-    """The library's advice names its keywords, and the command has flags for these."""
-    keyword = r"""\b(family|link|cov_type)=['"](\w+)['"]"""
-    return re.sub(keyword, lambda m: f"--{m[1].replace('_', '-')} {m[2]}", str(message))
 
 
 def _keep_compilations() -> None:

@@ -4,6 +4,7 @@ Results go to standard output. Notices and progress go to standard error.
 """
 
 import contextlib
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,12 @@ def plain(text: str) -> str:
     """The text on one line, with control and direction characters spelt out."""
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
+
+
+def in_flags(message: Exception | str) -> str:
+    """The library's advice names its keywords, and the command has flags for these."""
+    keyword = r"""\b(family|link|cov_type)=['"](\w+)['"]"""
+    return re.sub(keyword, lambda m: f"--{m[1].replace('_', '-')} {m[2]}", str(message))
 
 
 def say(text: str = "") -> None:

@@ -131,4 +131,6 @@ def test_one_pass_still_notices_uneven_noise(gramian, monkeypatch):
     pd.DataFrame({"x": x, "y": x + x * rng.normal(size=5000)}).to_csv("table.csv", index=False)
     monkeypatch.setattr(limits, "HELD_VALUES", 0)
     monkeypatch.setattr(limits, "SAMPLE_VALUES", 0)
-    assert "--cov-type HC3" in gramian("fit", "table.csv", "--target", "y").stderr
+    warned = gramian("fit", "table.csv", "--target", "y")
+    assert "--cov-type HC3" in warned.stderr
+    assert "use --cov-type HC3" in warned.stdout
