@@ -1,5 +1,6 @@
 """``forecast`` and ``design_schedule``: two passes, and then the curves of a grid."""
 
+import contextlib
 import operator
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from gramian._core.rows import Rows
 from gramian._data.checks import has_tracer, in_dtype, numbers
 from gramian._data.dataset import export
 from gramian._data.parse import shifted
-from gramian._data.threads import narrow_blas
+from gramian._data.threads import narrow_blas, one_blas_thread
 from gramian._data.warn import warn
 from gramian._models.descent import options
 from gramian._models.descent.arguments import SweepArguments
@@ -49,11 +50,13 @@ def fit_forecast(given: SweepArguments) -> Forecast:
 def fit_design(given: SweepArguments) -> ScheduleDesign:
     if has_tracer(list(vars(given).values())):
         raise TypeError("design_schedule cannot be traced: call it first, or optimise gm.forecast")
-    with using(NUMPY):
+    with using(NUMPY), contextlib.ExitStack() as held:
         settings = parse_settings(given)
         for name in settings.grid.axes.names:
             raise ValueError(f"design_schedule takes one {name}, not a list")
         stack, n_rows = _survey_rows(given, settings, on_host=True)
+        # The idle threads of NumPy's BLAS and of SciPy's would spin on the search's cores.
+        held.enter_context(one_blas_thread(len(stack.offset[0]) <= limits.BROAD))
         model, size = jax.tree.map(lambda a: a[0], stack), settings.run_sets[0].batch_size
         counts, rates = design(model, n_rows, size, settings.epochs)
         schedule = PiecewiseLinear(counts=counts, multipliers=rates / rates.max())
