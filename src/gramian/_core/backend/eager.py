@@ -145,7 +145,9 @@ class NumPy(Backend):
             if weighted:
                 A *= root[span, None]
             square += A.T @ A
-            cross += others[:, span] @ A
+            # For a product of matrices BLAS would first copy A again.
+            few = others[:, span]
+            cross += few @ A if len(few) > 2 else np.array([np.dot(row, A) for row in few])
         return square, cross
 
     def cholesky(self, matrix: Array) -> Array:
