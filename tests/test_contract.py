@@ -187,11 +187,16 @@ def test_transformations_compose_in_every_order(turn, name):
 @pytest.mark.parametrize(("name", "outer"), [("ols", "grad"), ("quantile", "jvp")])
 def test_a_rule_that_jax_drops_gives_nan_and_not_zero(name, outer):
     X, y = problem(n=12, p=2)
-    looped = TRANSFORMS["scan"](lambda y: jnp.sin(FITS[name](X, y).coef).sum())
-    slope = TRANSFORMS["grad"](looped)
+    slope, stacked = (
+        TRANSFORMS["grad"](TRANSFORMS[loop](lambda y: jnp.sin(FITS[name](X, y).coef).sum()))
+        for loop in ("scan", "vmap")
+    )
     first, second = jax.jit(lambda y: (slope(y), TRANSFORMS[outer](slope)(y)))(y)
     assert np.isfinite(first)
-    assert np.isnan(second)
+    if jax.__version_info__ < (0, 11):
+        assert np.isnan(second)
+    elif jax.__version_info__ >= (0, 12) or not np.isnan(second):  # where JAX keeps the rule
+        assert_allclose(second, jax.jit(TRANSFORMS[outer](stacked))(y), rtol=1e-4)
 
 
 @pytest.mark.parametrize(

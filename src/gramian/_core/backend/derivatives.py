@@ -1,6 +1,6 @@
 """Rules of differentiation that cannot be lost unnoticed.
 
-JAX drops a ``custom_jvp`` rule from the reverse-mode gradient of a ``scan``. A second derivative
+JAX 0.10 drops a ``custom_jvp`` rule from the gradient of a ``scan``. A second derivative
 of that gradient would then take a fit for a constant. Here it is NaN instead.
 """
 

@@ -161,7 +161,7 @@ def _sweep(given: RunArguments, task: Task, n: int, grid: Grid, found: Outcome) 
 
 def _guidance(task: Task, grid: Grid, group: Group, n_rows: int) -> Guidance | None:
     reduced, preconditioned = group.switches
-    steps, model = -(-n_rows // (group.batch_size or n_rows)), task.model
+    steps, model = -(-n_rows // group.batch_size) if group.batch_size else 1, task.model
     # The full batch has no variance to reduce.
     if not preconditioned and not (reduced and steps > 1):
         return None

@@ -145,9 +145,8 @@ def _spectrum(
     rounding = xp.sqrt(rounding**2 @ V**2)
     kept = values > noise + rounding
     order, values = xp.argsort(~kept, stable=True), xp.where(kept, values, 0)
-    rank, largest, lost, least = backend.totals(
-        [kept.astype(values.dtype)], [values, xp.where(kept, 0, rounding), kept / nonzero(values)]
-    )
+    peaks = backend.stop_gradient([values, xp.where(kept, 0, rounding), kept / nonzero(values)])
+    rank, largest, lost, least = backend.totals([kept.astype(values.dtype)], peaks)
     if q == p:
         dependent = V**2 @ ~kept > xp.minimum((blur + lost) * least, 0.01 / max(p, 1) ** 0.5) ** 2
     else:
