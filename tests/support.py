@@ -37,6 +37,11 @@ def some_weights(seed=0, n=60):
     return np.random.default_rng(seed + 1).integers(0, 4, n).astype(float)
 
 
+def brier_of_classes(y, p, sample_weight):
+    """As scikit-learn defines it, which takes more than two classes only from 1.7 on."""
+    return np.average(((p - np.eye(p.shape[1])[y]) ** 2).sum(1), weights=sample_weight)
+
+
 def ridge_oracle(X, y, lam=0.0, weights=None, fit_intercept=True):
     """(coef, intercept) by NumPy's SVD on the stacked system."""
     w = np.ones(len(y)) if weights is None else np.asarray(weights, float)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
-from support import problem, some_weights
+from support import brier_of_classes, problem, some_weights
 
 import gramian as gm
 from gramian._solvers import auc
@@ -26,7 +26,7 @@ def test_a_classifier_has_scikit_learns_measures(y, options, place):
         "accuracy": metrics.accuracy_score(y, chosen, **w),
         "baseline_accuracy": np.bincount(y, W).max() / W.sum(),
         "log_loss": metrics.log_loss(y, p, **w),
-        "brier": metrics.brier_score_loss(y, p, **w),
+        "brier": (brier_of_classes if p.ndim == 2 else metrics.brier_score_loss)(y, p, **w),
         "auc": metrics.roc_auc_score(y, p, multi_class="ovr", **w),
         "confusion": metrics.confusion_matrix(y, chosen, **w),
     }

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from selection_support import quiet
 from sklearn import metrics
-from support import problem, some_weights
+from support import brier_of_classes, problem, some_weights
 
 import gramian as gm
 
@@ -54,7 +54,7 @@ def test_the_direction_of_a_function_is_found(family, y, metric, maximised):
         ("pinball", metrics.mean_pinball_loss, "gaussian", Y),
         ("deviance", metrics.mean_poisson_deviance, "poisson", CODES),
         ("brier", metrics.brier_score_loss, "binomial", YES),
-        ("brier", metrics.brier_score_loss, "multinomial", CODES),
+        ("brier", brier_of_classes, "multinomial", CODES),
         ("auc", metrics.roc_auc_score, "probit", YES),
     ],
 )

@@ -114,6 +114,19 @@ def test_default_grid_starts_where_the_first_penalised_feature_enters(shape):
     assert path.coef[1, 1:].any()
 
 
+@pytest.mark.parametrize(
+    ("n", "p", "family"), [(60, 4, "gaussian"), (40, 70, "gaussian"), (200, 6, "binomial")]
+)
+def test_rounding_lets_no_feature_in_beside_the_free_ones(n, p, family):
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        X = rng.normal(size=(n, p)).cumsum(1)
+        y = X[:, 3] - X[:, 1] + 2 * rng.normal(size=n)
+        y = y if family == "gaussian" else y > 0
+        path = gm.path(X, y, family=family, penalty_factor=1.0 * (np.arange(p) > 1))
+        assert np.flatnonzero(path.coef[0]).tolist() == [0, 1]
+
+
 def test_default_grid_counts_the_weights():
     assert gm.path(*D, weights=[1, 2, 0, 3]).lams[0] == pytest.approx(85 / 36, rel=1e-14)
 

@@ -3,6 +3,7 @@
 from jax import Array
 
 from gramian._core.backend import xp
+from gramian._solvers.penalized.gap import slack
 from gramian._solvers.penalized.problem import Problem
 
 N_LAMS = 100
@@ -35,7 +36,11 @@ def default_lams(problem: Problem, count: Array, free_fit: Array | None = None) 
     """
     p, k = len(problem.scale), len(problem.form.null)
     coef = problem.origin(k) if free_fit is None else free_fit[0] * problem.scale
-    top = entering_lam(problem, problem.form.neg_gradient(coef)[0]).max()
+    pull = problem.form.neg_gradient(coef)[0]
+    if free_fit is not None:  # The path solves that again, and rounding must let no feature in.
+        error = slack(problem, xp.sqrt(problem.form.null) + xp.abs(coef).sum(0))
+        pull = pull + 4 * error * xp.sign(pull)
+    top = entering_lam(problem, pull).max()
     top = xp.where(top > 0, top, 1)  # a constant response: every penalty gives the same fit
     lasso = top, xp.where(count > p, 1e-3, 1e-2).astype(top.dtype)
 
