@@ -70,6 +70,8 @@ COMPILE_STEPS = 2**14
 
 #: Up to this many products in Xᵀy, the best route to least squares costs about a millisecond.
 SMALL = 2**16
+#: From this many rows, a quantile gains by a fit to a sample, which sets most rows aside.
+SCREENED_ROWS = 10_000
 #: Up to this many rows, they are one block, and a QR factor of them costs next to nothing.
 ONE_BLOCK = 2048
 #: Up to this many values, the compiler may compute with a constant of a caller's ``jit``.

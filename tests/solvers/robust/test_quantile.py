@@ -9,6 +9,8 @@ from scipy.optimize import linprog
 from support import problem, seeds, some_weights
 
 import gramian as gm
+from gramian._core import limits
+from gramian._solvers.robust import quantile
 
 quantiles = st.sampled_from([0.01, 0.1, 0.25, 0.5, 0.9, 0.999])
 
@@ -144,3 +146,55 @@ def test_a_stack_of_fits_to_different_rows_is_not_sorted():
     low, high = gm.predict(stack, x)
     assert_allclose(high, -low)
     assert (low > 0).all()
+
+
+def many_rows(kind):
+    rng, n = np.random.default_rng(0), 12_000
+    X, noise, options = rng.standard_normal((n, 3)), rng.standard_normal(n), {}
+    if kind == "uneven":
+        X = np.exp(X)
+        noise = noise * X[:, 0]
+    if kind == "rare level":
+        X[:, 0] = np.arange(n) < 7
+    if kind == "twin columns":
+        X[:, 0] = X[:, 1]
+    if kind == "levels alone":  # each has a multiple of ten rows, so a range of fits is optimal
+        X = np.eye(4)[np.arange(n) % 4, 1:]
+    if kind == "weights":
+        options = {"weights": rng.integers(0, 4, n)}
+    if kind == "no intercept":
+        options = {"fit_intercept": False}
+    return X, X.sum(1) + (np.tan(noise) if kind == "outliers" else noise), options
+
+
+KINDS = "plain", "uneven", "outliers", "rare level", "twin columns", "weights", "no intercept"
+
+
+@pytest.mark.filterwarnings("ignore::gramian.FitWarning")
+@pytest.mark.parametrize("tau", [0.5, 0.9])
+@pytest.mark.parametrize("kind", [*KINDS, "levels alone"])
+def test_many_rows_are_set_aside_and_the_fit_is_the_same(kind, tau, monkeypatch):
+    (X, y, options), sizes, optimum = many_rows(kind), [], quantile.optimum
+
+    def watched(rows, y, *rest, **settings):
+        sizes.append(len(y))
+        return optimum(rows, y, *rest, **settings)
+
+    monkeypatch.setattr(quantile, "optimum", watched)
+    found = gm.quantile(X, y, tau, **options)
+    assert sizes[0] < len(y) / 3
+    if kind != "uneven":  # where the sample may mislead
+        assert (max(sizes) < len(y) / 3) == (kind != "levels alone")
+    monkeypatch.setattr(limits, "SCREENED_ROWS", len(y) + 1)
+    whole = gm.quantile(X, y, tau, **options)
+    assert found.status is whole.status
+    assert found.gap < 1e-10
+    assert_allclose(found.coef, whole.coef, atol=1e-10)
+    assert_allclose(found.stderr, whole.stderr, rtol=1e-7)
+
+
+@pytest.mark.parametrize("max_iter", [0, 5])
+def test_too_few_steps_on_many_rows_are_reported(max_iter):
+    with pytest.warns(gm.FitWarning, match="duality gap.*max_iter"):
+        fit = gm.quantile(*many_rows("plain")[:2], max_iter=max_iter)
+    assert (fit.status, fit.iterations) == (gm.Status.NOT_CONVERGED, max_iter)
