@@ -48,6 +48,9 @@ def in_order(role: str, seen: Collection[Label], declared: Sequence[object]) -> 
 
 def places_among(values: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
     """Each value's place among the labels, or their number where it is none of them."""
+    if values.dtype.kind in "biuf":  # so that Python looks up each number only once
+        numbers = np.unique(values)
+        return places_among(numbers.astype(object), labels)[np.searchsorted(numbers, values)]
     places = {label: place for place, label in enumerate(labels)}
     return np.array([places.get(value, len(labels)) for value in values.tolist()], int)
 

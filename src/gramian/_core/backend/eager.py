@@ -123,6 +123,11 @@ class NumPy(Backend):
     def top_k(self, values: Array, count: int) -> Any:
         return np.argsort(-values.astype(np.float32), kind="stable")[:count]
 
+    def dot(self, A: Array, B: Array) -> Any:
+        """NumPy's ``@`` keeps the interpreter's lock unless its result has over 500 values."""
+        sparse = isinstance(A, SparseMatrix) or isinstance(B, SparseMatrix)
+        return A @ B if sparse else np.dot(A, B)
+
     def weighted_sum(self, w: Array, X: Array) -> Array:
         return w @ X
 
@@ -144,10 +149,10 @@ class NumPy(Backend):
             A = np.subtract(X[span], centre, out=buffer[: n - start])
             if weighted:
                 A *= root[span, None]
-            square += A.T @ A
+            square += self.dot(A.T, A)
             # For a product of matrices BLAS would first copy A again.
             few = others[:, span]
-            cross += few @ A if len(few) > 2 else np.array([np.dot(row, A) for row in few])
+            cross += self.dot(few, A) if len(few) > 2 else np.array([self.dot(v, A) for v in few])
         return square, cross
 
     def cholesky(self, matrix: Array) -> Array:

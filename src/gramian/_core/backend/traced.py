@@ -169,6 +169,10 @@ class Backend:
             terms = self.fold(terms, combine, axis)
         return self.fold(terms, combine, axis)
 
+    def dot(self, A: Array, B: Array) -> Array:
+        """``A @ B``, for a sum over a block's rows, which leaves the host's other threads free."""
+        return A @ B
+
     def weighted_sum(self, w: Array, X: Array) -> Array:
         """``w @ X``, for which a stack of X that shares its ``w`` would be transposed."""
         return (w[:, None] * X).sum(0)

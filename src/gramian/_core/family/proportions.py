@@ -50,9 +50,9 @@ class Binomial(Family):
 
     def value(self, eta: Array, y: Array) -> Array:
         if self.link == LOGIT:
-            wrong = xp.where(eta > 0, 1 - y, y)
-            size = xp.where(eta > 0, eta, -eta)
-            return 2 * (_log1p_share(xp.exp(-size)) + wrong * size + _negative_entropy(y))
+            likelier, away = _sides(eta)
+            cost = _log1p_share(xp.exp(away * eta)) + (likelier - y) * eta
+            return 2 * (cost + _negative_entropy(y))
         eta = self.inside(eta)
         # The term that y leaves out may overflow.
         yes = self.link.log_mean(xp.where(y > 0, eta, 0))
@@ -61,8 +61,8 @@ class Binomial(Family):
 
     def gradient(self, eta: Array, y: Array) -> Array:
         if self.link == LOGIT:
-            unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
-            return 2 * xp.where(eta > 0, (1 - y) - unlikely, unlikely - y)
+            likelier, away = _sides(eta)
+            return 2 * ((likelier - y) + away * backend.sigmoid(away * eta))
         return -2 * (y * self.link.mean_slopes(eta)[0] + (1 - y) * self.link.rest_slopes(eta)[0])
 
     def curvature(self, eta: Array, y: Array) -> Array:
@@ -72,7 +72,7 @@ class Binomial(Family):
 
     def working_weights(self, eta: Array, y: Array) -> Array:
         if self.link == LOGIT:
-            unlikely = backend.sigmoid(xp.where(eta > 0, -eta, eta))
+            unlikely = backend.sigmoid(_sides(eta)[1] * eta)
             return 2 * unlikely * (1 - unlikely)
         return -2 * self.link.mean_slopes(eta)[0] * self.link.rest_slopes(eta)[0]
 
@@ -123,6 +123,12 @@ class Multinomial(Family):
 
     def curvature(self, eta: Array, y: Array) -> Array:
         return -2 * self.mean(eta) * xp.expm1(_log_softmax(eta))
+
+
+def _sides(eta: Array) -> tuple[Array, Array]:
+    """The likelier class, and the sign of −η. NumPy multiplies by these sooner than it selects."""
+    likelier = xp.asarray(eta > 0, xp.result_type(eta, float))
+    return likelier, 1 - 2 * likelier
 
 
 def _log1p_share(x: Array) -> Array:

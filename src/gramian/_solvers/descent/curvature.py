@@ -8,7 +8,7 @@ from gramian._core.block import Block
 from gramian._core.magnitude import nonzero
 from gramian._core.moments import Moments
 from gramian._core.rows import Rows, in_products
-from gramian._core.sparse import SparseMatrix, takes_sparse
+from gramian._core.sparse import takes_sparse
 from gramian._core.spread import Spread
 from gramian._solvers.descent.coordinates import Coordinates
 
@@ -60,7 +60,5 @@ def _block_times(block: Block, v: Array, z: Coordinates) -> Array:
     coef = v[:-1] * rest.inverse
     weighted = block.w * (block.X @ coef + (v[-1] - rest.centre @ coef))
     total = weighted.sum()
-    # NumPy's ``@`` keeps the interpreter's lock where its result is short.
-    sparse = isinstance(block.X, SparseMatrix)
-    image = weighted @ block.X if sparse else xp.dot(weighted, block.X)
+    image = backend.dot(weighted, block.X)
     return xp.append((image - total * rest.centre) * rest.inverse, total)

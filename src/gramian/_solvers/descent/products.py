@@ -43,4 +43,4 @@ def _kept(slopes: Array, model: LinearModel) -> Array:
 def pulled_back(slopes: Array, Z: Array) -> Params:
     runs, size, k = slopes.shape
     flat = slopes.mT.reshape(runs * k, size)
-    return Params((flat @ Z).reshape(runs, k, Z.shape[1]).mT, slopes.sum(1))
+    return Params(backend.dot(flat, Z).reshape(runs, k, Z.shape[1]).mT, slopes.sum(1))

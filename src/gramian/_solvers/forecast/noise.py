@@ -145,10 +145,10 @@ def _of_rows(
             return xp.stack([Z @ Z.T, (Z * lengths) @ Z.T])
 
         return _RowSums(
-            products=squares @ squares.T,
+            products=backend.dot(squares, squares.T),
             squared_error=errors.sum(),
-            skew=backend.map(lambda r: (images[:q] * r) @ squares[:q].T, residuals),
-            fourth=stretched @ stretched.T,
+            skew=backend.map(lambda r: backend.dot(images[:q] * r, squares[:q].T), residuals),
+            fourth=backend.dot(stretched, stretched.T),
             extreme=backend.cond(
                 lengths.max() > bound, extreme, lambda: xp.zeros((2, q, q), X.dtype)
             ),

@@ -60,8 +60,10 @@ def softmax_hessian(X: Array, shift: Array, w: Array, mean: Array) -> Hessian:
     if isinstance(X, SparseMatrix):
         pairs = _sparse_pairs(X, shift, roots)
     else:
-        A = (_with_ones(X - shift)[:, :, None] * roots[:, None]).reshape(n, -1)
-        pairs = xp.where(same, 0, (A.T @ A).reshape(p + 1, K, p + 1, K))
+        # With the rows last, since NumPy's loops over a few classes are slow.
+        columns, classes = (backend.barrier(part.T) for part in (_with_ones(X - shift), roots))
+        A = (columns[:, None] * classes).reshape(-1, n)
+        pairs = xp.where(same, 0, backend.dot(A, A.T).reshape(p + 1, K, p + 1, K))
     whole = xp.where(same, pairs.sum(3, keepdims=True), -pairs).reshape((p + 1) * K, -1)
     return Hessian(whole[K:, K:], whole[:K, K:], whole[:K, :K])
 

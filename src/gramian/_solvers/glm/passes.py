@@ -241,7 +241,7 @@ def _sums(w: Array, design: Design, rows: Moved) -> Sums:
         deviance, *most = backend.totals([w * rows.value[:, 0]], each)
     return Sums(
         deviance=deviance.sum(),
-        gradient=Params((slope.T @ rows.X).T - xp.outer(rows.shift, total), total),
+        gradient=Params(backend.dot(slope.T, rows.X).T - xp.outer(rows.shift, total), total),
         hessian=None,
         excess=None,
         outside=outside,

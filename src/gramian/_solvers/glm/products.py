@@ -162,7 +162,7 @@ def _squares(X: Array, weights: Array) -> Array:
     if isinstance(X, SparseMatrix):
         return xp.column_stack([X.squares(column) for column in weights.T])
     live = weights.any(1, keepdims=True)  # the square of a dropped row might overflow
-    return (weights.T @ xp.square(X if backend.host and live.all() else X * live)).T
+    return backend.dot(weights.T, xp.square(X if backend.host and live.all() else X * live)).T
 
 
 def _product(rows: Curved, v: Array) -> Array:
@@ -176,7 +176,7 @@ def _product(rows: Curved, v: Array) -> Array:
 
 def _transposed(X: Array, shift: Array, values: Array) -> Array:
     total = values.sum(0)
-    return xp.vstack([total, (values.T @ X).T - xp.outer(shift, total)])
+    return xp.vstack([total, backend.dot(values.T, X).T - xp.outer(shift, total)])
 
 
 @in_products
