@@ -120,7 +120,7 @@ def _owned_curvature(extreme: Array) -> Array:
 def _of_block(block: Block, *given: Array) -> _RowSums:
     """The host takes a few rows at a time, so that their images stay in the cache."""
     n, p = block.X.shape
-    step = max(2**17 // (p + 1), 4 * p) if backend.host else n
+    step = max(2**16 // (p + 1), 4 * p) if backend.host else n
     pieces = (block.at(slice(start, start + step)) for start in range(0, n, step))
     return functools.reduce(_RowSums._merge, (_of_rows(piece, *given) for piece in pieces))
 
