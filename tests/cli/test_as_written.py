@@ -126,6 +126,11 @@ def test_merged_cells_are_filled_down(fit):
     assert (report["coef"], report["rows_used"]) == ({"g[b]": pytest.approx(5)}, 5)
 
 
+def test_an_opendocument_sheet(fit):
+    pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 3, 2, 6]}).to_excel("book.ods", index=False)
+    assert fit(file="book.ods")["coef"] == {"x": pytest.approx(1.4)}
+
+
 @pytest.mark.parametrize("first", [[], [["Notes"]], [["Notes"], ["See the next sheet"]]])
 def test_data_on_another_sheet(gramian, first):
     workbook(first, [["x", "y"], [1, 2]]).save("book.xlsx")

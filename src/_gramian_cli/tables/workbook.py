@@ -18,10 +18,11 @@ def open_sheet(path: Path, options: ReadOptions) -> Source:
         at = 0 if options.sheet is None else find_level(options.sheet, sheets, str.casefold)
         if at is None:
             raise ValueError(f"{path} has no sheet {options.sheet!r}. It has {listing(sheets)}.")
-        sheet = book.get_sheet_by_index(at)
+        merges = path.suffix.lower() != ".ods"  # whose reader refuses to look for them
+        sheet = book.get_sheet_by_index(at, load_merged_cells=merges)
         cells = sheet.to_python(skip_empty_area=False)
         # Merged cells store their value once, at the top left.
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
             for row in cells[top + 1 : bottom + 1]:
                 row[left : left + 1] = cells[top][left : left + 1]
     cells = cells[options.skip :]
