@@ -49,7 +49,9 @@ def by_exact_sums(rows: Rows, fit_intercept: bool) -> Solution | None:
         slope = contract(sums, found, 1).hi
         change[used] = -whole.solve(slope[used])
         squares, found = ((found.hi + change) * slope).sum(0), found + change
-        if error * abs(change).max() <= _EPS / 64 * abs(found.hi[used]).min():
+        # The sums themselves have only twice the digits.
+        doubt = abs(change).max() + _EPS * abs(found.hi).max()
+        if error * doubt <= _EPS / 64 * abs(found.hi[used]).min():
             break
     else:  # some coefficient is zero, or as good as zero
         return None
