@@ -74,7 +74,9 @@ def over_ratio(model: GaussianModel, dof: Array, noise: Array, unknown: Unknown)
         return u, weights, xp.sqrt(variances), *found[:3], log_evidence
 
     each = backend.map(one, (responses, noise), at_once=True)
-    u, weights, noises, means, scales, misfit, log_evidence = (xp.moveaxis(a, 0, -1) for a in each)
+    # In row order, as a loaded posterior has them, so that the two round alike.
+    ordered = (backend.barrier(xp.moveaxis(a, 0, -1)) for a in each)
+    u, weights, noises, means, scales, misfit, log_evidence = ordered
     mean = (weights[:, None] * means).sum(0)
     spread = Mixture(
         basis=pencil.basis[..., None],
