@@ -33,8 +33,8 @@ WIDE, _ = responses(40, 70, 3)
 WEIGHTS = np.arange(40) % 4.0
 ORTHOGONAL = np.eye(8)[np.arange(40) % 8][:, 1:]
 SPARSE = sparse.random(40, 300, 0.05, "csr", random_state=0)
-# Columns with their one value in the same row would be twins, between which a lasso cannot choose.
-SPARSE = SPARSE[:, np.flatnonzero((SPARSE[WEIGHTS > 0] != 0).sum(0) != 1)]
+# Columns with their one value in the same row are twins, of which a lasso could choose any.
+SPARSE = SPARSE[:, np.unique(SPARSE[WEIGHTS > 0].toarray() != 0, axis=1, return_index=True)[1]]
 
 
 @pytest.mark.parametrize("features", [X, WIDE, SPARSE], ids=["tall", "wide", "sparse"])

@@ -22,7 +22,7 @@ def open_sheet(path: Path, options: ReadOptions) -> Source:
         sheet = book.get_sheet_by_index(at, load_merged_cells=merges)
         cells = sheet.to_python(skip_empty_area=False)
         # Merged cells store their value once, at the top left.
-        for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
             for row in cells[top + 1 : bottom + 1]:
                 row[left : left + 1] = cells[top][left : left + 1]
     cells = cells[options.skip :]
